@@ -1,0 +1,1 @@
+//! ClickHouse types, columns, blocks, sorting and key expressions.

@@ -1,0 +1,1 @@
+//! Key fingerprints by slice of time, in memory and in Redis.

@@ -1,0 +1,1 @@
+//! The INSERT lexer and ClickHouse's input formats.

@@ -1,0 +1,1 @@
+//! A checksummed segment log with group commit.

@@ -1,0 +1,1 @@
+//! Real ClickHouse, Redis and weir processes for tests and the demo.

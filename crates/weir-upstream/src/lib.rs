@@ -1,0 +1,1 @@
+//! Connections to ClickHouse, its replicas, table catalog and key lookups.

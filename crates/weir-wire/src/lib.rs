@@ -1,0 +1,1 @@
+//! ClickHouse's native packets and compressed frames.
