@@ -1,1 +1,17 @@
-//! ClickHouse types, columns, blocks, sorting and key expressions.
+//! ClickHouse's types, columns and blocks, with sorting and key expressions. No I/O.
+
+mod block;
+mod column;
+mod cursor;
+mod low_cardinality;
+pub mod native;
+mod sort;
+mod type_name;
+mod types;
+
+pub use block::{Block, Field};
+pub use column::Column;
+pub use cursor::{Cursor, DecodeError, Put};
+pub use sort::SortKeys;
+pub use type_name::TypeError;
+pub use types::DataType;

@@ -1,0 +1,207 @@
+//! Values in memory. Every type maps onto one of five layouts.
+
+use std::ops::Range;
+
+use crate::{DataType, Put};
+
+/// The values of one column. Its [`DataType`] is kept beside it.
+///
+/// Methods that take two columns, or a column and a type, panic if the layouts differ: that is a
+/// bug in weir, which no input can cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Column {
+    /// Values in their wire form, back to back.
+    Fixed {
+        width: usize,
+        data: Vec<u8>,
+    },
+    /// Row `i` is `data[ends[i - 1]..ends[i]]`.
+    String {
+        ends: Vec<usize>,
+        data: Vec<u8>,
+    },
+    /// `nulls` holds 1 for NULL and 0 otherwise. `values` has a placeholder under each NULL.
+    Nullable {
+        nulls: Vec<u8>,
+        values: Box<Column>,
+    },
+    /// Also a map, whose items are tuples of key and value.
+    Array {
+        ends: Vec<usize>,
+        items: Box<Column>,
+    },
+    Tuple(Vec<Column>),
+}
+
+#[inline]
+pub(crate) fn span(ends: &[usize], row: usize) -> Range<usize> {
+    row.checked_sub(1).map_or(0, |before| ends[before])..ends[row]
+}
+
+impl Column {
+    /// An empty column. `LowCardinality` values are held in full, without a dictionary.
+    pub fn new(data_type: &DataType) -> Self {
+        match data_type.plain() {
+            DataType::Nullable(inner) => {
+                Self::Nullable { nulls: Vec::new(), values: Box::new(Self::new(inner)) }
+            }
+            DataType::Array(item) | DataType::Map(item) => {
+                Self::Array { ends: Vec::new(), items: Box::new(Self::new(item)) }
+            }
+            DataType::Tuple { items, .. } => Self::Tuple(items.iter().map(Self::new).collect()),
+            scalar => match scalar.width() {
+                Some(width) => Self::Fixed { width, data: Vec::new() },
+                None => Self::String { ends: Vec::new(), data: Vec::new() },
+            },
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Fixed { width, data } => data.len() / width,
+            Self::String { ends, .. } | Self::Array { ends, .. } => ends.len(),
+            Self::Nullable { nulls, .. } => nulls.len(),
+            Self::Tuple(items) => items.first().map_or(0, Self::len),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The memory that the values take.
+    pub fn byte_size(&self) -> usize {
+        match self {
+            Self::Fixed { data, .. } => data.len(),
+            Self::String { ends, data } => size_of_val(&ends[..]) + data.len(),
+            Self::Nullable { nulls, values } => nulls.len() + values.byte_size(),
+            Self::Array { ends, items } => size_of_val(&ends[..]) + items.byte_size(),
+            Self::Tuple(items) => items.iter().map(Self::byte_size).sum(),
+        }
+    }
+
+    /// A scalar's bytes. `None` for NULL, an array or a tuple.
+    #[inline]
+    pub fn scalar(&self, row: usize) -> Option<&[u8]> {
+        match self {
+            Self::Fixed { width, data } => Some(&data[row * width..][..*width]),
+            Self::String { ends, data } => Some(&data[span(ends, row)]),
+            Self::Nullable { nulls, values } if nulls[row] == 0 => values.scalar(row),
+            _ => None,
+        }
+    }
+
+    /// A value of at most eight bytes as a number.
+    pub fn integer(&self, row: usize, signed: bool) -> Option<i128> {
+        let value = self.scalar(row).filter(|value| value.len() <= 8)?;
+        let negative = signed && value.last().is_some_and(|top| *top >= 0x80);
+        let mut bytes = [if negative { 0xFF } else { 0 }; 16];
+        bytes[..value.len()].copy_from_slice(value);
+        Some(i128::from_le_bytes(bytes))
+    }
+
+    /// Adds a scalar that is not NULL, given as [`Self::scalar`] returns it.
+    #[inline]
+    pub fn push_scalar(&mut self, value: &[u8]) {
+        match self {
+            Self::Fixed { width, data } => {
+                assert_eq!(value.len(), *width);
+                data.extend_from_slice(value);
+            }
+            Self::String { ends, data } => {
+                data.extend_from_slice(value);
+                ends.push(data.len());
+            }
+            Self::Nullable { nulls, values } => {
+                nulls.push(0);
+                values.push_scalar(value);
+            }
+            Self::Array { .. } | Self::Tuple(_) => panic!("not a column of scalars"),
+        }
+    }
+
+    /// Adds what ClickHouse stores for a cell with no value and no DEFAULT: zero, empty, NULL, or
+    /// an enum's lowest member.
+    pub fn push_default(&mut self, data_type: &DataType) {
+        match (self, data_type.plain()) {
+            (Self::Fixed { width, data }, DataType::Enum { values, .. }) => {
+                let lowest = values.first().map_or(0, |(_, number)| *number);
+                data.extend_from_slice(&lowest.to_le_bytes()[..*width]);
+            }
+            (Self::Fixed { width, data }, _) => data.resize(data.len() + *width, 0),
+            (Self::String { ends, data }, _) => ends.push(data.len()),
+            (Self::Array { ends, items }, _) => ends.push(items.len()),
+            (Self::Nullable { nulls, values }, _) => {
+                nulls.push(1);
+                values.push_default(data_type.non_null());
+            }
+            (Self::Tuple(items), tuple) => {
+                items.iter_mut().zip(tuple.children()).for_each(|(item, of)| item.push_default(of));
+            }
+        }
+    }
+
+    /// Adds `rows` of `other`, in that order.
+    pub fn extend_from(&mut self, other: &Self, rows: &[usize]) {
+        match (self, other) {
+            (Self::Fixed { width, data }, Self::Fixed { width: theirs, data: from }) => {
+                assert_eq!(width, theirs);
+                data.reserve(rows.len() * theirs);
+                match theirs {
+                    1 => gather::<1>(data, from, rows),
+                    4 => gather::<4>(data, from, rows),
+                    8 => gather::<8>(data, from, rows),
+                    16 => gather::<16>(data, from, rows),
+                    _ => rows.iter().for_each(|row| data.extend(&from[row * theirs..][..*theirs])),
+                }
+            }
+            (Self::String { ends, data }, Self::String { ends: their_ends, data: from }) => {
+                ends.extend(rows.iter().map(|row| {
+                    data.extend_from_slice(&from[span(their_ends, *row)]);
+                    data.len()
+                }));
+            }
+            (Self::Nullable { nulls, values }, Self::Nullable { nulls: theirs, values: from }) => {
+                nulls.extend(rows.iter().map(|row| theirs[*row]));
+                values.extend_from(from, rows);
+            }
+            (Self::Array { ends, items }, Self::Array { ends: their_ends, items: from }) => {
+                let (base, mut wanted) = (items.len(), Vec::new());
+                ends.extend(rows.iter().map(|row| {
+                    wanted.extend(span(their_ends, *row));
+                    base + wanted.len()
+                }));
+                items.extend_from(from, &wanted);
+            }
+            (Self::Tuple(items), Self::Tuple(theirs)) => {
+                items.iter_mut().zip(theirs).for_each(|(item, from)| item.extend_from(from, rows));
+            }
+            _ => panic!("columns of different layouts"),
+        }
+    }
+
+    /// Writes one cell as RowBinary. Two cells of a type are equal exactly if these bytes are.
+    pub fn write_cell(&self, row: usize, out: &mut Vec<u8>) {
+        match self {
+            Self::Fixed { width, data } => out.extend_from_slice(&data[row * width..][..*width]),
+            Self::String { ends, data } => out.put_string(&data[span(ends, row)]),
+            Self::Nullable { nulls, values } => {
+                out.push(nulls[row]);
+                if nulls[row] == 0 {
+                    values.write_cell(row, out);
+                }
+            }
+            Self::Array { ends, items } => {
+                out.put_size(span(ends, row).len());
+                span(ends, row).for_each(|item| items.write_cell(item, out));
+            }
+            Self::Tuple(items) => items.iter().for_each(|item| item.write_cell(row, out)),
+        }
+    }
+}
+
+/// A width known at compile time turns each copy into one move.
+fn gather<const WIDTH: usize>(data: &mut Vec<u8>, from: &[u8], rows: &[usize]) {
+    let (values, _) = from.as_chunks::<WIDTH>();
+    rows.iter().for_each(|row| data.extend_from_slice(&values[*row]));
+}

@@ -1,0 +1,150 @@
+//! The primitives of ClickHouse's binary encodings: little-endian numbers, varints and strings.
+
+use crate::TypeError;
+
+/// How much a decoder may produce beyond what it reads, unless its caller says otherwise.
+const EXPANSION_BYTES_MAX: usize = 1 << 30;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    /// The bytes so far are fine, and more are needed.
+    #[error("the data ends early")]
+    Incomplete,
+    #[error("{0}")]
+    Invalid(String),
+    #[error(transparent)]
+    Type(#[from] TypeError),
+}
+
+impl DecodeError {
+    pub fn invalid(what: impl Into<String>) -> Self {
+        Self::Invalid(what.into())
+    }
+}
+
+/// Reads from a slice. It never allocates for a length before the bytes are there.
+#[derive(Clone, Debug)]
+pub struct Cursor<'a> {
+    rest: &'a [u8],
+    expansion_left: usize,
+}
+
+impl<'a> Cursor<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self::with_expansion(bytes, EXPANSION_BYTES_MAX)
+    }
+
+    /// `bytes_max` bounds what dictionaries may expand to.
+    pub fn with_expansion(bytes: &'a [u8], bytes_max: usize) -> Self {
+        Self { rest: bytes, expansion_left: bytes_max }
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.rest
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rest.is_empty()
+    }
+
+    #[inline]
+    pub fn take(&mut self, bytes: usize) -> Result<&'a [u8], DecodeError> {
+        let (taken, rest) = self.rest.split_at_checked(bytes).ok_or(DecodeError::Incomplete)?;
+        self.rest = rest;
+        Ok(taken)
+    }
+
+    /// Takes `count` items of `width` bytes.
+    pub fn take_items(&mut self, count: usize, width: usize) -> Result<&'a [u8], DecodeError> {
+        self.take(count.checked_mul(width).ok_or_else(|| DecodeError::invalid("absurd row count"))?)
+    }
+
+    #[inline]
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], DecodeError> {
+        let (taken, rest) = self.rest.split_first_chunk().ok_or(DecodeError::Incomplete)?;
+        self.rest = rest;
+        Ok(*taken)
+    }
+
+    #[inline]
+    pub fn u8(&mut self) -> Result<u8, DecodeError> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    pub fn i32(&mut self) -> Result<i32, DecodeError> {
+        self.array().map(i32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Result<u64, DecodeError> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    #[inline]
+    pub fn varint(&mut self) -> Result<u64, DecodeError> {
+        let mut value = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.u8()?;
+            value |= u64::from(byte & 0x7F) << shift;
+            if byte < 0x80 {
+                return Ok(value);
+            }
+        }
+        Err(DecodeError::invalid("a varint is longer than ten bytes"))
+    }
+
+    /// A varint that counts bytes or items.
+    #[inline]
+    pub fn size(&mut self) -> Result<usize, DecodeError> {
+        usize::try_from(self.varint()?).map_err(|_| DecodeError::invalid("absurd size"))
+    }
+
+    #[inline]
+    pub fn string(&mut self) -> Result<&'a [u8], DecodeError> {
+        let bytes = self.size()?;
+        self.take(bytes)
+    }
+
+    pub fn text(&mut self) -> Result<&'a str, DecodeError> {
+        str::from_utf8(self.string()?).map_err(|_| DecodeError::invalid("a name is not UTF-8"))
+    }
+
+    /// Accounts for `bytes` of output that no input stands for.
+    pub fn expand(&mut self, bytes: usize) -> Result<(), DecodeError> {
+        let left = self.expansion_left.checked_sub(bytes);
+        self.expansion_left =
+            left.ok_or_else(|| DecodeError::invalid("the data expands too far"))?;
+        Ok(())
+    }
+}
+
+/// The writing side of [`Cursor`].
+pub trait Put {
+    fn put_u64(&mut self, value: u64);
+    fn put_varint(&mut self, value: u64);
+    fn put_string(&mut self, value: impl AsRef<[u8]>);
+
+    fn put_size(&mut self, value: usize) {
+        self.put_varint(value as u64);
+    }
+}
+
+impl Put for Vec<u8> {
+    fn put_u64(&mut self, value: u64) {
+        self.extend_from_slice(&value.to_le_bytes());
+    }
+
+    #[inline]
+    fn put_varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.push(value as u8);
+    }
+
+    #[inline]
+    fn put_string(&mut self, value: impl AsRef<[u8]>) {
+        self.put_size(value.as_ref().len());
+        self.extend_from_slice(value.as_ref());
+    }
+}
