@@ -1,1 +1,20 @@
 //! Real ClickHouse, Redis and weir processes for tests and the demo.
+//!
+//! Everything blocks, and nothing here uses another crate of the workspace: a fault in weir's
+//! codecs cannot cancel out against the same fault in the code that checks them. A server that
+//! cannot be started is a panic, since no test can go on without it.
+
+mod clickhouse;
+pub mod http;
+pub mod installed;
+mod port;
+mod process;
+mod redis;
+mod scratch;
+mod wait;
+
+pub use clickhouse::{ClickHouse, ClickHouseBuilder};
+pub use http::ServerError;
+pub use port::Port;
+pub use redis::Redis;
+pub use wait::wait_until;

@@ -1,0 +1,135 @@
+//! A real single-node ClickHouse: chdb-core in a Python process.
+
+mod builder;
+
+use std::process::Command;
+use std::sync::OnceLock;
+
+pub use builder::ClickHouseBuilder;
+
+use crate::http::{Reply, Request, ServerError};
+use crate::process::Supervised;
+use crate::scratch::Scratch;
+use crate::{Port, installed};
+
+/// A server with its own data and ports, and with `system.part_log` and `system.query_log`.
+///
+/// | User | Password | May |
+/// |---|---|---|
+/// | `default` | none | do anything |
+/// | `sink` | `sink-secret` | INSERT, SELECT and SHOW |
+/// | `reader` | `reader-secret` | read (`readonly = 1`) |
+pub struct ClickHouse {
+    server: Supervised,
+    http: Port,
+    native: Port,
+}
+
+impl ClickHouse {
+    /// Starts a server in UTC.
+    pub fn start() -> Self {
+        Self::builder().start()
+    }
+
+    pub fn builder() -> ClickHouseBuilder {
+        ClickHouseBuilder::default()
+    }
+
+    /// One server in UTC for all tests of this process, which must keep to their own tables and
+    /// neither kill nor freeze it.
+    pub fn shared() -> &'static Self {
+        static SHARED: OnceLock<ClickHouse> = OnceLock::new();
+        SHARED.get_or_init(Self::start)
+    }
+
+    fn launch(scratch: Scratch, http: Port, native: Port, time_zone: String) -> Self {
+        let mut command = Command::new(installed::python());
+        // chdb-core ignores `<timezone>` in the configuration.
+        command.arg("server.py").env("TZ", time_zone);
+        let server = Supervised::new("ClickHouse", command, scratch);
+        let clickhouse = Self { server, http, native };
+        clickhouse.restart();
+        clickhouse
+    }
+
+    pub fn http_port(&self) -> u16 {
+        self.http.number()
+    }
+
+    pub fn native_port(&self) -> u16 {
+        self.native.number()
+    }
+
+    /// Runs one statement as `default` and returns its output, trimmed. Panics on an error.
+    #[track_caller]
+    pub fn query(&self, sql: &str) -> String {
+        let output = self.query_bytes(sql);
+        String::from_utf8_lossy(&output).trim().to_owned()
+    }
+
+    /// As [`query`](Self::query), for a statement that yields one unsigned integer.
+    #[track_caller]
+    pub fn query_u64(&self, sql: &str) -> u64 {
+        let output = self.query(sql);
+        let Ok(number) = output.parse() else {
+            panic!("{sql}\ngave {output:?}, not a number");
+        };
+        number
+    }
+
+    /// Runs one statement as `default` and returns its output untouched. Panics on an error.
+    #[track_caller]
+    pub fn query_bytes(&self, sql: &str) -> Vec<u8> {
+        match self.try_query(sql) {
+            Ok(output) => output,
+            Err(error) => panic!("{sql}\nfailed: {error}"),
+        }
+    }
+
+    /// Runs one statement as `default`.
+    pub fn try_query(&self, sql: &str) -> Result<Vec<u8>, ServerError> {
+        // Without the setting, an error after the first row would arrive under status 200.
+        let request = Request::post("/").param("wait_end_of_query", "1").body(sql);
+        Ok(self.send(&request).into_result()?.body)
+    }
+
+    /// Sends `sql` and `settings` in the URL and `body` as the data, as `default`.
+    pub fn insert(
+        &self,
+        sql: &str,
+        settings: &[(&str, &str)],
+        body: &[u8],
+    ) -> Result<(), ServerError> {
+        let request = Request::post("/").param("query", sql).params(settings);
+        self.send(&request.body(body)).into_result().map(drop)
+    }
+
+    /// Sends any request on a new connection. Panics if no whole reply comes.
+    pub fn send(&self, request: &Request) -> Reply {
+        request.send(self.http_port()).unwrap_or_else(|error| {
+            panic!("no reply from ClickHouse: {error}\n{}", self.server.log())
+        })
+    }
+
+    /// Ends the server with SIGKILL.
+    pub fn kill(&self) {
+        self.server.kill();
+    }
+
+    /// Kills the server if it runs, and starts it on the same ports and data. The rows of
+    /// `system.part_log` and `system.query_log` are lost.
+    pub fn restart(&self) {
+        let probe = Request::post("/").body("SELECT 1");
+        self.server.restart(|| probe.succeeds(self.http_port()));
+    }
+
+    /// Stops the server with SIGSTOP: connections open, but nothing is answered.
+    pub fn freeze(&self) {
+        self.server.signal("STOP");
+    }
+
+    /// Lets a frozen server go on.
+    pub fn thaw(&self) {
+        self.server.signal("CONT");
+    }
+}

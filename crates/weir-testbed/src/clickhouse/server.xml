@@ -1,0 +1,13 @@
+<clickhouse>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>{http_port}</http_port>
+  <tcp_port>{native_port}</tcp_port>
+  <users_config>users.xml</users_config>
+  <display_name>r1</display_name>
+  <macros><replica>r1</replica></macros>
+  <background_pool_size>16</background_pool_size>
+  <background_schedule_pool_size>32</background_schedule_pool_size>
+  <part_log><database>system</database><table>part_log</table></part_log>
+  <query_log><database>system</database><table>query_log</table></query_log>
+  {more}
+</clickhouse>

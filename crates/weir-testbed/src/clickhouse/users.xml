@@ -1,0 +1,22 @@
+<clickhouse>
+  <profiles>
+    <default/>
+    <readonly><readonly>1</readonly></readonly>
+    {more_profiles}
+  </profiles>
+  <users>
+    <default>
+      <password/>
+      <access_management>1</access_management>
+    </default>
+    <sink>
+      <password>sink-secret</password>
+      <grants><query>GRANT INSERT, SELECT, SHOW ON *.*</query></grants>
+    </sink>
+    <reader>
+      <password>reader-secret</password>
+      <profile>readonly</profile>
+    </reader>
+    {more_users}
+  </users>
+</clickhouse>

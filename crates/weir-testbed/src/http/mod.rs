@@ -1,0 +1,10 @@
+//! An HTTP/1.1 client that sends exactly what it is told to, broken requests included.
+
+mod connection;
+pub mod lz4;
+mod reply;
+mod request;
+
+pub use connection::Connection;
+pub use reply::{Reply, ServerError};
+pub use request::Request;

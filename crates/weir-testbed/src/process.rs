@@ -1,0 +1,152 @@
+//! Child processes that never outlive the test.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::scratch::Scratch;
+use crate::wait_until;
+
+/// A shell that runs a command if this process ends without dropping it: after a signal, or
+/// because its owner is a static. It learns of that end when its standard input closes.
+pub(crate) struct Watchdog(Child);
+
+impl Watchdog {
+    /// `action` sees `argument` as `$1`.
+    pub(crate) fn arm(action: &str, argument: impl AsRef<OsStr>) -> Self {
+        let shell = Command::new("sh")
+            .args(["-c", &format!("read -r line; {action}"), "watchdog"])
+            .arg(argument)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            // Its own group keeps it out of reach of the terminal's Ctrl-C.
+            .process_group(0)
+            .spawn();
+        Self(shell.expect("cannot start sh"))
+    }
+}
+
+impl Drop for Watchdog {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// One run of a server, which works in its scratch directory and logs there.
+struct Process {
+    child: Child,
+    /// Gone once the child is reaped, since its id may then be given to another process.
+    watchdog: Option<Watchdog>,
+}
+
+impl Process {
+    fn spawn(command: &mut Command, scratch: &Scratch) -> Self {
+        let log = || {
+            let mut options = File::options();
+            let file = options.create(true).append(true).open(scratch.log_path());
+            file.expect("cannot open the server's log")
+        };
+        let child = command
+            .current_dir(scratch.path())
+            .stdin(Stdio::null())
+            .stdout(log())
+            .stderr(log())
+            .spawn()
+            .unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"));
+        let watchdog = Watchdog::arm(r#"kill -s KILL "$1""#, child.id().to_string());
+        Self { child, watchdog: Some(watchdog) }
+    }
+
+    /// `None` while it runs.
+    fn exit_status(&mut self) -> Option<ExitStatus> {
+        let status = self.child.try_wait().expect("cannot wait for a child")?;
+        self.watchdog = None;
+        Some(status)
+    }
+
+    /// Sends a signal by its name, such as `TERM`.
+    fn signal(&mut self, name: &str) {
+        assert_eq!(self.exit_status(), None, "SIG{name} for an ended process");
+        let status = Command::new("sh")
+            .args(["-c", &format!("kill -s {name} {}", self.child.id())])
+            .status();
+        assert!(status.is_ok_and(|s| s.success()), "cannot send SIG{name}");
+    }
+
+    /// Sends SIGKILL and waits for the end. Does nothing to a process that has ended.
+    fn kill(&mut self) {
+        let _ = self.child.kill();
+        self.watchdog = None;
+        let _ = self.child.wait();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+/// A server that can be killed and started again in the same directory, through a shared
+/// reference, so that one thread can inject faults while others send load.
+pub(crate) struct Supervised {
+    name: &'static str,
+    /// Declared before `scratch`, so that the process ends before its directory goes.
+    state: Mutex<State>,
+    scratch: Scratch,
+}
+
+struct State {
+    command: Command,
+    process: Option<Process>,
+}
+
+impl Supervised {
+    /// Starts nothing yet.
+    pub(crate) fn new(name: &'static str, command: Command, scratch: Scratch) -> Self {
+        let process = None;
+        Self { name, state: Mutex::new(State { command, process }), scratch }
+    }
+
+    /// Replaces any running process and polls `is_ready`. Panics with the log if it ends first.
+    pub(crate) fn restart(&self, is_ready: impl Fn() -> bool) {
+        let mut state = self.state();
+        state.process = None;
+        state.process = Some(Process::spawn(&mut state.command, &self.scratch));
+        drop(state);
+        wait_until(&format!("{} to start", self.name), || {
+            if let Some(status) = self.exit_status() {
+                panic!("{} ended with {status}:\n{}", self.name, self.log());
+            }
+            is_ready()
+        });
+    }
+
+    pub(crate) fn kill(&self) {
+        self.with_process(Process::kill);
+    }
+
+    pub(crate) fn signal(&self, name: &str) {
+        self.with_process(|process| process.signal(name));
+    }
+
+    pub(crate) fn exit_status(&self) -> Option<ExitStatus> {
+        self.with_process(Process::exit_status)
+    }
+
+    pub(crate) fn log(&self) -> String {
+        self.scratch.log()
+    }
+
+    fn with_process<T>(&self, action: impl FnOnce(&mut Process) -> T) -> T {
+        action(self.state().process.as_mut().expect("never started"))
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

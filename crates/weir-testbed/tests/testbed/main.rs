@@ -1,0 +1,3 @@
+//! The testbed against the real servers, so that a failure elsewhere is not its fault.
+
+mod servers;
