@@ -10,6 +10,9 @@ pub enum DecodeError {
     /// The bytes so far are fine, and more are needed.
     #[error("the data ends early")]
     Incomplete,
+    /// The bytes may be fine, but they decode to more than the caller allows.
+    #[error("the data is too large")]
+    TooLarge,
     #[error("{0}")]
     Invalid(String),
     #[error(transparent)]
@@ -111,8 +114,7 @@ impl<'a> Cursor<'a> {
     /// Accounts for `bytes` of output that no input stands for.
     pub fn expand(&mut self, bytes: usize) -> Result<(), DecodeError> {
         let left = self.expansion_left.checked_sub(bytes);
-        self.expansion_left =
-            left.ok_or_else(|| DecodeError::invalid("the data expands too far"))?;
+        self.expansion_left = left.ok_or(DecodeError::TooLarge)?;
         Ok(())
     }
 }

@@ -1,1 +1,35 @@
-//! ClickHouse's native packets and compressed frames.
+//! ClickHouse's native packets and compressed frames, in both directions. No sockets.
+//!
+//! Decoders read from a [`Cursor`](weir_columns::Cursor) and return
+//! [`Incomplete`](weir_columns::DecodeError::Incomplete) until a whole packet has arrived. The
+//! caller drops the bytes that the cursor has passed, reads more and calls again.
+
+mod client;
+mod data;
+mod exception;
+pub mod frame;
+mod hello;
+mod query;
+mod revision;
+mod server;
+
+pub use client::{ClientDecoder, ClientPacket};
+pub use data::{Data, Transport};
+pub use exception::{Code, Exception};
+pub use hello::{ClientHello, ServerHello};
+pub use query::{Query, Setting, SettingValue};
+pub use revision::{Feature, Revision};
+pub use server::{ServerDecoder, ServerPacket};
+
+use weir_columns::{Cursor, DecodeError};
+
+/// Runs `read`, and moves the cursor only if it succeeds.
+fn atomically<'a, T>(
+    input: &mut Cursor<'a>,
+    read: impl FnOnce(&mut Cursor<'a>) -> Result<T, DecodeError>,
+) -> Result<T, DecodeError> {
+    let mut ahead = input.clone();
+    let value = read(&mut ahead)?;
+    *input = ahead;
+    Ok(value)
+}

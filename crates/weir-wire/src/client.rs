@@ -1,0 +1,115 @@
+//! What a client sends.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use weir_columns::{Cursor, DecodeError, Put};
+
+use crate::data::DataReader;
+use crate::{ClientHello, Data, Query, Revision, Transport, atomically};
+
+const HELLO: u64 = 0;
+const QUERY: u64 = 1;
+const DATA: u64 = 2;
+const CANCEL: u64 = 3;
+const PING: u64 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ClientPacket {
+    Hello(ClientHello),
+    Query(Query),
+    Data(Data),
+    Cancel,
+    Ping,
+}
+
+impl ClientPacket {
+    /// No encoding of the empty block that ends a stream is longer.
+    pub const END_BYTES_MAX: usize = 64;
+
+    pub fn encode(&self, transport: Transport, out: &mut Vec<u8>) {
+        match self {
+            Self::Hello(hello) => {
+                out.put_varint(HELLO);
+                hello.encode(out);
+            }
+            Self::Query(query) => {
+                out.put_varint(QUERY);
+                query.encode(transport.revision, out);
+            }
+            Self::Data(data) => {
+                out.put_varint(DATA);
+                data.encode(transport, out);
+            }
+            Self::Cancel => out.put_varint(CANCEL),
+            Self::Ping => out.put_varint(PING),
+        }
+    }
+
+    /// Whether `bytes`, which were copied without being decoded, end with the empty block.
+    pub fn ends_stream(bytes: &[u8], transport: Transport) -> bool {
+        (bytes.len().saturating_sub(Self::END_BYTES_MAX)..bytes.len()).any(|start| {
+            let mut input = Cursor::new(&bytes[start..]);
+            let mut decoder = ClientDecoder::new(Self::END_BYTES_MAX);
+            decoder.transport = transport;
+            let packet = decoder.decode(&mut input);
+            matches!(packet, Ok(Self::Data(data)) if data.is_end()) && input.is_empty()
+        })
+    }
+}
+
+#[derive(Debug)]
+pub struct ClientDecoder {
+    /// The caller sets the revision after the Hellos. Each Query sets the compression.
+    pub transport: Transport,
+    /// The settings whose values are strings and not varints. A client from before
+    /// [`crate::Feature::TextSettings`] does not say which they are.
+    pub text_settings: Arc<HashSet<String>>,
+    /// The most that one block may decode to.
+    pub block_bytes_max: usize,
+    data: Option<DataReader>,
+}
+
+impl ClientDecoder {
+    pub fn new(block_bytes_max: usize) -> Self {
+        let transport = Transport { revision: Revision::OURS, compressed: false };
+        Self { transport, text_settings: Arc::default(), block_bytes_max, data: None }
+    }
+
+    /// Forgets a half-read block, once the caller has dealt with the rest of it unread.
+    pub fn reset(&mut self) {
+        self.data = None;
+    }
+
+    pub fn decode(&mut self, input: &mut Cursor<'_>) -> Result<ClientPacket, DecodeError> {
+        loop {
+            if let Some(reader) = &mut self.data {
+                let data = reader.read(input)?;
+                self.data = None;
+                return Ok(ClientPacket::Data(data));
+            }
+            if let Some(packet) = atomically(input, |input| self.start(input))? {
+                return Ok(packet);
+            }
+        }
+    }
+
+    /// Reads a whole packet, or the start of a Data packet.
+    fn start(&mut self, input: &mut Cursor<'_>) -> Result<Option<ClientPacket>, DecodeError> {
+        Ok(Some(match input.varint()? {
+            HELLO => ClientPacket::Hello(ClientHello::decode(input)?),
+            QUERY => {
+                let query = Query::decode(input, self.transport.revision, &self.text_settings)?;
+                self.transport.compressed = query.compressed;
+                ClientPacket::Query(query)
+            }
+            DATA => {
+                self.data = Some(DataReader::start(input, self.transport, self.block_bytes_max)?);
+                return Ok(None);
+            }
+            CANCEL => ClientPacket::Cancel,
+            PING => ClientPacket::Ping,
+            other => return Err(DecodeError::invalid(format!("unknown client packet {other}"))),
+        }))
+    }
+}
