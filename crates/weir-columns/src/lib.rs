@@ -3,6 +3,7 @@
 mod block;
 mod column;
 mod cursor;
+mod key;
 mod low_cardinality;
 pub mod native;
 mod sort;
@@ -12,6 +13,7 @@ mod types;
 pub use block::{Block, Field};
 pub use column::Column;
 pub use cursor::{Cursor, DecodeError, Put};
+pub use key::KeyExpr;
 pub use sort::SortKeys;
 pub use type_name::TypeError;
 pub use types::DataType;

@@ -6,6 +6,12 @@
 use crate::column::span;
 use crate::{Column, DataType};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direction {
+    Ascending,
+    Descending,
+}
+
 /// The sorting key of every row of a block.
 pub struct SortKeys {
     ends: Vec<usize>,
@@ -15,9 +21,21 @@ pub struct SortKeys {
 impl SortKeys {
     /// `parts` are the key's columns, most significant first, each `rows` long.
     pub fn new(parts: &[(&DataType, &Column)], rows: usize) -> Self {
+        let ascending = parts.iter().map(|(of, column)| (*of, *column, Direction::Ascending));
+        Self::directed(&ascending.collect::<Vec<_>>(), rows)
+    }
+
+    pub(crate) fn directed(parts: &[(&DataType, &Column, Direction)], rows: usize) -> Self {
         let mut bytes = Vec::new();
         let ends = (0..rows).map(|row| {
-            parts.iter().for_each(|(of, column)| write_ordered(of, column, row, &mut bytes));
+            for (of, column, direction) in parts {
+                let start = bytes.len();
+                write_ordered(of, column, row, &mut bytes);
+                // No value's bytes are a prefix of another's, so inverting them reverses the order.
+                if *direction == Direction::Descending {
+                    bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
+                }
+            }
             bytes.len()
         });
         Self { ends: ends.collect(), bytes }

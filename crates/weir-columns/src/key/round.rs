@@ -1,0 +1,156 @@
+//! Rounds dates and times down to the start of a period.
+
+use jiff::civil::Date;
+
+use super::calendar::Clock;
+use super::convert::{DATE_MAX, DATE_TIME_MAX, date_time, date_time64};
+use super::numbers::Numbers;
+use super::zone::{DAY_SECONDS, DAYS, HOUR_SECONDS, Zone, date_of, day_of};
+use crate::DataType;
+
+/// 1970-01-05, in days since 1970.
+const FIRST_MONDAY: i64 = 4;
+/// The server counts periods of several months from this year.
+const FIRST_YEAR: i64 = 1900;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Unit {
+    Second,
+    Minute,
+    Hour,
+    Day,
+    /// Starts on Monday.
+    Week,
+    SundayWeek,
+    Month,
+    Quarter,
+    Year,
+}
+
+impl Unit {
+    pub fn named(name: &str) -> Option<Self> {
+        Some(match name.to_ascii_lowercase().as_str() {
+            "second" => Self::Second,
+            "minute" => Self::Minute,
+            "hour" => Self::Hour,
+            "day" => Self::Day,
+            "week" => Self::Week,
+            "month" => Self::Month,
+            "quarter" => Self::Quarter,
+            "year" => Self::Year,
+            _ => return None,
+        })
+    }
+
+    /// The length of the units that have only one.
+    pub fn seconds(self) -> Option<i64> {
+        match self {
+            Self::Second => Some(1),
+            Self::Minute => Some(60),
+            Self::Hour => Some(HOUR_SECONDS),
+            _ => None,
+        }
+    }
+
+    /// The first day of the period of `count` units that holds `day`.
+    fn first_day(self, count: i64, day: i64) -> Option<i64> {
+        let months = |count: i64| {
+            let date = date_of(day)?;
+            let month = (i64::from(date.year()) - FIRST_YEAR) * 12 + i64::from(date.month()) - 1;
+            let month = floor(month, count);
+            Date::new((FIRST_YEAR + month / 12) as i16, (month % 12 + 1) as i8, 1).ok().map(day_of)
+        };
+        match self {
+            Self::Day => Some(floor(day, count)),
+            Self::Week => Some(FIRST_MONDAY + floor(day - FIRST_MONDAY, 7 * count)),
+            Self::SundayWeek => Some(FIRST_MONDAY - 1 + floor(day - FIRST_MONDAY + 1, 7)),
+            Self::Month => months(count),
+            Self::Quarter => months(3 * count),
+            Self::Year => {
+                let year = floor(date_of(day)?.year().into(), count);
+                Date::new(year as i16, 1, 1).ok().map(day_of)
+            }
+            Self::Second | Self::Minute | Self::Hour => None,
+        }
+    }
+
+    /// The first second of the period of `count` units that holds `time`.
+    fn first_second(self, count: i64, time: i64, zone: &mut Zone<'_>) -> Option<i64> {
+        let (length, local) = (self.seconds()? * count, zone.local(time)?);
+        if self != Self::Hour {
+            // Periods count from 1970 in UTC, except that odd lengths and offsets go by the day.
+            let regular = (local - time) % 60 == 0 && (length % 60 == 0 || 60 % length == 0);
+            return regular.then(|| floor(time, length));
+        }
+        // Hours count from midnight. Just after a change of the clocks the server has rules of its
+        // own, unless all is in whole hours.
+        let start = time - local.rem_euclid(DAY_SECONDS) % length;
+        let whole_hours = count == 1 && (local - time) % HOUR_SECONDS == 0;
+        let settled = zone.last_change() + if whole_hours { 0 } else { HOUR_SECONDS };
+        (start >= settled).then_some(start)
+    }
+}
+
+/// The families of rounding functions, which differ in the types of their results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rounding {
+    /// `toStartOfMonth` and its like give a `Date` or a `DateTime`.
+    Named,
+    /// `toStartOfInterval` keeps its argument's type.
+    Interval,
+    /// `dateTrunc` is as `Named`, but keeps the range of a `Date32` or a `DateTime64`.
+    Truncate,
+}
+
+impl Rounding {
+    fn result_type(self, from: &DataType, unit: Unit, zone: &Zone<'_>) -> DataType {
+        let wide = self == Self::Truncate
+            && matches!(from, DataType::Date32 | DataType::DateTime64 { .. });
+        let gives_time = unit == Unit::Day || unit.seconds().is_some();
+        match (self, from) {
+            (Self::Interval, DataType::DateTime { .. }) => date_time(zone),
+            (Self::Interval, DataType::DateTime64 { scale, .. }) => date_time64(*scale, zone),
+            (Self::Interval, date) => date.clone(),
+            _ if gives_time && wide => date_time64(0, zone),
+            _ if gives_time => date_time(zone),
+            _ if wide => DataType::Date32,
+            _ => DataType::Date,
+        }
+    }
+}
+
+/// A start that a `Date` or a `DateTime` cannot hold becomes the nearest that it can.
+pub(super) fn down(
+    from: &Numbers,
+    rounding: Rounding,
+    unit: Unit,
+    count: i64,
+    zone: &mut Zone<'_>,
+) -> Option<Numbers> {
+    let result = rounding.result_type(&from.data_type, unit, zone);
+    let (clock, result_clock) = (Clock::of(&from.data_type)?, Clock::of(&result)?);
+    let stays_in_1970 = rounding != Rounding::Interval && clock == Clock::Seconds;
+    from.map(result.clone(), |value| {
+        let start = if unit.seconds().is_some() {
+            let time = clock.time(value, zone).filter(|_| clock != Clock::Days)?;
+            unit.first_second(count, time, zone)?
+        } else {
+            let day = unit.first_day(count, clock.day(value, zone)?)?;
+            match result_clock {
+                Clock::Days => DAYS.contains(&day).then_some(day)?,
+                _ => zone.midnight(if stays_in_1970 { day.max(0) } else { day })?,
+            }
+        };
+        let start = match result_clock {
+            Clock::Days if result == DataType::Date => start.clamp(0, DATE_MAX),
+            Clock::Days => start,
+            Clock::Seconds => start.clamp(0, DATE_TIME_MAX),
+            Clock::Ticks(second) => start.checked_mul(second)?,
+        };
+        Some(start.into())
+    })
+}
+
+fn floor(value: i64, step: i64) -> i64 {
+    value - value.rem_euclid(step)
+}
