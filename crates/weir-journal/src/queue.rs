@@ -1,0 +1,212 @@
+//! Group commit. Requests queue up, and one worker at a time serves all that it finds.
+//!
+//! The worker belongs to no caller, so a caller that goes away stalls nobody.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+use tokio::sync::{Notify, oneshot, watch};
+
+use crate::index::lock;
+use crate::writer::Writer;
+use crate::{AppendError, Error, Options, PAYLOAD_BYTES_MAX, Seq, frame};
+
+type Reply<T> = oneshot::Sender<Result<T, AppendError>>;
+
+pub enum Request {
+    /// Its size must have been reserved.
+    Append(Bytes, Reply<Seq>),
+    Release(Seq, Reply<()>),
+    SyncMark(Reply<()>),
+}
+
+#[derive(Default)]
+struct Waiting {
+    requests: VecDeque<Request>,
+    worker_runs: bool,
+}
+
+struct Status {
+    pending_bytes: u64,
+    /// Admitted, and not yet durable.
+    reserved_bytes: u64,
+    failure: Option<Error>,
+}
+
+impl Status {
+    fn admits(&self, payload_bytes: u64, quota_bytes: u64) -> bool {
+        let used = self.pending_bytes + self.reserved_bytes;
+        payload_bytes <= PAYLOAD_BYTES_MAX
+            && (used == 0 || used + frame::cost(payload_bytes) <= quota_bytes)
+    }
+}
+
+pub struct Queue {
+    waiting: Mutex<Waiting>,
+    writer: Mutex<Writer>,
+    status: Mutex<Status>,
+    changed: Notify,
+    end: watch::Sender<Seq>,
+    options: Options,
+    blocks: bool,
+    path: String,
+}
+
+impl Queue {
+    pub fn new(writer: Writer, options: Options) -> Self {
+        let pending_bytes = lock(&writer.reader.index).pending_bytes();
+        Self {
+            waiting: Mutex::default(),
+            status: Mutex::new(Status { pending_bytes, reserved_bytes: 0, failure: None }),
+            changed: Notify::new(),
+            end: watch::Sender::new(writer.control.state().synced),
+            options,
+            blocks: writer.reader.folder.disk().blocks(),
+            path: writer.reader.folder.disk().path(""),
+            writer: Mutex::new(writer),
+        }
+    }
+
+    pub fn end(&self) -> watch::Receiver<Seq> {
+        self.end.subscribe()
+    }
+
+    pub fn pending_bytes(&self) -> u64 {
+        lock(&self.status).pending_bytes
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        lock(&self.status).failure.clone().map_or(Ok(()), Err)
+    }
+
+    pub async fn room(&self, payload_bytes: u64) {
+        loop {
+            // Made before the test, so that no change in between is missed.
+            let changed = self.changed.notified();
+            let fits = lock(&self.status).admits(payload_bytes, self.options.quota_bytes);
+            if fits || self.check().is_err() {
+                return;
+            }
+            changed.await;
+        }
+    }
+
+    pub fn reserve(&self, payload_bytes: u64) -> Result<(), AppendError> {
+        self.check().map_err(AppendError::Failed)?;
+        let mut status = lock(&self.status);
+        if !status.admits(payload_bytes, self.options.quota_bytes) {
+            return Err(AppendError::Full);
+        }
+        status.reserved_bytes += frame::cost(payload_bytes);
+        Ok(())
+    }
+
+    pub fn submit(self: &Arc<Self>, request: Request) {
+        let mut waiting = lock(&self.waiting);
+        waiting.requests.push_back(request);
+        if std::mem::replace(&mut waiting.worker_runs, true) {
+            return;
+        }
+        drop(waiting);
+        let worker = Worker { queue: self.clone(), finished: false };
+        if self.blocks {
+            tokio::task::spawn_blocking(|| worker.run());
+        } else {
+            worker.run();
+        }
+    }
+
+    /// The error for requests whose worker panicked or was never run.
+    pub fn abandoned(&self) -> Error {
+        Error::io(&self.path, "write", io::Error::other("the journal's writer has stopped"))
+    }
+
+    fn next(&self) -> Option<Request> {
+        let mut waiting = lock(&self.waiting);
+        let request = waiting.requests.pop_front();
+        waiting.worker_runs = request.is_some();
+        request
+    }
+
+    fn serve(&self, request: Request) {
+        // A send fails only if the caller has gone away.
+        match request {
+            Request::Append(payload, reply) => self.append_group(payload, reply),
+            Request::Release(before, reply) => {
+                drop(reply.send(self.write(0, |w| w.release(before))))
+            }
+            Request::SyncMark(reply) => drop(reply.send(self.write(0, |w| w.sync_mark()))),
+        }
+    }
+
+    /// Commits this append together with those right behind it, up to a segment's worth.
+    fn append_group(&self, payload: Bytes, reply: Reply<Seq>) {
+        let mut bytes = frame::cost(payload.len() as u64);
+        let (mut payloads, mut replies) = (vec![payload], vec![reply]);
+        let mut waiting = lock(&self.waiting);
+        while bytes < self.options.segment_bytes
+            && let Some(Request::Append(payload, reply)) =
+                waiting.requests.pop_front_if(|next| matches!(next, Request::Append(..)))
+        {
+            bytes += frame::cost(payload.len() as u64);
+            payloads.push(payload);
+            replies.push(reply);
+        }
+        drop(waiting);
+        let first = self.write(bytes, |writer| writer.append(&payloads));
+        for (number, reply) in (0..).zip(replies) {
+            drop(reply.send(first.clone().map(|first| first + number)));
+        }
+    }
+
+    /// Runs one change unless the journal has failed, and publishes its effect before any reply.
+    fn write<T>(
+        &self,
+        reserved_bytes: u64,
+        change: impl FnOnce(&mut Writer) -> Result<T, AppendError>,
+    ) -> Result<T, AppendError> {
+        let mut writer = lock(&self.writer);
+        let outcome = self.check().map_err(AppendError::Failed).and_then(|()| change(&mut writer));
+        let (end, pending_bytes) = {
+            let index = lock(&writer.reader.index);
+            (index.end(), index.pending_bytes())
+        };
+        let mut status = lock(&self.status);
+        status.pending_bytes = pending_bytes;
+        status.reserved_bytes -= reserved_bytes;
+        if let Err(AppendError::Failed(error)) = &outcome {
+            status.failure = Some(error.clone());
+        }
+        drop(status);
+        self.changed.notify_waiters();
+        self.end.send_if_modified(|known| std::mem::replace(known, end) != end);
+        outcome
+    }
+}
+
+struct Worker {
+    queue: Arc<Queue>,
+    finished: bool,
+}
+
+impl Worker {
+    fn run(mut self) {
+        while let Some(request) = self.queue.next() {
+            self.queue.serve(request);
+        }
+        self.finished = true;
+    }
+}
+
+impl Drop for Worker {
+    /// After a panic, or in a runtime that shuts down, fails the journal so that nobody waits on.
+    fn drop(&mut self) {
+        if !self.finished {
+            lock(&self.queue.status).failure.get_or_insert_with(|| self.queue.abandoned());
+            *lock(&self.queue.waiting) = Waiting::default();
+            self.queue.changed.notify_waiters();
+        }
+    }
+}

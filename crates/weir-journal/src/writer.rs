@@ -1,0 +1,127 @@
+//! The synchronous core: every change to an open journal, in the order that makes it crash-safe.
+
+use bytes::Bytes;
+
+use crate::control::{Control, State};
+use crate::index::lock;
+use crate::reader::Reader;
+use crate::segment::{self, Appender, Position};
+use crate::{AppendError, Error, Seq};
+
+/// A fully released last segment is kept up to this size, as replacing it costs three syncs.
+const IDLE_BYTES_MAX: u64 = 256 << 10;
+
+pub struct Writer {
+    pub reader: Reader,
+    pub control: Control,
+    pub tail: Option<Appender>,
+    pub segment_bytes: u64,
+}
+
+/// For a step that leaves nothing behind when the disk is full.
+fn refusal(error: Error) -> AppendError {
+    if error.is_no_space() { AppendError::Full } else { AppendError::Failed(error) }
+}
+
+impl Writer {
+    /// Stores all of the payloads with one sync, or none. Returns the number of the first.
+    pub fn append(&mut self, payloads: &[Bytes]) -> Result<Seq, AppendError> {
+        let State { released, synced, .. } = self.control.state();
+        match self.try_append(payloads) {
+            Err(AppendError::Full) if released == synced && self.tail.is_some() => {
+                // The journal's own released records may be what fills the disk.
+                self.advance(Position::start(released), Seq::MAX)?;
+                self.try_append(payloads)
+            }
+            appended => appended,
+        }?;
+        Ok(synced)
+    }
+
+    fn try_append(&mut self, payloads: &[Bytes]) -> Result<(), AppendError> {
+        let tail = self.open_tail()?;
+        if let Err(error) = tail.append(payloads) {
+            if error.is_no_space() {
+                tail.cut().map_err(AppendError::Failed)?;
+            }
+            return Err(refusal(error));
+        }
+        let extent = tail.extent;
+        self.control.mark(extent.end.seq).map_err(AppendError::Failed)?;
+        *lock(&self.reader.index).extents.back_mut().expect("the tail is indexed") = extent;
+        Ok(())
+    }
+
+    /// The last segment, or a new one if that is full.
+    fn open_tail(&mut self) -> Result<&mut Appender, AppendError> {
+        let has_room = |Appender { extent, .. }: &Appender| {
+            extent.end.offset < self.segment_bytes || extent.end.seq == extent.base
+        };
+        if !self.tail.as_ref().is_some_and(has_room) {
+            let base = self.control.state().synced;
+            if let Err(error) = self.roll(base) {
+                if error.is_no_space() {
+                    self.reader.folder.remove(&segment::name(base)).map_err(AppendError::Failed)?;
+                }
+                return Err(refusal(error));
+            }
+        }
+        Ok(self.tail.as_mut().expect("a roll leaves a tail"))
+    }
+
+    /// The control file names a segment after it exists and before it holds a record. So a named
+    /// segment that is missing is damage, and an unnamed one is empty.
+    fn roll(&mut self, base: Seq) -> Result<(), Error> {
+        let state = self.control.state();
+        let tail = Appender::create(&self.reader.folder, state.identity, base)?;
+        let first = state.segments.map_or(base, |(first, _)| first);
+        self.control.store(State { segments: Some((first, base)), ..state })?;
+        lock(&self.reader.index).extents.push_back(tail.extent);
+        self.tail = Some(tail);
+        Ok(())
+    }
+
+    /// Releases the records before `before`, which must be durable.
+    pub fn release(&mut self, before: Seq) -> Result<(), AppendError> {
+        if before <= self.control.state().released {
+            return Ok(());
+        }
+        let found = self.reader.seek(before).map_err(AppendError::Failed)?;
+        let idle_bytes_max = IDLE_BYTES_MAX.min(self.segment_bytes);
+        match (found, self.tail.as_ref().map(|tail| tail.extent)) {
+            (Some((_, extent, at)), _) => self.advance(at, extent.base),
+            (None, Some(tail)) if tail.end.offset < idle_bytes_max => {
+                self.advance(tail.end, tail.base)
+            }
+            (None, _) => self.advance(Position::start(before), Seq::MAX),
+        }
+    }
+
+    /// Records `released`, and only then removes the segments with a base below `keep_from`.
+    fn advance(&mut self, released: Position, keep_from: Seq) -> Result<(), AppendError> {
+        let state = self.control.state();
+        let last = state.segments.map(|(_, last)| last).filter(|last| *last >= keep_from);
+        let segments = last.map(|last| (keep_from, last));
+        self.control.store(State { released: released.seq, segments, ..state }).map_err(refusal)?;
+        if segments.is_none() {
+            self.tail = None;
+        }
+        let spent: Vec<_> = {
+            let mut index = lock(&self.reader.index);
+            index.released = released;
+            let count = index.extents.partition_point(|extent| extent.base < keep_from);
+            index.extents.drain(..count).collect()
+        };
+        // No sync: recovery removes a segment that comes back.
+        for extent in spent {
+            if let Err(error) = self.reader.folder.remove(&segment::name(extent.base)) {
+                tracing::warn!(%error, "a released segment stays on disk until the next start");
+            }
+        }
+        Ok(())
+    }
+
+    pub fn sync_mark(&self) -> Result<(), AppendError> {
+        self.control.sync().map_err(AppendError::Failed)
+    }
+}
