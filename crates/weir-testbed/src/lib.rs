@@ -5,16 +5,22 @@
 //! cannot be started is a panic, since no test can go on without it.
 
 mod clickhouse;
+pub mod events;
 pub mod http;
 pub mod installed;
 mod port;
 mod process;
 mod redis;
 mod scratch;
+mod sink;
+pub mod traffic;
 mod wait;
+mod weir;
 
 pub use clickhouse::{ClickHouse, ClickHouseBuilder};
 pub use http::ServerError;
 pub use port::Port;
 pub use redis::Redis;
+pub use sink::{Client, Sink, SinkError};
 pub use wait::wait_until;
+pub use weir::Weir;

@@ -3,8 +3,11 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 
 use crate::scratch::Scratch;
 use crate::wait_until;
@@ -68,13 +71,15 @@ impl Process {
         Some(status)
     }
 
-    /// Sends a signal by its name, such as `TERM`.
-    fn signal(&mut self, name: &str) {
-        assert_eq!(self.exit_status(), None, "SIG{name} for an ended process");
-        let status = Command::new("sh")
-            .args(["-c", &format!("kill -s {name} {}", self.child.id())])
-            .status();
-        assert!(status.is_ok_and(|s| s.success()), "cannot send SIG{name}");
+    fn signal(&mut self, signal: Signal) {
+        assert_eq!(self.exit_status(), None, "{signal:?} for an ended process");
+        let pid = Pid::from_child(&self.child);
+        kill_process(pid, signal).expect("cannot signal a child");
+        if signal == Signal::STOP {
+            // On a busy machine its threads go on answering for a while after the signal is sent.
+            let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+            waitid(WaitId::Pid(pid), options).expect("cannot wait for a child");
+        }
     }
 
     /// Sends SIGKILL and waits for the end. Does nothing to a process that has ended.
@@ -130,12 +135,16 @@ impl Supervised {
         self.with_process(Process::kill);
     }
 
-    pub(crate) fn signal(&self, name: &str) {
-        self.with_process(|process| process.signal(name));
+    pub(crate) fn signal(&self, signal: Signal) {
+        self.with_process(|process| process.signal(signal));
     }
 
     pub(crate) fn exit_status(&self) -> Option<ExitStatus> {
         self.with_process(Process::exit_status)
+    }
+
+    pub(crate) fn directory(&self) -> &Path {
+        self.scratch.path()
     }
 
     pub(crate) fn log(&self) -> String {

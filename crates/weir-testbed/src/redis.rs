@@ -4,6 +4,8 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
 
+use rustix::process::Signal;
+
 use crate::process::Supervised;
 use crate::scratch::Scratch;
 use crate::wait::PATIENCE;
@@ -38,6 +40,11 @@ impl Redis {
         format!("redis://127.0.0.1:{}", self.port())
     }
 
+    /// The `[redis]` section of weir's configuration.
+    pub fn weir_config(&self) -> String {
+        format!("[redis]\nurl = \"{}\"\n", self.url())
+    }
+
     /// Runs one command and returns its reply as text: the items of an array on a line each, and
     /// nil as the empty string. Panics on an error reply.
     pub fn command(&self, words: &[&str]) -> String {
@@ -65,12 +72,12 @@ impl Redis {
 
     /// Stops the server with SIGSTOP: connections open, but nothing is answered.
     pub fn freeze(&self) {
-        self.server.signal("STOP");
+        self.server.signal(Signal::STOP);
     }
 
     /// Lets a frozen server go on.
     pub fn thaw(&self) {
-        self.server.signal("CONT");
+        self.server.signal(Signal::CONT);
     }
 }
 

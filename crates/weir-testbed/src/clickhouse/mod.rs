@@ -7,6 +7,8 @@ use std::sync::OnceLock;
 
 pub use builder::ClickHouseBuilder;
 
+use rustix::process::Signal;
+
 use crate::http::{Reply, Request, ServerError};
 use crate::process::Supervised;
 use crate::scratch::Scratch;
@@ -58,6 +60,20 @@ impl ClickHouse {
 
     pub fn native_port(&self) -> u16 {
         self.native.number()
+    }
+
+    pub fn http_url(&self) -> String {
+        format!("http://127.0.0.1:{}", self.http_port())
+    }
+
+    pub fn native_url(&self) -> String {
+        format!("tcp://127.0.0.1:{}", self.native_port())
+    }
+
+    /// The `[clickhouse]` section of weir's configuration.
+    pub fn weir_config(&self) -> String {
+        let (http, native) = (self.http_url(), self.native_url());
+        format!("[clickhouse]\nreplicas = [{{ http = {http:?}, native = {native:?} }}]\n")
     }
 
     /// Runs one statement as `default` and returns its output, trimmed. Panics on an error.
@@ -125,11 +141,11 @@ impl ClickHouse {
 
     /// Stops the server with SIGSTOP: connections open, but nothing is answered.
     pub fn freeze(&self) {
-        self.server.signal("STOP");
+        self.server.signal(Signal::STOP);
     }
 
     /// Lets a frozen server go on.
     pub fn thaw(&self) {
-        self.server.signal("CONT");
+        self.server.signal(Signal::CONT);
     }
 }

@@ -1,3 +1,4 @@
 //! The testbed against the real servers, so that a failure elsewhere is not its fault.
 
 mod servers;
+mod traffic;

@@ -1,0 +1,164 @@
+//! A running `weir serve`.
+
+use std::path::{self, Path};
+use std::process::{Command, ExitStatus};
+use std::thread;
+
+use rustix::process::Signal;
+
+use crate::http::{Reply, Request};
+use crate::process::Supervised;
+use crate::scratch::Scratch;
+use crate::{Port, wait_until};
+
+const LOG_LINES_SHOWN: usize = 100;
+const DATA_DIR: &str = "weir-data";
+
+/// A weir with its own ports, working directory and journal. If it is dropped by a panic, it
+/// prints the end of its log.
+pub struct Weir {
+    server: Supervised,
+    http: Port,
+    native: Port,
+    admin: Port,
+}
+
+impl Weir {
+    /// Runs `weir serve --config` and waits for `/ready`. `toml` gives all but `[listen]` and
+    /// `data_dir`: see the `weir_config` of [`ClickHouse`](crate::ClickHouse),
+    /// [`Redis`](crate::Redis) and [`EventsTable`](crate::events::EventsTable).
+    pub fn start(binary: impl AsRef<Path>, toml: &str) -> Self {
+        Self::launch(binary.as_ref(), |command, scratch, [http, native, admin]| {
+            let listen = format!("http = {http:?}\nnative = {native:?}\nadmin = {admin:?}");
+            let config = format!("data_dir = {DATA_DIR:?}\n{toml}\n[listen]\n{listen}\n");
+            command.arg("--config").arg(scratch.write("weir.toml", &config));
+        })
+    }
+
+    /// Runs `weir serve` with no file, only these arguments and `--listen-*`, and waits for `/ready`.
+    pub fn start_with_arguments(binary: impl AsRef<Path>, arguments: &[&str]) -> Self {
+        Self::launch(binary.as_ref(), |command, _, [http, native, admin]| {
+            command.args(["--listen-http", &http, "--listen-native", &native]);
+            command.args(["--listen-admin", &admin]).args(arguments);
+        })
+    }
+
+    fn launch(binary: &Path, configure: impl FnOnce(&mut Command, &Scratch, [String; 3])) -> Self {
+        let ports = [(); 3].map(|()| Port::reserve());
+        let addresses = ports.each_ref().map(|port| format!("127.0.0.1:{}", port.number()));
+        let scratch = Scratch::new("weir");
+        // The process runs in its scratch directory, where a relative path means something else.
+        let mut command = Command::new(path::absolute(binary).expect("no path to weir"));
+        command.arg("serve").env("NO_COLOR", "1");
+        configure(&mut command, &scratch, addresses);
+        let [http, native, admin] = ports;
+        let server = Supervised::new("weir", command, scratch);
+        let weir = Self { server, http, native, admin };
+        weir.restart();
+        weir
+    }
+
+    pub fn http_port(&self) -> u16 {
+        self.http.number()
+    }
+
+    pub fn native_port(&self) -> u16 {
+        self.native.number()
+    }
+
+    pub fn admin_port(&self) -> u16 {
+        self.admin.number()
+    }
+
+    pub fn data_dir(&self) -> path::PathBuf {
+        self.server.directory().join(DATA_DIR)
+    }
+
+    /// All that it has printed, over all its runs.
+    pub fn log(&self) -> String {
+        self.server.log()
+    }
+
+    /// Sends a request to the HTTP listener. Panics if no whole reply comes.
+    #[track_caller]
+    pub fn send(&self, request: &Request) -> Reply {
+        request.send(self.http_port()).expect("no reply from weir")
+    }
+
+    /// Sends a request to the admin listener. Panics if no whole reply comes.
+    #[track_caller]
+    pub fn admin(&self, request: &Request) -> Reply {
+        request.send(self.admin_port()).expect("no reply from weir's admin port")
+    }
+
+    /// Returns once every acknowledged row is delivered. Panics if weir says otherwise.
+    #[track_caller]
+    pub fn flush(&self) {
+        let reply = self.admin(&Request::post("/flush"));
+        assert_eq!(reply.status, 200, "/flush failed: {}", reply.text());
+    }
+
+    /// The sum of the series of this name that have all these labels, and 0 if there is none.
+    pub fn metric(&self, name: &str, labels: &[(&str, &str)]) -> u64 {
+        let exposition = self.admin(&Request::get("/metrics")).text();
+        let values = exposition.lines().filter_map(|line| sample(line, name, labels));
+        values.sum::<f64>() as u64
+    }
+
+    /// Ends the process with SIGKILL.
+    pub fn kill(&self) {
+        self.server.kill();
+    }
+
+    /// Sends SIGTERM and waits for the end.
+    pub fn terminate(&self) -> ExitStatus {
+        self.server.signal(Signal::TERM);
+        wait_until("weir to end after SIGTERM", || self.exit_status().is_some());
+        self.exit_status().expect("it has ended")
+    }
+
+    /// `None` while it runs.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.server.exit_status()
+    }
+
+    /// Kills the process if it runs, starts it on the same ports and journal, and waits for `/ready`.
+    pub fn restart(&self) {
+        self.server.restart(|| Request::get("/ready").succeeds(self.admin_port()));
+    }
+}
+
+impl Drop for Weir {
+    fn drop(&mut self) {
+        if thread::panicking() {
+            let log = self.log();
+            let lines: Vec<&str> = log.lines().collect();
+            let end = &lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..];
+            eprintln!("The end of weir's log:\n{}", end.join("\n"));
+        }
+    }
+}
+
+/// The value on this line of OpenMetrics text, if its series has the name and the labels.
+fn sample(line: &str, name: &str, labels: &[(&str, &str)]) -> Option<f64> {
+    let (series, value) = line.rsplit_once(' ')?;
+    let (own_name, own_labels) = series.split_once('{').unwrap_or((series, ""));
+    let own_labels = format!(",{own_labels}");
+    let has = |(label, value): &(&str, &str)| own_labels.contains(&format!(",{label}={value:?}"));
+    (own_name == name && labels.iter().all(has)).then(|| value.parse().expect("not a number"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::sample;
+
+    #[test]
+    fn a_sample_matches_by_whole_name_and_whole_labels() {
+        let line = r#"weir_rows_total{table="db.t",outcome="stored"} 19"#;
+        assert_eq!(sample(line, "weir_rows_total", &[("outcome", "stored")]), Some(19.0));
+        assert_eq!(sample(line, "weir_rows", &[]), None);
+        assert_eq!(sample(line, "weir_rows_total", &[("table", "db")]), None);
+        assert_eq!(sample(line, "weir_rows_total", &[("come", "stored")]), None);
+        assert_eq!(sample("up 1", "up", &[]), Some(1.0));
+    }
+}
