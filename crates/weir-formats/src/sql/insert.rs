@@ -1,0 +1,218 @@
+//! The grammar of an INSERT's head.
+
+use super::lexer::Stop;
+use super::outline::Kind;
+use super::parser::Parser;
+use super::token::Token;
+use super::{Columns, Insert, REDIRECTING_SETTINGS, Source, TableName};
+
+const OPENS_A_QUERY: &str = "SELECT WITH FROM";
+
+/// `None` for a statement that takes no data.
+///
+/// Any statement can be followed by `PARALLEL WITH INSERT`, but the server gives that one no data.
+pub(super) fn statement(parser: &mut Parser<'_>) -> Result<Option<Insert>, Stop> {
+    let first = parser.advance()?;
+    if first.is("INSERT") {
+        require(parser.eat_keyword("INTO")?)?;
+        return head(parser).map(Some);
+    }
+    if Kind::opened_by(first).is_some() && !first.is_any("WITH EXECUTE") {
+        return Ok(None);
+    }
+    let mut leads_to_insert = first.is("WITH");
+    while !parser.just_read("INSERT", "INTO") {
+        leads_to_insert &= !parser.just_read("PARALLEL", "WITH");
+        if parser.advance()? == Token::End {
+            return Ok(None);
+        }
+    }
+    require(leads_to_insert && parser.depth == 0)?;
+    let insert = head(parser)?;
+    require(matches!(insert.source, Source::Select { .. }))?;
+    Ok(Some(insert))
+}
+
+fn require(condition: bool) -> Result<(), Stop> {
+    condition.then_some(()).ok_or(Stop::Unreadable)
+}
+
+/// What follows `INSERT INTO`.
+fn head(parser: &mut Parser<'_>) -> Result<Insert, Stop> {
+    // In this place the server never reads these two words as names.
+    parser.eat_keyword("TABLE")?;
+    let (table, columns) = if parser.eat_keyword("FUNCTION")? {
+        (None, table_function(parser)?)
+    } else {
+        let table = table_name(parser)?;
+        let columns = columns(parser, Some(&table))?;
+        (Some(table), columns)
+    };
+    let settings = if parser.eat_keyword("SETTINGS")? { settings(parser)? } else { Vec::new() };
+    Ok(Insert { table, columns, settings, source: source(parser)? })
+}
+
+fn table_name(parser: &mut Parser<'_>) -> Result<TableName, Stop> {
+    let first = parser.name_or_parameter()?;
+    Ok(match parser.eat(b'.')? {
+        true => TableName { database: Some(first), name: parser.name_or_parameter()? },
+        false => TableName { database: None, name: first },
+    })
+}
+
+fn table_function(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
+    parser.name()?;
+    require(parser.eat(b'(')?)?;
+    parser.close_parentheses()?;
+    if !parser.eat_keyword("PARTITION")? {
+        return columns(parser, None);
+    }
+    require(parser.eat_keyword("BY")?)?;
+    // The expression is skipped, and with it any list of columns.
+    loop {
+        let token = parser.advance()?;
+        require(token != Token::End)?;
+        parser.close_parentheses()?;
+        let ends_operand = !matches!(token, Token::Symbol(symbol) if symbol != b'(');
+        if ends_operand && parser.peek()?.is_any("SETTINGS VALUES FORMAT SELECT WITH") {
+            return Ok(Columns::Pattern);
+        }
+    }
+}
+
+fn columns(parser: &mut Parser<'_>, table: Option<&TableName>) -> Result<Columns, Stop> {
+    let mut inside = *parser;
+    if !inside.eat(b'(')? {
+        return Ok(Columns::All);
+    }
+    let mut list = inside;
+    let first = inside.peek()?;
+    let plain =
+        if first == Token::Symbol(b'*') { asterisk(&mut list) } else { named(&mut list, table) };
+    if plain != Err(Stop::Unreadable) {
+        *parser = list;
+        return plain;
+    }
+    if first.is_any(OPENS_A_QUERY) || first == Token::Symbol(b'(') {
+        return Ok(Columns::All);
+    }
+    *parser = inside;
+    pattern(parser)
+}
+
+fn named(parser: &mut Parser<'_>, table: Option<&TableName>) -> Result<Columns, Stop> {
+    let (mut names, mut qualified) = (Vec::new(), false);
+    loop {
+        let mut parts = vec![parser.name()?];
+        while parser.eat(b'.')? {
+            parts.push(parser.name()?);
+        }
+        // `t.a` is a part of a nested column or, if `t` is the table, its column `a`.
+        qualified |= parts.len() > 2
+            || (parts.len() == 2 && table.is_none_or(|table| table.name == parts[0]));
+        names.push(parts.join("."));
+        let comma = parser.eat(b',')?;
+        if parser.eat(b')')? {
+            return Ok(if qualified { Columns::Pattern } else { Columns::Named(names) });
+        }
+        require(comma)?;
+    }
+}
+
+/// `*`, or `* EXCEPT (a, b)`.
+fn asterisk(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
+    require(parser.eat(b'*')?)?;
+    if parser.eat(b')')? {
+        return Ok(Columns::All);
+    }
+    require(parser.eat_keyword("EXCEPT")? && parser.eat(b'(')?)?;
+    let mut names = vec![parser.name()?];
+    while parser.eat(b',')? {
+        names.push(parser.name()?);
+    }
+    require(parser.eat(b')')? && parser.eat(b')')?)?;
+    Ok(Columns::Except(names))
+}
+
+fn pattern(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
+    let mut has_matcher = false;
+    while parser.depth > 0 {
+        let token = parser.advance()?;
+        require(token != Token::End)?;
+        has_matcher |= token == Token::Symbol(b'*') || token.is("COLUMNS");
+    }
+    require(has_matcher).map(|()| Columns::Pattern)
+}
+
+fn settings(parser: &mut Parser<'_>) -> Result<Vec<(String, String)>, Stop> {
+    let mut settings = Vec::new();
+    while settings.is_empty() || parser.eat(b',')? {
+        let name = parser.name()?;
+        require(!redirects(&name))?;
+        let value = if parser.eat(b'=')? { setting_value(parser)? } else { "1".to_owned() };
+        settings.push((name, value));
+    }
+    Ok(settings)
+}
+
+fn redirects(setting: &str) -> bool {
+    REDIRECTING_SETTINGS.contains(&setting)
+}
+
+fn setting_value(parser: &mut Parser<'_>) -> Result<String, Stop> {
+    let sign = if parser.eat(b'-')? { "-" } else { "" };
+    let signed = !sign.is_empty() || parser.eat(b'+')?;
+    match parser.advance()? {
+        Token::Number(number) if number.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => {
+            Some(format!("{sign}{}", String::from_utf8_lossy(number)))
+        }
+        _ if signed => None,
+        string @ Token::String(_) => string.text(),
+        word if word.is("TRUE") => Some("1".to_owned()),
+        word if word.is("FALSE") => Some("0".to_owned()),
+        _ => None,
+    }
+    .ok_or(Stop::Unreadable)
+}
+
+fn source(parser: &mut Parser<'_>) -> Result<Source, Stop> {
+    match parser.advance()? {
+        word if word.is("VALUES") => values(parser),
+        word if word.is("FORMAT") => format(parser),
+        start if start.is_any(OPENS_A_QUERY) || start == Token::Symbol(b'(') => select(parser),
+        _ => Err(Stop::Unreadable),
+    }
+}
+
+/// The data starts at the next token, unless that is a semicolon.
+fn values(parser: &mut Parser<'_>) -> Result<Source, Stop> {
+    parser.lexer.skip_blanks()?;
+    if parser.lexer.byte(0)? == Some(b';') {
+        while parser.eat(b';')? {}
+        require(parser.advance()? == Token::End)?;
+    }
+    Ok(Source::Data { format: "Values".to_owned(), offset: parser.lexer.offset() })
+}
+
+/// The data starts after spaces and at most one line end. Comments there are data.
+fn format(parser: &mut Parser<'_>) -> Result<Source, Stop> {
+    let format = parser.name()?;
+    let lexer = &mut parser.lexer;
+    require(lexer.byte(0)? != Some(b';'))?;
+    while lexer.skip_one_of(b" \t\x0C")? {}
+    lexer.skip_one_of(b"\r")?;
+    lexer.skip_one_of(b"\n")?;
+    Ok(Source::Data { format, offset: lexer.offset() })
+}
+
+fn select(parser: &mut Parser<'_>) -> Result<Source, Stop> {
+    let mut in_settings = false;
+    while parser.advance()? != Token::End && !parser.is_at_input_format()? {
+        // Either would write to a table other than the one that the head names.
+        require(!parser.just_read("PARALLEL", "WITH"))?;
+        let assigns = in_settings && parser.last == Token::Symbol(b'=');
+        require(!(assigns && parser.before.name().is_some_and(|name| redirects(&name))))?;
+        in_settings |= parser.last.is("SETTINGS") && parser.before != Token::Symbol(b'.');
+    }
+    Ok(Source::Select { takes_data: parser.saw_input })
+}
