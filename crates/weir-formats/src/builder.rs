@@ -1,0 +1,229 @@
+//! Gathers decoded cells into rows: defaults, unknown fields, the size limit and the position.
+
+use weir_columns::{Block, Column};
+
+use crate::scalar::{Rules, Zone};
+use crate::shape::Shape;
+use crate::unsure::Doubt;
+use crate::{Fill, Layout, Settings, Unsure};
+
+const SKIPPED_NAMES_MAX: usize = 64;
+const SKIPPED_NAME_BYTES_MAX: usize = 256;
+
+/// The rows of one INSERT.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rows {
+    /// Has the layout's fields.
+    pub block: Block,
+    /// For each column, the ascending rows in which a [`Fill::Deferred`] cell was omitted. The
+    /// type's default stands there.
+    pub deferred: Vec<Vec<usize>>,
+    /// The first 64 distinct field names that matched no column, cut to 256 bytes.
+    pub skipped: Vec<String>,
+}
+
+/// What the reader of a value needs beside its input and its column.
+pub(crate) struct Context<'a> {
+    pub rules: Rules<'a>,
+    /// Holds a string while its escapes are resolved.
+    pub scratch: Vec<u8>,
+    bytes_left: usize,
+}
+
+impl Context<'_> {
+    /// Accounts for memory before it is taken. String bytes are not counted here, since they
+    /// cannot outgrow the input.
+    #[inline]
+    pub fn spend(&mut self, bytes: usize) -> Result<(), Doubt> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(Doubt::TooLarge)?;
+        Ok(())
+    }
+
+    /// Adds a NULL that stands inside an array, a map or a tuple, where no DEFAULT applies.
+    pub fn inner_null(&self, shape: &Shape, column: &mut Column) -> Result<(), Doubt> {
+        Doubt::Null.unless(shape.is_nullable() || self.rules.settings.null_as_default)?;
+        push_zero(shape, column)
+    }
+}
+
+pub(crate) fn push_zero(shape: &Shape, column: &mut Column) -> Result<(), Doubt> {
+    Doubt::Default.unless(shape.default_is_zero)?;
+    column.push_default(&shape.data_type);
+    Ok(())
+}
+
+pub(crate) struct Builder<'a> {
+    pub layout: &'a Layout,
+    pub settings: &'a Settings,
+    pub context: Context<'a>,
+    rows: Rows,
+    bytes_max: usize,
+    /// The number of finished rows.
+    row: usize,
+    /// The column that was touched last in this row.
+    column: Option<usize>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(layout: &'a Layout, settings: &'a Settings, bytes_max: usize) -> Self {
+        // Versions disagree on whether a session's zone applies to a table's columns.
+        let session = &settings.session_zone;
+        let one_zone = session.is_empty() || *session == layout.server_zone_name;
+        let server_zone = if one_zone { &layout.server_zone } else { &Zone::Unknown };
+        let rules = Rules { settings, server_zone };
+        let context = Context { rules, scratch: Vec::new(), bytes_left: bytes_max };
+        let rows = Rows {
+            block: Block::new(layout.fields().clone()),
+            deferred: vec![Vec::new(); layout.shapes.len()],
+            skipped: Vec::new(),
+        };
+        Self { layout, settings, context, rows, bytes_max, row: 0, column: None }
+    }
+
+    pub fn row(&self) -> usize {
+        self.row
+    }
+
+    pub fn bytes_max(&self) -> usize {
+        self.bytes_max
+    }
+
+    #[inline]
+    pub fn begin_row(&mut self) -> Result<(), Doubt> {
+        self.context.spend(self.layout.row_bytes)
+    }
+
+    #[inline]
+    pub fn end_rows(&mut self, count: usize) {
+        self.row += count;
+        self.column = None;
+    }
+
+    /// Where the next value of column `at` goes.
+    #[inline]
+    pub fn cell(&mut self, at: usize) -> (&mut Context<'a>, &'a Shape, &mut Column) {
+        self.column = Some(at);
+        (&mut self.context, &self.layout.shapes[at], &mut self.rows.block.columns[at])
+    }
+
+    /// The input says NULL.
+    pub fn null(&mut self, at: usize) -> Result<(), Doubt> {
+        let (context, shape, column) = self.cell(at);
+        if shape.is_nullable() {
+            return push_zero(shape, column);
+        }
+        Doubt::Null.unless(context.rules.settings.null_as_default)?;
+        self.default(at)
+    }
+
+    /// The input asks for the default, or its header lacks the column.
+    pub fn default(&mut self, at: usize) -> Result<(), Doubt> {
+        if self.fill(at)? {
+            return Ok(());
+        }
+        let (_, shape, column) = self.cell(at);
+        push_zero(shape, column)
+    }
+
+    /// A JSON object lacks the column. Only here does an enum get its lowest member, not zero.
+    pub fn omitted(&mut self, at: usize) -> Result<(), Doubt> {
+        if !self.fill(at)? {
+            let (_, shape, column) = self.cell(at);
+            column.push_default(&shape.data_type);
+        }
+        Ok(())
+    }
+
+    /// Applies the column's DEFAULT, and says whether there was one to apply.
+    fn fill(&mut self, at: usize) -> Result<bool, Doubt> {
+        let (fill, applies) = (&self.layout.fills[at], self.settings.defaults_for_omitted_fields);
+        let (context, shape, column) = self.cell(at);
+        match (fill, applies) {
+            (Fill::TypeDefault, _) | (_, Some(false)) => return Ok(false),
+            (_, None) => return Err(Doubt::Default),
+            (Fill::Constant(value), _) => {
+                context.spend(value.byte_size().saturating_sub(shape.cell_bytes))?;
+                append(column, value);
+            }
+            (Fill::Deferred, _) => {
+                let row = column.len();
+                column.push_default(&shape.data_type);
+                self.rows.deferred[at].push(row);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Notes a field that matches no column, if the server would skip it.
+    pub fn skip_field(&mut self, name: &[u8]) -> Result<(), Doubt> {
+        self.column = None;
+        Doubt::UnknownField.unless(self.settings.skip_unknown_fields)?;
+        if !self.settings.names_match_case {
+            let mut fields = self.layout.fields().iter();
+            let alike = fields.any(|field| field.name.as_bytes().eq_ignore_ascii_case(name));
+            Doubt::FieldCase.unless(!alike)?;
+        }
+        let skipped = &mut self.rows.skipped;
+        if skipped.len() < SKIPPED_NAMES_MAX {
+            let name = String::from_utf8_lossy(&name[..name.len().min(SKIPPED_NAME_BYTES_MAX)]);
+            if !skipped.iter().any(|known| *known == name) {
+                skipped.push(name.into_owned());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, read: Result<(), Doubt>) -> Result<Rows, Unsure> {
+        let checked = read
+            .and_then(|()| self.check_nested())
+            .and_then(|()| Doubt::TooLarge.unless(self.rows.block.byte_size() <= self.bytes_max));
+        let Err(doubt) = checked else {
+            return Ok(self.rows);
+        };
+        let column = self.column.map(|at| format!(", column {:?}", self.layout.fields()[at].name));
+        let detail = format!("row {}{}: {doubt}", self.row + 1, column.unwrap_or_default());
+        Err(Unsure { reason: doubt.reason(), detail })
+    }
+
+    /// The server compares these lengths only when it writes, which is after weir has replied.
+    fn check_nested(&mut self) -> Result<(), Doubt> {
+        let ends = |at: usize| match &self.rows.block.columns[at] {
+            Column::Array { ends, .. } => &ends[..],
+            _ => &[],
+        };
+        for group in &self.layout.nested {
+            for &at in group {
+                let unequal = ends(group[0]).iter().zip(ends(at)).position(|(a, b)| a != b);
+                if let Some(row) = unequal.or(self.rows.deferred[at].first().copied()) {
+                    (self.row, self.column) = (row, Some(at));
+                    return Err(Doubt::NestedLengths);
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Adds all rows of `other`, which has the same layout.
+pub(crate) fn append(column: &mut Column, other: &Column) {
+    match (column, other) {
+        (Column::Fixed { data, .. }, Column::Fixed { data: more, .. }) => data.extend(more),
+        (Column::String { ends, data }, Column::String { ends: more_ends, data: more }) => {
+            ends.extend(more_ends.iter().map(|end| data.len() + end));
+            data.extend(more);
+        }
+        (Column::Nullable { nulls, values }, Column::Nullable { nulls: flags, values: more }) => {
+            nulls.extend(flags);
+            append(values, more);
+        }
+        (Column::Array { ends, items }, Column::Array { ends: more_ends, items: more }) => {
+            let base = items.len();
+            ends.extend(more_ends.iter().map(|end| base + end));
+            append(items, more);
+        }
+        (Column::Tuple(items), Column::Tuple(more)) => {
+            items.iter_mut().zip(more).for_each(|(item, more)| append(item, more));
+        }
+        _ => panic!("columns of different layouts"),
+    }
+}

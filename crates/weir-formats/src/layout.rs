@@ -1,0 +1,77 @@
+//! What the decoders know of an INSERT's columns.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use weir_columns::{Column, DataType, Field};
+
+use crate::scalar::Zone;
+use crate::shape::Shape;
+
+/// What a column gets in a row that gives it no value.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fill {
+    /// The column has no DEFAULT.
+    TypeDefault,
+    /// The DEFAULT's value, as one row of the column's type.
+    Constant(Column),
+    /// A DEFAULT that is evaluated later. See [`crate::Rows::deferred`].
+    Deferred,
+}
+
+/// The columns of an INSERT, in its order. Build it once and share it.
+#[derive(Debug)]
+pub struct Layout {
+    fields: Arc<[Field]>,
+    positions: HashMap<Box<[u8]>, usize>,
+    pub(crate) fills: Vec<Fill>,
+    pub(crate) shapes: Vec<Shape>,
+    /// The sum of the shapes' `cell_bytes`.
+    pub(crate) row_bytes: usize,
+    /// Groups of array columns, such as `n.a` and `n.b`, whose lengths must agree in each row.
+    pub(crate) nested: Vec<Vec<usize>>,
+    pub(crate) server_zone_name: String,
+    pub(crate) server_zone: Zone,
+}
+
+impl Layout {
+    /// An unknown `server_zone` makes only the cells that need it unsure.
+    ///
+    /// # Panics
+    /// Unless there is one fill for each field, and each constant has one row.
+    pub fn new(fields: Arc<[Field]>, fills: Vec<Fill>, server_zone: &str) -> Self {
+        assert_eq!(fields.len(), fills.len());
+        assert!(fills.iter().all(|fill| !matches!(fill, Fill::Constant(row) if row.len() != 1)));
+        let shapes: Vec<_> = fields.iter().map(|field| Shape::new(&field.data_type)).collect();
+        Self {
+            positions: fields.iter().map(|field| field.name.as_bytes().into()).zip(0..).collect(),
+            fills,
+            row_bytes: shapes.iter().map(|shape| shape.cell_bytes).sum(),
+            shapes,
+            nested: nested_groups(&fields),
+            server_zone_name: server_zone.to_owned(),
+            server_zone: Zone::named(server_zone),
+            fields,
+        }
+    }
+
+    pub fn fields(&self) -> &Arc<[Field]> {
+        &self.fields
+    }
+
+    pub(crate) fn position(&self, name: &[u8]) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+}
+
+fn nested_groups(fields: &[Field]) -> Vec<Vec<usize>> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (at, field) in fields.iter().enumerate() {
+        if let (DataType::Array(_), Some((table, _))) =
+            (&field.data_type, field.name.split_once('.'))
+        {
+            groups.entry(table).or_default().push(at);
+        }
+    }
+    groups.into_values().filter(|group| group.len() > 1).collect()
+}

@@ -1,0 +1,65 @@
+//! JSONCompactEachRow: one array a row.
+
+use super::header::{self, HeaderReader, Texts};
+use super::positional::{RowReader, read_rows};
+use crate::builder::Builder;
+use crate::format::Header;
+use crate::text::escape::json_string;
+use crate::text::{Scanner, json, json_syntax};
+use crate::unsure::Doubt;
+
+pub(super) fn read(data: &[u8], header: Header, rows: &mut Builder<'_>) -> Result<(), Doubt> {
+    let input = header::skip_bom(data, header, rows.layout)?;
+    let mut reader = Reader { input, scratch: Vec::new() };
+    let order = header::declared(&mut reader, header, rows)?;
+    read_rows(reader, &order, rows)
+}
+
+#[derive(Clone)]
+struct Reader<'a> {
+    input: Scanner<'a>,
+    scratch: Vec<u8>,
+}
+
+impl HeaderReader for Reader<'_> {
+    fn is_empty(&self) -> bool {
+        self.input.rest.is_empty()
+    }
+
+    fn texts(&mut self) -> Result<Texts, Doubt> {
+        let mut texts = Texts::new();
+        self.input.skip_space();
+        self.input.list(*b"[]", |input| {
+            header::push_text(&mut texts, json_string(input, &mut self.scratch)?)
+        })?;
+        Ok(texts)
+    }
+}
+
+impl RowReader for Reader<'_> {
+    fn open_row(&mut self) -> Result<bool, Doubt> {
+        self.input.skip_space();
+        if self.is_empty() {
+            return Ok(false);
+        }
+        self.input.punctuation(b'[').map(|()| true)
+    }
+
+    fn between_cells(&mut self) -> Result<(), Doubt> {
+        self.input.punctuation(b',')
+    }
+
+    fn close_row(&mut self) -> Result<(), Doubt> {
+        self.input.punctuation(b']')?;
+        self.input.eat(b',');
+        Ok(())
+    }
+
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+        json::cell(&mut self.input, rows, at)
+    }
+
+    fn skip_cell(&mut self) -> Result<(), Doubt> {
+        json_syntax::skip(&mut self.input, &mut self.scratch).map(drop)
+    }
+}

@@ -1,0 +1,54 @@
+//! One reader for each family of formats.
+
+mod csv;
+mod header;
+mod json_compact;
+mod json_each_row;
+mod native;
+mod positional;
+mod row_binary;
+mod tsv;
+mod values;
+
+use crate::builder::Builder;
+use crate::format::Family;
+use crate::unsure::Doubt;
+use crate::{Format, Layout, Rows, Settings, Unsure};
+
+/// Keeps every string, array and JSON object within the server's own limits.
+const DATA_BYTES_MAX: usize = 1 << 29;
+
+/// Decodes the whole data of an INSERT, which starts after the line end that follows the format's
+/// name. `bytes_max` bounds the [`weir_columns::Block::byte_size`] of the result.
+pub fn decode(
+    format: Format,
+    data: &[u8],
+    layout: &Layout,
+    settings: &Settings,
+    bytes_max: usize,
+) -> Result<Rows, Unsure> {
+    if let Some(name) = settings.obstacle(format.parts().0) {
+        let detail = format!("the value of {name} is not one that weir decodes with");
+        return Err(Unsure { reason: "setting", detail });
+    }
+    let mut rows = Builder::new(layout, settings, bytes_max);
+    let read = read(format, data, &mut rows);
+    rows.finish(read)
+}
+
+fn read(format: Format, data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
+    Doubt::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
+    Doubt::Unsupported.unless(!rows.layout.shapes.is_empty())?;
+    let (family, header) = format.parts();
+    match family {
+        Family::Native => native::read(data, rows),
+        Family::RowBinary => {
+            row_binary::read(data, header, format == Format::RowBinaryWithDefaults, rows)
+        }
+        Family::Json if format == Format::JsonEachRow => json_each_row::read(data, rows),
+        Family::Json => json_compact::read(data, header, rows),
+        Family::Csv => csv::read(data, header, rows),
+        Family::Tsv => tsv::read(data, header, rows),
+        Family::Values => values::read(data, rows),
+    }
+}

@@ -1,0 +1,83 @@
+//! Native: blocks of named columns.
+
+use weir_columns::native::{Framing, read_block};
+use weir_columns::{Block, Column, Cursor, DataType};
+
+use super::positional::Order;
+use crate::builder::{Builder, append};
+use crate::shape::{Kind, Shape};
+use crate::unsure::Doubt;
+
+pub(super) fn read(data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
+    let mut input = Cursor::with_expansion(data, rows.bytes_max());
+    while !input.is_empty() {
+        let block = read_block(&mut input, Framing::Plain)?;
+        // A block without rows may end the server's reading, or may not.
+        Doubt::Syntax.unless(block.rows() > 0 || input.is_empty())?;
+        add_block(block, rows)?;
+    }
+    Ok(())
+}
+
+fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
+    let (count, layout) = (block.rows(), rows.layout);
+    let names: Vec<_> = block.fields.iter().map(|field| &field.name).collect();
+    let order = Order::by_names(&names, rows)?;
+    rows.context.spend(count.saturating_mul(layout.row_bytes))?;
+    for ((field, values), target) in block.fields.iter().zip(block.columns).zip(order.targets) {
+        let Some(at) = target else {
+            Doubt::Value.unless(admitted(&Shape::new(&field.data_type), &values, &[]))?;
+            continue;
+        };
+        let (context, shape, column) = rows.cell(at);
+        let converts = context.rules.settings.native_converts_types;
+        let same = field.type_name == layout.fields()[at].type_name;
+        Doubt::OtherType.unless(same || (converts && alike(&field.data_type, &shape.data_type)))?;
+        Doubt::Value.unless(admitted(shape, &values, &[]))?;
+        context.spend(values.byte_size().saturating_sub(count * shape.cell_bytes))?;
+        if column.is_empty() {
+            *column = values;
+        } else {
+            append(column, &values);
+        }
+    }
+    for at in order.absent {
+        (0..count).try_for_each(|_| rows.default(at))?;
+    }
+    rows.end_rows(count);
+    Ok(())
+}
+
+/// Whether a cast from one type to the other leaves every value as it is.
+fn alike(sent: &DataType, wanted: &DataType) -> bool {
+    use DataType::{Array, DateTime, DateTime64, Map, Nullable, Tuple};
+    match (sent.plain(), wanted.plain()) {
+        (DateTime { .. }, DateTime { .. }) => true,
+        (DateTime64 { scale: a, .. }, DateTime64 { scale: b, .. }) => a == b,
+        (Nullable(a), Nullable(b)) | (Array(a), Array(b)) | (Map(a), Map(b)) => alike(a, b),
+        (Tuple { names, items: a }, Tuple { names: wanted_names, items: b }) => {
+            names == wanted_names && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| alike(a, b))
+        }
+        (a, b) => a == b,
+    }
+}
+
+/// Whether every value is one of its type. `nulls` marks the placeholders, if there are any.
+fn admitted(shape: &Shape, column: &Column, nulls: &[u8]) -> bool {
+    match (&shape.kind, column) {
+        (Kind::Scalar(scalar), Column::Fixed { width, data }) => {
+            let mut values = data.chunks_exact(*width).enumerate();
+            values.all(|(row, value)| scalar.admits(value) || nulls.get(row) == Some(&1))
+        }
+        (Kind::Nullable(inner), Column::Nullable { nulls, values }) => {
+            admitted(inner, values, nulls)
+        }
+        (Kind::Array(item) | Kind::Map(item), Column::Array { items, .. }) => {
+            admitted(item, items, &[])
+        }
+        (Kind::Tuple { items, .. }, Column::Tuple(columns)) => {
+            items.iter().zip(columns).all(|(item, column)| admitted(item, column, nulls))
+        }
+        _ => true,
+    }
+}

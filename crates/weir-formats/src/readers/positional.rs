@@ -1,0 +1,72 @@
+//! The row loop of the formats that give each row's cells in one fixed order.
+
+use crate::Layout;
+use crate::builder::Builder;
+use crate::unsure::Doubt;
+
+/// The syntax of one format.
+pub(super) trait RowReader {
+    /// Takes what opens a row, or returns `false` at the end of the data.
+    fn open_row(&mut self) -> Result<bool, Doubt>;
+    fn between_cells(&mut self) -> Result<(), Doubt>;
+    fn close_row(&mut self) -> Result<(), Doubt>;
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt>;
+
+    fn skip_cell(&mut self) -> Result<(), Doubt> {
+        Err(Doubt::UnknownField)
+    }
+}
+
+/// Which column each cell of a row belongs to.
+pub(super) struct Order {
+    /// `None` for a cell that is skipped.
+    pub targets: Vec<Option<usize>>,
+    /// The columns that get no cell.
+    pub absent: Vec<usize>,
+}
+
+impl Order {
+    pub fn of_layout(layout: &Layout) -> Self {
+        Self { targets: (0..layout.shapes.len()).map(Some).collect(), absent: Vec::new() }
+    }
+
+    pub fn by_names(names: &[impl AsRef<[u8]>], rows: &mut Builder<'_>) -> Result<Self, Doubt> {
+        Doubt::Header.unless(!names.is_empty())?;
+        let mut named = vec![false; rows.layout.shapes.len()];
+        let mut targets = Vec::with_capacity(names.len());
+        for name in names {
+            let target = rows.layout.position(name.as_ref());
+            match target {
+                Some(at) => {
+                    Doubt::RepeatedField.unless(!std::mem::replace(&mut named[at], true))?
+                }
+                None => rows.skip_field(name.as_ref())?,
+            }
+            targets.push(target);
+        }
+        Ok(Self { targets, absent: (0..named.len()).filter(|at| !named[*at]).collect() })
+    }
+}
+
+pub(super) fn read_rows(
+    mut reader: impl RowReader,
+    order: &Order,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    while reader.open_row()? {
+        rows.begin_row()?;
+        for (index, target) in order.targets.iter().enumerate() {
+            if index > 0 {
+                reader.between_cells()?;
+            }
+            match target {
+                Some(at) => reader.cell(rows, *at)?,
+                None => reader.skip_cell()?,
+            }
+        }
+        reader.close_row()?;
+        order.absent.iter().try_for_each(|at| rows.default(*at))?;
+        rows.end_rows(1);
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! RowBinary, with or without default markers and a header.
+
+use weir_columns::{Column, Cursor};
+
+use super::header::{self, HeaderReader, Texts};
+use super::positional::{RowReader, read_rows};
+use crate::builder::{Builder, Context};
+use crate::format::Header;
+use crate::shape::{Place, Shape};
+use crate::unsure::Doubt;
+
+pub(super) fn read(
+    data: &[u8],
+    header: Header,
+    with_defaults: bool,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let mut reader = Reader { input: Cursor::new(data), with_defaults, header_width: None };
+    let order = header::declared(&mut reader, header, rows)?;
+    Doubt::UnknownField.unless(order.targets.iter().all(Option::is_some))?;
+    read_rows(reader, &order, rows)
+}
+
+#[derive(Clone)]
+struct Reader<'a> {
+    input: Cursor<'a>,
+    with_defaults: bool,
+    /// The count that comes before the names holds for the types too.
+    header_width: Option<usize>,
+}
+
+impl HeaderReader for Reader<'_> {
+    fn is_empty(&self) -> bool {
+        self.input.is_empty()
+    }
+
+    fn texts(&mut self) -> Result<Texts, Doubt> {
+        let width = self.header_width.map_or_else(|| self.input.size(), Ok)?;
+        self.header_width = Some(width);
+        let mut texts = Texts::new();
+        (0..width).try_for_each(|_| header::push_text(&mut texts, self.input.string()?))?;
+        Ok(texts)
+    }
+}
+
+impl RowReader for Reader<'_> {
+    fn open_row(&mut self) -> Result<bool, Doubt> {
+        Ok(!self.input.is_empty())
+    }
+
+    fn between_cells(&mut self) -> Result<(), Doubt> {
+        Ok(())
+    }
+
+    fn close_row(&mut self) -> Result<(), Doubt> {
+        Ok(())
+    }
+
+    #[inline]
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+        let (context, shape, column) = rows.cell(at);
+        // The marker comes before a Nullable's own flag, so NULL and the default stay distinct.
+        if self.with_defaults && flag(&mut self.input)? {
+            return rows.default(at);
+        }
+        value(&mut self.input, context, shape, column)
+    }
+}
+
+#[inline]
+fn flag(input: &mut Cursor<'_>) -> Result<bool, Doubt> {
+    let byte = input.u8()?;
+    Doubt::Value.unless(byte <= 1).map(|()| byte == 1)
+}
+
+fn value(
+    input: &mut Cursor<'_>,
+    context: &mut Context<'_>,
+    shape: &Shape,
+    column: &mut Column,
+) -> Result<(), Doubt> {
+    if shape.is_nullable() && flag(input)? {
+        return context.inner_null(shape, column);
+    }
+    match shape.begin(column) {
+        Place::Scalar(scalar, Column::Fixed { width, data }) => {
+            let bytes = input.take(*width)?;
+            Doubt::Value.unless(scalar.admits(bytes))?;
+            data.extend_from_slice(bytes);
+        }
+        Place::Scalar(_, strings) => strings.push_scalar(input.string()?),
+        Place::Array(list) | Place::Map(list) => {
+            let count = input.size()?;
+            Doubt::Cut.unless(count <= input.rest().len())?;
+            context.spend(count.saturating_mul(list.item.cell_bytes))?;
+            (0..count).try_for_each(|_| value(input, context, list.item, list.items))?;
+            list.end();
+        }
+        Place::Tuple { items, columns, .. } => {
+            for (item, column) in items.iter().zip(columns) {
+                value(input, context, item, column)?;
+            }
+        }
+    }
+    Ok(())
+}

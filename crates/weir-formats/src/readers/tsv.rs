@@ -1,0 +1,100 @@
+//! TabSeparated.
+
+use memchr::memchr3;
+
+use super::header::{self, HeaderReader, Texts};
+use super::positional::{RowReader, read_rows};
+use crate::builder::Builder;
+use crate::format::Header;
+use crate::settings::Tsv;
+use crate::shape::Place;
+use crate::text::escape::tsv_string;
+use crate::text::{Scanner, literal};
+use crate::unsure::Doubt;
+
+const NULL: &[u8] = b"\\N";
+
+pub(super) fn read(data: &[u8], header: Header, rows: &mut Builder<'_>) -> Result<(), Doubt> {
+    let (input, settings) = (header::skip_bom(data, header, rows.layout)?, &rows.settings.tsv);
+    let mut reader = Reader { input, settings, scratch: Vec::new() };
+    let order = header::declared_or_detected(&mut reader, header, settings.detect_header, rows)?;
+    read_rows(reader, &order, rows)
+}
+
+#[derive(Clone)]
+struct Reader<'a> {
+    input: Scanner<'a>,
+    settings: &'a Tsv,
+    scratch: Vec<u8>,
+}
+
+impl<'a> Reader<'a> {
+    /// A field with its escapes unresolved. One that escapes a real tab or line end is cut short
+    /// after the backslash, which no reader of a field accepts.
+    #[inline]
+    fn field(&mut self) -> Result<&'a [u8], Doubt> {
+        let rest = self.input.rest;
+        Doubt::Cut.unless(!rest.is_empty())?;
+        Ok(self.input.take(memchr3(b'\t', b'\n', b'\r', rest).unwrap_or(rest.len())))
+    }
+
+    fn text(&mut self) -> Result<&[u8], Doubt> {
+        match self.field()? {
+            NULL => Ok(&[]),
+            field => tsv_string(field, &mut self.scratch),
+        }
+    }
+}
+
+impl HeaderReader for Reader<'_> {
+    fn is_empty(&self) -> bool {
+        self.input.rest.is_empty()
+    }
+
+    fn texts(&mut self) -> Result<Texts, Doubt> {
+        let mut texts = Texts::new();
+        while texts.is_empty() || self.input.eat(b'\t') {
+            header::push_text(&mut texts, self.text()?)?;
+        }
+        self.close_row().map(|()| texts)
+    }
+}
+
+impl RowReader for Reader<'_> {
+    fn open_row(&mut self) -> Result<bool, Doubt> {
+        Ok(!self.is_empty())
+    }
+
+    fn between_cells(&mut self) -> Result<(), Doubt> {
+        self.input.expect(b'\t')
+    }
+
+    fn close_row(&mut self) -> Result<(), Doubt> {
+        let line_end: &[u8] = if self.settings.crlf { b"\r\n" } else { b"\n" };
+        Doubt::Syntax.unless(self.is_empty() || self.input.eat_word(line_end))
+    }
+
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+        let field = match self.field()? {
+            NULL => return rows.null(at),
+            [] if self.settings.empty_as_default => {
+                // The server does not see that a field is empty before a carriage return.
+                Doubt::Default.unless(self.input.peek() != Some(b'\r'))?;
+                return rows.default(at);
+            }
+            field => field,
+        };
+        let (context, shape, column) = rows.cell(at);
+        match shape.begin(column) {
+            Place::Scalar(scalar, column) if scalar.is_text() => {
+                scalar.push_field(tsv_string(field, &mut self.scratch)?, context.rules, column)
+            }
+            Place::Scalar(scalar, column) => scalar.push(field, context.rules, column),
+            composite => literal::whole(field, context, composite),
+        }
+    }
+
+    fn skip_cell(&mut self) -> Result<(), Doubt> {
+        self.text().map(drop)
+    }
+}

@@ -1,0 +1,154 @@
+//! JSON values, read as a column's type.
+
+use weir_columns::Column;
+
+use super::escape::json_string;
+use super::{Scanner, json_syntax};
+use crate::builder::{Builder, Context, push_zero};
+use crate::scalar::Scalar;
+use crate::shape::{Place, Shape};
+use crate::unsure::Doubt;
+
+/// Reads the value of column `at`.
+#[inline]
+pub(crate) fn cell(
+    input: &mut Scanner<'_>,
+    rows: &mut Builder<'_>,
+    at: usize,
+) -> Result<(), Doubt> {
+    if input.eat_word(b"null") {
+        return rows.null(at);
+    }
+    let (context, shape, column) = rows.cell(at);
+    value(input, context, shape.begin(column))
+}
+
+fn item(
+    input: &mut Scanner<'_>,
+    context: &mut Context<'_>,
+    shape: &Shape,
+    column: &mut Column,
+) -> Result<(), Doubt> {
+    if input.eat_word(b"null") {
+        return context.inner_null(shape, column);
+    }
+    value(input, context, shape.begin(column))
+}
+
+fn value(
+    input: &mut Scanner<'_>,
+    context: &mut Context<'_>,
+    place: Place<'_>,
+) -> Result<(), Doubt> {
+    match place {
+        Place::Scalar(of, column) if input.peek() == Some(b'"') => {
+            quoted(input, context, of, column)
+        }
+        Place::Scalar(Scalar::String, column) => as_string(input, context, column),
+        Place::Scalar(of, column) => bare(input.word(), context, of, column),
+        Place::Array(list) => {
+            let read = input.list(*b"[]", |input| {
+                context.spend(list.item.cell_bytes)?;
+                item(input, context, list.item, list.items)
+            });
+            read.map(|()| list.end())
+        }
+        Place::Map(mut list) => {
+            let read = input.list(*b"{}", |input| {
+                context.spend(list.item.cell_bytes)?;
+                let [(key, keys), (of, values)] = list.entry();
+                quoted(input, context, key.scalar().ok_or(Doubt::Unsupported)?, keys)?;
+                input.punctuation(b':')?;
+                item(input, context, of, values)
+            });
+            read.map(|()| list.end())
+        }
+        Place::Tuple { names, items, columns } if input.peek() == Some(b'{') => {
+            named_tuple(input, context, names, items, columns)
+        }
+        Place::Tuple { items, columns, .. } => input.list_of(*b"[]", items.len(), |input, at| {
+            item(input, context, &items[at], &mut columns[at])
+        }),
+    }
+}
+
+#[inline]
+fn quoted(
+    input: &mut Scanner<'_>,
+    context: &mut Context<'_>,
+    scalar: &Scalar,
+    column: &mut Column,
+) -> Result<(), Doubt> {
+    let text = match scalar {
+        Scalar::Bool => return Err(Doubt::Value),
+        _ if scalar.is_text() => json_string(input, &mut context.scratch)?,
+        _ => input.verbatim(b'"')?,
+    };
+    scalar.push(text, context.rules, column)
+}
+
+#[inline]
+fn bare(
+    word: &[u8],
+    context: &Context<'_>,
+    scalar: &Scalar,
+    column: &mut Column,
+) -> Result<(), Doubt> {
+    let rules = context.rules;
+    let takes_bools = rules.settings.json.bools_as_numbers;
+    match (scalar, word) {
+        (Scalar::Enum(members), _) => members.push_number(word, column),
+        (_, [b'0'..=b'9' | b'-', ..]) | (Scalar::Bool, b"true" | b"false") => {
+            scalar.push_bare(word, rules, column)
+        }
+        (Scalar::Integer { .. }, b"true") if takes_bools => scalar.push(b"1", rules, column),
+        (Scalar::Integer { .. }, b"false") if takes_bools => scalar.push(b"0", rules, column),
+        _ => Err(Doubt::Value),
+    }
+}
+
+/// A `String` column takes any other value as its text.
+fn as_string(
+    input: &mut Scanner<'_>,
+    context: &mut Context<'_>,
+    column: &mut Column,
+) -> Result<(), Doubt> {
+    let settings = &context.rules.settings.json;
+    Doubt::Value.unless(match input.peek() {
+        Some(b'{') => settings.objects_as_strings,
+        Some(b'[') => settings.arrays_as_strings,
+        Some(b't' | b'f') => settings.bools_as_strings,
+        _ => settings.numbers_as_strings,
+    })?;
+    column.push_scalar(json_syntax::skip(input, &mut context.scratch)?);
+    Ok(())
+}
+
+/// An item has been read if its column is longer than the tuple was.
+fn named_tuple(
+    input: &mut Scanner<'_>,
+    context: &mut Context<'_>,
+    names: &[String],
+    items: &[Shape],
+    columns: &mut [Column],
+) -> Result<(), Doubt> {
+    let settings = &context.rules.settings.json;
+    Doubt::Syntax.unless(settings.tuples_as_objects && !names.is_empty())?;
+    let before = columns[0].len();
+    input.list(*b"{}", |input| {
+        let key = json_string(input, &mut context.scratch)?;
+        input.punctuation(b':')?;
+        let Some(at) = names.iter().position(|name| name.as_bytes() == key) else {
+            let alike = names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(key));
+            Doubt::UnknownField.unless(settings.tuples_skip_unknown && !alike)?;
+            return json_syntax::skip(input, &mut context.scratch).map(drop);
+        };
+        Doubt::RepeatedField.unless(columns[at].len() == before)?;
+        item(input, context, &items[at], &mut columns[at])
+    })?;
+    for (shape, column) in items.iter().zip(columns).filter(|(_, column)| column.len() == before) {
+        Doubt::Default.unless(settings.tuples_fill_missing)?;
+        push_zero(shape, column)?;
+    }
+    Ok(())
+}

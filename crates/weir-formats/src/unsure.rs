@@ -1,0 +1,80 @@
+//! Why a decoder leaves an INSERT to the server.
+
+use weir_columns::DecodeError;
+
+/// The decoder cannot tell what ClickHouse would store. The input may well be valid.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{detail}")]
+pub struct Unsure {
+    /// A metric label: `syntax`, `value`, `type`, `field`, `default`, `time_zone`, `setting` or
+    /// `too_large`.
+    pub reason: &'static str,
+    /// The row, the column and what was met there. It never quotes a cell.
+    pub detail: String,
+}
+
+/// An [`Unsure`] without its position: one byte, so that the hot path returns it in a register.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Doubt {
+    #[error("unexpected syntax")]
+    Syntax,
+    #[error("the data ends early")]
+    Cut,
+    #[error("an unusual escape sequence")]
+    Escape,
+    #[error("a header that may be read in more than one way")]
+    Header,
+    #[error("a value that is out of range or unusually spelled")]
+    Value,
+    #[error("the arrays of a Nested column may differ in length")]
+    NestedLengths,
+    #[error("a type other than the column's")]
+    OtherType,
+    #[error("a type that is not decoded in this format")]
+    Unsupported,
+    #[error("a field that matches no column")]
+    UnknownField,
+    #[error("a field that matches a column only in another case")]
+    FieldCase,
+    #[error("a field that comes twice")]
+    RepeatedField,
+    #[error("NULL for a type that is not Nullable")]
+    Null,
+    #[error("no value, and the server's choice of a default is not certain")]
+    Default,
+    #[error("a local time whose offset from UTC is not certain")]
+    Zone,
+    #[error("the decoded rows are too large")]
+    TooLarge,
+}
+
+impl Doubt {
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::Syntax | Self::Cut | Self::Escape | Self::Header => "syntax",
+            Self::Value | Self::NestedLengths => "value",
+            Self::OtherType | Self::Unsupported => "type",
+            Self::UnknownField | Self::FieldCase | Self::RepeatedField => "field",
+            Self::Null | Self::Default => "default",
+            Self::Zone => "time_zone",
+            Self::TooLarge => "too_large",
+        }
+    }
+
+    /// Raises this doubt unless `sure`.
+    #[inline]
+    pub(crate) fn unless(self, sure: bool) -> Result<(), Self> {
+        if sure { Ok(()) } else { Err(self) }
+    }
+}
+
+impl From<DecodeError> for Doubt {
+    fn from(error: DecodeError) -> Self {
+        match error {
+            DecodeError::Incomplete => Self::Cut,
+            DecodeError::Type(_) => Self::Unsupported,
+            DecodeError::TooLarge => Self::TooLarge,
+            DecodeError::Invalid(_) => Self::Syntax,
+        }
+    }
+}
