@@ -96,6 +96,9 @@ pub trait Backend: Send + Sync {
         last: bool,
     ) -> Reply<'a, bool>;
 
+    /// Frees the room that a slice has reserved for further appends.
+    fn compact<'a>(&'a self, scope: Scope<'a>, slice: i64) -> Reply<'a, ()>;
+
     /// Joins or stays in the table's queue, and says whether `owner` is at its head.
     fn take_turn<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool>;
 

@@ -98,6 +98,10 @@ impl Filter {
             }
         }
         mirrors.trim(time);
+        if let Some(slice) = mirrors.pop_retired() {
+            // One per claim bounds the cost. A failure leaves the answers as good as they are.
+            let _ = self.backend.compact(self.scope(None), slice).await;
+        }
         Ok(answer(claims, &verdicts))
     }
 

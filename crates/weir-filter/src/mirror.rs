@@ -3,7 +3,7 @@
 //! A mirror holds exactly a prefix of one incarnation, and changes only once a reply has arrived.
 //! After a lost reply the next claim finds the lost one's fingerprints in the unseen tail.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -14,6 +14,8 @@ const IDLE_MAX: Duration = Duration::from_secs(5 * 60);
 /// A hash set at its emptiest: nine bytes a bucket, seven of sixteen buckets in use.
 const FINGERPRINT_BYTES: usize = 21;
 const MIRROR_BYTES: usize = 256;
+/// How many slices may wait to be compacted. Those left out only keep some spare room.
+const RETIRED_MAX: usize = 1024;
 /// A tail is worth reading up to this many fingerprints per claim, and per fingerprint claimed.
 const TAIL_PER_CLAIM: usize = 8192;
 const TAIL_PER_FINGERPRINT: usize = 64;
@@ -66,12 +68,14 @@ pub struct Verdict {
 
 pub struct Mirrors {
     slices: BTreeMap<i64, Mirror>,
+    /// Slices whose mirrors were dropped, and which have probably stopped growing.
+    retired: VecDeque<i64>,
     bytes_max: usize,
 }
 
 impl Mirrors {
     pub fn new(bytes_max: usize) -> Self {
-        Self { slices: BTreeMap::new(), bytes_max }
+        Self { slices: BTreeMap::new(), retired: VecDeque::new(), bytes_max }
     }
 
     /// How many fingerprints the budget holds.
@@ -97,7 +101,10 @@ impl Mirrors {
         let verdict = match outcome {
             Outcome::Absent => return all_suspect(false),
             Outcome::Overflowed => return all_suspect(true),
-            Outcome::Unfit { warm } => return all_suspect(warm),
+            Outcome::Unfit { warm } => {
+                mirror = Mirror::new(time);
+                all_suspect(warm)
+            }
             Outcome::Unread { warm } => {
                 mirror.credit = exchange.tail_max;
                 all_suspect(warm)
@@ -113,20 +120,26 @@ impl Mirrors {
 
     /// Drops the idle mirrors, then the least recently used until the rest fit the budget.
     pub fn trim(&mut self, now: Instant) {
-        self.slices.retain(|_, mirror| now.duration_since(mirror.used) < IDLE_MAX);
         let mut bytes: usize = self.slices.values().map(Mirror::bytes).sum();
-        if bytes <= self.bytes_max {
-            return;
-        }
         let mut by_age: Vec<_> =
             self.slices.iter().map(|(slice, m)| (m.used, m.bytes(), *slice)).collect();
         by_age.sort_unstable();
-        for (_, freed, slice) in by_age {
-            if bytes > self.bytes_max {
+        for (used, freed, slice) in by_age {
+            if bytes > self.bytes_max || now.duration_since(used) >= IDLE_MAX {
                 self.slices.remove(&slice);
                 bytes -= freed;
+                // One that is dropped straight after its use has not stopped growing.
+                if used < now && self.retired.len() < RETIRED_MAX {
+                    self.retired.push_back(slice);
+                }
             }
         }
+    }
+
+    /// A slice that has fallen out of use.
+    pub fn pop_retired(&mut self) -> Option<i64> {
+        std::iter::from_fn(|| self.retired.pop_front())
+            .find(|slice| !self.slices.contains_key(slice))
     }
 }
 

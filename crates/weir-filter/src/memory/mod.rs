@@ -86,6 +86,10 @@ impl Backend for Memory {
         self.call(move |state| state.load(scope, slice, incarnation, fingerprints, last))
     }
 
+    fn compact<'a>(&'a self, scope: Scope<'a>, slice: i64) -> Reply<'a, ()> {
+        self.call(move |state| state.compact(scope, slice))
+    }
+
     fn take_turn<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool> {
         self.call(move |state| state.take_turn(table, owner, ttl))
     }

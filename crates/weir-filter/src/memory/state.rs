@@ -226,6 +226,15 @@ impl State {
         self.with_slice(epoch, slice, load).unwrap_or(false)
     }
 
+    pub fn compact(&mut self, scope: Scope<'_>, slice: i64) {
+        let epoch = self.enter(scope);
+        self.with_slice(epoch, slice, |slice| {
+            if !slice.is_shard {
+                slice.fingerprints.shrink_to_fit();
+            }
+        });
+    }
+
     pub fn take_turn(&mut self, table: &str, owner: u64, ttl: Duration) -> bool {
         let now = self.now;
         let queue = &mut self.table(table).queue;

@@ -132,6 +132,12 @@ impl Backend for Redis {
         }))
     }
 
+    fn compact<'a>(&'a self, scope: Scope<'a>, slice: i64) -> Reply<'a, ()> {
+        Box::pin(self.on_slices("compact", scope, move |call, keys| {
+            call.key(keys.slice(slice));
+        }))
+    }
+
     fn take_turn<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool> {
         Box::pin(self.on_turn(table, owner, millis(ttl).max(1)))
     }

@@ -142,4 +142,12 @@ function operations.load()
   return 1
 end
 
+-- APPEND reserves room ahead, and SET does not. A shard would only grow again.
+function operations.compact()
+  local slice = open(KEYS[2])
+  if slice and slice.kind ~= 's' then
+    redis.call('SET', slice.key, redis.call('GET', slice.key), 'KEEPTTL')
+  end
+end
+
 return operations[operation]()

@@ -1,0 +1,27 @@
+//! The filter through its public interface: one suite for both stores, then what each has alone.
+
+/// Runs each `async fn(Bed)` against a memory store and against a real Redis.
+macro_rules! on_both_stores {
+    ($($test:ident),* $(,)?) => {
+        mod in_memory {$(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $test() {
+                super::$test(crate::support::Bed::memory()).await;
+            }
+        )*}
+        mod in_redis {$(
+            #[tokio::test(flavor = "multi_thread")]
+            async fn $test() {
+                super::$test(crate::support::Bed::redis()).await;
+            }
+        )*}
+    };
+}
+
+mod claims;
+mod memory;
+mod model;
+mod redis;
+mod support;
+mod turns;
+mod warming;
