@@ -13,8 +13,6 @@ pub const PARTITIONS: usize = 8;
 pub const DAY_MS: u64 = 86_400_000;
 
 const MINUTE_MS: u64 = 60_000;
-/// Many more than the partitions, so that slow replies do not lower the rate.
-const SENDERS: usize = 48;
 
 /// The rows of one INSERT.
 #[derive(Clone, Debug)]
@@ -123,11 +121,12 @@ pub fn replay(groups: &[Group], rows_per_insert: usize) -> Vec<Group> {
     replayed
 }
 
-/// Sends 124 groups a second, each at its due time whether or not earlier ones were answered, and
+/// Sends 124 groups a second, each at its due time unless `in_flight_max` are still unanswered, and
 /// calls `on_reply` after each. Returns how long the replies took.
 pub fn play(
     sink: &Sink,
     groups: &[Group],
+    in_flight_max: usize,
     on_reply: impl Fn() + Sync,
 ) -> Result<Vec<Duration>, SinkError> {
     // Encoding first keeps its cost out of the pace.
@@ -149,7 +148,7 @@ pub fn play(
         }
     };
     let by_sender: Result<Vec<_>, SinkError> = thread::scope(|scope| {
-        let senders: Vec<_> = (0..SENDERS).map(|_| scope.spawn(sender)).collect();
+        let senders: Vec<_> = (0..in_flight_max).map(|_| scope.spawn(sender)).collect();
         senders.into_iter().map(|s| s.join().expect("a sender panicked")).collect()
     });
     Ok(by_sender?.concat())

@@ -1,8 +1,10 @@
 //! Project chores: test servers, the test run and the demo.
 
+mod demo;
 mod setup;
 mod shell;
 
+use std::env;
 use std::ffi::OsString;
 
 use anyhow::Result;
@@ -12,6 +14,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
+    /// Play the Kafka sink's traffic into ClickHouse, directly and through weir, and compare
+    Demo(demo::Options),
     /// Install ClickHouse and Redis for the tests
     Setup,
     /// Install what the tests need, then run them all
@@ -24,9 +28,12 @@ enum Chore {
 
 fn main() -> Result<()> {
     match Chore::parse() {
+        Chore::Demo(options) => demo::run(options),
         Chore::Setup => setup::all(),
-        Chore::Test { arguments } => {
+        Chore::Test { .. } => {
             setup::all()?;
+            // clap drops a leading `--`, which cargo needs.
+            let arguments = env::args_os().skip(2);
             shell::run(shell::cargo().args(["test", "--workspace"]).args(arguments))
         }
     }

@@ -26,7 +26,7 @@ pub fn clickhouse() -> Result<()> {
     if stamp.is_ok_and(|stamp| stamp == wanted) && python.exists() {
         return Ok(());
     }
-    eprintln!("Installing ClickHouse (chdb-core, about 800 MB) in {}", installed::venv().display());
+    eprintln!("Installing ClickHouse (chdb-core, about 900 MB) in {}", installed::venv().display());
     run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(installed::venv()))
         .context("Python 3 with venv is needed (Debian: apt-get install python3-venv)")?;
     run(Command::new(python)

@@ -54,13 +54,13 @@ fn the_server_drops_a_repeated_token_but_not_a_replay() {
     let sink = sink_for(&table, Client::V2);
     let groups = Topic::new(2).groups(16);
     for _ in 0..2 {
-        assert_eq!(traffic::play(&sink, &groups, || ()).unwrap().len(), 16);
+        assert_eq!(traffic::play(&sink, &groups, 4, || ()).unwrap().len(), 16);
     }
     assert_eq!((table.new_parts(server), table.duplicates(server)), (16, 0));
 
     let replayed = traffic::replay(&groups, 30);
     assert_eq!(replayed[1].token().unwrap(), "events-0-30-37");
-    traffic::play(&sink, &replayed, || ()).unwrap();
+    traffic::play(&sink, &replayed, 4, || ()).unwrap();
     assert_eq!(table.duplicates(server), 16 * 19);
 }
 
