@@ -1,1 +1,37 @@
-//! Batching and the delivery attempt.
+//! Moves acknowledged rows from a table's journal into ClickHouse, once.
+//!
+//! Front ends append an [`Entry`] through a [`Table`]. Its [`Worker`] reads entries back in batches,
+//! splits and sorts them, and sends them in one of two ways: `keyed`, which asks the filter and the
+//! table about every key, or `unkeyed`, which repeats a fixed block under a fixed token.
+//!
+//! Disks, servers, the filter's store and the clock all come in through [`Surroundings`], so a
+//! simulator can run this crate unchanged.
+
+mod batch;
+mod conform;
+mod context;
+mod entry;
+mod fault;
+mod fill;
+mod keyed;
+mod letters;
+mod metrics;
+mod open;
+mod pace;
+mod plan;
+mod policy;
+mod shelf;
+mod table;
+mod unkeyed;
+mod views;
+mod worker;
+
+pub use context::{Clock, Surroundings};
+pub use entry::{Entry, Rows};
+pub use fault::{Fatal, Trouble};
+pub use letters::{DeadLetter, DeadLetters};
+pub use metrics::Metrics;
+pub use open::{DEAD_LETTERS_DIRECTORY, OpenError, open};
+pub use policy::{KeyPolicy, Policy, TimeUnit};
+pub use table::{AcceptError, Table};
+pub use worker::Worker;

@@ -1,1 +1,21 @@
-//! Connections to ClickHouse, its replicas, table catalog and key lookups.
+//! Connections to ClickHouse, its replicas, the table catalog and key lookups.
+//!
+//! [`Session`] is one connection, reduced to the questions that weir asks. [`Cluster`] pools
+//! sessions by server, and [`Replicas`] holds one table's pin and surveys its replicas. Both rest
+//! on [`Dialer`] alone, so a simulator can stand in for the servers.
+
+mod cluster;
+mod error;
+mod native;
+mod replicas;
+mod session;
+mod survey;
+mod table;
+
+pub use cluster::{Cluster, Lease};
+pub use error::Error;
+pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text};
+pub use replicas::{Pinned, Replicas, Server};
+pub use session::{Current, Dialer, Insert, KeyRange, Lookup, ReplicaStatus, Session};
+pub use survey::{Survey, Vantage};
+pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName};

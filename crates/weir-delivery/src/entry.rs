@@ -1,0 +1,132 @@
+//! One acknowledged INSERT, as its journal record holds it. `proto/records.md` specifies the bytes.
+
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use weir_columns::native::{self, Framing};
+use weir_columns::{Block, Cursor, DecodeError, Put};
+
+const VERSION: u8 = 1;
+/// Each set of omitted columns needs an INSERT of its own.
+const SHAPES_MAX: usize = 64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub accepted_ms: u64,
+    pub user: String,
+    /// The client's `insert_deduplication_token`, or empty.
+    pub token: Vec<u8>,
+    /// Whether ClickHouse would drop a repeat of this INSERT, given a deduplication window.
+    pub deduplicate: bool,
+    pub rows: Rows,
+}
+
+/// An INSERT's rows, grouped by the columns that they have values for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Rows {
+    pub(crate) shapes: Vec<Block>,
+    /// The shape of each row, in the client's order. Empty if there is one shape.
+    pub(crate) order: Vec<u8>,
+}
+
+impl From<Block> for Rows {
+    fn from(block: Block) -> Self {
+        Self { shapes: vec![block], order: Vec::new() }
+    }
+}
+
+impl Rows {
+    /// `omitted[c]` lists the rows whose cell in column `c` is left to a DEFAULT.
+    ///
+    /// `None` if rows omit columns in too many different ways, or one omits them all.
+    pub fn with_omissions(block: Block, omitted: &[Vec<usize>]) -> Option<Self> {
+        let rows = block.rows();
+        if omitted.iter().all(Vec::is_empty) {
+            return Some(block.into());
+        }
+        if omitted.iter().all(|list| list.is_empty() || list.len() == rows) {
+            return without(block, |column| !omitted[column].is_empty()).map(Self::from);
+        }
+        let mut patterns = vec![Vec::new(); rows];
+        for (column, list) in omitted.iter().enumerate() {
+            list.iter().for_each(|row| patterns[*row].push(column));
+        }
+        let (mut numbers, mut members) = (HashMap::new(), Vec::<Vec<usize>>::new());
+        let mut order = Vec::with_capacity(rows);
+        for (row, pattern) in patterns.iter().enumerate() {
+            let number = *numbers.entry(pattern).or_insert(members.len());
+            members.resize(members.len().max(number + 1), Vec::new());
+            members[number].push(row);
+            order.push((number < SHAPES_MAX).then_some(number as u8)?);
+        }
+        let shape =
+            |rows: &Vec<usize>| without(block.take(rows), |c| patterns[rows[0]].contains(&c));
+        Some(Self { shapes: members.iter().map(shape).collect::<Option<_>>()?, order })
+    }
+
+    pub fn count(&self) -> usize {
+        self.shapes.iter().map(Block::rows).sum()
+    }
+
+    pub fn byte_size(&self) -> usize {
+        self.shapes.iter().map(Block::byte_size).sum()
+    }
+
+    /// Whether every row has a value for this column.
+    pub fn all_have(&self, column: &str) -> bool {
+        self.shapes.iter().all(|shape| shape.position(column).is_some())
+    }
+
+    /// The shape of each row, in the client's order.
+    pub(crate) fn shape_numbers(&self) -> impl Iterator<Item = usize> {
+        (0..self.count()).map(|row| self.order.get(row).map_or(0, |shape| usize::from(*shape)))
+    }
+}
+
+fn without(block: Block, dropped: impl Fn(usize) -> bool) -> Option<Block> {
+    let columns = block.fields.iter().cloned().zip(block.columns).enumerate();
+    let kept: Block = columns.filter(|(at, _)| !dropped(*at)).map(|(_, column)| column).collect();
+    (!kept.columns.is_empty()).then_some(kept)
+}
+
+impl Entry {
+    pub fn encode(&self) -> Bytes {
+        let mut out = Vec::with_capacity(self.rows.byte_size() + 1024);
+        out.push(VERSION);
+        out.put_u64(self.accepted_ms);
+        out.put_string(&self.user);
+        out.put_string(&self.token);
+        out.push(self.deduplicate.into());
+        out.put_size(self.rows.shapes.len());
+        for shape in &self.rows.shapes {
+            native::write_block(shape, Framing::Plain, &mut out);
+        }
+        out.put_string(&self.rows.order);
+        out.into()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let input = &mut versioned(bytes, VERSION)?;
+        let (accepted_ms, user) = (input.u64()?, input.text()?.to_owned());
+        let (token, deduplicate) = (input.string()?.to_vec(), input.u8()? != 0);
+        let shapes = (0..input.size()?).map(|_| native::read_block(input, Framing::Plain));
+        let rows =
+            Rows { shapes: shapes.collect::<Result<_, _>>()?, order: input.string()?.into() };
+        let counted = |(number, shape): (usize, &Block)| {
+            rows.shape_numbers().filter(|of| *of == number).count() == shape.rows()
+        };
+        if !input.is_empty() || !rows.shapes.iter().enumerate().all(counted) {
+            return Err(DecodeError::invalid("the rows do not add up"));
+        }
+        Ok(Self { accepted_ms, user, token, deduplicate, rows })
+    }
+}
+
+/// A cursor after the version byte that opens each stored record.
+pub(crate) fn versioned(bytes: &[u8], version: u8) -> Result<Cursor<'_>, DecodeError> {
+    let mut input = Cursor::new(bytes);
+    match input.u8()? {
+        found if found == version => Ok(input),
+        found => Err(DecodeError::invalid(format!("format version {found} needs a newer weir"))),
+    }
+}

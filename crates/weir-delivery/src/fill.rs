@@ -1,0 +1,46 @@
+//! The cells that weir fills just before sending.
+//!
+//! The server could fill them, but then weir could not split or sort by them, rows with and without
+//! them would need separate parts, and a resend could land in another partition.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use weir_columns::{Column, DataType, Field};
+use weir_upstream::{ColumnDefault, ColumnInfo};
+
+const SECONDS_PER_DAY: i64 = 86_400;
+
+/// The one-row value of a column that a client left out, if it has no DEFAULT or reads the clock.
+pub(crate) fn fill(info: &ColumnInfo, zone: &str, now_ms: u64) -> Option<(Field, Column)> {
+    let field = Field::new(&info.name, &info.type_name).ok()?;
+    let mut column = Column::new(&field.data_type);
+    match &info.default {
+        // An omitted member of a Nested structure takes its length from its siblings.
+        ColumnDefault::None if !info.name.contains('.') => column.push_default(&field.data_type),
+        ColumnDefault::Expression(expression) => {
+            let data_type = field.data_type.non_null();
+            let value = clock(expression, data_type, zone, i64::try_from(now_ms).ok()?)?;
+            column.push_scalar(&value.to_le_bytes()[..data_type.width()?]);
+        }
+        _ => return None,
+    }
+    Some((field, column))
+}
+
+fn clock(expression: &str, data_type: &DataType, zone: &str, now_ms: i64) -> Option<i64> {
+    let seconds = now_ms / 1000;
+    match (expression, data_type) {
+        ("now()", DataType::DateTime { .. }) => Some(seconds),
+        ("now()", DataType::DateTime64 { scale, .. }) => {
+            seconds.checked_mul(10_i64.pow((*scale).into()))
+        }
+        ("now64()" | "now64(3)", DataType::DateTime64 { scale: scale @ 3.., .. }) => {
+            now_ms.checked_mul(10_i64.pow(u32::from(*scale) - 3))
+        }
+        ("now()" | "today()", DataType::Date | DataType::Date32) => {
+            let offset = TimeZone::get(zone).ok()?.to_offset(Timestamp::from_second(seconds).ok()?);
+            Some((seconds + i64::from(offset.seconds())) / SECONDS_PER_DAY)
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,141 @@
+//! Delivery to a table with a business key. The filter says "new" or "suspect", and only the table
+//! says "duplicate".
+
+mod attempt;
+mod judge;
+mod keys;
+mod settle;
+mod warm;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+use weir_filter::Filter;
+use weir_upstream::Pinned;
+
+use self::attempt::Round;
+pub(crate) use self::attempt::indexed;
+use self::keys::Scheme;
+use self::warm::Warmer;
+use crate::batch::{Batch, State};
+use crate::context::{Context, blocking};
+use crate::fault::Fault;
+use crate::plan::{Group, plan};
+use crate::views::ViewWatch;
+use crate::{KeyPolicy, Trouble};
+
+/// How long an instance that dies keeps its turn. Turns only avoid contention.
+const TURN: Duration = Duration::from_secs(3);
+const TURN_POLL: Duration = Duration::from_millis(20);
+/// After this long an instance goes ahead out of turn.
+const TURN_WAIT_MAX: Duration = Duration::from_secs(15);
+/// A row that one replica alone shows for this long is not just waiting for replication.
+const LONE_WITNESS_PATIENCE: Duration = Duration::from_secs(20);
+/// After a slow failure of the lookups, new rows get this many times as long to themselves.
+const REST_FACTOR: u32 = 2;
+const REST_MAX: Duration = Duration::from_secs(20);
+
+pub(crate) struct Keyed {
+    policy: KeyPolicy,
+    filter: Arc<Filter>,
+    warmer: Warmer,
+    /// Until when no lookup is tried, and why.
+    rest: Option<(Instant, Trouble)>,
+    lone_witness_since: Option<Instant>,
+}
+
+impl Keyed {
+    pub fn new(policy: KeyPolicy, filter: Arc<Filter>) -> Self {
+        Self { warmer: Warmer::new(&policy), policy, filter, rest: None, lone_witness_since: None }
+    }
+
+    /// Settles as many of the batch's rows as it can. An error says why the others wait.
+    pub async fn deliver(
+        &mut self,
+        context: &Context,
+        pinned: &mut Pinned,
+        batch: &mut Batch,
+        views: &mut ViewWatch,
+    ) -> Result<(), Fault> {
+        let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
+        self.await_turn().await?;
+        let groups =
+            blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
+        let (blind, lone_witnesses) = (None, BTreeSet::new());
+        let mut round = Round { context, scheme, pinned, batch, views, blind, lone_witnesses };
+        let attempted = self.attempt_all(&mut round, groups).await;
+        if attempted.is_ok() && round.blind.is_none() {
+            self.warmer.tend(context, &self.filter, &round.scheme, round.pinned).await;
+        }
+        self.filter.end_turn().await;
+        attempted?;
+        if !round.batch.rows.iter().any(|row| row.state.was_sent()) {
+            round.views.dismiss_doubts()?;
+        }
+        round.blind.map_or(Ok(()), Err)?;
+        self.report_lone_witnesses(round.lone_witnesses)
+    }
+
+    async fn await_turn(&self) -> Result<(), Fault> {
+        let deadline = Instant::now() + TURN_WAIT_MAX;
+        loop {
+            match self.filter.take_turn(TURN).await {
+                Ok(false) if Instant::now() < deadline => sleep(TURN_POLL).await,
+                Err(error) if !self.policy.verify_all => return Err(error.into()),
+                _ => return Ok(()),
+            }
+        }
+    }
+
+    async fn attempt_all(
+        &mut self,
+        round: &mut Round<'_>,
+        groups: Vec<Group>,
+    ) -> Result<(), Fault> {
+        let mut stack: Vec<_> = groups.into_iter().rev().collect();
+        let mut stalled_wave = usize::MAX;
+        while let Some(group) = stack.pop().filter(|group| group.wave <= stalled_wave) {
+            let outcome = self.attempt(round, &group).await?;
+            let halves = round.settle(&group, outcome).await?;
+            let unsettled = |row: &usize| round.batch.rows[*row].state != State::Settled;
+            if halves.is_empty() && group.rows.iter().any(unsettled) {
+                stalled_wave = group.wave;
+                // The rest of a bisected block may hold rows that must follow these.
+                if round.pinned.table.combines_rows() {
+                    stack.retain(|next| next.partition != group.partition);
+                }
+            }
+            stack.extend(halves.into_iter().rev());
+        }
+        Ok(())
+    }
+
+    fn resting(&self) -> Option<Trouble> {
+        self.rest.as_ref().filter(|(until, _)| Instant::now() < *until).map(|(_, why)| why.clone())
+    }
+
+    fn rest(&mut self, fault: &Fault, spent: Duration) {
+        if let Fault::Trouble(trouble) = fault {
+            self.rest =
+                Some((Instant::now() + (spent * REST_FACTOR).min(REST_MAX), trouble.clone()));
+        }
+    }
+
+    fn report_lone_witnesses(&mut self, replicas: BTreeSet<String>) -> Result<(), Fault> {
+        if replicas.is_empty() {
+            self.lone_witness_since = None;
+            return Ok(());
+        }
+        let replicas = Vec::from_iter(replicas).join(", ");
+        let since = self.lone_witness_since.get_or_insert_with(Instant::now);
+        Err(Fault::passing(if since.elapsed() < LONE_WITNESS_PATIENCE {
+            format!("rows on {replicas} have yet to reach a second replica")
+        } else {
+            format!(
+                "rows show on no other replica, and may never have been committed: restart replica {replicas}"
+            )
+        }))
+    }
+}

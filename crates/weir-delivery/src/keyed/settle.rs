@@ -1,0 +1,100 @@
+//! Books the outcome of an attempt against the batch.
+
+use std::collections::BTreeSet;
+
+use weir_wire::{Code, Exception};
+
+use super::attempt::{Outcome, Round};
+use super::judge::Verdict;
+use crate::batch::State;
+use crate::fault::{Fault, blames_rows};
+use crate::plan::Group;
+
+impl Round<'_> {
+    /// Returns the groups to attempt next, if the server blamed the rows: the two halves, or a
+    /// single row once more, since a view's error leaves it in the table.
+    pub(super) async fn settle(
+        &mut self,
+        group: &Group,
+        outcome: Outcome,
+    ) -> Result<Vec<Group>, Fault> {
+        let Outcome { verdicts, partition, sent } = outcome;
+        let rows = || group.rows.iter().copied().zip(&verdicts);
+        let was_found = |(row, verdict): (usize, &Verdict)| {
+            self.batch.rows[row].state.was_sent()
+                && matches!(verdict, Verdict::Duplicate | Verdict::Stale)
+        };
+        if let Some(partition) = partition.filter(|_| rows().any(was_found)) {
+            self.views.gap(self.context.name(), &partition)?;
+        }
+        let mut outgoing = Vec::new();
+        for (row, _) in rows().filter(|(_, verdict)| **verdict == Verdict::Send) {
+            if !matches!(self.batch.rows[row].state, State::Refused(_)) {
+                self.batch.rows[row].state = State::Sent;
+                outgoing.push(row);
+            }
+        }
+        let Err(error) = sent else {
+            self.context.confirm_table(self.pinned).await?;
+            self.context.metrics.blocks.inc_by((!outgoing.is_empty()).into());
+            return self.release(group, &verdicts).map(|()| Vec::new());
+        };
+        let Some(refusal) = blames_rows(&error).filter(|_| !outgoing.is_empty()) else {
+            return Err(error.into());
+        };
+        // The connection outlives a refusal, and a Pong shows that it is back in step.
+        self.pinned.session.ping().await?;
+        let all = Vec::from_iter(0..group.rows.len());
+        if let [row] = group.rows[..] {
+            self.batch.rows[row].state = State::Refused(Box::new(refusal.clone()));
+            return Ok(vec![group.take(&all)]);
+        }
+        Ok(all.chunks(all.len().div_ceil(2)).map(|half| group.take(half)).collect())
+    }
+
+    fn release(&mut self, group: &Group, verdicts: &[Verdict]) -> Result<(), Fault> {
+        let metrics = &self.context.metrics;
+        let (mut conflicts, mut differing) = (Vec::new(), BTreeSet::new());
+        let mut refused = Vec::new();
+        // A row is no duplicate of one that was refused.
+        let withheld = |(row, verdict): (&usize, &Verdict)| {
+            *verdict == Verdict::Send && matches!(self.batch.rows[*row].state, State::Refused(_))
+        };
+        let drops_stand = !group.rows.iter().zip(verdicts).any(withheld);
+        for (row, verdict) in group.rows.iter().copied().zip(verdicts) {
+            let state = &mut self.batch.rows[row].state;
+            let counter = match (verdict, &*state) {
+                (Verdict::Wait | Verdict::OneWitness(_), _) => continue,
+                (Verdict::Send, State::Refused(refusal)) => {
+                    refused.push((row, (**refusal).clone()));
+                    continue;
+                }
+                (Verdict::Conflict(columns), _) => {
+                    conflicts.push(row);
+                    differing.extend(columns.iter().map(String::as_str));
+                    continue;
+                }
+                (Verdict::Send, _) => &metrics.stored,
+                _ if !drops_stand => continue,
+                _ if state.was_sent() => &metrics.stored,
+                (Verdict::Duplicate, _) => &metrics.duplicate,
+                (Verdict::Stale, _) => &metrics.stale,
+            };
+            counter.inc();
+            *state = State::Settled;
+        }
+        for (row, refusal) in refused {
+            self.context.set_aside(self.batch, &[row], &refusal)?;
+        }
+        let message = format!(
+            "weir: the table holds another row with the same key, which differs in {}",
+            Vec::from_iter(differing).join(", ")
+        );
+        conflicts.sort_unstable();
+        self.context.set_aside(
+            self.batch,
+            &conflicts,
+            &Exception::new(Code::INCORRECT_DATA, message),
+        )
+    }
+}

@@ -1,0 +1,68 @@
+//! Acknowledged rows that could not be stored. `proto/records.md` specifies the bytes.
+
+use std::io;
+use std::sync::Arc;
+
+use weir_columns::native::{self, Framing};
+use weir_columns::{Block, DecodeError, Put};
+use weir_journal::Disk;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::entry::versioned;
+use crate::shelf::Shelf;
+
+const VERSION: u8 = 1;
+const SUFFIX: &str = ".letter";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeadLetter {
+    pub written_ms: u64,
+    pub reason: String,
+    pub rows: Block,
+}
+
+impl DeadLetter {
+    fn encode(&self) -> Vec<u8> {
+        let mut out = vec![VERSION];
+        out.put_u64(self.written_ms);
+        out.put_string(&self.reason);
+        native::write_block(&self.rows, Framing::Plain, &mut out);
+        out.put_u64(xxh3_64(&out));
+        out
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let (content, checksum) = bytes.split_last_chunk().ok_or(DecodeError::Incomplete)?;
+        let input = &mut versioned(content, VERSION)?;
+        if xxh3_64(content) != u64::from_le_bytes(*checksum) {
+            return Err(DecodeError::invalid("the checksum does not match"));
+        }
+        let (written_ms, reason) = (input.u64()?, input.text()?.to_owned());
+        Ok(Self { written_ms, reason, rows: native::read_block(input, Framing::Plain)? })
+    }
+}
+
+/// One table's dead letters, a file each. Reading them needs no lock.
+pub struct DeadLetters(Shelf);
+
+impl DeadLetters {
+    pub fn new(disk: Arc<dyn Disk>) -> Self {
+        Self(Shelf(disk))
+    }
+
+    /// Oldest first.
+    pub fn ids(&self) -> io::Result<Vec<String>> {
+        self.0.list(SUFFIX)
+    }
+
+    pub fn read(&self, id: &str) -> io::Result<DeadLetter> {
+        DeadLetter::decode(&self.0.get(&format!("{id}{SUFFIX}"))?).map_err(io::Error::other)
+    }
+
+    /// Returns the letter's id once it is durable.
+    pub(crate) fn write(&self, letter: &DeadLetter) -> io::Result<String> {
+        let id = format!("{:013}-{:016x}", letter.written_ms, self.0.0.random());
+        self.0.put(&format!("{id}{SUFFIX}"), &letter.encode())?;
+        Ok(id)
+    }
+}

@@ -1,0 +1,174 @@
+//! Cuts a batch into blocks: one partition each, in the order of the table's sorting key.
+//!
+//! Both are only optimisations. A key that weir cannot evaluate is left to the server.
+
+use std::collections::{BTreeMap, HashMap};
+
+use weir_columns::{Block, Column, Field, KeyExpr, SortKeys};
+use weir_upstream::TableInfo;
+
+use crate::batch::Batch;
+use crate::fill::fill;
+
+/// What one INSERT sends.
+pub(crate) struct Group {
+    pub block: Block,
+    /// The batch row behind each row of the block.
+    pub rows: Vec<usize>,
+    /// For each row, whether it must not reach the table before the row above it.
+    pub follows: Vec<bool>,
+    /// Equal for the groups of one partition.
+    pub partition: Vec<u8>,
+    /// No row of this group may reach the table before all rows of earlier waves have.
+    pub wave: usize,
+}
+
+impl Group {
+    /// The group of these rows of the block, given in ascending order.
+    pub fn take(&self, at: &[usize]) -> Self {
+        let follows = at.iter().enumerate().map(|(nth, row)| {
+            nth > 0 && self.follows[at[nth - 1] + 1..=*row].iter().all(|follows| *follows)
+        });
+        Self {
+            block: self.block.take(at),
+            rows: at.iter().map(|row| self.rows[*row]).collect(),
+            follows: follows.collect(),
+            partition: self.partition.clone(),
+            wave: self.wave,
+        }
+    }
+}
+
+/// The rows that send the same columns, in the order of their acknowledgement.
+struct Form {
+    block: Block,
+    rows: Vec<usize>,
+    partitions: Option<SortKeys>,
+    ranks: Option<SortKeys>,
+}
+
+/// `batch` must conform to `table`. Rows that agree on the columns `key` keep their order.
+pub(crate) fn plan(batch: &Batch, table: &TableInfo, key: &[String], now_ms: u64) -> Vec<Group> {
+    let forms = forms(batch, table, now_ms);
+    let waves = waves(&forms, table, key, batch.rows.len());
+    let mut members = BTreeMap::<_, Vec<usize>>::new();
+    for (number, form) in forms.iter().enumerate() {
+        for (at, row) in form.rows.iter().enumerate() {
+            members.entry((waves[*row], form.partition(at), number)).or_default().push(at);
+        }
+    }
+    let group = |((wave, partition, number), mut at): ((usize, &[u8], usize), Vec<usize>)| {
+        let form = &forms[number];
+        if let Some(ranks) = &form.ranks {
+            ranks.sort(&mut at);
+        }
+        let tied = |nth: usize| nth > 0 && form.rank(at[nth - 1]) == form.rank(at[nth]);
+        Group {
+            block: form.block.take(&at),
+            rows: at.iter().map(|at| form.rows[*at]).collect(),
+            follows: (0..at.len()).map(|nth| table.combines_rows() && tied(nth)).collect(),
+            partition: partition.to_vec(),
+            wave,
+        }
+    };
+    members.into_iter().map(group).collect()
+}
+
+impl Form {
+    fn partition(&self, at: usize) -> &[u8] {
+        self.partitions.as_ref().map_or(&[], |keys| keys.of(at))
+    }
+
+    /// Where the sorting key cannot be evaluated, any two rows may share it.
+    fn rank(&self, at: usize) -> &[u8] {
+        self.ranks.as_ref().map_or(&[], |keys| keys.of(at))
+    }
+}
+
+fn forms(batch: &Batch, table: &TableInfo, now_ms: u64) -> Vec<Form> {
+    let fills: Vec<_> = table.columns.iter().map(|of| fill(of, &table.time_zone, now_ms)).collect();
+    let sources: Vec<_> = batch.shapes.iter().map(|shape| sources(shape, table, &fills)).collect();
+    let mut blocks = Vec::<(Block, Vec<usize>)>::new();
+    let mut number_of = |sources: &Vec<Source<'_>>| {
+        let fields: Vec<_> = sources.iter().map(|source| source.field.clone()).collect();
+        blocks.iter().position(|(block, _)| *block.fields == fields).unwrap_or_else(|| {
+            blocks.push((Block::new(fields), Vec::new()));
+            blocks.len() - 1
+        })
+    };
+    let numbers: Vec<_> = sources.iter().map(&mut number_of).collect();
+    let mut first = 0;
+    for run in batch.rows.chunk_by(|a, b| a.shape == b.shape) {
+        let (block, rows) = &mut blocks[numbers[run[0].shape]];
+        let (own, filled): (Vec<_>, Vec<_>) = run.iter().map(|row| (row.index, 0)).unzip();
+        for (column, source) in block.columns.iter_mut().zip(&sources[run[0].shape]) {
+            column.extend_from(source.column, if source.supplied { &own } else { &filled });
+        }
+        rows.extend(first..first + run.len());
+        first += run.len();
+    }
+    let [partition, sorting] =
+        [&table.partition_key, &table.sorting_key].map(|key| KeyExpr::parse(key, &table.time_zone));
+    let form = |(block, rows): (Block, Vec<usize>)| Form {
+        partitions: partition.as_ref().and_then(|key| key.sort_keys(&block)),
+        ranks: sorting.as_ref().and_then(|key| key.sort_keys(&block)),
+        block,
+        rows,
+    };
+    blocks.into_iter().map(form).collect()
+}
+
+struct Source<'a> {
+    field: &'a Field,
+    column: &'a Column,
+    /// Otherwise the column has one row, which stands for all.
+    supplied: bool,
+}
+
+/// Where a shape's rows get each column that they send, in the table's order.
+fn sources<'a>(
+    shape: &'a Block,
+    table: &TableInfo,
+    fills: &'a [Option<(Field, Column)>],
+) -> Vec<Source<'a>> {
+    let source = |(name, fill): (&String, &'a Option<(Field, Column)>)| match shape.column(name) {
+        Some((field, column)) => Some(Source { field, column, supplied: true }),
+        None => fill.as_ref().map(|(field, column)| Source { field, column, supplied: false }),
+    };
+    table.columns.iter().map(|column| &column.name).zip(fills).filter_map(source).collect()
+}
+
+/// Rows whose order matters can fall into different groups. Each time that happens, the later row
+/// moves to a later wave.
+fn waves(forms: &[Form], table: &TableInfo, key: &[String], rows: usize) -> Vec<usize> {
+    let mut waves = vec![0; rows];
+    let by_rank = table.combines_rows() && forms.len() > 1;
+    let split =
+        |form: &Form| (1..form.rows.len()).any(|at| form.partition(at) != form.partition(0));
+    let by_key = !key.is_empty() && (forms.len() > 1 || forms.iter().any(split));
+    if !by_rank && !by_key {
+        return waves;
+    }
+    let ranks_known = forms.iter().all(|form| form.ranks.is_some());
+    let mut places = vec![(0, 0); rows];
+    for (number, form) in forms.iter().enumerate() {
+        form.rows.iter().enumerate().for_each(|(at, row)| places[*row] = (number, at));
+    }
+    let (mut last_of_key, mut last_of_rank) = (HashMap::new(), HashMap::new());
+    for (row, (number, at)) in places.into_iter().enumerate() {
+        let form = &forms[number];
+        let group = (number, form.partition(at));
+        let mut identity = Vec::new();
+        let key_columns = key.iter().filter_map(|name| form.block.column(name));
+        key_columns.for_each(|(_, column)| column.write_cell(at, &mut identity));
+        let rank = if ranks_known { form.rank(at) } else { &[] };
+        let earlier = [
+            by_key.then(|| last_of_key.entry(identity).or_insert((group, 0))),
+            by_rank.then(|| last_of_rank.entry(rank).or_insert((group, 0))),
+        ];
+        let after = earlier.iter().flatten().map(|last| last.1 + usize::from(last.0 != group));
+        waves[row] = after.max().unwrap_or(0);
+        earlier.into_iter().flatten().for_each(|last| *last = (group, waves[row]));
+    }
+    waves
+}

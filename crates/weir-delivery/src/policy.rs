@@ -1,0 +1,40 @@
+//! How one table is delivered.
+
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub max_delay: Duration,
+    pub max_rows: usize,
+    pub max_bytes: usize,
+    /// The most that the journal may hold.
+    pub quota_bytes: u64,
+    /// How long one INSERT may live on the server. All instances must agree on it.
+    pub insert_life: Duration,
+    pub key: Option<KeyPolicy>,
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyPolicy {
+    pub columns: Vec<String>,
+    /// The key column that slices the filter. Without it, slices are hash shards.
+    pub time: Option<String>,
+    /// The unit of an integer `time`. Without it, each value's size tells.
+    pub time_unit: Option<TimeUnit>,
+    pub horizon: Duration,
+    /// Look every row up, and use no filter.
+    pub verify_all: bool,
+    pub version: Option<String>,
+    /// Columns that may differ between a row and its duplicate.
+    pub ignore: Vec<String>,
+    /// The memory for this instance's copy of the slices in use.
+    pub mirror_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TimeUnit {
+    Seconds,
+    Milliseconds,
+    Microseconds,
+    Nanoseconds,
+}

@@ -1,0 +1,43 @@
+//! A directory of small files, each of which is there whole or not at all.
+
+use std::io;
+use std::sync::Arc;
+
+use weir_journal::Disk;
+
+const UNFINISHED: &str = "unfinished.tmp";
+
+#[derive(Clone)]
+pub(crate) struct Shelf(pub Arc<dyn Disk>);
+
+impl Shelf {
+    /// Durable on return. After an error the whole file is written anew, so no failed fsync is
+    /// ever trusted.
+    pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let file = self.0.create(UNFINISHED)?;
+        file.write_at(0, bytes)?;
+        file.sync()?;
+        self.rename(UNFINISHED, name)
+    }
+
+    pub fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        self.0.rename(from, to)?;
+        self.0.sync()
+    }
+
+    pub fn get(&self, name: &str) -> io::Result<Vec<u8>> {
+        let file = self.0.open(name)?;
+        let mut bytes = vec![0; usize::try_from(file.size()?).map_err(io::Error::other)?];
+        file.read_at(0, &mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// The names that end in `suffix`, without it, in order.
+    pub fn list(&self, suffix: &str) -> io::Result<Vec<String>> {
+        let names = self.0.list()?;
+        let mut stems: Vec<_> =
+            names.iter().filter_map(|name| name.strip_suffix(suffix)).map(str::to_owned).collect();
+        stems.sort();
+        Ok(stems)
+    }
+}

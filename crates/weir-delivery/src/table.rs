@@ -1,0 +1,172 @@
+//! A table as the front ends see it: append rows, and wait for them to be settled.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout_at};
+use weir_filter::Filter;
+use weir_journal::{AppendError, Durable, Seq};
+use weir_upstream::{Server, TableInfo, TableName};
+use weir_wire::Exception;
+
+use crate::context::Context;
+use crate::{Entry, Fatal, Trouble};
+
+/// A full disk, unlike a full quota, gives no sign when it has room again.
+const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
+
+#[derive(Debug, thiserror::Error)]
+pub enum AcceptError {
+    /// Nothing was stored, and the client may try again.
+    #[error("the journal is full")]
+    Full,
+    #[error(transparent)]
+    Fatal(Fatal),
+}
+
+/// What the worker has done so far.
+#[derive(Clone, Default)]
+pub(crate) struct Progress {
+    /// Every record before this has been read, and is settled unless `open` lists it.
+    pub read: Seq,
+    pub open: Vec<Seq>,
+    /// Every record before this is settled for good: no restart brings it back.
+    pub done: Seq,
+    pub trouble: Option<Trouble>,
+    pub table: Option<Arc<TableInfo>>,
+}
+
+/// What the front ends tell the worker.
+#[derive(Default)]
+pub(crate) struct Signals {
+    pub wake: Notify,
+    /// Somebody waits for the records before this.
+    pub urgent: AtomicU64,
+    /// Rows appended since the worker last read.
+    pub rows: AtomicUsize,
+    /// When a statement last changed the table.
+    pub changed_ms: AtomicU64,
+    pub stopping: watch::Sender<bool>,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) context: Arc<Context>,
+    pub(crate) signals: Arc<Signals>,
+    pub(crate) progress: watch::Receiver<Progress>,
+    pub(crate) filter: Option<Arc<Filter>>,
+}
+
+impl Table {
+    pub fn name(&self) -> &TableName {
+        self.context.name()
+    }
+
+    /// Returns once the entry is on disk. A full journal is given `patience` to make room.
+    pub async fn accept(&self, entry: &Entry, patience: Duration) -> Result<Durable, AcceptError> {
+        let Context { journal, metrics, policy, .. } = &*self.context;
+        let (payload, deadline) = (entry.encode(), Instant::now() + patience);
+        let durable = loop {
+            match journal.append(payload.clone()).await {
+                Ok(durable) => break durable,
+                Err(AppendError::Full) => self.hurry(),
+                Err(failed) => return Err(AcceptError::Fatal(Fatal(failed.to_string()))),
+            };
+            let room = async {
+                tokio::time::sleep(FULL_DISK_PAUSE.mul_f64(fastrand::f64())).await;
+                journal.room(payload.len() as u64).await;
+            };
+            timeout_at(deadline, room).await.map_err(|_| AcceptError::Full)?;
+        };
+        let rows = entry.rows.count();
+        metrics.inserts.inc();
+        metrics.received.inc_by(rows as u64);
+        if self.signals.rows.fetch_add(rows, Ordering::Relaxed) + rows >= policy.max_rows {
+            self.signals.wake.notify_one();
+        }
+        Ok(durable)
+    }
+
+    /// Waits until an entry's rows are settled. An error says why some are in the dead letters.
+    pub async fn committed(&self, durable: &Durable) -> Result<(), Exception> {
+        let seq = durable.seq();
+        self.wait(|now| seq < now.read && now.open.binary_search(&seq).is_err()).await;
+        let mut refusals = self.context.refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        refusals.remove(&seq).map_or(Ok(()), Err)
+    }
+
+    /// Delivers without delay, and waits until every row acknowledged so far is settled for good.
+    pub async fn flush(&self) {
+        let end = self.hurry();
+        self.wait(|now| now.done >= end).await;
+    }
+
+    /// Like [`Self::flush`], but gives up as soon as the rows are held for an operator.
+    pub async fn flush_unless_held(&self) {
+        let end = self.hurry();
+        self.wait(|now| now.done >= end || now.trouble.as_ref().is_some_and(|why| why.held)).await;
+    }
+
+    /// Whether this record, or one before it, may still have to be delivered.
+    pub fn is_pending(&self, seq: Seq) -> bool {
+        seq >= self.progress.borrow().done
+    }
+
+    /// One past the last acknowledged record.
+    pub fn end(&self) -> Seq {
+        *self.context.journal.end().borrow()
+    }
+
+    pub fn trouble(&self) -> Option<Trouble> {
+        self.progress.borrow().trouble.clone()
+    }
+
+    /// The table as delivery last saw it.
+    pub fn last_seen(&self) -> Option<Arc<TableInfo>> {
+        self.progress.borrow().table.clone()
+    }
+
+    pub fn pin(&self) -> Option<Server> {
+        self.context.replicas.pin()
+    }
+
+    /// Says that a statement adds, removes or replaces rows around weir, and may go on for `hold`.
+    /// The filter turns cold, and earlier INSERTs no longer count as originals of repeats.
+    pub async fn note_change(&self, hold: Duration) {
+        self.signals.changed_ms.store((self.context.clock)(), Ordering::Relaxed);
+        if let Some(filter) = &self.filter {
+            // If the store is down, the filter cools before its next claim.
+            let _ = filter.cool(hold).await;
+        }
+    }
+
+    /// Brings the gauges up to date, for a scrape.
+    pub fn measure(&self) {
+        let Context { journal, metrics, view_gaps, .. } = &*self.context;
+        metrics.journal_bytes.set(journal.pending_bytes() as i64);
+        metrics.trouble.set(self.trouble().map_or(0, |trouble| 1 + i64::from(trouble.held)));
+        metrics.view_gaps.set(view_gaps.count() as i64);
+    }
+
+    /// Lets the worker end after the round that it is in.
+    pub fn stop(&self) {
+        self.signals.stopping.send_replace(true);
+    }
+
+    fn hurry(&self) -> Seq {
+        let end = self.end();
+        if self.signals.urgent.fetch_max(end, Ordering::Relaxed) < end || self.trouble().is_some() {
+            self.signals.wake.notify_one();
+        }
+        end
+    }
+
+    async fn wait(&self, reached: impl FnMut(&Progress) -> bool) {
+        if self.progress.clone().wait_for(reached).await.is_err() {
+            // The worker is gone, and the rows are not settled.
+            std::future::pending::<()>().await;
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! The INSERTs seen lately, by token or content. `proto/records.md` specifies the bytes.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::time::Duration;
+
+use weir_columns::{Cursor, DecodeError, Put};
+use weir_filter::Store;
+use weir_journal::{Journal, Seq};
+
+use crate::entry::versioned;
+use crate::fault::Fault;
+
+const VERSION: u8 = 1;
+const MEMORY: Duration = Duration::from_secs(15 * 60);
+/// ClickHouse itself remembers 10,000 at most by default.
+const SIGHTINGS_MAX: usize = 200_000;
+/// Releasing costs an fsync, so expired records go many at a time.
+const RECORDS_PER_RELEASE: u64 = 64;
+
+pub(super) type Id = [u8; 16];
+
+/// The first INSERT that came under an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Sighting {
+    pub content: [u8; 16],
+    pub journal_id: u64,
+    pub seq: Seq,
+    pub seen_ms: u64,
+}
+
+impl Sighting {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.content);
+        [self.journal_id, self.seq, self.seen_ms].into_iter().for_each(|n| out.put_u64(n));
+    }
+
+    fn decode(input: &mut Cursor<'_>) -> Result<Self, DecodeError> {
+        let (content, journal_id) = (input.array()?, input.u64()?);
+        Ok(Self { content, journal_id, seq: input.u64()?, seen_ms: input.u64()? })
+    }
+}
+
+pub(crate) struct Ledger {
+    journal: Journal,
+    shared: Option<Store>,
+    sightings: HashMap<Id, Sighting>,
+    /// Oldest first: the ledger's record, the time and the id.
+    order: VecDeque<(Seq, u64, Id)>,
+}
+
+impl Ledger {
+    pub fn new(journal: Journal, shared: Option<Store>) -> Self {
+        Self { journal, shared, sightings: HashMap::new(), order: VecDeque::new() }
+    }
+
+    pub async fn recover(&mut self) -> Result<(), Fault> {
+        let (mut next, end) = (self.journal.released(), *self.journal.end().borrow());
+        while next < end {
+            for record in self.journal.read(next, 1 << 20).await? {
+                self.load(record.seq, &record.payload)
+                    .map_err(|error| Fault::fatal(format!("the ledger is unreadable: {error}")))?;
+                next = record.seq + 1;
+            }
+        }
+        Ok(())
+    }
+
+    fn load(&mut self, seq: Seq, record: &[u8]) -> Result<(), DecodeError> {
+        let input = &mut versioned(record, VERSION)?;
+        while !input.is_empty() {
+            let (id, sighting) = (input.array()?, Sighting::decode(input)?);
+            self.sightings.insert(id, sighting);
+            self.order.push_back((seq, sighting.seen_ms, id));
+        }
+        Ok(())
+    }
+
+    /// The sighting that stands for each id: an earlier one, here or on another instance, or else
+    /// the one given. Those before `not_before_ms` no longer count.
+    pub(super) async fn first_sightings(
+        &mut self,
+        table: &str,
+        candidates: &[(Id, Sighting)],
+        not_before_ms: u64,
+    ) -> Result<Vec<Sighting>, Fault> {
+        let Some((_, Sighting { seen_ms: now_ms, .. })) = candidates.first() else {
+            return Ok(Vec::new());
+        };
+        let oldest_ms = not_before_ms.max(now_ms.saturating_sub(MEMORY.as_millis() as u64));
+        self.expire(oldest_ms).await?;
+        let mut fresh = HashSet::new();
+        let mut unseen = candidates.to_vec();
+        unseen.retain(|(id, _)| !self.sightings.contains_key(id) && fresh.insert(*id));
+        self.ask_other_instances(table, &mut unseen, oldest_ms).await;
+        if !unseen.is_empty() {
+            let mut record = vec![VERSION];
+            for (id, sighting) in &unseen {
+                record.extend_from_slice(id);
+                sighting.encode(&mut record);
+            }
+            let durable = self.journal.append(record.clone().into()).await?;
+            self.load(durable.seq(), &record).map_err(Fault::fatal)?;
+        }
+        Ok(candidates.iter().map(|(id, own)| *self.sightings.get(id).unwrap_or(own)).collect())
+    }
+
+    /// While Redis is down, an instance knows only its own INSERTs.
+    async fn ask_other_instances(
+        &self,
+        table: &str,
+        unseen: &mut [(Id, Sighting)],
+        oldest_ms: u64,
+    ) {
+        let Some(store) = self.shared.as_ref().filter(|_| !unseen.is_empty()) else { return };
+        let entry = |(id, sighting): &(Id, Sighting)| {
+            let mut value = vec![VERSION];
+            sighting.encode(&mut value);
+            (*id, value)
+        };
+        let entries: Vec<_> = unseen.iter().map(entry).collect();
+        let standing = store.remember(table, &entries, MEMORY).await.unwrap_or_default();
+        for ((_, own), value) in unseen.iter_mut().zip(standing) {
+            match versioned(&value, VERSION).and_then(|mut input| Sighting::decode(&mut input)) {
+                Ok(first) if first.seen_ms >= oldest_ms => *own = first,
+                _ => {}
+            }
+        }
+    }
+
+    async fn expire(&mut self, oldest_ms: u64) -> Result<(), Fault> {
+        while let Some((_, seen_ms, id)) = self.order.front().copied()
+            && (seen_ms < oldest_ms || self.order.len() > SIGHTINGS_MAX)
+        {
+            self.order.pop_front();
+            if self.sightings.get(&id).is_some_and(|sighting| sighting.seen_ms == seen_ms) {
+                self.sightings.remove(&id);
+            }
+        }
+        let end = *self.journal.end().borrow();
+        let needed = self.order.front().map_or(end, |(seq, ..)| *seq);
+        let expired = needed.saturating_sub(self.journal.released());
+        if expired >= RECORDS_PER_RELEASE || (expired > 0 && self.order.is_empty()) {
+            self.journal.release(needed).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn close(&self) {
+        self.journal.close().await;
+    }
+}

@@ -1,0 +1,151 @@
+//! The blocks that are on their way to a table without a key. `proto/records.md` specifies the bytes.
+//!
+//! Such rows cannot be looked up, so after a failure the very same block must go out under the very
+//! same token. The first record holds a batch's blocks, and each later one is a step taken on them.
+
+use std::collections::VecDeque;
+
+use bytes::Bytes;
+use weir_columns::native::{self, Framing};
+use weir_columns::{Block, DecodeError, Put};
+use weir_journal::{Journal, Seq};
+
+use crate::context::blocking;
+use crate::entry::versioned;
+use crate::fault::Fault;
+
+const VERSION: u8 = 1;
+const SEALED: u8 = 0;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Parcel {
+    pub token: String,
+    pub block: Block,
+    /// The journal record of each row.
+    pub seqs: Vec<Seq>,
+}
+
+/// What becomes of the first parcel.
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    /// It is in the table or in the dead letters.
+    Done = 1,
+    /// The server refused it whole, and its halves take its place.
+    Split = 2,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Sealed {
+    /// The parcels replace the records before `through` in the journal with this id.
+    pub journal_id: u64,
+    pub through: Seq,
+    pub parcels: VecDeque<Parcel>,
+}
+
+impl Sealed {
+    fn encode(&self) -> Bytes {
+        let mut out = vec![VERSION, SEALED];
+        out.put_u64(self.journal_id);
+        out.put_u64(self.through);
+        out.put_size(self.parcels.len());
+        for parcel in &self.parcels {
+            out.put_string(&parcel.token);
+            native::write_block(&parcel.block, Framing::Plain, &mut out);
+            parcel.seqs.iter().for_each(|seq| out.put_varint(self.through - seq));
+        }
+        out.into()
+    }
+
+    /// The state after one more record.
+    fn apply(state: Option<Self>, record: &[u8]) -> Result<Self, DecodeError> {
+        let input = &mut versioned(record, VERSION)?;
+        match (input.u8()?, state) {
+            (SEALED, _) => {}
+            (1, Some(sealed)) => return Ok(sealed.after(Step::Done)),
+            (2, Some(sealed)) => return Ok(sealed.after(Step::Split)),
+            _ => return Err(DecodeError::invalid("an unknown step")),
+        }
+        let (journal_id, through, count) = (input.u64()?, input.u64()?, input.size()?);
+        let parcel = |_| {
+            let token = input.text()?.to_owned();
+            let block = native::read_block(input, Framing::Plain)?;
+            let seqs = (0..block.rows()).map(|_| Ok(through.saturating_sub(input.varint()?)));
+            Ok(Parcel { token, seqs: seqs.collect::<Result<_, DecodeError>>()?, block })
+        };
+        let parcels = (0..count).map(parcel).collect::<Result<_, DecodeError>>()?;
+        Ok(Self { journal_id, through, parcels })
+    }
+
+    fn after(mut self, step: Step) -> Self {
+        if let (Some(parcel), Step::Split) = (self.parcels.pop_front(), step) {
+            let rows = Vec::from_iter(0..parcel.seqs.len());
+            for (number, half) in rows.chunks(rows.len().div_ceil(2).max(1)).enumerate().rev() {
+                self.parcels.push_front(Parcel {
+                    token: format!("{}.{number}", parcel.token),
+                    block: parcel.block.take(half),
+                    seqs: half.iter().map(|row| parcel.seqs[*row]).collect(),
+                });
+            }
+        }
+        self
+    }
+}
+
+pub(crate) struct Outbox {
+    journal: Journal,
+    pub sealed: Option<Sealed>,
+    /// A step that has happened and could not be written yet.
+    unwritten: Option<Step>,
+}
+
+impl Outbox {
+    pub fn new(journal: Journal) -> Self {
+        Self { journal, sealed: None, unwritten: None }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.journal.released() == *self.journal.end().borrow()
+    }
+
+    pub async fn recover(&mut self) -> Result<(), Fault> {
+        let (mut next, end) = (self.journal.released(), *self.journal.end().borrow());
+        while next < end {
+            for record in self.journal.read(next, 1 << 20).await? {
+                let state = Sealed::apply(self.sealed.take(), &record.payload);
+                let unreadable = |error| Fault::fatal(format!("the outbox is unreadable: {error}"));
+                self.sealed = Some(state.map_err(unreadable)?);
+                next = record.seq + 1;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn seal(&mut self, sealed: Sealed) -> Result<(), Fault> {
+        self.journal.append(blocking(|| sealed.encode())).await?;
+        self.sealed = Some(sealed);
+        Ok(())
+    }
+
+    /// Takes a step. The next call of [`Self::next`] makes it durable.
+    pub fn step(&mut self, step: Step) {
+        self.sealed = self.sealed.take().map(|sealed| sealed.after(step));
+        self.unwritten = Some(step);
+    }
+
+    /// The parcel to send now. `None` once all are done, and the outbox is durably empty.
+    pub async fn next(&mut self) -> Result<Option<&mut Parcel>, Fault> {
+        if self.sealed.as_ref().is_some_and(|sealed| sealed.parcels.is_empty()) {
+            let end = *self.journal.end().borrow();
+            self.journal.release(end).await?;
+            self.sealed = None;
+        } else if let Some(step) = self.unwritten {
+            self.journal.append(vec![VERSION, step as u8].into()).await?;
+        }
+        self.unwritten = None;
+        Ok(self.sealed.as_mut().and_then(|sealed| sealed.parcels.front_mut()))
+    }
+
+    pub async fn close(&self) {
+        self.journal.close().await;
+    }
+}

@@ -1,0 +1,163 @@
+//! Drops the client repeats that ClickHouse would have dropped, had it seen the client's INSERTs.
+//!
+//! It identifies a partition's share of an INSERT by the token, or without one by the content. It
+//! also forgets when rows are removed, which weir may not see. So a repeat of an earlier batch is
+//! dropped only as far as the table still shows its rows.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_columns::{Block, DataType, Field, Put};
+use weir_upstream::{ColumnDefault, Current, Lookup, Pinned, TableInfo};
+use weir_wire::{Code, Exception};
+
+use super::Unkeyed;
+use super::ledger::{Id, Sighting};
+use crate::batch::{Batch, State};
+use crate::context::{Context, blocking};
+use crate::fault::Fault;
+use crate::keyed::indexed;
+use crate::plan::Group;
+
+/// How long a repeat waits for another instance to deliver the original.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// One INSERT's rows in one partition, in the client's order.
+struct Share {
+    id: Id,
+    sighting: Sighting,
+    rows: Vec<usize>,
+}
+
+impl Unkeyed {
+    /// Settles the repeats in the batch.
+    pub(super) async fn drop_repeats(
+        &mut self,
+        context: &Context,
+        pinned: &mut Pinned,
+        (batch, groups): (&mut Batch, &[Group]),
+        not_before_ms: u64,
+    ) -> Result<(), Fault> {
+        let shares = blocking(|| shares(context, &pinned.identity(), batch, groups));
+        let candidates: Vec<_> = shares.iter().map(|share| (share.id, share.sighting)).collect();
+        let table = context.name().to_string();
+        let firsts = self.ledger.first_sightings(&table, &candidates, not_before_ms).await?;
+        let (mut dropped, mut reused) = (Vec::new(), Vec::new());
+        let (mut earlier, mut elsewhere) = (Vec::new(), Vec::new());
+        // The first share of each id in this batch stands for it: later ones meet its fate.
+        let mut ids = HashSet::new();
+        for (share, first) in shares.into_iter().zip(firsts) {
+            let local = first.journal_id == share.sighting.journal_id;
+            if first.content != share.sighting.content {
+                reused.extend(share.rows);
+            } else if !ids.insert(share.id) {
+                dropped.extend(share.rows);
+            } else if !local {
+                elsewhere.extend(share.rows);
+            } else if first.seq != share.sighting.seq {
+                earlier.extend(share.rows);
+            }
+        }
+        let found = still_stored(context, pinned, batch, &elsewhere).await?;
+        if found.len() < elsewhere.len()
+            && self.awaiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+        {
+            return Err(Fault::passing("a repeated INSERT waits for another instance's original"));
+        }
+        self.awaiting_since = None;
+        dropped.extend(found);
+        dropped.extend(still_stored(context, pinned, batch, &earlier).await?);
+        dropped.iter().for_each(|row| batch.rows[*row].state = State::Settled);
+        context.metrics.duplicate.inc_by(dropped.len() as u64);
+        let reason = "weir: an earlier INSERT with other rows had the same deduplication token";
+        context.set_aside(batch, &reused, &Exception::new(Code::INCORRECT_DATA, reason))
+    }
+}
+
+/// In the order of their acknowledgement.
+fn shares(context: &Context, identity: &str, batch: &Batch, groups: &[Group]) -> Vec<Share> {
+    let mut members = BTreeMap::<_, Vec<usize>>::new();
+    for group in groups {
+        for row in group.rows.iter().filter(|row| batch.tokens.contains_key(&batch.rows[**row].seq))
+        {
+            members.entry((batch.rows[*row].seq, &group.partition)).or_default().push(*row);
+        }
+    }
+    let (journal_id, seen_ms) = (context.journal.id(), (context.clock)());
+    let share = |((seq, partition), mut rows): ((u64, &Vec<u8>), Vec<usize>)| {
+        rows.sort_unstable();
+        let content = content(batch, &rows);
+        let token = &batch.tokens[&seq];
+        let mut id = Vec::new();
+        [identity.as_bytes(), partition, token].iter().for_each(|part| id.put_string(part));
+        id.extend(token.is_empty().then_some(content).iter().flatten());
+        Share { id: digest(&id), sighting: Sighting { content, journal_id, seq, seen_ms }, rows }
+    };
+    members.into_iter().map(share).collect()
+}
+
+fn content(batch: &Batch, rows: &[usize]) -> [u8; 16] {
+    let (mut bytes, mut shape) = (Vec::new(), None);
+    for row in rows.iter().map(|row| &batch.rows[*row]) {
+        let block = &batch.shapes[row.shape];
+        let names = if shape.replace(row.shape) == Some(row.shape) { &[] } else { &*block.fields };
+        bytes.put_size(names.len());
+        names.iter().for_each(|field| bytes.put_string(&field.name));
+        block.columns.iter().for_each(|column| column.write_cell(row.index, &mut bytes));
+    }
+    digest(&bytes)
+}
+
+/// A collision would lose rows, and clients choose the input, so the hash is cryptographic.
+fn digest(bytes: &[u8]) -> [u8; 16] {
+    let mut digest = [0; 16];
+    blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut digest);
+    digest
+}
+
+/// Those of `rows` that the table shows.
+async fn still_stored(
+    context: &Context,
+    pinned: &mut Pinned,
+    batch: &Batch,
+    rows: &[usize],
+) -> Result<Vec<usize>, Fault> {
+    let mut found = Vec::new();
+    for (block, rows) in batch.supplied(rows) {
+        let columns = block.fields.iter().cloned().zip(block.columns);
+        let keys: Block = columns.filter(|(field, _)| identifies(&pinned.table, field)).collect();
+        if keys.columns.is_empty() {
+            if pinned.session.parts(context.name()).await? > 0 {
+                found.extend(rows);
+            }
+            continue;
+        }
+        let names: Vec<_> = keys.fields.iter().map(|field| field.name.as_str()).collect();
+        let (indexed, columns) = (indexed(&pinned.table, &names), keys.fields.to_vec());
+        let lookup = Lookup { keys, indexed, columns, current: Current::Any };
+        context.metrics.lookups.inc();
+        let stored = pinned.session.lookup(context.name(), &lookup).await?;
+        let stored: HashSet<_> = (0..stored.rows()).map(|row| cells(&stored, row)).collect();
+        let shown = |(at, _): &(usize, usize)| stored.contains(&cells(&lookup.keys, *at));
+        found.extend(rows.into_iter().enumerate().filter(shown).map(|(_, row)| row));
+    }
+    Ok(found)
+}
+
+/// Whether a stored row keeps this column's value through merges, in a type that `IN` matches.
+fn identifies(table: &TableInfo, field: &Field) -> bool {
+    let sorts = || table.sorting_key.split(", ").any(|part| part == field.name);
+    let scalar = field.data_type.non_null();
+    let default = table.column(&field.name).map(|column| &column.default);
+    scalar.children().is_empty()
+        && !matches!(scalar, DataType::Float32 | DataType::Float64 | DataType::BFloat16)
+        && !matches!(default, Some(ColumnDefault::Ephemeral(_)))
+        && (!table.combines_rows() || (table.is_replacing() && sorts()))
+}
+
+fn cells(block: &Block, row: usize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    block.columns.iter().for_each(|column| column.write_cell(row, &mut bytes));
+    bytes
+}

@@ -1,0 +1,128 @@
+//! The durable report of partitions whose materialized views may have missed rows.
+//!
+//! An INSERT can write the table and fail before a view, and no resend mends that without risking
+//! a double count. So a *doubt* is written before each send. It is dropped once the outcome is
+//! known to be clean, and becomes a *gap* otherwise, also when a crash leaves it behind. A gap stays
+//! until an operator deletes its file.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::sync::Arc;
+
+use weir_columns::{Block, KeyExpr};
+use weir_journal::Disk;
+use weir_upstream::Pinned;
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::context::blocking;
+use crate::fault::Fault;
+use crate::shelf::Shelf;
+
+const VERSION: &str = "1";
+const DOUBT: &str = ".doubt";
+const GAP: &str = ".gap";
+/// Stands for a block whose partitions weir cannot work out.
+const ANY_PARTITION: &str = "*";
+const NAMES_MAX: usize = 1024;
+
+/// The gaps that no operator has cleared yet.
+pub(crate) struct Gaps(Shelf);
+
+impl Gaps {
+    pub fn count(&self) -> usize {
+        self.0.list(GAP).map_or(0, |gaps| gaps.len())
+    }
+}
+
+pub(crate) struct ViewWatch {
+    shelf: Shelf,
+    doubts: BTreeSet<String>,
+    /// Partition names by key expression and value, which saves a query per block.
+    names: BTreeMap<(String, Vec<u8>), String>,
+}
+
+impl ViewWatch {
+    pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
+        let shelf = Shelf(disk);
+        for stem in shelf.list(DOUBT)? {
+            shelf.rename(&format!("{stem}{DOUBT}"), &format!("{stem}{GAP}"))?;
+        }
+        Ok(Self { shelf, doubts: BTreeSet::new(), names: BTreeMap::new() })
+    }
+
+    pub fn gaps(&self) -> Gaps {
+        Gaps(self.shelf.clone())
+    }
+
+    /// The partition of a block that has only one. `None` if the table has no views.
+    pub async fn partition(
+        &mut self,
+        pinned: &mut Pinned,
+        block: &Block,
+    ) -> Result<Option<String>, Fault> {
+        let text = &pinned.table.partition_key;
+        if !pinned.table.has_views {
+            return Ok(None);
+        }
+        let row = block.take(&[0]);
+        let key = KeyExpr::parse(text, &pinned.table.time_zone).filter(|_| !text.is_empty());
+        let Some(value) = key.and_then(|key| key.sort_keys(&row)) else {
+            return Ok(Some(ANY_PARTITION.into()));
+        };
+        let key = (text.clone(), value.of(0).to_vec());
+        if let Some(name) = self.names.get(&key) {
+            return Ok(Some(name.clone()));
+        }
+        let name = pinned.session.partition(text, row).await?;
+        if self.names.len() == NAMES_MAX {
+            self.names.clear();
+        }
+        Ok(Some(self.names.entry(key).or_insert(name).clone()))
+    }
+
+    pub fn doubt(&mut self, partition: &str) -> Result<(), Fault> {
+        if !self.doubts.contains(partition) {
+            self.put(partition, DOUBT)?;
+            self.doubts.insert(partition.to_owned());
+        }
+        Ok(())
+    }
+
+    pub fn gap(&mut self, table: &impl ToString, partition: &str) -> Result<(), Fault> {
+        self.put(partition, GAP)?;
+        tracing::error!(
+            table = table.to_string(),
+            partition,
+            file = self.shelf.0.path(&file(partition, GAP)),
+            "views may have missed rows: recompute them for this partition, then delete the file"
+        );
+        Ok(())
+    }
+
+    /// Call when no send is left whose outcome is unknown.
+    pub fn dismiss_doubts(&mut self) -> Result<(), Fault> {
+        if self.doubts.is_empty() {
+            return Ok(());
+        }
+        let (disk, mut doubts) = (&self.shelf.0, std::mem::take(&mut self.doubts).into_iter());
+        blocking(|| {
+            doubts.try_for_each(|partition| disk.remove(&file(&partition, DOUBT)))?;
+            disk.sync()
+        })
+        .map_err(unwritable)
+    }
+
+    fn put(&self, partition: &str, suffix: &str) -> Result<(), Fault> {
+        let content = format!("{VERSION}\n{partition}\n");
+        blocking(|| self.shelf.put(&file(partition, suffix), content.as_bytes()))
+            .map_err(unwritable)
+    }
+}
+
+fn file(partition: &str, suffix: &str) -> String {
+    format!("{:016x}{suffix}", xxh3_64(partition.as_bytes()))
+}
+
+fn unwritable(error: io::Error) -> Fault {
+    Fault::passing(format!("the report on views cannot be written: {error}"))
+}

@@ -1,0 +1,241 @@
+//! [`Session`] over a native connection, as weir's own account.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use tokio::time::timeout;
+use weir_columns::Block;
+use weir_wire::{ClientHello, ClientPacket, Data, Feature, Query, Revision, Setting};
+
+use super::catalog::texts;
+use super::sql;
+use crate::{
+    Connection, Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session, TableInfo,
+    TableName,
+};
+
+/// For questions about the catalog. A server that takes longer is frozen, or waits for Keeper.
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
+/// For reads of the table itself.
+const READ_TIME_MAX: Duration = Duration::from_secs(300);
+/// How long the server waits for the next packet of an open INSERT. It bounds how long a frozen
+/// instance holds up the others.
+const SILENCE_SECONDS_MAX: u64 = 5;
+
+/// Whatever the account's profile says, a read must return every row that is there.
+const READ_SETTINGS: [(&str, &str); 15] = [
+    ("limit", "0"),
+    ("offset", "0"),
+    ("final", "0"),
+    ("extremes", "0"),
+    ("read_overflow_mode", "throw"),
+    ("read_overflow_mode_leaf", "throw"),
+    ("result_overflow_mode", "throw"),
+    ("set_overflow_mode", "throw"),
+    ("sort_overflow_mode", "throw"),
+    ("timeout_overflow_mode", "throw"),
+    ("use_query_cache", "0"),
+    ("use_query_condition_cache", "0"),
+    ("allow_experimental_parallel_reading_from_replicas", "0"),
+    ("session_timezone", ""),
+    ("network_compression_method", "LZ4"),
+];
+
+/// One block must stay one part, written at once, and must not outlive its Keeper session.
+const INSERT_SETTINGS: [(&str, &str); 9] = [
+    ("async_insert", "0"),
+    ("use_strict_insert_block_limits", "0"),
+    ("max_partitions_per_insert_block", "0"),
+    ("deduplicate_insert", "enable"),
+    ("deduplicate_blocks_in_dependent_materialized_views", "1"),
+    ("insert_keeper_max_retries", "0"),
+    ("insert_quorum_parallel", "1"),
+    ("timeout_overflow_mode", "throw"),
+    ("session_timezone", ""),
+];
+
+#[derive(Clone)]
+pub struct Account {
+    pub user: String,
+    pub password: String,
+}
+
+pub struct NativeDialer {
+    /// Each is `host:port`.
+    pub addresses: Vec<String>,
+    pub account: Account,
+}
+
+#[async_trait]
+impl Dialer for NativeDialer {
+    fn addresses(&self) -> usize {
+        self.addresses.len()
+    }
+
+    async fn dial(&self, address: usize) -> Result<Box<dyn Session>, Error> {
+        let hello = ClientHello {
+            name: "weir".into(),
+            version: [0, 0],
+            revision: Revision::OURS,
+            database: String::new(),
+            user: self.account.user.clone(),
+            password: self.account.password.clone().into(),
+        };
+        let connection = Connection::open(&self.addresses[address], &hello, b"").await?;
+        let server = connection.hello.display_name.clone();
+        let mut session =
+            NativeSession { connection, server, windows: None, insert_life: Duration::ZERO };
+        // Servers on one machine share a display name unless it is configured.
+        match session.rows(["substitution"], "system.macros WHERE macro = 'replica'").await {
+            Ok(rows) => match &rows[..] {
+                [[name]] if *name != session.server => session.server += &format!("/{name}"),
+                _ => {}
+            },
+            Err(Error::Refused(_)) => session.ping().await?,
+            Err(error) => return Err(error),
+        }
+        Ok(Box::new(session))
+    }
+}
+
+pub(super) struct NativeSession {
+    pub(super) connection: Connection,
+    server: String,
+    /// The server's default deduplication windows, once asked for.
+    pub(super) windows: Option<Vec<[String; 2]>>,
+    insert_life: Duration,
+}
+
+impl NativeSession {
+    /// An old server refuses a setting that it does not know, so it gets `always` alone.
+    fn query(&self, id: &str, sql: &str, always: Vec<Setting>, modern: &[(&str, &str)]) -> Query {
+        let revision = self.connection.revision();
+        let mut settings = always;
+        if revision.has(Feature::TextSettings) {
+            settings.extend(modern.iter().map(|(name, value)| Setting::text(name, value)));
+        }
+        Query::new(revision, id, sql, settings)
+    }
+
+    async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {
+        let table = Data { table: sql::EXTERNAL.into(), block: table };
+        let tables = if table.is_end() { Vec::new() } else { vec![table] };
+        timeout(limit, self.connection.select(query, tables)).await?
+    }
+}
+
+#[async_trait]
+impl Session for NativeSession {
+    fn server(&self) -> &str {
+        &self.server
+    }
+
+    fn is_idle(&self) -> bool {
+        self.connection.is_idle()
+    }
+
+    async fn ping(&mut self) -> Result<(), Error> {
+        self.connection.ping().await
+    }
+
+    async fn select(&mut self, sql: &str) -> Result<Block, Error> {
+        let query = self.query("", sql, Vec::new(), &READ_SETTINGS);
+        self.read(query, Block::default(), ANSWER_TIME_MAX).await
+    }
+
+    async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error> {
+        self.read_table(table).await
+    }
+
+    async fn identity(&mut self, table: &TableName, replicated: bool) -> Result<String, Error> {
+        self.read_identity(table, replicated).await
+    }
+
+    async fn replica_status(&mut self, table: &TableName) -> Result<ReplicaStatus, Error> {
+        self.read_replica(table).await
+    }
+
+    async fn parts(&mut self, table: &TableName) -> Result<u64, Error> {
+        self.read_parts(table).await
+    }
+
+    async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error> {
+        let sql = format!("SELECT toString(({partition_key})) FROM {}", sql::EXTERNAL);
+        let query = self.query("", &sql, Vec::new(), &READ_SETTINGS);
+        let [name] =
+            texts(&self.read(query, row, ANSWER_TIME_MAX).await?)?.pop().unwrap_or_default();
+        Ok(name)
+    }
+
+    async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
+        let rows = self.rows(["query_id"], "system.processes WHERE query_id LIKE 'weir:%'").await?;
+        Ok(rows.into_iter().flatten().collect())
+    }
+
+    async fn lookup(&mut self, table: &TableName, lookup: &Lookup) -> Result<Block, Error> {
+        let mut settings = READ_SETTINGS.to_vec();
+        // NULL is a key like any other. The setting costs the index, so it is on only if needed.
+        if lookup.keys.fields.iter().any(|field| field.type_name.contains("Nullable(")) {
+            settings.push(("transform_null_in", "1"));
+        }
+        let query = self.query("", &sql::lookup(table, lookup), Vec::new(), &settings);
+        self.read(query, lookup.keys.clone(), READ_TIME_MAX).await
+    }
+
+    async fn scan(
+        &mut self,
+        table: &TableName,
+        range: &KeyRange,
+        sink: &mut (dyn FnMut(Block) + Send),
+    ) -> Result<(), Error> {
+        let query = self.query("", &sql::scan(table, range), Vec::new(), &READ_SETTINGS);
+        timeout(ANSWER_TIME_MAX, self.connection.start(query, Vec::new())).await??;
+        while let Some(block) = timeout(READ_TIME_MAX, self.connection.next_block()).await?? {
+            sink(block);
+        }
+        Ok(())
+    }
+
+    async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error> {
+        // Without tokens the server would go by content, and drop rows that were deleted since.
+        let has_tokens = self.connection.revision().has(Feature::TextSettings);
+        let always = vec![
+            Setting::number("insert_deduplicate", (insert.repeatable || has_tokens).into()),
+            Setting::number(
+                "insert_quorum",
+                if insert.copies > 1 { insert.copies as u64 } else { 0 },
+            ),
+            Setting::number("insert_quorum_timeout", insert.life.as_millis() as u64 / 2),
+            Setting::number("max_execution_time", insert.life.as_secs()),
+            Setting::number("receive_timeout", SILENCE_SECONDS_MAX),
+        ];
+        let ignore_views = if insert.ignore_view_errors { "1" } else { "0" };
+        let mut modern = INSERT_SETTINGS.to_vec();
+        modern.push(("insert_deduplication_token", &insert.token));
+        modern.push(("materialized_views_ignore_errors", ignore_views));
+        let sql = sql::insert(table, &insert.columns);
+        let query = self.query(&insert.query_id, &sql, always, &modern);
+        self.insert_life = insert.life;
+        let opening = async {
+            self.connection.start(query, Vec::new()).await?;
+            self.connection.next_block().await
+        };
+        timeout(ANSWER_TIME_MAX, opening).await??.ok_or(Error::Protocol("no INSERT header".into()))
+    }
+
+    async fn keep_alive(&mut self, header: &Block) -> Result<(), Error> {
+        let no_rows = vec![ClientPacket::Data(Data::of(header.clone()))];
+        timeout(ANSWER_TIME_MAX, self.connection.send(no_rows)).await?
+    }
+
+    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error> {
+        let data = block.map(Data::of).into_iter().chain([Data::default()]);
+        let limit = self.insert_life + ANSWER_TIME_MAX;
+        let finishing = async {
+            self.connection.send(data.map(ClientPacket::Data).collect()).await?;
+            while self.connection.next_block().await?.is_some() {}
+            Ok(())
+        };
+        timeout(limit, finishing).await?
+    }
+}

@@ -1,0 +1,138 @@
+//! One table's replicas, and the one that its INSERTs are pinned to.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::cluster::lock;
+use crate::{Cluster, Error, Lease, ReplicaStatus, TableInfo, TableName};
+
+/// A pinned replica that is further behind than this is compared with the others.
+const DELAY_SECONDS_MAX: u64 = 30;
+/// How long the pin stays on a replica that is behind, once no better one was found.
+const COMPARE_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Server {
+    pub name: String,
+    /// The configured address through which it was last reached.
+    pub address: usize,
+}
+
+/// A session with the pinned replica, and the table as that replica sees it now.
+pub struct Pinned {
+    pub session: Lease,
+    pub table: Arc<TableInfo>,
+    /// `None` for a table that is not replicated.
+    pub status: Option<ReplicaStatus>,
+}
+
+impl Pinned {
+    /// Differs between two tables that have borne one name. [`crate::Session::identity`] gives the same.
+    pub fn identity(&self) -> String {
+        let path = self.status.as_ref().map_or("", |status| &status.keeper_path);
+        format!("{}{path}", self.table.uuid)
+    }
+
+    /// Like [`Self::identity`], but the same on every replica.
+    pub fn shared_identity(&self) -> &str {
+        self.status.as_ref().map_or(&self.table.uuid, |status| &status.keeper_path)
+    }
+
+    /// How many replicas must hold a row before it counts as stored.
+    pub fn copies(&self) -> usize {
+        self.status.as_ref().map_or(1, |status| status.total.min(2))
+    }
+
+    fn is_writable(&self) -> bool {
+        self.status.as_ref().is_none_or(|status| !status.read_only && status.total > 0)
+    }
+
+    /// Lower is better.
+    fn lag(&self) -> (u64, u64) {
+        self.status.as_ref().map_or((0, 0), |status| (status.delay, status.to_fetch))
+    }
+}
+
+pub struct Replicas {
+    pub(crate) cluster: Cluster,
+    pub(crate) table: TableName,
+    /// How long one of weir's INSERTs can live, on any instance.
+    pub(crate) insert_life: Duration,
+    pin: Mutex<Option<(Server, Instant)>>,
+    /// The replicas that have been the only active ones, and since when.
+    pub(crate) survivors: Mutex<Option<(Vec<String>, Instant)>>,
+}
+
+impl Replicas {
+    pub fn new(cluster: Cluster, table: TableName, insert_life: Duration) -> Self {
+        Self { cluster, table, insert_life, pin: Mutex::default(), survivors: Mutex::default() }
+    }
+
+    pub fn table(&self) -> &TableName {
+        &self.table
+    }
+
+    pub fn insert_life(&self) -> Duration {
+        self.insert_life
+    }
+
+    pub fn pin(&self) -> Option<Server> {
+        lock(&self.pin).as_ref().map(|(server, _)| server.clone())
+    }
+
+    /// Reaches the pinned replica. The pin moves if that is down, read-only or behind.
+    pub async fn pinned(&self) -> Result<Pinned, Error> {
+        let pin = lock(&self.pin).clone();
+        if let Some((server, chosen)) = pin {
+            let tolerable = |pinned: &Pinned| {
+                pinned.lag().0 <= DELAY_SECONDS_MAX || chosen.elapsed() < COMPARE_INTERVAL
+            };
+            if let Ok(session) = self.cluster.session(&|name| name == server.name).await
+                && let Ok(pinned) = self.inspect(session).await
+                && pinned.is_writable()
+                && tolerable(&pinned)
+            {
+                return Ok(pinned);
+            }
+        }
+        let best = self.choose().await?;
+        let server = best.session.location();
+        let before = lock(&self.pin).replace((server.clone(), Instant::now()));
+        if before.is_none_or(|(before, _)| before.name != server.name) {
+            tracing::info!(table = %self.table, replica = server.name, "pinned");
+        }
+        self.cluster.prefer(server);
+        Ok(best)
+    }
+
+    /// The writable replica that lacks the least. The first one found wins a tie.
+    async fn choose(&self) -> Result<Pinned, Error> {
+        let mut seen = Vec::new();
+        let mut best = Err(Error::NotNow("every replica that answers is read-only".into()));
+        let mut next = Ok(self.cluster.any().await?);
+        while let Ok(session) = next {
+            seen.push(session.server().to_owned());
+            match (self.inspect(session).await, &best) {
+                (Ok(pinned), _) if !pinned.is_writable() => {}
+                (Ok(pinned), _) if pinned.lag() == (0, 0) => return Ok(pinned),
+                (Ok(pinned), Ok(other)) if Pinned::lag(other) <= pinned.lag() => {}
+                (Err(_), Ok(_)) => {}
+                (found, _) => best = found,
+            }
+            next = self.cluster.session(&|name| !seen.iter().any(|other| other == name)).await;
+        }
+        best
+    }
+
+    async fn inspect(&self, mut session: Lease) -> Result<Pinned, Error> {
+        let table = Arc::new(session.describe(&self.table).await?);
+        let status = if table.is_replicated() {
+            Some(session.replica_status(&self.table).await?)
+        } else {
+            None
+        };
+        Ok(Pinned { session, table, status })
+    }
+}

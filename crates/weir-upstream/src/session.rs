@@ -1,0 +1,112 @@
+//! The questions that weir asks of one server on one connection.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use weir_columns::{Block, Field};
+
+use crate::{Error, TableInfo, TableName};
+
+/// Opens sessions. One address may lead to a different server each time.
+#[async_trait]
+pub trait Dialer: Send + Sync {
+    fn addresses(&self) -> usize;
+    async fn dial(&self, address: usize) -> Result<Box<dyn Session>, Error>;
+}
+
+/// A connection never changes its server, so two answers on one session come from one process.
+#[async_trait]
+pub trait Session: Send {
+    /// The name that the server gave on this connection.
+    fn server(&self) -> &str;
+    /// False in the middle of an exchange, and for good once one has failed or was dropped.
+    fn is_idle(&self) -> bool;
+    async fn ping(&mut self) -> Result<(), Error>;
+    async fn select(&mut self, sql: &str) -> Result<Block, Error>;
+
+    async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error>;
+    /// The table's UUID and, if it is replicated, its path in Keeper.
+    async fn identity(&mut self, table: &TableName, replicated: bool) -> Result<String, Error>;
+    async fn replica_status(&mut self, table: &TableName) -> Result<ReplicaStatus, Error>;
+    /// The active parts of the table's fullest partition.
+    async fn parts(&mut self, table: &TableName) -> Result<u64, Error>;
+    /// The value of `partition_key` for a block's first row, as `system.parts` spells it.
+    async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error>;
+
+    /// The query ids of weir's INSERTs that run on this server now, from any instance.
+    async fn running_inserts(&mut self) -> Result<Vec<String>, Error>;
+    async fn lookup(&mut self, table: &TableName, lookup: &Lookup) -> Result<Block, Error>;
+    /// Hands the table's keys in a range to `sink`, block by block.
+    async fn scan(
+        &mut self,
+        table: &TableName,
+        range: &KeyRange,
+        sink: &mut (dyn FnMut(Block) + Send),
+    ) -> Result<(), Error>;
+
+    /// Starts an INSERT and returns its header. From here on other sessions can see it run.
+    async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error>;
+    /// Keeps the server from giving up on the open INSERT.
+    async fn keep_alive(&mut self, header: &Block) -> Result<(), Error>;
+    /// Ends the open INSERT, with one block or with none.
+    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error>;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ReplicaStatus {
+    pub name: String,
+    pub keeper_path: String,
+    pub read_only: bool,
+    /// Seconds behind the other replicas.
+    pub delay: u64,
+    pub queue: u64,
+    /// Parts that other replicas have committed and this one lacks, or has yet to hear of.
+    pub to_fetch: u64,
+    /// Both counts are zero while this replica has no Keeper session.
+    pub total: usize,
+    pub active: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Insert {
+    pub query_id: String,
+    pub columns: Vec<String>,
+    pub token: String,
+    /// Whether the block may have been sent before, and the server is to drop it if so.
+    pub repeatable: bool,
+    /// How many replicas must hold the block before the INSERT succeeds.
+    pub copies: usize,
+    pub ignore_view_errors: bool,
+    /// The server ends the INSERT after this long, whatever state it is in.
+    pub life: Duration,
+}
+
+/// Asks for the stored rows that have one of some keys.
+#[derive(Clone, Debug)]
+pub struct Lookup {
+    pub keys: Block,
+    /// The key columns that the table's indexes can narrow down on their own.
+    pub indexed: Vec<String>,
+    /// The columns to return. They include the key.
+    pub columns: Vec<Field>,
+    pub current: Current,
+}
+
+/// Which of a key's stored rows count.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Current {
+    Any,
+    /// The one that a merge would keep.
+    Final,
+    /// The one with the highest value in this column.
+    Highest(String),
+}
+
+#[derive(Clone, Debug)]
+pub struct KeyRange {
+    pub key: Vec<Field>,
+    /// A key column, and the stored integers wanted of it. `None` asks for the whole table.
+    pub within: Option<(Field, Range<i128>)>,
+    pub rows_max: usize,
+}

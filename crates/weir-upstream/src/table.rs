@@ -1,0 +1,92 @@
+//! What the catalog says of a table.
+
+use std::fmt;
+
+use crate::quote_name;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableName {
+    pub database: String,
+    pub name: String,
+}
+
+impl TableName {
+    pub fn new(database: &str, name: &str) -> Self {
+        Self { database: database.to_owned(), name: name.to_owned() }
+    }
+
+    pub fn quoted(&self) -> String {
+        format!("{}.{}", quote_name(&self.database), quote_name(&self.name))
+    }
+
+    /// How the query id of each of weir's INSERTs into this table begins.
+    pub fn query_id_prefix(&self) -> String {
+        format!("weir:{self}:")
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TableInfo {
+    /// Empty where the server has none. Replicas of one table need not agree on it.
+    pub uuid: String,
+    pub engine: String,
+    pub partition_key: String,
+    pub sorting_key: String,
+    /// The server's zone, which applies to columns that name none.
+    pub time_zone: String,
+    pub columns: Vec<ColumnInfo>,
+    pub has_views: bool,
+    /// Whether the server drops a block that it has seen lately.
+    pub remembers_blocks: bool,
+}
+
+impl TableInfo {
+    pub fn is_merge_tree(&self) -> bool {
+        self.engine.ends_with("MergeTree")
+    }
+
+    pub fn is_replicated(&self) -> bool {
+        self.is_merge_tree() && self.family().len() < self.engine.len()
+    }
+
+    pub fn is_replacing(&self) -> bool {
+        self.family() == "ReplacingMergeTree"
+    }
+
+    /// Whether merges combine rows with the same sorting key, which makes their order matter.
+    pub fn combines_rows(&self) -> bool {
+        self.family() != "MergeTree"
+    }
+
+    pub fn column(&self, name: &str) -> Option<&ColumnInfo> {
+        self.columns.iter().find(|column| column.name == name)
+    }
+
+    fn family(&self) -> &str {
+        let engine = &self.engine;
+        engine.strip_prefix("Replicated").or(engine.strip_prefix("Shared")).unwrap_or(engine)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ColumnInfo {
+    pub name: String,
+    pub type_name: String,
+    pub default: ColumnDefault,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnDefault {
+    None,
+    Expression(String),
+    /// An INSERT may name it, and the table does not store it.
+    Ephemeral(String),
+    /// MATERIALIZED or ALIAS: no INSERT names it.
+    Computed,
+}
