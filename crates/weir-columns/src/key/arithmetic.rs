@@ -67,7 +67,7 @@ impl Operator {
 
     /// A date or a time on the left counts as its number of days or seconds.
     fn left_shape(self, left: &Numbers) -> Option<Shape> {
-        let takes_times = matches!(self, Self::Plus | Self::Minus | Self::Modulo);
+        let takes_times = matches!(self, Self::Plus | Self::Minus);
         match left.data_type {
             DataType::Date if takes_times => Some((false, 2)),
             DataType::DateTime { .. } if takes_times => Some((false, 4)),

@@ -29,7 +29,8 @@ impl Clock {
     pub fn time(self, value: i128, zone: &mut Zone<'_>) -> Option<i64> {
         let value = value as i64;
         match self {
-            Self::Days => zone.midnight(value),
+            // A `Date` and a `Date32` differ on a 1970-01-01 that starts before the epoch.
+            Self::Days => zone.midnight(value).filter(|time| value != 0 || *time >= 0),
             Self::Seconds => Some(value),
             Self::Ticks(second) => Some(value.div_euclid(second)),
         }
@@ -111,6 +112,7 @@ pub(super) fn extract(from: &Numbers, part: DatePart, zone: &mut Zone<'_>) -> Op
             DatePart::Timestamp | DatePart::Hour | DatePart::Minute | DatePart::Second,
             Clock::Days,
         ) => None,
+        (DatePart::DateAndTime, Clock::Days) => None,
         (DatePart::Timestamp, _) => from.map(result, |value| {
             Some(clock.time(value, zone)?.into()).filter(|time| fits(*time, false, 4))
         }),

@@ -78,9 +78,11 @@ impl Unit {
     fn first_second(self, count: i64, time: i64, zone: &mut Zone<'_>) -> Option<i64> {
         let (length, local) = (self.seconds()? * count, zone.local(time)?);
         if self != Self::Hour {
-            // Periods count from 1970 in UTC, except that odd lengths and offsets go by the day.
+            // Periods count from the epoch. For odd lengths and offsets, and before 1970, they may
+            // count from midnight.
             let regular = (local - time) % 60 == 0 && (length % 60 == 0 || 60 % length == 0);
-            return regular.then(|| floor(time, length));
+            let either_way = time.rem_euclid(length) == local.rem_euclid(DAY_SECONDS) % length;
+            return (regular && (time >= 0 || either_way)).then(|| floor(time, length));
         }
         // Hours count from midnight. Just after a change of the clocks the server has rules of its
         // own, unless all is in whole hours.
@@ -129,7 +131,11 @@ pub(super) fn down(
 ) -> Option<Numbers> {
     let result = rounding.result_type(&from.data_type, unit, zone);
     let (clock, result_clock) = (Clock::of(&from.data_type)?, Clock::of(&result)?);
-    let stays_in_1970 = rounding != Rounding::Interval && clock == Clock::Seconds;
+    let waits_for_epoch = matches!(
+        (rounding, &from.data_type),
+        (Rounding::Named, DataType::Date)
+            | (Rounding::Named | Rounding::Truncate, DataType::DateTime { .. })
+    );
     from.map(result.clone(), |value| {
         let start = if unit.seconds().is_some() {
             let time = clock.time(value, zone).filter(|_| clock != Clock::Days)?;
@@ -138,7 +144,11 @@ pub(super) fn down(
             let day = unit.first_day(count, clock.day(value, zone)?)?;
             match result_clock {
                 Clock::Days => DAYS.contains(&day).then_some(day)?,
-                _ => zone.midnight(if stays_in_1970 { day.max(0) } else { day })?,
+                // A day that starts before the epoch gives way to the first that does not.
+                _ if waits_for_epoch && day <= 0 => {
+                    zone.midnight(0).filter(|time| *time >= 0).or_else(|| zone.midnight(1))?
+                }
+                _ => zone.midnight(day)?,
             }
         };
         let start = match result_clock {

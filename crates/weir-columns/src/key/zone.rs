@@ -8,8 +8,9 @@ use jiff::tz::TimeZone;
 
 pub(super) const HOUR_SECONDS: i64 = 3600;
 pub(super) const DAY_SECONDS: i64 = 86_400;
-/// The years 1900 to 2299 in days since 1970. What the server makes of others varies by version.
-pub(super) const DAYS: Range<i64> = -25_567..120_530;
+/// The years 1900 to 2299 in days since 1970, less a day at each end. At and beyond the ends of its
+/// calendar the server is irregular.
+pub(super) const DAYS: Range<i64> = -25_566..120_529;
 const EPOCH: Date = Date::constant(1970, 1, 1);
 
 /// Remembers its last answers, because neighbouring rows are mostly close in time.
