@@ -206,6 +206,8 @@ fn format(parser: &mut Parser<'_>) -> Result<Source, Stop> {
 }
 
 fn select(parser: &mut Parser<'_>) -> Result<Source, Stop> {
+    // `FROM INFILE` reads a file, and is not the start of a query.
+    require(!(parser.last.is("FROM") && parser.peek()?.is("INFILE")))?;
     let mut in_settings = false;
     while parser.advance()? != Token::End && !parser.is_at_input_format()? {
         // Either would write to a table other than the one that the head names.

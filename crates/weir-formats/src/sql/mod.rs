@@ -8,6 +8,8 @@ mod insert;
 mod lexer;
 mod outline;
 mod parser;
+#[cfg(test)]
+mod tests;
 mod token;
 
 pub use outline::{Kind, Outline, outline};
