@@ -5,7 +5,7 @@ use weir_columns::{Block, Column};
 use crate::scalar::{Rules, Zone};
 use crate::shape::Shape;
 use crate::unsure::Doubt;
-use crate::{Fill, Layout, Settings, Unsure};
+use crate::{Fill, Layout, Settings, Unsure, storable};
 
 const SKIPPED_NAMES_MAX: usize = 64;
 const SKIPPED_NAME_BYTES_MAX: usize = 256;
@@ -173,34 +173,20 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    pub fn finish(mut self, read: Result<(), Doubt>) -> Result<Rows, Unsure> {
-        let checked = read
-            .and_then(|()| self.check_nested())
-            .and_then(|()| Doubt::TooLarge.unless(self.rows.block.byte_size() <= self.bytes_max));
-        let Err(doubt) = checked else {
-            return Ok(self.rows);
-        };
-        let column = self.column.map(|at| format!(", column {:?}", self.layout.fields()[at].name));
-        let detail = format!("row {}{}: {doubt}", self.row + 1, column.unwrap_or_default());
-        Err(Unsure { reason: doubt.reason(), detail })
+    pub fn finish(self, read: Result<(), Doubt>) -> Result<Rows, Unsure> {
+        let fits = |()| Doubt::TooLarge.unless(self.rows.block.byte_size() <= self.bytes_max);
+        read.and_then(fits).map_err(|doubt| self.unsure(doubt, self.column, Some(self.row)))?;
+        match storable::check(self.layout, &self.rows) {
+            Ok(()) => Ok(self.rows),
+            Err((doubt, at, row)) => Err(self.unsure(doubt, Some(at), row)),
+        }
     }
 
-    /// The server compares these lengths only when it writes, which is after weir has replied.
-    fn check_nested(&mut self) -> Result<(), Doubt> {
-        let ends = |at: usize| match &self.rows.block.columns[at] {
-            Column::Array { ends, .. } => &ends[..],
-            _ => &[],
-        };
-        for group in &self.layout.nested {
-            for &at in group {
-                let unequal = ends(group[0]).iter().zip(ends(at)).position(|(a, b)| a != b);
-                if let Some(row) = unequal.or(self.rows.deferred[at].first().copied()) {
-                    (self.row, self.column) = (row, Some(at));
-                    return Err(Doubt::NestedLengths);
-                }
-            }
-        }
-        Ok(())
+    fn unsure(&self, doubt: Doubt, column: Option<usize>, row: Option<usize>) -> Unsure {
+        let row = row.map(|row| format!("row {}: ", row + 1)).unwrap_or_default();
+        let column = column.map(|at| format!("column {:?}: ", self.layout.fields()[at].name));
+        let detail = format!("{row}{}{doubt}", column.unwrap_or_default());
+        Unsure { reason: doubt.reason(), detail }
     }
 }
 

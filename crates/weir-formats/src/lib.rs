@@ -14,6 +14,7 @@ mod scalar;
 mod settings;
 mod shape;
 pub mod sql;
+mod storable;
 mod text;
 mod unsure;
 

@@ -23,7 +23,8 @@ pub(super) fn push_text(texts: &mut Texts, text: &[u8]) -> Result<(), Doubt> {
     Doubt::Header.unless(texts.len() <= COLUMNS_MAX)
 }
 
-/// The server skips a byte order mark only where it cannot be the start of a value.
+/// The server skips a byte order mark where it cannot be the start of a value. Before a string,
+/// 25.3 keeps it and later versions may not.
 pub(super) fn skip_bom<'a>(
     data: &'a [u8],
     header: Header,
@@ -33,7 +34,6 @@ pub(super) fn skip_bom<'a>(
         return Ok(Scanner::after_bom(data));
     }
     match layout.shapes[0].scalar() {
-        Some(Scalar::String) => Ok(Scanner::new(data)),
         Some(Scalar::Date | Scalar::Date32 | Scalar::Moment(_) | Scalar::Uuid) => {
             Ok(Scanner::after_bom(data))
         }
@@ -60,9 +60,7 @@ pub(super) fn declared(
     };
     if header == Header::NamesAndTypes {
         Doubt::Cut.unless(!reader.is_empty())?;
-        let types = reader.texts()?;
-        let ignored = rows.settings.use_types == Some(false) && types.len() == names.len();
-        Doubt::OtherType.unless(ignored || types_match(&types, &order, rows.layout))?;
+        Doubt::OtherType.unless(types_match(&reader.texts()?, &order, rows.layout))?;
     }
     Ok(order)
 }

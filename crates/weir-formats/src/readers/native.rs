@@ -12,8 +12,9 @@ pub(super) fn read(data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
     let mut input = Cursor::with_expansion(data, rows.bytes_max());
     while !input.is_empty() {
         let block = read_block(&mut input, Framing::Plain)?;
-        // A block without rows may end the server's reading, or may not.
-        Doubt::Syntax.unless(block.rows() > 0 || input.is_empty())?;
+        // The server fails on an empty block that lacks a column, and may stop reading at one.
+        let is_harmless = || input.is_empty() && block.fields == *rows.layout.fields();
+        Doubt::Syntax.unless(block.rows() > 0 || is_harmless())?;
         add_block(block, rows)?;
     }
     Ok(())
@@ -26,7 +27,9 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
     rows.context.spend(count.saturating_mul(layout.row_bytes))?;
     for ((field, values), target) in block.fields.iter().zip(block.columns).zip(order.targets) {
         let Some(at) = target else {
-            Doubt::Value.unless(admitted(&Shape::new(&field.data_type), &values, &[]))?;
+            // The server parses the type of a skipped column too, and by stricter rules.
+            Doubt::UnknownField
+                .unless(field.type_name.bytes().all(|b| b.is_ascii_alphanumeric()))?;
             continue;
         };
         let (context, shape, column) = rows.cell(at);
@@ -51,9 +54,14 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
 /// Whether a cast from one type to the other leaves every value as it is.
 fn alike(sent: &DataType, wanted: &DataType) -> bool {
     use DataType::{Array, DateTime, DateTime64, Map, Nullable, Tuple};
+    let is_valid = |zone: &Option<String>, wanted: &Option<String>| {
+        zone == wanted || zone.as_ref().is_none_or(|name| name == "UTC")
+    };
     match (sent.plain(), wanted.plain()) {
-        (DateTime { .. }, DateTime { .. }) => true,
-        (DateTime64 { scale: a, .. }, DateTime64 { scale: b, .. }) => a == b,
+        (DateTime { zone }, DateTime { zone: wanted }) => is_valid(zone, wanted),
+        (DateTime64 { scale: a, zone }, DateTime64 { scale: b, zone: wanted }) => {
+            a == b && is_valid(zone, wanted)
+        }
         (Nullable(a), Nullable(b)) | (Array(a), Array(b)) | (Map(a), Map(b)) => alike(a, b),
         (Tuple { names, items: a }, Tuple { names: wanted_names, items: b }) => {
             names == wanted_names && a.len() == b.len() && a.iter().zip(b).all(|(a, b)| alike(a, b))

@@ -16,16 +16,12 @@ pub(super) struct Extended {
 }
 
 impl Extended {
-    /// `value` is positive and normal.
-    pub fn from_f64(value: f64) -> Self {
-        let bits = value.to_bits();
-        Self { significand: bits & ((1 << 52) - 1) | 1 << 52, exponent: (bits >> 52) as i32 - 1075 }
+    pub fn ten_to(power: i32) -> Option<Self> {
+        POWERS_OF_TEN.get(usize::try_from(power - POWER_MIN).ok()?).copied()
     }
 
-    pub fn times_ten_to(self, power: i32) -> Option<Self> {
-        let factor = POWERS_OF_TEN.get(usize::try_from(power - POWER_MIN).ok()?)?;
-        let product = u128::from(self.significand) * u128::from(factor.significand);
-        Some(Self::rounded(product, self.exponent + factor.exponent))
+    pub fn times(self, factor: u64) -> Self {
+        Self::rounded(u128::from(self.significand) * u128::from(factor), self.exponent)
     }
 
     /// To nearest, with ties to even.

@@ -1,6 +1,6 @@
 //! Floats, bit for bit as either of the server's two parsers reads them.
 
-use std::ops::{Add, Neg};
+use std::ops::{Add, Mul, Neg};
 use std::str::FromStr;
 
 use super::extended::Extended;
@@ -11,7 +11,13 @@ use crate::settings::FloatParsing;
 const TEXT_BYTES_MAX: usize = 100;
 
 pub(super) trait Float:
-    Copy + PartialEq + FromStr + Into<f64> + Add<Output = Self> + Neg<Output = Self>
+    Copy
+    + PartialEq
+    + FromStr
+    + Into<f64>
+    + Add<Output = Self>
+    + Mul<Output = Self>
+    + Neg<Output = Self>
 {
     fn from_u64(value: u64) -> Self;
     fn from_f64(value: f64) -> Self;
@@ -66,12 +72,13 @@ fn precise<F: Float>(text: &[u8], number: &Number<'_>) -> Option<F> {
     (value.into().is_finite() && (value.into() != 0.0 || is_zero())).then_some(value)
 }
 
-/// The whole part and the fraction are rounded apart and added, and the sum is then scaled. Each
-/// part counts 19 digits at most.
+/// The whole part and the fraction are rounded apart and added, and the sum is multiplied by a
+/// rounded power of ten. Each part counts 19 digits at most.
 fn fast<F: Float>(number: &Number<'_>) -> Option<F> {
     let (whole, dropped) = leading_digits(number.whole);
     let mut value = match dropped {
         0 => F::from_u64(whole),
+        _ if whole == 0 => return None,
         _ => F::from_f64(scaled_integer(whole, dropped)?),
     };
     let (fraction, dropped) = leading_digits(without_leading_zeros(number.fraction));
@@ -80,14 +87,10 @@ fn fast<F: Float>(number: &Number<'_>) -> Option<F> {
         value = value + F::from_f64(scaled_integer(fraction, power)?);
     }
     if let Some(power) = number.exponent.filter(|power| *power != 0) {
-        let wide: f64 = value.into();
-        let exact = if wide == 0.0 { ZERO } else { Extended::from_f64(wide) };
-        value = narrow(exact.times_ten_to(power).filter(|_| wide.is_finite())?)?;
+        value = value * narrow(Extended::ten_to(power)?)?;
     }
     value.into().is_finite().then(|| if number.negative { -value } else { value })
 }
-
-const ZERO: Extended = Extended { significand: 0, exponent: 0 };
 
 /// The value of the first 19 digits, and the number of digits after them.
 fn leading_digits(digits: &[u8]) -> (u64, i32) {
@@ -96,16 +99,12 @@ fn leading_digits(digits: &[u8]) -> (u64, i32) {
 }
 
 fn scaled_integer(significand: u64, power: i32) -> Option<f64> {
-    narrow(Extended { significand, exponent: 0 }.times_ten_to(power)?)
+    narrow(Extended::ten_to(power)?.times(significand))
 }
 
 /// Rounds to the float's precision. A subnormal result would round at another bit, and is `None`.
 fn narrow<F: Float>(value: Extended) -> Option<F> {
-    let rounded = F::from_u64(value.significand);
-    if value.significand == 0 {
-        return Some(rounded);
-    }
-    let bits = rounded.into().to_bits();
+    let bits = F::from_u64(value.significand).into().to_bits();
     let exponent = (bits >> 52) as i32 + value.exponent;
     let scaled = f64::from_bits(bits & ((1 << 52) - 1) | (exponent as u64) << 52);
     let narrowed = F::from_f64(scaled);

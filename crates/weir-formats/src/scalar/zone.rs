@@ -1,14 +1,21 @@
 //! Turns a local time into UTC, where the server is certain to do the same.
 
+use std::ops::Range;
+
 use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::calendar::DAY_SECONDS;
 
+/// The server's tables hold a change of the clocks only to the quarter of an hour.
+const GRAIN_SECONDS: i64 = 15 * 60;
+/// 2038. From then on, every zone only repeats a yearly rule.
+const LAST_CHANGE_SECONDS: i64 = i32::MAX as i64;
+
 #[derive(Debug)]
 pub(crate) enum Zone {
     Utc,
-    Ruled(TimeZone),
+    Ruled { rules: TimeZone, certain: Range<i64> },
     Unknown,
 }
 
@@ -17,15 +24,18 @@ impl Zone {
         if matches!(name, "UTC" | "Etc/UTC") {
             return Self::Utc;
         }
-        TimeZoneDatabase::bundled().get(name).map_or(Self::Unknown, Self::Ruled)
+        let Ok(rules) = TimeZoneDatabase::bundled().get(name) else {
+            return Self::Unknown;
+        };
+        Self::Ruled { certain: certain_since(&rules)..i64::MAX, rules }
     }
 
     /// `local` counts seconds as if the zone were UTC. A time that the clocks skip or repeat gives
-    /// `None`, and so does one before 1970, on which builds of the zone database disagree.
+    /// `None`.
     pub(super) fn to_utc(&self, local: i64) -> Option<i64> {
         let rules = match self {
             Self::Utc => return Some(local),
-            Self::Ruled(rules) if local >= -DAY_SECONDS => rules,
+            Self::Ruled { rules, certain } if certain.contains(&local) => rules,
             _ => return None,
         };
         let clock = Offset::UTC.to_datetime(Timestamp::from_second(local).ok()?);
@@ -34,4 +44,15 @@ impl Zone {
             _ => None,
         }
     }
+}
+
+/// Builds of the zone database disagree before 1970, and the server rounds an odd change.
+fn certain_since(rules: &TimeZone) -> i64 {
+    let changes = rules.following(Timestamp::UNIX_EPOCH);
+    let last_odd = changes
+        .map(|change| (change.timestamp().as_second(), i64::from(change.offset().seconds())))
+        .take_while(|(at, _)| *at < LAST_CHANGE_SECONDS)
+        .filter(|(at, offset)| at % GRAIN_SECONDS != 0 || offset % GRAIN_SECONDS != 0)
+        .last();
+    last_odd.map_or(-DAY_SECONDS, |(at, _)| at + 2 * DAY_SECONDS)
 }

@@ -6,7 +6,8 @@ use crate::format::Family::{self, Csv, Json, Native, RowBinary, Tsv, Values};
 const ALL: &[Family] = &[Native, RowBinary, Json, Csv, Tsv, Values];
 const TEXT: &[Family] = &[Json, Csv, Tsv, Values];
 
-/// The values that the decoders are written for. Any other is an obstacle, even as a default.
+/// The values that the decoders are written for. Any other is an obstacle, even as a default,
+/// except that a limit may be higher.
 const RELIED_ON: &[(&str, &str)] = &[
     ("allow_settings_after_format_in_insert", "0"),
     ("bool_false_representation", "false"),
@@ -52,7 +53,8 @@ const HARMLESS: &[&str] = &[
     // They decide what becomes of bad input, or of expressions.
     "cast_* date_time_overflow_behavior input_format_allow_errors_* input_format_values_*
      input_format_record_errors_file_path *_default_on_conversion_error
-     input_format_json_throw_on_bad_escape_sequence input_format_json_ignore_unnecessary_fields",
+     input_format_json_throw_on_bad_escape_sequence input_format_json_ignore_unnecessary_fields
+     input_format_with_types_use_header",
     // They concern types that weir holds no columns of, or data without a table.
     "*_infer_* *_inference *_inference_* schema_inference_* type_json_* json_type_*
      max_dynamic_subcolumns_in_json_type_parsing format_binary_max_object_size
@@ -67,6 +69,9 @@ const HARMLESS: &[&str] = &[
 /// The families in which this value may give other rows than the decoders do.
 pub(super) fn affected(name: &str, value: &str, changed: bool) -> &'static [Family] {
     let harmless = match RELIED_ON.iter().find(|(known, _)| *known == name) {
+        Some((_, relied_on)) if name.contains("_max_") => {
+            value.parse::<u64>().ok() >= relied_on.parse().ok()
+        }
         Some((_, relied_on)) => value == *relied_on,
         None => !changed || matches_any(HARMLESS, name),
     };

@@ -29,7 +29,6 @@ pub struct Settings {
     pub(crate) null_as_default: bool,
     pub(crate) defaults_for_omitted_fields: Option<bool>,
     pub(crate) use_names: Option<bool>,
-    pub(crate) use_types: Option<bool>,
     pub(crate) floats: FloatParsing,
     pub(crate) best_effort_times: bool,
     /// Whether a bare number is a count of a `DateTime64`'s ticks, and not of seconds.
@@ -134,7 +133,6 @@ impl Settings {
             null_as_default: listed.on("input_format_null_as_default"),
             defaults_for_omitted_fields: listed.flag("input_format_defaults_for_omitted_fields"),
             use_names: listed.flag("input_format_with_names_use_header"),
-            use_types: listed.flag("input_format_with_types_use_header"),
             // The input formats of 25.3 ignore this setting, although the server lists it.
             floats: match (listed.on("precise_float_parsing"), ticks) {
                 (false, _) => FloatParsing::Fast,

@@ -63,7 +63,9 @@ fn value(
             });
             read.map(|()| list.end())
         }
-        Place::Tuple { names, items, columns } if input.peek() == Some(b'{') => {
+        Place::Tuple { names: names @ [_, ..], items, columns }
+            if context.rules.settings.json.tuples_as_objects =>
+        {
             named_tuple(input, context, names, items, columns)
         }
         Place::Tuple { items, columns, .. } => input.list_of(*b"[]", items.len(), |input, at| {
@@ -133,7 +135,6 @@ fn named_tuple(
     columns: &mut [Column],
 ) -> Result<(), Doubt> {
     let settings = &context.rules.settings.json;
-    Doubt::Syntax.unless(settings.tuples_as_objects && !names.is_empty())?;
     let before = columns[0].len();
     input.list(*b"{}", |input| {
         let key = json_string(input, &mut context.scratch)?;

@@ -1,0 +1,10 @@
+//! The decoders against a real ClickHouse.
+
+mod differential;
+mod edge_cases;
+mod generate;
+mod native_encoding;
+mod oracle;
+mod robustness;
+mod scalars;
+mod settings;
