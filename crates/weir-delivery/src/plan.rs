@@ -138,14 +138,12 @@ fn sources<'a>(
     table.columns.iter().map(|column| &column.name).zip(fills).filter_map(source).collect()
 }
 
-/// Rows whose order matters can fall into different groups. Each time that happens, the later row
-/// moves to a later wave.
+/// Rows whose order matters can fall into different groups, and sorting can swap two rows with one
+/// key. Each time either happens, the later row moves to a later wave.
 fn waves(forms: &[Form], table: &TableInfo, key: &[String], rows: usize) -> Vec<usize> {
     let mut waves = vec![0; rows];
     let by_rank = table.combines_rows() && forms.len() > 1;
-    let split =
-        |form: &Form| (1..form.rows.len()).any(|at| form.partition(at) != form.partition(0));
-    let by_key = !key.is_empty() && (forms.len() > 1 || forms.iter().any(split));
+    let by_key = !key.is_empty() && (forms.len() > 1 || !key_decides_place(table, key));
     if !by_rank && !by_key {
         return waves;
     }
@@ -157,18 +155,27 @@ fn waves(forms: &[Form], table: &TableInfo, key: &[String], rows: usize) -> Vec<
     let (mut last_of_key, mut last_of_rank) = (HashMap::new(), HashMap::new());
     for (row, (number, at)) in places.into_iter().enumerate() {
         let form = &forms[number];
-        let group = (number, form.partition(at));
+        let place = (number, form.partition(at), form.rank(at));
         let mut identity = Vec::new();
         let key_columns = key.iter().filter_map(|name| form.block.column(name));
         key_columns.for_each(|(_, column)| column.write_cell(at, &mut identity));
         let rank = if ranks_known { form.rank(at) } else { &[] };
+        let group = (number, form.partition(at), &[][..]);
         let earlier = [
-            by_key.then(|| last_of_key.entry(identity).or_insert((group, 0))),
-            by_rank.then(|| last_of_rank.entry(rank).or_insert((group, 0))),
+            by_key.then(|| (place, last_of_key.entry(identity).or_insert((place, 0)))),
+            by_rank.then(|| (group, last_of_rank.entry(rank).or_insert((group, 0)))),
         ];
-        let after = earlier.iter().flatten().map(|last| last.1 + usize::from(last.0 != group));
+        let after =
+            earlier.iter().flatten().map(|(own, last)| last.1 + usize::from(last.0 != *own));
         waves[row] = after.max().unwrap_or(0);
-        earlier.into_iter().flatten().for_each(|last| *last = (group, waves[row]));
+        earlier.into_iter().flatten().for_each(|(own, last)| *last = (own, waves[row]));
     }
     waves
+}
+
+/// Whether rows with one key are sure to share their partition and their rank.
+fn key_decides_place(table: &TableInfo, key: &[String]) -> bool {
+    let expressions = [&table.partition_key, &table.sorting_key];
+    let mut known = expressions.iter().filter_map(|text| KeyExpr::parse(text, &table.time_zone));
+    known.all(|of| of.columns().iter().all(|column| key.iter().any(|name| name == column)))
 }

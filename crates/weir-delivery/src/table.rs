@@ -83,7 +83,9 @@ impl Table {
         let rows = entry.rows.count();
         metrics.inserts.inc();
         metrics.received.inc_by(rows as u64);
-        if self.signals.rows.fetch_add(rows, Ordering::Relaxed) + rows >= policy.max_rows {
+        // Only once: during an outage, each wake would cut the worker's pause short.
+        let before = self.signals.rows.fetch_add(rows, Ordering::Relaxed);
+        if before < policy.max_rows && before + rows >= policy.max_rows {
             self.signals.wake.notify_one();
         }
         Ok(durable)

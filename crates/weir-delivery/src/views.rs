@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use weir_columns::{Block, KeyExpr};
+use weir_columns::{Block, KeyExpr, SortKeys};
 use weir_journal::Disk;
 use weir_upstream::Pinned;
 use xxhash_rust::xxh3::xxh3_64;
@@ -54,7 +54,7 @@ impl ViewWatch {
         Gaps(self.shelf.clone())
     }
 
-    /// The partition of a block that has only one. `None` if the table has no views.
+    /// The partition of a block, as a gap names it. `None` if the table has no views.
     pub async fn partition(
         &mut self,
         pinned: &mut Pinned,
@@ -64,16 +64,16 @@ impl ViewWatch {
         if !pinned.table.has_views {
             return Ok(None);
         }
-        let row = block.take(&[0]);
         let key = KeyExpr::parse(text, &pinned.table.time_zone).filter(|_| !text.is_empty());
-        let Some(value) = key.and_then(|key| key.sort_keys(&row)) else {
+        let uniform = |keys: &SortKeys| (1..block.rows()).all(|row| keys.of(row) == keys.of(0));
+        let Some(value) = key.and_then(|key| key.sort_keys(block)).filter(uniform) else {
             return Ok(Some(ANY_PARTITION.into()));
         };
         let key = (text.clone(), value.of(0).to_vec());
         if let Some(name) = self.names.get(&key) {
             return Ok(Some(name.clone()));
         }
-        let name = pinned.session.partition(text, row).await?;
+        let name = pinned.session.partition(text, block.take(&[0])).await?;
         if self.names.len() == NAMES_MAX {
             self.names.clear();
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use weir_journal::Seq;
-use weir_upstream::{Pinned, TableInfo};
+use weir_upstream::{Error, Pinned, TableInfo};
 
 use crate::batch::Batch;
 use crate::conform::conform;
@@ -150,7 +150,7 @@ impl Worker {
         if !pinned.table.is_merge_tree() {
             return Err(Fault::held("the table is no longer of the MergeTree family"));
         }
-        self.adjust_delay(&mut pinned).await;
+        self.adjust_delay(&mut pinned).await?;
         if self.unkeyed.outbox.sealed.is_some() {
             self.unkeyed.drain(&context, &mut pinned, &mut self.views).await?;
         }
@@ -167,22 +167,29 @@ impl Worker {
         keyed.deliver(&context, &mut pinned, &mut self.batch, &mut self.views).await
     }
 
-    async fn adjust_delay(&mut self, pinned: &mut Pinned) {
+    async fn adjust_delay(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         if self.parts_counted.is_some_and(|when| when.elapsed() < PARTS_INTERVAL) {
-            return;
+            return Ok(());
         }
         self.parts_counted = Some(Instant::now());
-        // Without the grant on system.parts, the pace stays as configured.
-        let parts = pinned.session.parts(self.context.name()).await.unwrap_or(0);
+        let parts = match pinned.session.parts(self.context.name()).await {
+            // Without the grant on system.parts, the pace stays as configured.
+            Err(Error::Refused(_)) => pinned.session.ping().await.map(|()| 0)?,
+            parts => parts?,
+        };
         let queue = pinned.status.as_ref().map_or(0, |status| status.queue);
         self.delay = batch_delay(self.context.policy.max_delay, parts, queue);
+        Ok(())
     }
 
     /// Adds up to one batch of records, unless the rows that wait already fill one.
     async fn read_batch(&mut self) -> Result<(), Fault> {
         let Context { journal, policy, .. } = &*self.context;
         let (rows, bytes) = (self.batch.rows.len(), self.batch.byte_size());
-        if rows >= policy.max_rows || bytes >= policy.max_bytes {
+        // Repeats wait for the batches of other instances. If waiting batches grew, two of them
+        // could come to wait for each other.
+        let closed = self.keyed.is_none() && rows > 0;
+        if closed || rows >= policy.max_rows || bytes >= policy.max_bytes {
             return Ok(());
         }
         self.signals.rows.store(0, Ordering::Relaxed);
@@ -238,16 +245,15 @@ impl Worker {
         };
         self.failures = if trouble.is_some() { self.failures.saturating_add(1) } else { 0 };
         self.log(trouble.as_ref());
-        let mut open = self.batch.seqs();
-        let mut done = self.context.journal.released();
+        let (mut read, mut done) = (self.read, self.context.journal.released());
         if let Some(sealed) = &self.unkeyed.outbox.sealed {
-            open.extend(sealed.parcels.iter().flat_map(|parcel| &parcel.seqs));
-            open.sort_unstable();
-            open.dedup();
+            // A later record with no row in a parcel may be a repeat of one that has.
+            read =
+                sealed.parcels.iter().flat_map(|parcel| &parcel.seqs).fold(read, |a, b| a.min(*b));
             done = self.progress.borrow().done;
         }
-        let table = self.table.clone();
-        self.progress.send_replace(Progress { read: self.read, open, done, trouble, table });
+        let (open, table) = (self.batch.seqs(), self.table.clone());
+        self.progress.send_replace(Progress { read, open, done, trouble, table });
         Ok(())
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::cluster::lock;
+use crate::survey::Absence;
 use crate::{Cluster, Error, Lease, ReplicaStatus, TableInfo, TableName};
 
 /// A pinned replica that is further behind than this is compared with the others.
@@ -61,13 +62,12 @@ pub struct Replicas {
     /// How long one of weir's INSERTs can live, on any instance.
     pub(crate) insert_life: Duration,
     pin: Mutex<Option<(Server, Instant)>>,
-    /// The replicas that have been the only active ones, and since when.
-    pub(crate) survivors: Mutex<Option<(Vec<String>, Instant)>>,
+    pub(crate) absence: Absence,
 }
 
 impl Replicas {
     pub fn new(cluster: Cluster, table: TableName, insert_life: Duration) -> Self {
-        Self { cluster, table, insert_life, pin: Mutex::default(), survivors: Mutex::default() }
+        Self { cluster, table, insert_life, pin: Mutex::default(), absence: Absence::default() }
     }
 
     pub fn table(&self) -> &TableName {

@@ -4,20 +4,26 @@
 //! have outlived its client. So a survey first makes sure that none runs anywhere, and only then
 //! reads, on the same connections, so that a server replaced in between cannot answer.
 
+mod absence;
+
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio::time::{Instant, sleep};
 use weir_columns::Block;
 
-use crate::cluster::lock;
+pub(crate) use self::absence::Absence;
+use self::absence::Survivors;
 use crate::{Error, KeyRange, Lease, Lookup, Pinned, ReplicaStatus, Replicas, TableName};
 
 /// A finished INSERT stays in the process list for a moment.
 const RIVAL_CHECKS: u32 = 5;
 const RIVAL_PAUSE: Duration = Duration::from_millis(40);
+/// Under steady writes a replica is up to date only now and then.
+const CATCH_UP_CHECKS: u32 = 10;
+const CATCH_UP_PAUSE: Duration = Duration::from_millis(200);
 
-/// Sessions with all replicas, on none of which another INSERT of weir's was running.
+/// Sessions with a table's replicas, one each.
 pub struct Survey {
     table: TableName,
     sessions: Vec<Lease>,
@@ -32,6 +38,11 @@ impl Survey {
     pub async fn lookup(&mut self, lookup: &Lookup) -> Result<Vec<Block>, Error> {
         try_join_all(self.sessions.iter_mut().map(|session| session.lookup(&self.table, lookup)))
             .await
+    }
+
+    /// The active parts of the fullest partition, on each replica.
+    pub async fn parts(&mut self) -> Result<Vec<u64>, Error> {
+        try_join_all(self.sessions.iter_mut().map(|session| session.parts(&self.table))).await
     }
 
     /// Hands every replica's keys to `sink`, so most come several times. Returns false if a
@@ -54,6 +65,48 @@ impl Survey {
         }
         Ok(true)
     }
+
+    /// Succeeds once `copies` replicas hold every part that was committed before the call.
+    pub async fn await_copies(&mut self, copies: usize) -> Result<(), Error> {
+        let mut caught_up = vec![false; self.sessions.len()];
+        for _ in 0..CATCH_UP_CHECKS {
+            for (done, status) in caught_up.iter_mut().zip(self.statuses().await?) {
+                *done |= !status.read_only && status.to_fetch == 0;
+            }
+            if caught_up.iter().filter(|done| **done).count() >= copies {
+                return Ok(());
+            }
+            sleep(CATCH_UP_PAUSE).await;
+        }
+        Err(Error::NotNow(format!("fewer than {copies} replicas have fetched all parts")))
+    }
+
+    async fn statuses(&mut self) -> Result<Vec<ReplicaStatus>, Error> {
+        try_join_all(self.sessions.iter_mut().map(|session| session.replica_status(&self.table)))
+            .await
+    }
+
+    async fn rule_out_rivals(&mut self, own_insert: Option<&str>) -> Result<(), Error> {
+        let prefix = self.table.query_id_prefix();
+        for _ in 0..RIVAL_CHECKS {
+            let lists = self.sessions.iter_mut().map(|session| session.running_inserts());
+            let running = try_join_all(lists).await?.concat();
+            if own_insert.is_some_and(|own| !running.iter().any(|id| id == own)) {
+                return Err(Error::NotNow("system.processes does not show weir's INSERT".into()));
+            }
+            if !running.iter().any(|id| id.starts_with(&prefix) && Some(&**id) != own_insert) {
+                return Ok(());
+            }
+            sleep(RIVAL_PAUSE).await;
+        }
+        Err(Error::NotNow("another INSERT of weir's still runs on the table".into()))
+    }
+
+    fn incomplete(&self, why: &str) -> Error {
+        let mut servers = self.servers();
+        servers.sort();
+        Error::NotNow(format!("only the replicas [{}] answer, {why}", servers.join(", ")))
+    }
 }
 
 /// What a survey needs to know of the pinned replica, whose session may be busy with an INSERT.
@@ -69,31 +122,44 @@ impl Pinned {
 }
 
 impl Replicas {
+    /// All replicas that need asking, on none of which another INSERT of weir's was running.
     /// `own_insert` is the query id of the caller's open INSERT, which must show.
     pub async fn survey(&self, from: &Vantage, own_insert: Option<&str>) -> Result<Survey, Error> {
-        let (mut sessions, complete) = match &from.status {
-            Some(status) => self.gather(status).await?,
-            None => (vec![self.cluster.session(&|name| name == from.server).await?], true),
-        };
-        self.check(&mut sessions, own_insert).await?;
-        if !complete {
-            // A rival that ended just now may have left its part on the absent replica alone.
-            self.excuse_absent(&self.statuses(&mut sessions).await?)?;
+        let (mut survey, absent) = self.gather(from).await?;
+        if absent > 0 {
+            self.excuse_absent(&mut survey).await?;
         }
-        Ok(Survey { table: self.table.clone(), sessions })
+        survey.rule_out_rivals(own_insert).await?;
+        if absent > 0 {
+            // A rival that ended just now may have left its part on the absent replica alone.
+            self.excuse_absent(&mut survey).await?;
+        }
+        Ok(survey)
     }
 
-    /// One session for each replica. False if some are absent, which Keeper's word must excuse.
-    async fn gather(&self, pinned: &ReplicaStatus) -> Result<(Vec<Lease>, bool), Error> {
-        let (mut sessions, mut statuses) = (Vec::new(), Vec::<ReplicaStatus>::new());
-        let mut seen = Vec::new();
+    /// Enough replicas to include a holder of every part that has two copies. Unlike a survey,
+    /// they say nothing of rows that are still on their way.
+    pub async fn quorum(&self, from: &Vantage) -> Result<Survey, Error> {
+        let (mut survey, absent) = self.gather(from).await?;
+        if absent > 1 || survey.sessions.is_empty() {
+            self.excuse_absent(&mut survey).await?;
+        }
+        Ok(survey)
+    }
+
+    /// One session for each replica that answers, and how many do not.
+    async fn gather(&self, from: &Vantage) -> Result<(Survey, usize), Error> {
+        let mut survey = Survey { table: self.table.clone(), sessions: Vec::new() };
+        let Some(pinned) = &from.status else {
+            survey.sessions.push(self.cluster.session(&|name| name == from.server).await?);
+            return Ok((survey, 0));
+        };
+        let (mut seen, mut statuses) = (Vec::new(), Vec::<ReplicaStatus>::new());
         let mut total = pinned.total;
-        while statuses.len() < total {
+        // The search for a replica that is known to be gone would cost every survey a timeout.
+        while statuses.len() < total && self.excuse(&survey, &statuses).is_err() {
             let unseen = |name: &str| !seen.iter().any(|other| other == name);
-            let Ok(mut session) = self.cluster.session(&unseen).await else {
-                self.excuse_absent(&statuses)?;
-                return Ok((sessions, false));
-            };
+            let Ok(mut session) = self.cluster.session(&unseen).await else { break };
             seen.push(session.server().to_owned());
             match session.replica_status(&self.table).await {
                 Ok(status)
@@ -102,59 +168,34 @@ impl Replicas {
                 {
                     total = total.max(status.total);
                     statuses.push(status);
-                    sessions.push(session);
+                    survey.sessions.push(session);
                 }
                 Ok(_) | Err(Error::NoTable | Error::Unreachable(_)) => {}
                 Err(error) => return Err(error),
             }
         }
-        *lock(&self.survivors) = None;
-        Ok((sessions, true))
+        Ok((survey, total - statuses.len()))
     }
 
-    async fn statuses(&self, sessions: &mut [Lease]) -> Result<Vec<ReplicaStatus>, Error> {
-        try_join_all(sessions.iter_mut().map(|session| session.replica_status(&self.table))).await
+    async fn excuse_absent(&self, present: &mut Survey) -> Result<(), Error> {
+        let asked = Instant::now();
+        let statuses = present.statuses().await?;
+        let survivors = Survivors::new(present.servers(), &statuses);
+        self.absence.note(survivors, asked, (&self.cluster, &self.table));
+        self.excuse(present, &statuses).map_err(|why| present.incomplete(why))
     }
 
     /// A replica need not be asked once it has been inactive for longer than an INSERT can live,
     /// and the others have fetched all that it ever committed.
-    fn excuse_absent(&self, present: &[ReplicaStatus]) -> Result<(), Error> {
-        let mut names: Vec<_> = present.iter().map(|status| status.name.clone()).collect();
-        names.sort();
-        let wait = |why: &str| {
-            Err(Error::NotNow(format!("only the replicas [{}] answer, {why}", names.join(", "))))
-        };
-        let mut survivors = lock(&self.survivors);
-        let only_active =
-            |status: &ReplicaStatus| !status.read_only && status.active == names.len();
-        if present.is_empty() || !present.iter().all(only_active) {
-            *survivors = None;
-            return wait("and Keeper does not show the others as inactive");
+    fn excuse(&self, present: &Survey, statuses: &[ReplicaStatus]) -> Result<(), &'static str> {
+        let survivors = Survivors::new(present.servers(), statuses)
+            .ok_or("and Keeper does not show the others as inactive")?;
+        if self.absence.length(&survivors) <= self.insert_life + self.insert_life / 2 {
+            return Err("and an INSERT may still live on another");
         }
-        survivors.take_if(|(before, _)| *before != names);
-        let (_, since) = survivors.get_or_insert_with(|| (names.clone(), Instant::now()));
-        if since.elapsed() <= self.insert_life + self.insert_life / 2 {
-            return wait("and an INSERT may still live on another");
-        }
-        if present.iter().any(|status| status.to_fetch > 0) {
-            return wait("and they have parts left to fetch");
+        if statuses.iter().any(|status| status.to_fetch > 0) {
+            return Err("and they have parts left to fetch");
         }
         Ok(())
-    }
-
-    async fn check(&self, sessions: &mut [Lease], own_insert: Option<&str>) -> Result<(), Error> {
-        let prefix = self.table.query_id_prefix();
-        for _ in 0..RIVAL_CHECKS {
-            let lists = sessions.iter_mut().map(|session| session.running_inserts());
-            let running = try_join_all(lists).await?.concat();
-            if own_insert.is_some_and(|own| !running.iter().any(|id| id == own)) {
-                return Err(Error::NotNow("system.processes does not show weir's INSERT".into()));
-            }
-            if !running.iter().any(|id| id.starts_with(&prefix) && Some(&**id) != own_insert) {
-                return Ok(());
-            }
-            sleep(RIVAL_PAUSE).await;
-        }
-        Err(Error::NotNow("another INSERT of weir's still runs on the table".into()))
     }
 }

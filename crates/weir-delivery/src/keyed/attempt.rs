@@ -78,6 +78,7 @@ impl Keyed {
             judge: Judge::new(&self.policy, &table, round.batch, group)?,
             keys: blocking(|| round.scheme.keys(&group.block))?,
         };
+        let opened = Instant::now();
         let header = context.open(round.pinned, &insert, &group.block).await?;
 
         let filter = self.filter.clone();
@@ -95,6 +96,10 @@ impl Keyed {
                 tokio::spawn(async move { filter.take_turn(TURN).await });
             }
         };
+        // Other instances count on this limit, which not every server enforces on its own.
+        if opened.elapsed() >= insert.life {
+            return Err(Fault::passing("the lookups took longer than an INSERT may live"));
+        }
         hold_followers(group, &mut verdicts);
 
         let outgoing: Vec<_> = (0..verdicts.len())

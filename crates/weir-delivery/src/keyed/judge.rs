@@ -20,7 +20,7 @@ pub(super) enum Verdict {
     Stale,
     /// The key is taken by a row that differs in these columns.
     Conflict(Vec<String>),
-    /// Only this replica, by its place in the survey, shows the key. Its part may not be committed.
+    /// Only this replica, by its place in the survey, shows what it does. Its part may not be committed.
     OneWitness(usize),
     /// Nothing can be decided yet.
     Wait,
@@ -126,10 +126,11 @@ impl<'a> Judge<'a> {
 
     fn against_table(&self, row: usize, key: &[u8], all: &[Witness<'_>], copies: usize) -> Verdict {
         let opinion = |(number, witness): (usize, &Witness<'_>)| {
-            let verdict = self.against(row, &witness.side, witness.rows.get(key)?);
-            (verdict != Verdict::Send).then_some((number, verdict))
+            Some((number, self.against(row, &witness.side, witness.rows.get(key)?)))
         };
-        let mut objections: Vec<_> = all.iter().enumerate().filter_map(opinion).collect();
+        let opinions = all.iter().enumerate().filter_map(opinion);
+        let (consents, mut objections): (Vec<_>, Vec<_>) =
+            opinions.partition(|(_, verdict)| *verdict == Verdict::Send);
         // Of the verdicts that enough replicas support, the one that keeps the least.
         objections.sort_by_key(|(_, verdict)| match verdict {
             Verdict::Duplicate => 0,
@@ -138,6 +139,11 @@ impl<'a> Judge<'a> {
         });
         match (objections.first(), objections.get(copies.max(1) - 1)) {
             (None, _) => Verdict::Send,
+            // Without versions there is no telling which replicas are behind: the row may well
+            // undo a correction that the objectors have yet to fetch.
+            (Some(_), Some(_)) if self.current == Current::Final && !consents.is_empty() => {
+                Verdict::OneWitness(consents[0].0)
+            }
             (Some(_), Some((_, verdict))) => verdict.clone(),
             (Some((number, _)), None) => Verdict::OneWitness(*number),
         }

@@ -67,7 +67,8 @@ impl Keyed {
         let mut round = Round { context, scheme, pinned, batch, views, blind, lone_witnesses };
         let attempted = self.attempt_all(&mut round, groups).await;
         if attempted.is_ok() && round.blind.is_none() {
-            self.warmer.tend(context, &self.filter, &round.scheme, round.pinned).await;
+            let vantage = round.pinned.vantage();
+            self.warmer.tend(context, &self.filter, &round.scheme, &vantage).await;
         }
         self.filter.end_turn().await;
         attempted?;

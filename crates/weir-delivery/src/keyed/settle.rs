@@ -24,15 +24,16 @@ impl Round<'_> {
             self.batch.rows[row].state.was_sent()
                 && matches!(verdict, Verdict::Duplicate | Verdict::Stale)
         };
-        if let Some(partition) = partition.filter(|_| rows().any(was_found)) {
-            self.views.gap(self.context.name(), &partition)?;
-        }
+        let gap = partition.filter(|_| rows().any(was_found));
         let mut outgoing = Vec::new();
         for (row, _) in rows().filter(|(_, verdict)| **verdict == Verdict::Send) {
             if !matches!(self.batch.rows[row].state, State::Refused(_)) {
                 self.batch.rows[row].state = State::Sent;
                 outgoing.push(row);
             }
+        }
+        if let Some(partition) = gap {
+            self.views.gap(self.context.name(), &partition)?;
         }
         let Err(error) = sent else {
             self.context.confirm_table(self.pinned).await?;

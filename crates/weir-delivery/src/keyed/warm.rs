@@ -12,7 +12,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use weir_filter::{Claim, Filter, SLICE_FINGERPRINTS_MAX, Ticket};
-use weir_upstream::{KeyRange, Pinned, Survey};
+use weir_upstream::{KeyRange, Survey, Vantage};
 
 use super::keys::{Mark, SHARDS, Scheme, TimeColumn};
 use crate::KeyPolicy;
@@ -90,7 +90,7 @@ impl Warmer {
         context: &Context,
         filter: &Arc<Filter>,
         scheme: &Scheme,
-        pinned: &Pinned,
+        vantage: &Vantage,
     ) {
         if let Some(Ok(not_before)) = self.job.try_join_next() {
             self.not_before = not_before;
@@ -107,7 +107,7 @@ impl Warmer {
         let starting = async {
             let tickets = filter.begin_warming(scheme.definition, &slices).await?;
             if !tickets.is_empty() {
-                let survey = context.replicas.survey(&pinned.vantage(), None).await?;
+                let survey = context.replicas.survey(vantage, None).await?;
                 let (filter, scheme, keys_max) = (filter.clone(), scheme.clone(), self.keys_max);
                 let warmed = context.metrics.warmed.clone();
                 self.job.spawn(Job { survey, filter, scheme, keys_max, warmed }.run(tickets, now));

@@ -23,6 +23,8 @@ pub(crate) struct Parcel {
     pub block: Block,
     /// The journal record of each row.
     pub seqs: Vec<Seq>,
+    /// Whether the server may have seen it. Not stored: after a restart, the first parcel may.
+    pub was_sent: bool,
 }
 
 /// What becomes of the first parcel.
@@ -70,7 +72,8 @@ impl Sealed {
             let token = input.text()?.to_owned();
             let block = native::read_block(input, Framing::Plain)?;
             let seqs = (0..block.rows()).map(|_| Ok(through.saturating_sub(input.varint()?)));
-            Ok(Parcel { token, seqs: seqs.collect::<Result<_, DecodeError>>()?, block })
+            let seqs = seqs.collect::<Result<_, DecodeError>>()?;
+            Ok(Parcel { token, block, seqs, was_sent: false })
         };
         let parcels = (0..count).map(parcel).collect::<Result<_, DecodeError>>()?;
         Ok(Self { journal_id, through, parcels })
@@ -84,6 +87,7 @@ impl Sealed {
                     token: format!("{}.{number}", parcel.token),
                     block: parcel.block.take(half),
                     seqs: half.iter().map(|row| parcel.seqs[*row]).collect(),
+                    was_sent: false,
                 });
             }
         }
@@ -116,6 +120,9 @@ impl Outbox {
                 self.sealed = Some(state.map_err(unreadable)?);
                 next = record.seq + 1;
             }
+        }
+        if let Some(first) = self.sealed.as_mut().and_then(|sealed| sealed.parcels.front_mut()) {
+            first.was_sent = true;
         }
         Ok(())
     }

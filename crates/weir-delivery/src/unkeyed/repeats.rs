@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weir_columns::{Block, DataType, Field, Put};
+use weir_columns::{Block, Column, DataType, Field, Put};
 use weir_upstream::{ColumnDefault, Current, Lookup, Pinned, TableInfo};
 use weir_wire::{Code, Exception};
 
 use super::Unkeyed;
 use super::ledger::{Id, Sighting};
-use crate::batch::{Batch, State};
-use crate::context::{Context, blocking};
+use crate::batch::Batch;
+use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
 use crate::keyed::indexed;
 use crate::plan::Group;
@@ -31,15 +31,17 @@ struct Share {
 }
 
 impl Unkeyed {
-    /// Settles the repeats in the batch.
-    pub(super) async fn drop_repeats(
+    /// The rows of the batch that are repeats. The caller drops them all or none, because a share
+    /// that has lost some rows would look like other rows under the same token.
+    pub(super) async fn repeats(
         &mut self,
         context: &Context,
         pinned: &mut Pinned,
         (batch, groups): (&mut Batch, &[Group]),
         not_before_ms: u64,
-    ) -> Result<(), Fault> {
-        let shares = blocking(|| shares(context, &pinned.identity(), batch, groups));
+    ) -> Result<Vec<usize>, Fault> {
+        let identity = pinned.shared_identity();
+        let shares = blocking(|| shares(context, identity, batch, groups));
         let candidates: Vec<_> = shares.iter().map(|share| (share.id, share.sighting)).collect();
         let table = context.name().to_string();
         let firsts = self.ledger.first_sightings(&table, &candidates, not_before_ms).await?;
@@ -59,7 +61,7 @@ impl Unkeyed {
                 earlier.extend(share.rows);
             }
         }
-        let found = still_stored(context, pinned, batch, &elsewhere).await?;
+        let found = still_stored(context, pinned, batch, &elsewhere, pinned.copies()).await?;
         if found.len() < elsewhere.len()
             && self.awaiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
         {
@@ -67,11 +69,11 @@ impl Unkeyed {
         }
         self.awaiting_since = None;
         dropped.extend(found);
-        dropped.extend(still_stored(context, pinned, batch, &earlier).await?);
-        dropped.iter().for_each(|row| batch.rows[*row].state = State::Settled);
-        context.metrics.duplicate.inc_by(dropped.len() as u64);
+        // An earlier batch was released with all its copies, so any one of them is proof.
+        dropped.extend(still_stored(context, pinned, batch, &earlier, 1).await?);
         let reason = "weir: an earlier INSERT with other rows had the same deduplication token";
-        context.set_aside(batch, &reused, &Exception::new(Code::INCORRECT_DATA, reason))
+        context.set_aside(batch, &reused, &Exception::new(Code::INCORRECT_DATA, reason))?;
+        Ok(dropped)
     }
 }
 
@@ -104,9 +106,21 @@ fn content(batch: &Batch, rows: &[usize]) -> [u8; 16] {
         let names = if shape.replace(row.shape) == Some(row.shape) { &[] } else { &*block.fields };
         bytes.put_size(names.len());
         names.iter().for_each(|field| bytes.put_string(&field.name));
-        block.columns.iter().for_each(|column| column.write_cell(row.index, &mut bytes));
+        for (field, column) in block.fields.iter().zip(&block.columns) {
+            write_value(field.data_type.non_null(), column, row.index, &mut bytes);
+        }
     }
     digest(&bytes)
+}
+
+/// A number counts by its value, so that a repeat is recognised after its column was widened.
+fn write_value(data_type: &DataType, column: &Column, row: usize, out: &mut Vec<u8>) {
+    let number = data_type.width().and_then(|_| column.integer(row, data_type.is_signed_integer()));
+    out.push(number.is_some().into());
+    match number {
+        Some(number) => out.extend_from_slice(&number.to_le_bytes()),
+        None => column.write_cell(row, out),
+    }
 }
 
 /// A collision would lose rows, and clients choose the input, so the hash is cryptographic.
@@ -116,32 +130,47 @@ fn digest(bytes: &[u8]) -> [u8; 16] {
     digest
 }
 
-/// Those of `rows` that the table shows.
+/// Those of `rows` that at least `copies` replicas show. The pinned one alone may be behind, or
+/// show a part that was never committed.
 async fn still_stored(
     context: &Context,
     pinned: &mut Pinned,
     batch: &Batch,
     rows: &[usize],
+    copies: usize,
 ) -> Result<Vec<usize>, Fault> {
     let mut found = Vec::new();
+    if rows.is_empty() {
+        return Ok(found);
+    }
+    let (table, vantage) = (pinned.table.clone(), pinned.vantage());
+    let mut replicas = context.replicas.quorum(&vantage).await?;
     for (block, rows) in batch.supplied(rows) {
         let columns = block.fields.iter().cloned().zip(block.columns);
-        let keys: Block = columns.filter(|(field, _)| identifies(&pinned.table, field)).collect();
+        let keys: Block = columns.filter(|(field, _)| identifies(&table, field)).collect();
         if keys.columns.is_empty() {
-            if pinned.session.parts(context.name()).await? > 0 {
+            if replicas.parts().await?.iter().filter(|parts| **parts > 0).count() >= copies {
                 found.extend(rows);
             }
             continue;
         }
         let names: Vec<_> = keys.fields.iter().map(|field| field.name.as_str()).collect();
-        let (indexed, columns) = (indexed(&pinned.table, &names), keys.fields.to_vec());
+        let (indexed, columns) = (indexed(&table, &names), keys.fields.to_vec());
         let lookup = Lookup { keys, indexed, columns, current: Current::Any };
         context.metrics.lookups.inc();
-        let stored = pinned.session.lookup(context.name(), &lookup).await?;
-        let stored: HashSet<_> = (0..stored.rows()).map(|row| cells(&stored, row)).collect();
-        let shown = |(at, _): &(usize, usize)| stored.contains(&cells(&lookup.keys, *at));
+        let answers = replicas.lookup(&lookup).await?;
+        if !answers.iter().all(|answer| same_types(answer, &lookup.keys)) {
+            return Err(Fault::passing("the table's columns are changing"));
+        }
+        let set = |answer: &Block| (0..answer.rows()).map(|row| cells(answer, row)).collect();
+        let stored: Vec<HashSet<_>> = answers.iter().map(set).collect();
+        let shown = |(at, _): &(usize, usize)| {
+            let row = cells(&lookup.keys, *at);
+            stored.iter().filter(|rows| rows.contains(&row)).count() >= copies
+        };
         found.extend(rows.into_iter().enumerate().filter(shown).map(|(_, row)| row));
     }
+    context.confirm_table(pinned).await?;
     Ok(found)
 }
 

@@ -1,0 +1,78 @@
+//! Sends one parcel of the outbox, under its token.
+
+use weir_upstream::{Error, Insert, Pinned};
+use weir_wire::Code;
+
+use super::outbox::{Parcel, Step};
+use crate::context::Context;
+use crate::fault::{Fault, blames_rows};
+use crate::views::ViewWatch;
+
+pub(super) async fn send(
+    context: &Context,
+    pinned: &mut Pinned,
+    views: &mut ViewWatch,
+    parcel: &mut Parcel,
+) -> Result<Step, Fault> {
+    let partition = views.partition(pinned, &parcel.block).await?;
+    let mut ignore_view_errors = false;
+    loop {
+        // A resend that the server drops succeeds at once, even if the original has one copy or
+        // none. The first wait outlasts an original that is lost, and the second covers a late one.
+        let may_be_dropped = parcel.was_sent && pinned.table.remembers_blocks;
+        await_copies(context, pinned, may_be_dropped).await?;
+        let (token, fresh) = (parcel.token.clone(), context.insert(pinned, &parcel.block));
+        let insert = Insert { token, repeatable: true, ignore_view_errors, ..fresh };
+        context.open(pinned, &insert, &parcel.block).await?;
+        partition.iter().try_for_each(|partition| views.doubt(partition))?;
+        parcel.was_sent = true;
+        let Err(error) = pinned.session.finish(Some(parcel.block.clone())).await else {
+            await_copies(context, pinned, may_be_dropped).await?;
+            context.confirm_table(pinned).await?;
+            context.metrics.blocks.inc();
+            context.metrics.stored.inc_by(parcel.seqs.len() as u64);
+            return Ok(Step::Done);
+        };
+        warn_of_stray_part(context, pinned, &error);
+        let in_view = partition.is_some() && error.to_string().contains("while pushing to view");
+        if let Some(partition) = partition.as_ref().filter(|_| in_view || may_be_stored(&error)) {
+            views.gap(context.name(), partition)?;
+        }
+        let Some(refusal) = blames_rows(&error) else { return Err(error.into()) };
+        pinned.session.ping().await?;
+        // A view's error may leave the block in the table, so other tokens would store it twice.
+        if in_view && pinned.table.remembers_blocks && !ignore_view_errors {
+            ignore_view_errors = true;
+        } else if in_view || parcel.seqs.len() == 1 {
+            let mut reason = refusal.clone();
+            reason.message += if in_view { " (weir: the table may hold these rows)" } else { "" };
+            context.dead_letter(parcel.block.clone(), parcel.seqs.iter().copied(), &reason)?;
+            return Ok(Step::Done);
+        } else {
+            return Ok(Step::Split);
+        }
+    }
+}
+
+async fn await_copies(context: &Context, pinned: &mut Pinned, needed: bool) -> Result<(), Error> {
+    let (copies, vantage) = (pinned.copies(), pinned.vantage());
+    if !needed || copies < 2 {
+        return Ok(());
+    }
+    context.replicas.quorum(&vantage).await?.await_copies(copies).await
+}
+
+/// Without a key, weir cannot look for a part that one replica shows and Keeper never committed.
+fn warn_of_stray_part(context: &Context, pinned: &Pinned, error: &Error) {
+    if error.code() == Some(Code::UNKNOWN_STATUS_OF_INSERT) {
+        tracing::warn!(
+            table = %context.name(),
+            replica = pinned.session.server(),
+            "if this replica comes to count more rows than the others, restart it"
+        );
+    }
+}
+
+fn may_be_stored(error: &Error) -> bool {
+    blames_rows(error).is_none() && error.code() != Some(Code::TOO_MANY_PARTS)
+}

@@ -1,0 +1,181 @@
+//! What can go wrong. Most faults strike in the middle of an exchange, at one of its two ends.
+
+use crate::servers::{End, Table, Trap};
+use crate::world::{Time, World, any, one_in};
+
+/// Some episodes are over before anybody notices, and some outlast every timeout.
+const EPISODES: [Time; 6] = [100, 1500, 7000, 16_000, 28_000, 70_000];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    Kill,
+    PowerCut,
+    /// A crash a few writes from now, in the middle of whatever the disk is doing.
+    DiskHalts,
+    DiskFull,
+    FsyncFails,
+    Freeze,
+
+    Reset,
+    SlowPacket,
+    /// Between one instance and one replica.
+    CutLink,
+
+    ReplicaRestarts,
+    ReplicaIsolated,
+    ReplicaReadOnly,
+    ReplicaLags,
+    AllLag,
+    KeeperStalls,
+    InsertKilled,
+    Trap(Trap),
+    /// By an empty one of the same name.
+    ReplicaReplaced,
+    ReplicaDownForGood,
+
+    RedisDown,
+    RedisEmptied,
+
+    Exchange,
+    TableMissing,
+    ColumnMissing,
+    ColumnWidened,
+    ColumnAdded,
+}
+
+impl Fault {
+    pub const ALL: [Self; 29] = [
+        Self::Kill,
+        Self::PowerCut,
+        Self::DiskHalts,
+        Self::DiskFull,
+        Self::FsyncFails,
+        Self::Freeze,
+        Self::Reset,
+        Self::SlowPacket,
+        Self::CutLink,
+        Self::ReplicaRestarts,
+        Self::ReplicaIsolated,
+        Self::ReplicaReadOnly,
+        Self::ReplicaLags,
+        Self::AllLag,
+        Self::KeeperStalls,
+        Self::InsertKilled,
+        Self::Trap(Trap::Refuse),
+        Self::Trap(Trap::LateCommit),
+        Self::Trap(Trap::Phantom),
+        Self::Trap(Trap::ViewFails),
+        Self::ReplicaReplaced,
+        Self::ReplicaDownForGood,
+        Self::RedisDown,
+        Self::RedisEmptied,
+        Self::Exchange,
+        Self::TableMissing,
+        Self::ColumnMissing,
+        Self::ColumnWidened,
+        Self::ColumnAdded,
+    ];
+
+    fn replicas_needed(self) -> usize {
+        match self {
+            Self::ReplicaDownForGood => 3,
+            Self::ReplicaReadOnly | Self::ReplicaReplaced => 2,
+            Self::Trap(Trap::LateCommit | Trap::Phantom) => 2,
+            _ => 1,
+        }
+    }
+}
+
+impl World {
+    /// Gives a fault one chance in `odds`. Returns how long the packet takes.
+    pub fn tempt(&mut self, end: End, odds: u32) -> Time {
+        let slow = one_in(odds) && self.strike(end.host, end.replica) == Some(Fault::SlowPacket);
+        match fastrand::u32(..odds.min(64)) {
+            _ if slow => any(&EPISODES[..3]),
+            0..=3 => fastrand::u64(1..30),
+            _ => 0,
+        }
+    }
+
+    pub fn strike(&mut self, host: usize, replica: usize) -> Option<Fault> {
+        let fault = any(&self.scenario.faults);
+        let destroys = matches!(fault, Fault::ReplicaReplaced | Fault::ReplicaDownForGood);
+        if self.scenario.replicas < fault.replicas_needed() || (destroys && self.servers.disk_lost)
+        {
+            return None;
+        }
+        self.strikes_left = self.strikes_left.checked_sub(1)?;
+        let length = any(&EPISODES);
+        self.note(format_args!("FAULT {fault:?} at weir{host}, r{replica}, {length} ms"));
+        self.strike_host(fault, host, replica, length);
+        self.strike_replica(fault, replica, length);
+        self.strike_shared(fault, self.now + length);
+        Some(fault)
+    }
+
+    fn strike_host(&mut self, fault: Fault, number: usize, replica: usize, length: Time) {
+        let (host, until) = (&mut self.hosts[number], self.now + length);
+        match fault {
+            Fault::Kill | Fault::PowerCut => host.crash(fault == Fault::PowerCut),
+            Fault::DiskHalts => host.break_disk().halt_after(fastrand::u64(..8)),
+            Fault::FsyncFails => host.break_disk().fail_next_sync(),
+            Fault::DiskFull => host.fill_disks(until),
+            Fault::Freeze => host.freeze(until),
+            Fault::Reset => host.resets[replica] += 1,
+            Fault::CutLink => host.cut_until[replica] = until,
+            _ => {}
+        }
+    }
+
+    fn strike_replica(&mut self, fault: Fault, number: usize, length: Time) {
+        let (now, until) = (self.now, self.now + length);
+        let replica = &mut self.servers.replicas[number];
+        match fault {
+            Fault::ReplicaRestarts => self.restart_replica(number, length),
+            Fault::ReplicaIsolated => replica.leave_keeper(now).isolated_until = until,
+            Fault::ReplicaReadOnly => replica.leave_keeper(now).read_only_until = until,
+            Fault::ReplicaLags => replica.lags_until = until,
+            Fault::KeeperStalls => replica.stalled_until = until,
+            Fault::Trap(trap) => replica.trap = Some(trap),
+            Fault::InsertKilled => self.kill_inserts(number),
+            Fault::ReplicaDownForGood => self.destroy_replica(number, Time::MAX),
+            Fault::ReplicaReplaced => {
+                // The others may get its parts at the last moment.
+                self.servers.replicate(now, one_in(2));
+                self.destroy_replica(number, any(&[0, length]));
+            }
+            _ => {}
+        }
+    }
+
+    fn strike_shared(&mut self, fault: Fault, until: Time) {
+        let servers = &mut self.servers;
+        match fault {
+            Fault::AllLag => servers.replicas.iter_mut().for_each(|of| of.lags_until = until),
+            Fault::Exchange => servers.tables.push(Table::default()),
+            Fault::TableMissing => servers.missing_until = until,
+            Fault::ColumnMissing => servers.extra_dropped_until = until,
+            Fault::ColumnWidened => servers.extra_widened = true,
+            Fault::ColumnAdded => servers.stamp_added = true,
+            Fault::RedisDown => {
+                self.redis.set_down(true);
+                self.redis_down_until = until;
+            }
+            Fault::RedisEmptied => {
+                self.redis.lose_all();
+                self.redis_losses += 1;
+            }
+            _ => {}
+        }
+    }
+
+    /// Ends the episodes that live outside the world's own state.
+    pub fn end_episodes(&mut self) {
+        if self.now >= self.redis_down_until {
+            self.redis.set_down(false);
+        }
+        for host in &mut self.hosts {
+            host.tend_disks(self.now);
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Takes one safeguard away, with no switch in weir itself: a layer between weir and the servers
+//! bends the answers so that weir acts as it would without the safeguard.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use async_trait::async_trait;
+use weir_columns::Block;
+use weir_delivery::Policy;
+use weir_upstream::{
+    Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session, TableInfo, TableName,
+};
+
+use crate::Scenario;
+use crate::faults::Fault;
+use crate::scenario::{Engine, INSERT_LIFE, Key};
+use crate::servers::{Connection, Network, Trap};
+
+/// Each is named after the switch of `proto/delivery.pml` that removes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safeguard {
+    /// No other INSERT shows in a process list.
+    NoCheck,
+    /// A replica that cannot be reached is not counted.
+    SkipUnreachable,
+    /// A block whose INSERT is gone goes out on a new one.
+    Reopen,
+    /// Keys that were read before Redis lost its data warm the slices after it.
+    NoIncarnation,
+    /// A lookup whose server is gone is put to its successor.
+    NoIdentity,
+    /// What one replica shows, all show.
+    OneWitness,
+    /// An INSERT succeeds with one copy.
+    NoQuorum,
+    /// An absent replica is excused while an INSERT may still live on it.
+    NoAbsenceWait,
+    /// An absent replica is excused while the others still lack its parts.
+    NoAbsenceFetch,
+}
+
+impl Safeguard {
+    /// A scenario with the faults that this safeguard is there for. It is still in place.
+    pub fn trial(self, seed: u64) -> Scenario {
+        use Fault::*;
+        let faults = match self {
+            Self::NoCheck => vec![KeeperStalls, Reset, Kill],
+            Self::SkipUnreachable => vec![AllLag, CutLink, KeeperStalls],
+            Self::Reopen => vec![Freeze],
+            Self::NoIncarnation => vec![RedisEmptied],
+            Self::NoIdentity => vec![AllLag, AllLag, ReplicaReplaced],
+            Self::OneWitness => vec![Trap(self::Trap::Phantom)],
+            Self::NoQuorum => vec![AllLag, ReplicaReplaced],
+            Self::NoAbsenceWait => vec![ReplicaIsolated, KeeperStalls, Kill],
+            Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
+        };
+        Scenario {
+            engine: Engine::Plain,
+            key: if self == Self::NoIncarnation { Key::Sharded } else { Key::VerifyAll },
+            replicas: 3,
+            one_address: false,
+            instances: 2,
+            redis: true,
+            bad_rows: false,
+            clients_wait: false,
+            strikes: 8,
+            faults,
+            ..Scenario::new(seed)
+        }
+    }
+
+    pub fn removed_from(self, scenario: Scenario) -> Scenario {
+        Scenario { removed: Some(self), ..scenario }
+    }
+}
+
+#[derive(Default)]
+struct Memory {
+    own_insert: String,
+    /// By replica: how often Redis had been emptied at its first scan, and that scan's answer.
+    scans: BTreeMap<usize, (usize, Block)>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Saboteur {
+    network: Network,
+    removed: Safeguard,
+    memory: Arc<Mutex<Memory>>,
+}
+
+impl Saboteur {
+    pub fn new(network: Network, removed: Safeguard, policy: &mut Policy) -> Self {
+        if removed == Safeguard::NoAbsenceWait {
+            // weir takes INSERTs for short-lived, and `open` gives them their usual life.
+            policy.insert_life /= 20;
+        }
+        Self { network, removed, memory: Arc::default() }
+    }
+
+    fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[async_trait]
+impl Dialer for Saboteur {
+    fn addresses(&self) -> usize {
+        self.network.addresses()
+    }
+
+    async fn dial(&self, address: usize) -> Result<Box<dyn Session>, Error> {
+        let inner = self.network.connect(self.network.land(address)).await?;
+        Ok(Box::new(Bent { inner, by: self.clone(), table: None }))
+    }
+}
+
+struct Bent {
+    inner: Connection,
+    by: Saboteur,
+    table: Option<TableName>,
+}
+
+impl Bent {
+    async fn reconnect(&mut self) -> Result<(), Error> {
+        self.inner = self.by.network.connect(self.inner.end.replica).await?;
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Session for Bent {
+    fn server(&self) -> &str {
+        self.inner.server()
+    }
+
+    fn is_idle(&self) -> bool {
+        self.inner.is_idle()
+    }
+
+    async fn ping(&mut self) -> Result<(), Error> {
+        self.inner.ping().await
+    }
+
+    async fn select(&mut self, sql: &str) -> Result<Block, Error> {
+        self.inner.select(sql).await
+    }
+
+    async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error> {
+        self.inner.describe(table).await
+    }
+
+    async fn identity(&mut self, table: &TableName, replicated: bool) -> Result<String, Error> {
+        self.inner.identity(table, replicated).await
+    }
+
+    async fn replica_status(&mut self, table: &TableName) -> Result<ReplicaStatus, Error> {
+        let mut status = self.inner.replica_status(table).await?;
+        let Network { world, host, replicas, .. } = &self.by.network;
+        match self.by.removed {
+            Safeguard::SkipUnreachable => {
+                let reached = world
+                    .with(|world| (0..*replicas).filter(|of| world.can_reach(*host, *of)).count());
+                status.total = status.total.min(reached.max(2));
+            }
+            Safeguard::NoAbsenceFetch => status.to_fetch = 0,
+            _ => {}
+        }
+        Ok(status)
+    }
+
+    async fn parts(&mut self, table: &TableName) -> Result<u64, Error> {
+        self.inner.parts(table).await
+    }
+
+    async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error> {
+        self.inner.partition(partition_key, row).await
+    }
+
+    async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
+        let mut running = self.inner.running_inserts().await?;
+        if self.by.removed == Safeguard::NoCheck {
+            running.retain(|id| *id == self.by.memory().own_insert);
+        }
+        Ok(running)
+    }
+
+    async fn lookup(&mut self, table: &TableName, lookup: &Lookup) -> Result<Block, Error> {
+        match (self.inner.lookup(table, lookup).await, self.by.removed) {
+            (Ok(_), Safeguard::OneWitness) => {
+                self.by.network.world.with(|world| world.look_up(u8::MAX, lookup))
+            }
+            (Err(Error::Unreachable(_)), Safeguard::NoIdentity) => {
+                self.reconnect().await?;
+                self.inner.lookup(table, lookup).await
+            }
+            (answer, _) => answer,
+        }
+    }
+
+    async fn scan(
+        &mut self,
+        table: &TableName,
+        range: &KeyRange,
+        sink: &mut (dyn FnMut(Block) + Send),
+    ) -> Result<(), Error> {
+        let (by, replica) = (&self.by, self.inner.end.replica);
+        let losses = by.network.world.with(|world| world.redis_losses);
+        let mut bend = |keys: Block| {
+            let (then, old_keys) =
+                by.memory().scans.entry(replica).or_insert((losses, keys.clone())).clone();
+            sink(if by.removed == Safeguard::NoIncarnation && then < losses {
+                old_keys
+            } else {
+                keys
+            });
+        };
+        self.inner.scan(table, range, &mut bend).await
+    }
+
+    async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error> {
+        let copies = if self.by.removed == Safeguard::NoQuorum { 1 } else { insert.copies };
+        self.by.memory().own_insert = insert.query_id.clone();
+        self.table = Some(table.clone());
+        self.inner.open(table, &Insert { copies, life: INSERT_LIFE, ..insert.clone() }).await
+    }
+
+    async fn keep_alive(&mut self, header: &Block) -> Result<(), Error> {
+        self.inner.keep_alive(header).await
+    }
+
+    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error> {
+        if let (Safeguard::Reopen, Some(insert), Some(table)) =
+            (self.by.removed, self.inner.insert.clone(), self.table.clone())
+            && !self.by.network.world.with(|world| world.is_open(&insert.query_id))
+        {
+            self.reconnect().await?;
+            self.inner
+                .open(&table, &Insert { query_id: insert.query_id.clone() + "+", ..insert })
+                .await?;
+        }
+        self.inner.finish(block).await
+    }
+}

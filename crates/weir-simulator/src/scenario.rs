@@ -1,0 +1,127 @@
+//! What a seed decides before the run starts.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use weir_delivery::{KeyPolicy, Policy};
+
+use crate::Safeguard;
+use crate::faults::Fault;
+
+pub(crate) const INSERT_LIFE: Duration = Duration::from_secs(20);
+/// More blocks than a run sends.
+pub(crate) const WIDE_WINDOW: usize = 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Engine {
+    Plain,
+    /// Merges combine rows of different keys.
+    Summing,
+    Replacing,
+    Versioned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Key {
+    None,
+    Timed,
+    Sharded,
+    VerifyAll,
+}
+
+#[derive(Clone, Debug)]
+pub struct Scenario {
+    pub(crate) seed: u64,
+    pub(crate) engine: Engine,
+    pub(crate) key: Key,
+    pub(crate) partition_key: &'static str,
+    pub(crate) sorting_key: &'static str,
+    pub(crate) has_views: bool,
+    /// Whether some rows break a constraint or make a view throw.
+    pub(crate) bad_rows: bool,
+    /// How many tokens the server remembers.
+    pub(crate) window: usize,
+    /// One stands for a table that is not replicated.
+    pub(crate) replicas: usize,
+    /// Whether one address leads to a random replica. Otherwise each has its own.
+    pub(crate) one_address: bool,
+    pub(crate) instances: usize,
+    pub(crate) redis: bool,
+    pub(crate) max_rows: usize,
+    pub(crate) quota_bytes: u64,
+    pub(crate) requests: usize,
+    /// Whether clients wait for commits and flushes.
+    pub(crate) clients_wait: bool,
+    pub(crate) faults: Vec<Fault>,
+    pub(crate) strikes: usize,
+    pub(crate) removed: Option<Safeguard>,
+}
+
+impl Scenario {
+    /// Each run has a few kinds of fault, so that they meet each other often.
+    pub fn new(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let key = pick(rng, &[Key::None, Key::Timed, Key::Timed, Key::Sharded, Key::VerifyAll]);
+        let engines = [Engine::Plain, Engine::Summing, Engine::Replacing, Engine::Versioned];
+        let engine = pick(rng, &engines[..if key == Key::None { 2 } else { 4 }]);
+        let sorting_key = match engine {
+            Engine::Plain => pick(rng, &["time, id", "account"]),
+            Engine::Summing => pick(rng, &["account", "account", "sipHash64(account)"]),
+            Engine::Replacing | Engine::Versioned => "time, id",
+        };
+        let instances = pick(rng, &[1, 1, 2, 2, 3]);
+        let needs_redis = instances > 1 && matches!(key, Key::Timed | Key::Sharded);
+        Self {
+            seed,
+            engine,
+            key,
+            partition_key: pick(rng, &["day", "day", "", "sipHash64(day)"]),
+            sorting_key,
+            has_views: rng.bool(),
+            bad_rows: rng.u8(..4) == 0,
+            window: pick(rng, &[WIDE_WINDOW, WIDE_WINDOW, WIDE_WINDOW, 2, 0]),
+            replicas: pick(rng, &[1, 2, 3, 3, 3, 3, 4]),
+            one_address: rng.bool(),
+            instances,
+            redis: needs_redis || rng.bool(),
+            max_rows: pick(rng, &[4, 1000, 1000]),
+            quota_bytes: pick(rng, &[1000, 1 << 20, 1 << 20, 1 << 20]),
+            requests: rng.usize(4..12),
+            clients_wait: true,
+            faults: (0..rng.usize(2..7)).map(|_| pick(rng, &Fault::ALL)).collect(),
+            strikes: pick(rng, &[0, 2, 4, 4, 6, 6, 8, 12]),
+            removed: None,
+        }
+    }
+
+    /// How many replicas must hold a row before weir may let go of it.
+    pub(crate) fn copies(&self) -> usize {
+        self.replicas.min(2)
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        let timed = self.key != Key::Sharded;
+        let key = KeyPolicy {
+            columns: ["id", "time"][..1 + usize::from(timed)].iter().map(|&of| of.into()).collect(),
+            time: timed.then(|| "time".into()),
+            time_unit: None,
+            horizon: Duration::from_secs(86_400),
+            verify_all: self.key == Key::VerifyAll,
+            version: (self.engine == Engine::Versioned).then(|| "version".into()),
+            ignore: Vec::new(),
+            mirror_bytes: 1 << 20,
+        };
+        Policy {
+            max_delay: Duration::from_secs(1),
+            max_rows: self.max_rows,
+            max_bytes: 1 << 20,
+            quota_bytes: self.quota_bytes,
+            insert_life: INSERT_LIFE,
+            key: (self.key != Key::None).then_some(key),
+        }
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}

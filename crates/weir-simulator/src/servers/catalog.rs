@@ -1,0 +1,115 @@
+//! What a replica answers to weir's reads.
+
+use std::sync::LazyLock;
+
+use weir_columns::{Block, Field};
+use weir_upstream::{ColumnDefault, ColumnInfo, Error, KeyRange, Lookup, ReplicaStatus, TableInfo};
+
+use super::insert::refusal;
+use super::server_name;
+use crate::row::{FIELDS, block, cells, field};
+use crate::scenario::Engine;
+use crate::world::World;
+
+static WIDE_EXTRA: LazyLock<Field> = LazyLock::new(|| field("extra", "UInt64"));
+static STAMP: LazyLock<Field> = LazyLock::new(|| field("stamp", "DateTime"));
+
+impl World {
+    fn columns(&self) -> Result<Vec<&'static Field>, Error> {
+        if self.now < self.servers.missing_until {
+            return Err(Error::NoTable);
+        }
+        let mut columns: Vec<&Field> = FIELDS.iter().collect();
+        let extra = columns.pop().filter(|_| self.now >= self.servers.extra_dropped_until);
+        columns.extend(self.servers.stamp_added.then(|| &*STAMP));
+        columns.extend(extra.map(|of| if self.servers.extra_widened { &*WIDE_EXTRA } else { of }));
+        Ok(columns)
+    }
+
+    /// The named columns, with the types that they have now.
+    pub(super) fn fields<'a>(
+        &self,
+        names: impl Iterator<Item = &'a String>,
+    ) -> Result<Vec<Field>, Error> {
+        let columns = self.columns().map_err(|_| refusal(60, "Unknown table"))?;
+        let find = |name: &String| columns.iter().find(|field| field.name == *name);
+        names
+            .map(|name| Ok((*find(name).ok_or_else(|| refusal(16, "No such column"))?).clone()))
+            .collect()
+    }
+
+    pub(super) fn describe(&self, replica: usize) -> Result<TableInfo, Error> {
+        let column = |field: &Field| ColumnInfo {
+            name: field.name.clone(),
+            type_name: field.type_name.clone(),
+            default: match field.name.as_str() {
+                "extra" => ColumnDefault::Expression("length('default')".into()),
+                "stamp" => ColumnDefault::Expression("now()".into()),
+                _ => ColumnDefault::None,
+            },
+        };
+        let family = match self.scenario.engine {
+            Engine::Plain => "",
+            Engine::Summing => "Summing",
+            Engine::Replacing | Engine::Versioned => "Replacing",
+        };
+        let replicated = if self.scenario.replicas > 1 { "Replicated" } else { "" };
+        Ok(TableInfo {
+            uuid: self.uuid(replica),
+            engine: [replicated, family, "MergeTree"].concat(),
+            partition_key: self.scenario.partition_key.into(),
+            sorting_key: self.scenario.sorting_key.into(),
+            time_zone: "UTC".into(),
+            columns: self.columns()?.into_iter().map(column).collect(),
+            has_views: self.scenario.has_views,
+            remembers_blocks: self.scenario.window > 0,
+        })
+    }
+
+    /// The replicas of one table need not agree on it, and here they do not.
+    fn uuid(&self, replica: usize) -> String {
+        format!("{}-{replica}", self.servers.current())
+    }
+
+    fn keeper_path(&self) -> String {
+        format!("/tables/{}", self.servers.current())
+    }
+
+    pub(super) fn identity(&self, replica: usize, replicated: bool) -> Result<String, Error> {
+        self.columns()?;
+        Ok(self.uuid(replica) + &if replicated { self.keeper_path() } else { String::new() })
+    }
+
+    pub(super) fn status(&self, number: usize) -> Result<ReplicaStatus, Error> {
+        self.columns()?;
+        let replica = &self.servers.replicas[number];
+        let parts = self.servers.table().parts.iter();
+        let lacking = || parts.clone().filter(|part| part.is_committed() && !part.is_on(number));
+        let (to_fetch, has_keeper) = (lacking().count() as u64, replica.has_keeper(self.now));
+        let delay = lacking().map(|part| self.now.saturating_sub(part.fetch_at[number])).max();
+        Ok(ReplicaStatus {
+            name: server_name(number),
+            keeper_path: self.keeper_path(),
+            read_only: !has_keeper,
+            delay: delay.unwrap_or(0) / 1000,
+            queue: to_fetch,
+            to_fetch: if has_keeper { to_fetch } else { 0 },
+            total: if has_keeper { self.scenario.replicas } else { 0 },
+            active: if has_keeper { self.servers.active(self.now) } else { 0 },
+        })
+    }
+
+    /// `replicas` has a bit for each replica whose rows count.
+    pub fn look_up(&self, replicas: u8, lookup: &Lookup) -> Result<Block, Error> {
+        let fields = self.fields(lookup.columns.iter().map(|field| &field.name))?;
+        let ids = cells(&lookup.keys, "id");
+        Ok(block(fields, &self.servers.table().look_up(replicas, &ids, &lookup.current)))
+    }
+
+    pub(super) fn scan(&self, replica: usize, range: &KeyRange) -> Result<Block, Error> {
+        let fields = self.fields(range.key.iter().map(|field| &field.name))?;
+        let within = |time| range.within.as_ref().is_none_or(|(_, times)| times.contains(&time));
+        let rows = self.servers.table().visible(1 << replica).filter(|row| within(row.time.into()));
+        Ok(block(fields, &rows.copied().take(range.rows_max).collect::<Vec<_>>()))
+    }
+}

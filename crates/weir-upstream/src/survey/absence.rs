@@ -1,0 +1,107 @@
+//! Measures for how long some replicas have been the only active ones.
+//!
+//! Keeper says only who is active now. Between two surveys an absent replica can return, take an
+//! INSERT and leave again, so an absence counts only while it is watched without a break.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep};
+
+use crate::cluster::lock;
+use crate::{Cluster, Error, ReplicaStatus, TableName};
+
+const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+/// A replica that comes and goes shows as active for longer than this: with ClickHouse's defaults
+/// it gives up on Keeper after 10 s, and Keeper on it after 30 s.
+const BREAK_MAX: Duration = Duration::from_secs(8);
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Survivors {
+    keeper_path: String,
+    servers: Vec<String>,
+}
+
+impl Survivors {
+    /// `None` unless each of the servers is active, and Keeper shows no other as active.
+    pub fn new(mut servers: Vec<String>, statuses: &[ReplicaStatus]) -> Option<Self> {
+        let keeper_path = statuses.first()?.keeper_path.clone();
+        let agrees = |status: &ReplicaStatus| {
+            !status.read_only && status.active == servers.len() && status.keeper_path == keeper_path
+        };
+        statuses.iter().all(agrees).then(|| {
+            servers.sort();
+            Self { keeper_path, servers }
+        })
+    }
+}
+
+struct Span {
+    survivors: Survivors,
+    /// When the first look was answered, and when the latest was asked.
+    since: Instant,
+    until: Instant,
+}
+
+#[derive(Default)]
+pub(crate) struct Absence {
+    span: Arc<Mutex<Option<Span>>>,
+    watcher: Mutex<JoinSet<()>>,
+}
+
+impl Absence {
+    /// Books a look that was asked at `asked` and has just been answered, and keeps watching.
+    pub(super) fn note(&self, seen: Option<Survivors>, asked: Instant, of: (&Cluster, &TableName)) {
+        let mut watcher = lock(&self.watcher);
+        watcher.try_join_next();
+        if extend(&self.span, seen, asked) && watcher.is_empty() {
+            watcher.spawn(watch(self.span.clone(), of.0.clone(), of.1.clone()));
+        }
+    }
+
+    /// For how long, up to the latest look, these have been the only active replicas.
+    pub(super) fn length(&self, survivors: &Survivors) -> Duration {
+        let span = lock(&self.span);
+        let span = span.as_ref().filter(|span| span.survivors == *survivors);
+        span.map_or(Duration::ZERO, |span| span.until.saturating_duration_since(span.since))
+    }
+}
+
+/// False if there is no absence to watch.
+fn extend(span: &Mutex<Option<Span>>, seen: Option<Survivors>, asked: Instant) -> bool {
+    let mut span = lock(span);
+    span.take_if(|span| Some(&span.survivors) != seen.as_ref() || span.until.elapsed() > BREAK_MAX);
+    let Some(survivors) = seen else { return false };
+    let span = span.get_or_insert(Span { survivors, since: Instant::now(), until: asked });
+    span.until = span.until.max(asked);
+    true
+}
+
+/// Ends with the absence, or once it has lost sight of it.
+async fn watch(span: Arc<Mutex<Option<Span>>>, cluster: Cluster, table: TableName) {
+    loop {
+        sleep(LOOK_INTERVAL).await;
+        let in_sight = |span: &Span| {
+            (span.until.elapsed() <= BREAK_MAX).then(|| span.survivors.servers.clone())
+        };
+        let Some(servers) = lock(&span).as_ref().and_then(in_sight) else { return };
+        let asked = Instant::now();
+        if let Ok(statuses) = ask(&cluster, &table, &servers).await {
+            let absent = statuses.iter().any(|status| status.total > servers.len());
+            extend(&span, Survivors::new(servers, &statuses).filter(|_| absent), asked);
+        }
+    }
+}
+
+async fn ask(
+    cluster: &Cluster,
+    table: &TableName,
+    servers: &[String],
+) -> Result<Vec<ReplicaStatus>, Error> {
+    let mut statuses = Vec::new();
+    for server in servers {
+        statuses.push(cluster.session(&|name| name == server).await?.replica_status(table).await?);
+    }
+    Ok(statuses)
+}
