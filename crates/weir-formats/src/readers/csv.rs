@@ -58,6 +58,8 @@ impl Reader<'_> {
         let delimiter = self.settings.delimiter;
         let text = self.input.take_while(|b| b != delimiter && !matches!(b, b'\n' | b'\r' | b'"'));
         let length = text.iter().rposition(|byte| !is_blank(*byte)).map_or(0, |last| last + 1);
+        // Blanks at the very end of the data are kept by some versions.
+        Doubt::Syntax.unless(length == text.len() || !self.input.rest.is_empty())?;
         Ok(if length == text.len() { Field::Bare(text) } else { Field::Padded(&text[..length]) })
     }
 

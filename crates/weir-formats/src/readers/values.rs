@@ -2,6 +2,8 @@
 
 use super::positional::{Order, RowReader, read_rows};
 use crate::builder::Builder;
+use crate::scalar::Scalar;
+use crate::shape::Kind;
 use crate::text::{Scanner, literal};
 use crate::unsure::Doubt;
 
@@ -31,7 +33,9 @@ impl RowReader for Reader<'_> {
 
     fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
         if literal::eat_null(&mut self.0) {
-            return rows.null(at);
+            // For an enum the server turns to its SQL parser, which may be switched off.
+            let is_enum = matches!(rows.cell(at).1.kind, Kind::Scalar(Scalar::Enum(_)));
+            return if is_enum { Err(Doubt::Null) } else { rows.null(at) };
         }
         if self.0.eat_word(b"DEFAULT") || self.0.eat_word(b"default") {
             return rows.default(at);

@@ -16,6 +16,12 @@ pub(super) struct Extended {
 }
 
 impl Extended {
+    /// `value` is positive and normal.
+    pub fn from_f64(value: f64) -> Self {
+        let bits = value.to_bits();
+        Self { significand: bits & ((1 << 52) - 1) | 1 << 52, exponent: (bits >> 52) as i32 - 1075 }
+    }
+
     pub fn ten_to(power: i32) -> Option<Self> {
         POWERS_OF_TEN.get(usize::try_from(power - POWER_MIN).ok()?).copied()
     }

@@ -1,11 +1,11 @@
-//! Floats, bit for bit as either of the server's two parsers reads them.
+//! Floats, bit for bit as the server's parsers read them.
 
 use std::ops::{Add, Mul, Neg};
 use std::str::FromStr;
 
 use super::extended::Extended;
 use super::number::{Number, U64_DIGITS, small, without_leading_zeros};
-use crate::settings::FloatParsing;
+use crate::settings::FloatParser;
 
 /// The server's precise parser copies a number into a buffer of limited size.
 const TEXT_BYTES_MAX: usize = 100;
@@ -45,15 +45,15 @@ macro_rules! impl_float {
 impl_float!(f32);
 impl_float!(f64);
 
-pub(super) fn parse<F: Float>(text: &[u8], parsing: FloatParsing) -> Option<F> {
+pub(super) fn parse<F: Float>(text: &[u8], parsers: &[FloatParser]) -> Option<F> {
     let Some(number) = Number::parse(text).filter(|_| text.len() <= TEXT_BYTES_MAX) else {
         return special(text);
     };
-    match parsing {
-        FloatParsing::Fast => fast(&number),
-        FloatParsing::Precise => precise(text, &number),
-        FloatParsing::Either => fast(&number).filter(|fast| precise(text, &number) == Some(*fast)),
-    }
+    let mut values = parsers.iter().map(|parser| match parser {
+        FloatParser::Precise => precise(text, &number),
+        fast_one => fast(&number, *fast_one),
+    });
+    values.next()?.filter(|first| values.all(|other| other == Some(*first)))
 }
 
 fn special<F: Float>(text: &[u8]) -> Option<F> {
@@ -74,32 +74,34 @@ fn precise<F: Float>(text: &[u8], number: &Number<'_>) -> Option<F> {
 
 /// The whole part and the fraction are rounded apart and added, and the sum is multiplied by a
 /// rounded power of ten. Each part counts 19 digits at most.
-fn fast<F: Float>(number: &Number<'_>) -> Option<F> {
+fn fast<F: Float>(number: &Number<'_>, parser: FloatParser) -> Option<F> {
     let (whole, dropped) = leading_digits(number.whole);
     let mut value = match dropped {
         0 => F::from_u64(whole),
         _ if whole == 0 => return None,
-        _ => F::from_f64(scaled_integer(whole, dropped)?),
+        _ => F::from_f64(narrow(ten_to(dropped, parser)?.times(whole))?),
     };
     let (fraction, dropped) = leading_digits(without_leading_zeros(number.fraction));
     if fraction != 0 {
-        let power = dropped - number.fraction.len() as i32;
-        value = value + F::from_f64(scaled_integer(fraction, power)?);
+        let factor = ten_to(dropped - number.fraction.len() as i32, parser)?;
+        value = value + F::from_f64(narrow(factor.times(fraction))?);
     }
     if let Some(power) = number.exponent.filter(|power| *power != 0) {
-        value = value * narrow(Extended::ten_to(power)?)?;
+        value = value * narrow(ten_to(power, parser)?)?;
     }
     value.into().is_finite().then(|| if number.negative { -value } else { value })
+}
+
+fn ten_to(power: i32, parser: FloatParser) -> Option<Extended> {
+    let extended = Extended::ten_to(power)?;
+    let is_coarse = parser == FloatParser::OldFast && matches!(power.abs(), 10 | 30 | 50 | 70);
+    if is_coarse { narrow(extended).map(Extended::from_f64) } else { Some(extended) }
 }
 
 /// The value of the first 19 digits, and the number of digits after them.
 fn leading_digits(digits: &[u8]) -> (u64, i32) {
     let (kept, dropped) = digits.split_at(digits.len().min(U64_DIGITS));
     (small(kept).unwrap_or(0), dropped.len() as i32)
-}
-
-fn scaled_integer(significand: u64, power: i32) -> Option<f64> {
-    narrow(Extended::ten_to(power)?.times(significand))
 }
 
 /// Rounds to the float's precision. A subnormal result would round at another bit, and is `None`.

@@ -12,6 +12,8 @@ use crate::unsure::Doubt;
 
 /// From 1900 to 2299 in UTC.
 const SECONDS: Range<i64> = -2_208_988_800..10_413_792_000;
+/// No version takes a number from here on for seconds.
+const YEAR_10000_SECONDS: i64 = 253_402_300_800;
 
 #[derive(Debug)]
 pub(crate) struct Moment {
@@ -59,14 +61,13 @@ impl Moment {
 
     /// Reads a number that stands without quotes in JSON or in an SQL literal.
     pub(super) fn read_number(&self, word: &[u8], rules: Rules<'_>) -> Result<i64, Doubt> {
-        let as_ticks = || number::integer(word, 8, true)?.first_chunk().copied();
+        let as_ticks = || number::integer(word, 8, self.scale.is_some())?.first_chunk().copied();
         let as_seconds = || {
             let (digits, rest) = split_digits(word);
             let (ticks, rest) = calendar::split_fraction(rest, self.scale.unwrap_or(0))?;
             self.join(small(digits)?.try_into().ok()?, ticks).filter(|_| rest.is_empty())
         };
         let ticks = match rules.settings.time_numbers_are_ticks {
-            true if self.scale.is_none() => small(word).and_then(|value| value.try_into().ok()),
             true => as_ticks().map(i64::from_le_bytes),
             false => as_seconds(),
         };
@@ -109,7 +110,7 @@ impl Moment {
             9 | 10 => 0,
             13 if best_effort => 3,
             16 | 19 if best_effort && settings.recent => digits.len() as u8 - 10,
-            _ if !best_effort && value >= SECONDS.end => self.scale?,
+            _ if !best_effort && value >= YEAR_10000_SECONDS => self.scale?,
             _ => return None,
         };
         let (seconds, part) = (value / ticks_per_second(unit), value % ticks_per_second(unit));

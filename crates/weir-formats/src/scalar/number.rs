@@ -60,10 +60,15 @@ pub(super) fn small(digits: &[u8]) -> Option<u64> {
     digits.iter().try_fold(0, add)
 }
 
-/// An integer that fits `bytes`, in little-endian order. The server wraps one that does not.
+/// An integer that fits `bytes`, in little-endian order. The server wraps one that does not,
+/// and 25.3 refuses a plus sign or a leading zero in some formats.
 #[inline]
 pub(super) fn integer(text: &[u8], bytes: usize, signed: bool) -> Option<[u8; 32]> {
-    let (negative, digits) = split_sign(text);
+    let (negative, digits) = match split_sign(text) {
+        (_, [b'0', _, ..]) => return None,
+        (false, _) => (false, text),
+        negative => negative,
+    };
     let size = match small(digits) {
         Some(size) => Wide([size, 0, 0, 0]),
         None if digits.is_empty() => return None,

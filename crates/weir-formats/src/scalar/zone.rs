@@ -11,6 +11,21 @@ use super::calendar::DAY_SECONDS;
 const GRAIN_SECONDS: i64 = 15 * 60;
 /// 2038. From then on, every zone only repeats a yearly rule.
 const LAST_CHANGE_SECONDS: i64 = i32::MAX as i64;
+/// The mean of the Gregorian calendar.
+const YEAR_SECONDS: i64 = 31_556_952;
+
+/// Zones whose rules differ between the database of ClickHouse 25.3 (2025a) and the bundled one,
+/// with the years in which the two agree.
+const REVISED: &[(&str, Range<i64>)] = &[
+    ("Africa/Casablanca Africa/El_Aaiun", 1970..2026),
+    ("America/Bogota", 1994..2300),
+    ("America/Edmonton America/Inuvik America/Yellowknife Canada/Mountain", 1970..2026),
+    ("America/Ensenada America/Santa_Isabel America/Tijuana Mexico/BajaNorte", 1977..2300),
+    ("America/Rainy_River America/Winnipeg Canada/Central", 1970..2026),
+    ("America/Vancouver Canada/Pacific", 1970..2026),
+    ("Asia/Tehran Iran", 1980..2300),
+    ("Europe/Chisinau Europe/Tiraspol", 1970..2022),
+];
 
 #[derive(Debug)]
 pub(crate) enum Zone {
@@ -27,7 +42,13 @@ impl Zone {
         let Ok(rules) = TimeZoneDatabase::bundled().get(name) else {
             return Self::Unknown;
         };
-        Self::Ruled { certain: certain_since(&rules)..i64::MAX, rules }
+        let mut certain = certain_since(&rules)..i64::MAX;
+        let revised = REVISED.iter().find(|(names, _)| names.split(' ').any(|zone| zone == name));
+        if let Some((_, years)) = revised {
+            let start_of = |year| (year - 1970) * YEAR_SECONDS;
+            certain = certain.start.max(start_of(years.start))..start_of(years.end);
+        }
+        Self::Ruled { rules, certain }
     }
 
     /// `local` counts seconds as if the zone were UTC. A time that the clocks skip or repeat gives

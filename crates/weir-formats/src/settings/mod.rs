@@ -9,13 +9,50 @@ pub use class::{SettingClass, classify_setting};
 
 use crate::format::Family;
 
-/// How the server turns decimal text into a float.
+/// A server that lacks this setting behaves as if it were on.
+const TIME_NUMBERS_ARE_TICKS: &str = "input_format_read_datetime_number_as_raw_value";
+
+/// A way in which a server turns decimal text into a float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum FloatParsing {
-    Fast,
+pub(crate) enum FloatParser {
     Precise,
-    /// One of the two. Only a number on which they agree is sure.
-    Either,
+    Fast,
+    /// As `Fast`, but a few of its powers of ten, 10^-10 among them, have only 53 bits.
+    OldFast,
+}
+
+/// What the listed settings tell of the server's version.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Era {
+    /// Up to 25.5.
+    Old,
+    Between,
+    /// From 26.8.
+    Recent,
+}
+
+impl Era {
+    fn of(listed: &Listed<'_>) -> Self {
+        if listed.0.contains_key(TIME_NUMBERS_ARE_TICKS) {
+            Self::Recent
+        } else if listed.0.contains_key("cast_string_to_date_time_mode") {
+            Self::Between
+        } else {
+            Self::Old
+        }
+    }
+
+    /// The input formats of an old server ignore `precise_float_parsing`, although it is listed.
+    fn float_parsers(self, precise: bool) -> &'static [FloatParser] {
+        use FloatParser::{Fast, OldFast, Precise};
+        match (self, precise) {
+            (Self::Old, _) => &[OldFast],
+            (Self::Between, false) => &[Fast, OldFast],
+            (Self::Between, true) => &[Precise, Fast, OldFast],
+            (Self::Recent, false) => &[Fast],
+            (Self::Recent, true) => &[Precise],
+        }
+    }
 }
 
 /// The parsing settings of one client.
@@ -29,11 +66,12 @@ pub struct Settings {
     pub(crate) null_as_default: bool,
     pub(crate) defaults_for_omitted_fields: Option<bool>,
     pub(crate) use_names: Option<bool>,
-    pub(crate) floats: FloatParsing,
+    /// The parsers that the server may be using. A number is sure if they agree on it.
+    pub(crate) floats: &'static [FloatParser],
     pub(crate) best_effort_times: bool,
     /// Whether a bare number is a count of a `DateTime64`'s ticks, and not of seconds.
     pub(crate) time_numbers_are_ticks: bool,
-    /// The server is 26.8 or later, and reads some times that 25.3 refuses or misreads.
+    /// The server is 26.8 or later, and reads some spellings that 25.3 refuses or misreads.
     pub(crate) recent: bool,
     pub(crate) session_zone: String,
     pub(crate) json: Json,
@@ -123,8 +161,7 @@ impl Settings {
                 .map(|(name, value, changed)| (name, (value, changed)))
                 .collect(),
         );
-        // 26.8 added this setting. Earlier versions behave as if it were on.
-        let ticks = listed.flag("input_format_read_datetime_number_as_raw_value");
+        let era = Era::of(&listed);
         let matching = "input_format_column_name_matching_mode";
         let best_effort = ["best_effort", "best_effort_us"];
         Self {
@@ -133,16 +170,11 @@ impl Settings {
             null_as_default: listed.on("input_format_null_as_default"),
             defaults_for_omitted_fields: listed.flag("input_format_defaults_for_omitted_fields"),
             use_names: listed.flag("input_format_with_names_use_header"),
-            // The input formats of 25.3 ignore this setting, although the server lists it.
-            floats: match (listed.on("precise_float_parsing"), ticks) {
-                (false, _) => FloatParsing::Fast,
-                (true, Some(_)) => FloatParsing::Precise,
-                (true, None) => FloatParsing::Either,
-            },
+            floats: era.float_parsers(listed.on("precise_float_parsing")),
             best_effort_times: listed.choice("date_time_input_format", &best_effort, "basic")
                 == Some(true),
-            time_numbers_are_ticks: ticks.unwrap_or(true),
-            recent: ticks.is_some(),
+            time_numbers_are_ticks: listed.flag(TIME_NUMBERS_ARE_TICKS).unwrap_or(true),
+            recent: era == Era::Recent,
             session_zone: listed.take("session_timezone", Some).unwrap_or_default().to_owned(),
             json: Json::new(&mut listed),
             csv: Csv::new(&mut listed),

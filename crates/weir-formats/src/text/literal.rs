@@ -71,7 +71,11 @@ fn scalar(
     column: &mut Column,
 ) -> Result<(), Doubt> {
     if input.peek() != Some(b'\'') {
-        return scalar.push_bare(input.word(), context.rules, column);
+        let word = input.word();
+        // 25.3 reads no digit as a Bool here.
+        let is_digit_bool = matches!((scalar, word), (Scalar::Bool, [_]));
+        Doubt::Value.unless(!is_digit_bool || context.rules.settings.recent)?;
+        return scalar.push_bare(word, context.rules, column);
     }
     // The server takes a quoted number for an expression, and casts it by other rules.
     Doubt::Value.unless(!scalar.is_number() && !matches!(scalar, Scalar::Bool))?;

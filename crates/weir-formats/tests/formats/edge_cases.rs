@@ -40,7 +40,7 @@ fn numbers_are_sure_only_within_their_range() {
     let half = "57896044618658097711785492504343953926634992332820282019728792003956564819968";
     let full = "115792089237316195423570985008687907853269984665640564039457584007913129639936";
     for (type_name, sure, unsure) in [
-        ("UInt8", r#"0|255|"7"|007|"+1"|true|null"#, r#"256|-1|-0|1.0|1e1|""|" 1""#),
+        ("UInt8", r#"0|255|"7"|true|null"#, r#"256|007|"+1"|-1|-0|1.0|1e1|""|" 1""#),
         ("Int64", r#"-9223372036854775808|"9223372036854775807"|-0"#, "9223372036854775808"),
         ("Int256", &format!("-{half}"), half),
         ("UInt256", half, full),
@@ -93,7 +93,11 @@ fn dates_that_the_server_would_clamp_or_shift_are_unsure() {
             r#""1900-01-01 00:00:00"|"1969-12-31 23:59:59.5"|"2262-04-11 23:47:16""#,
             r#""2262-04-11 23:47:17"|"1899-12-31 23:59:59""#,
         ),
-        ("DateTime64(3)", r#"1700000000|"1700000000.5"|"1700000000123""#, r#""1950-06-01""#),
+        (
+            "DateTime64(3)",
+            r#"1700000000|"1700000000.5"|"1700000000123""#,
+            r#""1950-06-01"|"31859584668""#,
+        ),
     ] {
         check_values(type_name, &[], sure, unsure);
         check_values(type_name, &[OLD], sure, unsure);
@@ -110,7 +114,7 @@ fn times_follow_the_settings() {
     check_values("DateTime64(3)", &[], "1700000000.5", "1700000000123|-5");
     check_values("DateTime64(6)", &[OLD], r#""1700000000123"|"1700000000123456""#, "");
     check_values("DateTime64(6)", &[], r#""1700000000123"|"1700000000123456""#, "");
-    check_values("DateTime64(3, 'UTC')", &best_effort, "", r#""1960-01-01 00:00:00.5""#);
+    check_values("DateTime64(3, 'UTC')", &best_effort, r#""1960-01-01 00:00:00.5""#, "");
     let (local, tokyo) = (r#""2024-01-02 03:04:05""#, [("session_timezone", "Asia/Tokyo")]);
     check_values("DateTime", &tokyo, "1700000000", local);
     check_values("DateTime('UTC')", &tokyo, local, "");
@@ -183,6 +187,7 @@ fn csv() {
             (b"1,a\n\n", "syntax"),
             (b"1,a\r2,b\r", "syntax"),
             (b"1,a,b\n", "syntax"),
+            (b"1,a ", "syntax"),
             (b"1,\"a", "syntax"),
         ],
     );
@@ -213,6 +218,7 @@ fn tsv() {
 
 #[test]
 fn values() {
+    check("e Enum8('a' = 0)", "Values", &[(b"(DEFAULT)", SURE), (b"(NULL)", "default")]);
     check(
         "id UInt64, s String DEFAULT 'd'",
         "Values",

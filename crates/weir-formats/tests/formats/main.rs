@@ -4,6 +4,7 @@ mod differential;
 mod edge_cases;
 mod generate;
 mod native_encoding;
+mod older_servers;
 mod oracle;
 mod robustness;
 mod scalars;

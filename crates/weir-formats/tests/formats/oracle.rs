@@ -15,10 +15,8 @@ use crate::generate::{Generator, Style};
 
 pub const ZONE: &str = "Europe/Berlin";
 pub const BYTES_MAX: usize = 1 << 26;
-/// The defaults of the production version. [`settings`] also hides the settings that it lacks.
+/// The defaults of the production version.
 pub const OLD: (&str, &str) = ("compatibility", "25.3");
-const NEWER_SETTINGS: [&str; 2] =
-    ["input_format_read_datetime_number_as_raw_value", "input_format_column_name_matching_mode"];
 pub const ANY_TYPE: Params<'_> =
     &[("allow_suspicious_low_cardinality_types", "1"), ("enable_time_time64_type", "1")];
 
@@ -60,8 +58,7 @@ pub fn settings(params: Params<'_>) -> Settings {
     let listed = rows
         .iter()
         .map(|[name, value, changed]| (name.as_str(), value.as_str(), changed == "1"))
-        .filter(|(name, _, changed)| *changed || classify_setting(name) == SettingClass::Parsing)
-        .filter(|(name, ..)| !(params.contains(&OLD) && NEWER_SETTINGS.contains(name)));
+        .filter(|(name, _, changed)| *changed || classify_setting(name) == SettingClass::Parsing);
     let settings = Settings::new(listed);
     KNOWN.lock().unwrap().insert(key, settings.clone());
     settings

@@ -25,17 +25,16 @@ fn floats_match_both_parsers_bit_for_bit() {
         let ordinary: String = (0..count).map(|_| generator.float(exponent_max) + "\n").collect();
         let rng = &mut generator.rng;
         let extreme: Vec<_> = (0..count / 4)
-            .map(|index| match index % 4 {
+            .map(|index| match index % 5 {
                 0 => format!("{:e}", f64::from_bits(rng.u64(..))),
                 1 => format!("{:e}", f32::from_bits(rng.u32(..))),
                 2 => format!("{}.{}", rng.u128(..) >> rng.u8(..128), rng.u128(..) >> rng.u8(..128)),
+                3 => format!("0.{:01$}", rng.u64(..), rng.usize(..98)),
                 _ => format!("{}.{:030}e{}", rng.u8(..3), rng.u64(..), rng.i16(-330..330)),
             })
             .collect();
         for params in [&[OLD][..], &[], &[OLD, ("precise_float_parsing", "1")]] {
-            if params.len() < 2 {
-                table.check_sure("TSV", params, ordinary.as_bytes());
-            }
+            table.check_sure("TSV", params, ordinary.as_bytes());
             let (body, sure) = sure_lines(&table, params, &extreme);
             assert!(sure > extreme.len() / 4, "{name}: only {sure} are sure");
             table.check_sure("TSV", params, body.as_bytes());

@@ -65,8 +65,9 @@ impl Generator {
     fn column(&mut self, at: usize) -> String {
         let type_name = if self.one_in(15) { self.pick(ALIASES).into() } else { self.data_type(0) };
         let name = format!("`{}{at}`", self.pick(&["c", "Col", "a b", "é"]));
-        // A string cannot be cast to a map.
-        if type_name.starts_with("Map") || !self.one_in(3) {
+        // No string can be cast to a map, and a cast to a float depends on the INSERT's settings.
+        let awkward = ["Map", "Float", "Point", "Ring", "Polygon"];
+        if awkward.iter().any(|part| type_name.contains(part)) || !self.one_in(3) {
             return format!("{name} {type_name}");
         }
         let text = self.literal_text(&type_name.parse().unwrap());

@@ -103,7 +103,7 @@ impl Generator {
             DataType::Decimal { precision, scale } => {
                 return Value::Number(self.decimal(precision.into(), scale.into()));
             }
-            DataType::Bool => return Value::Word(self.pick(&["true", "false", "1", "0"]).into()),
+            DataType::Bool => return Value::Word(self.pick(&["true", "false"]).into()),
             DataType::String => return Value::Text(self.string(6)),
             DataType::FixedString(bytes) => return Value::Text(self.string(bytes / 4)),
             DataType::Enum { ref values, .. } => return Value::Text(self.pick(values).0),
