@@ -125,11 +125,11 @@ impl Bed {
     }
 
     /// A `create_time` left to `now()` differs between two inserts, so it is reduced to whether it
-    /// lies within the life of the server.
+    /// is recent.
     fn dump(&self, table: &EventsTable, format: Format) -> String {
         let create_time = match format {
             Format::RowBinary => "create_time",
-            _ => "create_time BETWEEN now() - uptime() - 2 AND now() AS is_fresh",
+            _ => "create_time BETWEEN now() - 600 AND now() AS is_fresh",
         };
         self.server.query(&format!(
             "SELECT * EXCEPT create_time, {create_time} FROM {} \

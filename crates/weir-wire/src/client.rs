@@ -76,6 +76,10 @@ impl ClientDecoder {
         Self { transport, text_settings: Arc::default(), block_bytes_max, data: None }
     }
 
+    pub fn is_between_packets(&self) -> bool {
+        self.data.is_none()
+    }
+
     /// Forgets a half-read block, once the caller has dealt with the rest of it unread.
     pub fn reset(&mut self) {
         self.data = None;

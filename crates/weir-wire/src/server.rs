@@ -89,11 +89,6 @@ impl ServerDecoder {
         Self { transport, block_bytes_max, data: None }
     }
 
-    /// Forgets a half-read block, once the caller has dealt with the rest of it unread.
-    pub fn reset(&mut self) {
-        self.data = None;
-    }
-
     pub fn decode(&mut self, input: &mut Cursor<'_>) -> Result<ServerPacket, DecodeError> {
         loop {
             if let Some((code, reader)) = &mut self.data {

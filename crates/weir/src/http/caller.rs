@@ -1,0 +1,215 @@
+//! Asks ClickHouse in the name of an HTTP client, with its own headers and URL parameters.
+//!
+//! weir never interprets credentials, so every form of them works as it does on the server.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use http_body_util::{BodyExt, Limited};
+use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, ORIGIN, WWW_AUTHENTICATE};
+use hyper::http::response::Parts;
+use hyper::{HeaderMap, Method, StatusCode};
+use weir_columns::native::{Framing, read_block};
+use weir_columns::{Block, Cursor};
+use weir_wire::{Code, Exception};
+
+use super::FrontEnd;
+use super::request::{Head, encode};
+use super::upstream::Outgoing;
+use crate::cache::{Key, KeyBuilder};
+use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, is_volatile};
+use crate::refusal::Refusal;
+
+/// Under the 30 s after which the Kafka sink gives up.
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(20);
+const ANSWER_BYTES_MAX: usize = 1 << 30;
+const SESSION_BUCKETS: usize = 4096;
+
+/// Parameters that belong to one request's statement, body or reply.
+const OWN: [&str; 10] = [
+    "query",
+    "query_id",
+    "compress",
+    "decompress",
+    "compression",
+    "default_format",
+    "output_format",
+    "client_protocol_version",
+    "send_progress_in_http_headers",
+    "stacktrace",
+];
+
+/// Counts the statements that may have changed each HTTP session. Sessions share counters, which
+/// costs a neighbour one needless question.
+pub struct Sessions(Box<[AtomicU64]>);
+
+impl Sessions {
+    pub fn new() -> Self {
+        Self((0..SESSION_BUCKETS).map(|_| AtomicU64::new(0)).collect())
+    }
+
+    pub fn note_change(&self, head: &Head) {
+        if let Some(counter) = self.counter(head) {
+            counter.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    fn counter(&self, head: &Head) -> Option<&AtomicU64> {
+        let mut hasher = DefaultHasher::new();
+        head.parameter("session_id")?.hash(&mut hasher);
+        Some(&self.0[hasher.finish() as usize % SESSION_BUCKETS])
+    }
+}
+
+pub struct HttpCaller<'a> {
+    pub front: &'a FrontEnd,
+    pub head: &'a Head,
+}
+
+impl HttpCaller<'_> {
+    fn parameters(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let all = self.head.parameters.iter().map(|(name, value)| (name.as_str(), &value[..]));
+        all.filter(|(name, _)| !OWN.contains(name) && !is_volatile(name))
+    }
+
+    fn headers(&self) -> impl Iterator<Item = (&HeaderName, &hyper::header::HeaderValue)> {
+        self.head.parts.headers.iter().filter(|(name, _)| match name.as_str() {
+            "x-clickhouse-query-id" | "x-clickhouse-format" => false,
+            other => other.starts_with("x-clickhouse-") || [AUTHORIZATION, ORIGIN].contains(name),
+        })
+    }
+
+    async fn ask(
+        &self,
+        sql: &str,
+        external: Option<External<'_>>,
+    ) -> Result<(Parts, Bytes), Refusal> {
+        let mut headers: HeaderMap = self.headers().map(|(n, v)| (n.clone(), v.clone())).collect();
+        let (body, more) = match external {
+            None => (sql.as_bytes().to_vec(), Vec::new()),
+            Some(external) => form(sql, external, &mut headers),
+        };
+        let more = more.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let path_and_query = format!("/?{}", encode(self.parameters().chain(more)));
+        let outgoing = Outgoing {
+            method: Method::POST,
+            path_and_query,
+            headers,
+            body: body.into(),
+            address: None,
+        };
+        let exchange = async {
+            let (parts, body) =
+                self.front.upstream.send(&self.front.proxy, outgoing).await?.into_parts();
+            let body = Limited::new(body, ANSWER_BYTES_MAX).collect().await;
+            Ok((parts, body.map_err(Refusal::unreachable)?.to_bytes()))
+        };
+        let answer = tokio::time::timeout(ANSWER_TIME_MAX, exchange).await;
+        let (parts, body) =
+            answer.map_err(|_| Refusal::unreachable("ClickHouse does not answer")).flatten()?;
+        if parts.status == StatusCode::OK
+            && !parts.headers.contains_key("x-clickhouse-exception-code")
+        {
+            return Ok((parts, body));
+        }
+        Err(match Exception::parse(&String::from_utf8_lossy(&body)) {
+            Some(exception) => {
+                let challenge = parts.headers.get(WWW_AUTHENTICATE).cloned();
+                Refusal { exception, http: Some((parts.status, challenge)) }
+            }
+            // A load balancer's answer.
+            None => Refusal::unreachable(format!("ClickHouse's address answers {}", parts.status)),
+        })
+    }
+}
+
+/// A multipart body with the external table, and the URL parameters that go with it.
+fn form(
+    sql: &str,
+    external: External<'_>,
+    headers: &mut HeaderMap,
+) -> (Vec<u8>, Vec<(String, String)>) {
+    let (data, format, structure, settings) = match external {
+        External::Blob(data) => (data, "RawBLOB", "data String", &[][..]),
+        External::Parsed { data, format, structure, settings } => {
+            (data, format, structure, settings)
+        }
+    };
+    // Derived from the data by a keyed hash, so that the data cannot contain it.
+    let boundary = KeyBuilder::new().add(data).finish().to_hex();
+    let content_type = format!("multipart/form-data; boundary={boundary}");
+    headers.extend(content_type.parse().ok().map(|value| (CONTENT_TYPE, value)));
+    let opening = format!(
+        "--{boundary}\r\nContent-Disposition: form-data; name=\"{EXTERNAL}\"; filename=\"data\"\r\n\r\n"
+    );
+    let mut parameters = vec![
+        ("query".into(), sql.into()),
+        (format!("{EXTERNAL}_format"), format.into()),
+        (format!("{EXTERNAL}_structure"), structure.into()),
+        // The status must tell of an error that comes after the first rows.
+        ("wait_end_of_query".into(), "1".into()),
+    ];
+    parameters.extend_from_slice(settings);
+    ([opening.as_bytes(), data, format!("\r\n--{boundary}--\r\n").as_bytes()].concat(), parameters)
+}
+
+#[async_trait]
+impl Caller for HttpCaller<'_> {
+    fn identity(&self) -> Key {
+        let mut key = KeyBuilder::new();
+        let changes = self.front.sessions.counter(self.head).map(|n| n.load(Ordering::Relaxed));
+        key.add("http").add(changes.unwrap_or(0).to_le_bytes());
+        for (name, value) in self.parameters().filter(|(name, _)| !name.starts_with("param_")) {
+            key.add("parameter").add(name).add(value);
+        }
+        for (name, value) in self.headers() {
+            key.add("header").add(name).add(value);
+        }
+        key.finish()
+    }
+
+    fn user(&self) -> &str {
+        &self.head.user
+    }
+
+    fn settings(&self) -> Vec<&str> {
+        self.parameters().map(|(name, _)| name).collect()
+    }
+
+    fn token(&self) -> Option<&[u8]> {
+        self.head.parameter(TOKEN_SETTING)
+    }
+
+    async fn select(
+        &mut self,
+        sql: &str,
+        external: Option<External<'_>>,
+    ) -> Result<Block, Refusal> {
+        let (_, body) = self.ask(&format!("{sql} FORMAT Native"), external).await?;
+        let (mut input, mut rows) = (Cursor::new(&body), Block::default());
+        let unreadable = || Refusal::new(Code::INCORRECT_DATA, "ClickHouse's answer is unreadable");
+        while !input.is_empty() {
+            let block = read_block(&mut input, Framing::Plain).map_err(|_| unreadable())?;
+            match block {
+                _ if rows.rows() == 0 => rows = block,
+                _ if block.fields != rows.fields => return Err(unreadable()),
+                _ => rows.extend_from(&block, &Vec::from_iter(0..block.rows())),
+            }
+        }
+        Ok(rows)
+    }
+
+    async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal> {
+        let (parts, _) = self.ask(&format!("{head} FORMAT Native"), None).await?;
+        let lasting = |name: &str| {
+            name.starts_with("access-control-")
+                || ["x-clickhouse-server-display-name", "x-clickhouse-timezone"].contains(&name)
+        };
+        let headers = parts.headers.iter().filter(|(name, _)| lasting(name.as_str()));
+        let http_headers = headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Ok(Manners { http_headers, ..Manners::default() })
+    }
+}

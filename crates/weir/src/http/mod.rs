@@ -1,0 +1,156 @@
+//! The HTTP front end.
+
+mod caller;
+mod forward;
+mod reply;
+mod request;
+mod statement;
+mod upload;
+mod upstream;
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use hyper::body::Incoming;
+use hyper::{Request, Response, StatusCode};
+use tokio::net::TcpStream;
+use weir_formats::sql::{HEAD_BYTES_MAX, Scan};
+use weir_wire::Code;
+
+use self::caller::{HttpCaller, Sessions};
+pub use self::reply::{Body, text_reply};
+use self::request::{Head, decode};
+use self::statement::Statement;
+use self::upload::{Shortfall, Upload};
+use self::upstream::Upstream;
+use crate::intake::{Obstacle, admit, guard, plain_insert};
+use crate::listener::serve_http;
+use crate::passage::Passage;
+use crate::proxy::Proxy;
+use crate::refusal::Refusal;
+
+/// Room for the longest head, and for the compressed block that it starts in.
+const PEEK_BYTES: usize = 5 * HEAD_BYTES_MAX;
+
+pub struct FrontEnd {
+    proxy: Arc<Proxy>,
+    upstream: Upstream,
+    sessions: Sessions,
+}
+
+impl FrontEnd {
+    pub fn new(proxy: Arc<Proxy>) -> Arc<Self> {
+        Arc::new(Self { proxy, upstream: Upstream::new(), sessions: Sessions::new() })
+    }
+
+    pub async fn serve(self: Arc<Self>, stream: TcpStream) {
+        serve_http(stream, self.proxy.stopped(), |request| self.answer(request)).await;
+    }
+
+    async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        let (parts, body) = request.into_parts();
+        let head = Arc::new(Head::new(parts));
+        if !head.may_write() && ["/ping", "/"].contains(&&*head.parts.uri.to_string()) {
+            return text_reply(StatusCode::OK, "Ok.\n");
+        }
+        let outcome = self.run(&head, Upload::new(body)).await;
+        outcome.unwrap_or_else(|refusal| reply::refusal(&head, &refusal))
+    }
+
+    async fn run(
+        self: &Arc<Self>,
+        head: &Arc<Head>,
+        mut upload: Upload,
+    ) -> Result<Response<Body>, Refusal> {
+        if head.lacks_length() {
+            let why = "a POST needs a Content-Length or chunked Transfer-Encoding";
+            return Err(Refusal::new(Code::HTTP_LENGTH_REQUIRED, why));
+        }
+        upload.read(PEEK_BYTES).await?;
+        let mut statement = Statement::new(head, &upload, PEEK_BYTES);
+        if statement.scan == Scan::NeedMore {
+            self.read_on(head, &mut upload, &mut statement).await?;
+        }
+        let batchable = head.is_plain() && plain_insert(&statement.scan).is_some();
+        if batchable && let Some(reply) = self.insert(head, &mut upload, &mut statement).await? {
+            return Ok(reply);
+        }
+        let outline = statement.outline(head.form_boundary().is_some());
+        if !batchable && head.may_write() {
+            guard(&self.proxy, &statement.scan, &outline).map_err(|refusal| {
+                match statement.whole {
+                    Err(Shortfall::Cut(cause) | Shortfall::Opaque(cause)) => cause,
+                    _ => refusal,
+                }
+            })?;
+            self.guard_path(head)?;
+        }
+        let passage = Passage::enter(&self.proxy, &head.user, &outline, &statement.scan).await?;
+        drop(statement.text);
+        self.forward(head, upload, (passage, outline.kind)).await
+    }
+
+    /// Reads and decodes a body that the first look did not cover, up to the limit of an INSERT.
+    async fn read_on(
+        &self,
+        head: &Head,
+        upload: &mut Upload,
+        statement: &mut Statement,
+    ) -> Result<(), Refusal> {
+        let bytes_max = self.proxy.config.max_insert_bytes;
+        if matches!(statement.whole, Err(Shortfall::Long)) && bytes_max > PEEK_BYTES {
+            upload.read(bytes_max).await?;
+            *statement = tokio::task::block_in_place(|| Statement::new(head, upload, bytes_max));
+        }
+        Ok(())
+    }
+
+    /// `None` means that the INSERT passes through.
+    async fn insert(
+        &self,
+        head: &Head,
+        upload: &mut Upload,
+        statement: &mut Statement,
+    ) -> Result<Option<Response<Body>>, Refusal> {
+        let (started, scan) = (Instant::now(), statement.scan.clone());
+        let Some((insert, format, offset)) = plain_insert(&scan) else { return Ok(None) };
+        let mut caller = HttpCaller { front: self, head };
+        let admitted = admit(&self.proxy, &mut caller, insert).await;
+        // A client that is still sending would meet a closed connection, and not read the error.
+        if !matches!(admitted, Ok(None)) {
+            self.read_on(head, upload, statement).await?;
+        }
+        let Some(mut admitted) = admitted? else { return Ok(None) };
+        let fits = statement.text.len() - offset <= self.proxy.config.max_insert_bytes;
+        match &statement.whole {
+            Ok(()) if fits => {}
+            Ok(()) | Err(Shortfall::Long) => {
+                return admitted.decline(&Obstacle::too_large()).map(|()| None);
+            }
+            Err(Shortfall::Cut(refusal)) => return Err(refusal.clone()),
+            Err(Shortfall::Opaque(refusal)) => {
+                let declined =
+                    admitted.decline(&Obstacle::new("encoding", "the body is not decodable"));
+                return declined.map(|()| None).map_err(|_| refusal.clone());
+            }
+        }
+        let receipt = admitted.accept(&mut caller, format, &statement.text[offset..]).await?;
+        let headers = &admitted.permit.manners.http_headers;
+        Ok(receipt.map(|receipt| reply::acknowledgement(head, headers, receipt, started.elapsed())))
+    }
+
+    /// Recent servers take an upload to a path such as `/database/table.csv`.
+    fn guard_path(&self, head: &Head) -> Result<(), Refusal> {
+        let path = String::from_utf8_lossy(&decode(head.parts.uri.path())).into_owned();
+        let names = |table: &str| {
+            path.split('/').any(|part| {
+                part.strip_prefix(table)
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            })
+        };
+        match self.proxy.config.keyed().find(|table| names(&table.name)) {
+            Some(table) => Err(Refusal::unchecked(table, "it needs a plain POST to /")),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Replies of weir's own, in ClickHouse's shape.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
+use hyper::{HeaderMap, Response, StatusCode};
+use weir_wire::frame;
+
+use super::request::Head;
+use crate::intake::Receipt;
+use crate::refusal::Refusal;
+
+pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
+
+const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");
+const SUMMARY: HeaderName = HeaderName::from_static("x-clickhouse-summary");
+const EXCEPTION_CODE: HeaderName = HeaderName::from_static("x-clickhouse-exception-code");
+
+pub fn text_reply(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
+    let mut reply =
+        Response::new(Full::new(text.into()).map_err(|never| match never {}).boxed_unsync());
+    *reply.status_mut() = status;
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=UTF-8"));
+    reply
+}
+
+pub fn acknowledgement(
+    head: &Head,
+    servers: &HeaderMap,
+    receipt: Receipt,
+    spent: Duration,
+) -> Response<Body> {
+    let Receipt { rows, bytes } = receipt;
+    let summary = format!(
+        r#"{{"read_rows":"{rows}","read_bytes":"{bytes}","written_rows":"{rows}","written_bytes":"{bytes}","total_rows_to_read":"0","result_rows":"{rows}","result_bytes":"{bytes}","elapsed_ns":"{}"}}"#,
+        spent.as_nanos()
+    );
+    let mut reply = text_reply(StatusCode::OK, "");
+    reply.headers_mut().extend(servers.clone());
+    reply.headers_mut().extend(summary.parse().ok().map(|summary| (SUMMARY, summary)));
+    reply.headers_mut().extend(query_id(head).map(|id| (QUERY_ID, id)));
+    reply
+}
+
+pub fn refusal(head: &Head, refusal: &Refusal) -> Response<Body> {
+    let (status, text) = (refusal.status(), format!("{}\n", refusal.exception));
+    let mut body = Vec::new();
+    if is_framed(head, status) {
+        frame::write(text.as_bytes(), &mut body);
+    } else {
+        body = text.into();
+    }
+    let mut reply = text_reply(status, body);
+    let challenge = refusal.http.as_ref().and_then(|(_, challenge)| challenge.clone());
+    reply.headers_mut().insert(EXCEPTION_CODE, refusal.code().0.into());
+    reply.headers_mut().extend(challenge.map(|challenge| (WWW_AUTHENTICATE, challenge)));
+    reply.headers_mut().extend(query_id(head).map(|id| (QUERY_ID, id)));
+    reply
+}
+
+/// Whether a reply's body goes out in compressed frames. Clients read a failed login as plain text.
+pub fn is_framed(head: &Head, status: StatusCode) -> bool {
+    head.flag("compress") && ![StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status)
+}
+
+fn query_id(head: &Head) -> Option<HeaderValue> {
+    let given = head.parameter("query_id").or(head.parts.headers.get(QUERY_ID).map(AsRef::as_ref));
+    if let Some(given) = given.filter(|id| !id.is_empty()) {
+        return HeaderValue::from_bytes(given).ok();
+    }
+    let hex = format!("{:032x}", fastrand::u128(..));
+    let uuid =
+        [&hex[..8], "-", &hex[8..12], "-4", &hex[13..16], "-8", &hex[17..20], "-", &hex[20..]];
+    uuid.concat().parse().ok()
+}

@@ -1,0 +1,154 @@
+//! Decides, before any data is read, whether an INSERT is batched, passed through or refused.
+
+use std::sync::Arc;
+
+use tokio::time::Instant;
+use weir_formats::sql::{Columns, Insert};
+use weir_upstream::{TableName, quote_name};
+
+use super::caller::{Caller, TOKEN_SETTING, is_volatile};
+use super::may_be;
+use super::permit::{Permit, head};
+use super::profile::Profile;
+use super::schema::{Obstacle, Schema};
+use crate::cache::{Key, KeyBuilder};
+use crate::proxy::Proxy;
+use crate::refusal::Refusal;
+
+/// An INSERT that the client may make, and that weir can batch if its data is plain enough.
+pub struct Admitted<'a> {
+    pub(super) proxy: &'a Proxy,
+    pub(super) insert: &'a Insert,
+    pub(super) table: TableName,
+    pub(super) token: Vec<u8>,
+    /// Stands for the client and the statement's settings.
+    pub(super) identity: Key,
+    pub profile: Arc<Profile>,
+    pub permit: Arc<Permit>,
+}
+
+/// `None` means that the INSERT passes through, and ClickHouse has the last word on it.
+pub async fn admit<'a>(
+    proxy: &'a Proxy,
+    caller: &mut dyn Caller,
+    insert: &'a Insert,
+) -> Result<Option<Admitted<'a>>, Refusal> {
+    let pass = |reason| {
+        proxy.count_unbatched(None, reason);
+        Ok(None)
+    };
+    let Some(target) = &insert.table else { return pass("statement") };
+    let mut identity = KeyBuilder::new();
+    identity.add(caller.identity().as_bytes());
+    let settings = own_settings(insert);
+    for (name, value) in &settings {
+        identity.add(name).add(value);
+    }
+    let identity = identity.finish();
+
+    let current = |_: &Profile, asked| proxy.unchanged_since(asked);
+    let profile =
+        proxy.caches.profiles.get(identity, current, Profile::ask(caller, &settings)).await;
+    let profile = match (profile, proxy.config.keyed().find(|keyed| may_be(target, keyed))) {
+        (Ok(profile), _) => profile,
+        (Err(refusal), _) if refusal.is_outage() => return Err(refusal),
+        (Err(_), None) => return pass("refused"),
+        (Err(refusal), Some(keyed)) => {
+            let table = target.database.iter().chain([&target.name]).map(|part| quote_name(part));
+            let table = table.collect::<Vec<_>>().join(".");
+            caller.insert_nothing(&head(&table, &insert.columns, &settings)).await?;
+            let why =
+                format!("the client's settings cannot be read: {}", refusal.exception.message);
+            return Err(Refusal::unchecked(keyed, why));
+        }
+    };
+    if target.database.is_none() && profile.temporary_tables.contains(&target.name) {
+        return pass("engine");
+    }
+    let table = TableName::new(target.database.as_ref().unwrap_or(&profile.database), &target.name);
+    let permit = match permit(proxy, caller, (identity, &table, insert), None).await {
+        Err(refusal) if !refusal.is_outage() && !is_keyed(proxy, &table) => return pass("refused"),
+        permit => permit?,
+    };
+    let in_clause = insert.settings.iter().rfind(|(name, _)| name == TOKEN_SETTING);
+    let token = in_clause.map(|(_, token)| token.as_bytes()).or(caller.token());
+    let token = token.unwrap_or(profile.token.as_bytes()).to_vec();
+    let admitted = Admitted { proxy, insert, table, token, identity, profile, permit };
+    match admitted.schema() {
+        Ok(_) => Ok(Some(admitted)),
+        Err(obstacle) => admitted.decline(&obstacle).map(|()| None),
+    }
+}
+
+fn own_settings(insert: &Insert) -> Vec<(&str, &str)> {
+    let stable = insert.settings.iter().filter(|(name, _)| !is_volatile(name));
+    stable.map(|(name, value)| (name.as_str(), value.as_str())).collect()
+}
+
+fn is_keyed(proxy: &Proxy, table: &TableName) -> bool {
+    proxy.config.table(table).policy.key.is_some()
+}
+
+async fn permit(
+    proxy: &Proxy,
+    caller: &mut dyn Caller,
+    (identity, table, insert): (Key, &TableName, &Insert),
+    not_before: Option<Instant>,
+) -> Result<Arc<Permit>, Refusal> {
+    let mut key = KeyBuilder::new();
+    key.add(identity.as_bytes()).add(&table.database).add(&table.name);
+    match &insert.columns {
+        Columns::All => key.add("all"),
+        Columns::Pattern => key.add("pattern"),
+        Columns::Named(names) => names.iter().fold(key.add("named"), KeyBuilder::add),
+        Columns::Except(names) => names.iter().fold(key.add("except"), KeyBuilder::add),
+    };
+    let current = |permit: &Permit, asked| {
+        proxy.unchanged_since(asked)
+            && Some(asked) >= not_before
+            && permit.matches_delivery(proxy, table)
+    };
+    let settings = own_settings(insert);
+    let ask = Permit::ask(proxy, caller, (table, &insert.columns), &settings);
+    proxy.caches.permits.get(key.finish(), current, ask).await
+}
+
+impl Admitted<'_> {
+    pub(super) fn is_keyed(&self) -> bool {
+        is_keyed(self.proxy, &self.table)
+    }
+
+    pub fn schema(&self) -> Result<&Schema, Obstacle> {
+        let combines_rows = self.permit.table.as_ref().is_some_and(|table| table.combines_rows());
+        let unmerged =
+            (self.profile.keeps_rows_apart && combines_rows).then_some("optimize_on_insert");
+        if let Some(setting) = self.profile.obstacle.as_deref().or(unmerged) {
+            return Err(Obstacle::new("setting", format!("the setting {setting} is changed")));
+        }
+        if !self.proxy.tables.has_room_for(&self.table) {
+            return Err(Obstacle::new("max_tables", "weir holds too many tables"));
+        }
+        self.permit.schema.as_ref().map_err(Obstacle::clone)
+    }
+
+    /// Gives up on batching. `Ok` means that the INSERT may pass through.
+    pub fn decline(&self, obstacle: &Obstacle) -> Result<(), Refusal> {
+        if self.is_keyed() {
+            return Err(Refusal::unchecked(&self.table, &obstacle.detail));
+        }
+        tracing::debug!(table = %self.table, "not batched: {}", obstacle.detail);
+        self.proxy.count_unbatched(Some(&self.table), obstacle.reason);
+        Ok(())
+    }
+
+    /// Takes the permit anew if it is outdated, or older than `not_before`.
+    pub(super) async fn renew(
+        &mut self,
+        caller: &mut dyn Caller,
+        not_before: Option<Instant>,
+    ) -> Result<(), Refusal> {
+        let of = (self.identity, &self.table, self.insert);
+        self.permit = permit(self.proxy, caller, of, not_before).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,131 @@
+//! The database and settings in force for a client, as the server itself reports them.
+//!
+//! Asking spares weir from knowing how profiles, roles, sessions, `USE` and `SET` combine.
+
+use std::collections::HashMap;
+
+use weir_columns::{Block, Column};
+use weir_formats::sql::REDIRECTING_SETTINGS;
+use weir_formats::{SettingClass, Settings, classify_setting};
+use weir_upstream::{quote_name, quote_text};
+use weir_wire::Code;
+
+use super::caller::{Caller, TOKEN_SETTING, is_volatile};
+use crate::refusal::Refusal;
+
+/// One row, so that a `limit` in the client's profile cannot cut it short.
+const QUESTION: &str = "SELECT [currentDatabase()], groupArray(name), groupArray(toString(value)), \
+    groupArray(toString(changed)), \
+    (SELECT groupArray(name) FROM system.tables WHERE database = '' AND is_temporary) \
+    FROM system.settings";
+
+/// Settings that would make a SELECT return less than an INSERT stores, with harmless values.
+const SELECT_SHAPING: [(&str, &str); 14] = [
+    ("limit", "0"),
+    ("offset", "0"),
+    ("page", "0"),
+    ("select", ""),
+    ("filter", ""),
+    ("order", ""),
+    ("sort", ""),
+    ("extremes", "0"),
+    ("additional_result_filter", ""),
+    ("use_query_cache", "0"),
+    ("read_overflow_mode", "throw"),
+    ("result_overflow_mode", "throw"),
+    ("timeout_overflow_mode", "throw"),
+    ("parallelize_output_from_storages", "0"),
+];
+
+pub struct Profile {
+    pub database: String,
+    pub temporary_tables: Vec<String>,
+    pub parsing: Settings,
+    /// A setting under which weir cannot stand in for the server at all.
+    pub obstacle: Option<String>,
+    /// Whether `optimize_on_insert` is off, which matters only where merges combine rows.
+    pub keeps_rows_apart: bool,
+    /// A setting of the request whose effect weir does not know.
+    pub unknown: Option<String>,
+    pub wants_quorum: bool,
+    pub deduplicates: bool,
+    pub sends_profile_events: bool,
+    /// A token that the session has set.
+    pub token: String,
+    /// The `SETTINGS` clause under which a SELECT reads data as the INSERT would.
+    pub parsing_clause: String,
+}
+
+/// ` SETTINGS a = 'b', ...`, or nothing.
+pub fn clause<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let stable = settings.into_iter().filter(|(name, _)| !is_volatile(name));
+    let pairs: Vec<_> = stable
+        .map(|(name, value)| format!("{} = {}", quote_name(name), quote_text(value)))
+        .collect();
+    if pairs.is_empty() { String::new() } else { format!(" SETTINGS {}", pairs.join(", ")) }
+}
+
+impl Profile {
+    /// `own` is the INSERT's `SETTINGS` clause.
+    pub async fn ask(caller: &mut dyn Caller, own: &[(&str, &str)]) -> Result<Self, Refusal> {
+        let sql = format!("{QUESTION}{}", clause(own.iter().copied()));
+        let answer = caller.select(&sql, None).await?;
+        let [database, names, values, changed, temporary_tables] = lists(&answer)
+            .ok_or(Refusal::new(Code::INCORRECT_DATA, "the client's settings cannot be read"))?;
+        let rows = names.iter().zip(&values).zip(&changed);
+        let rows: Vec<_> =
+            rows.map(|((name, value), changed)| (&**name, &**value, changed == "1")).collect();
+        let value: HashMap<_, _> = rows.iter().map(|(name, value, _)| (*name, *value)).collect();
+        let on = |name: &str| value.get(name).is_some_and(|value| !matches!(*value, "0" | "false"));
+
+        let requested = caller.settings().into_iter().chain(own.iter().map(|(name, _)| *name));
+        let unknown = requested.filter(|name| *name != "database").find(|name| {
+            value.contains_key(name) && classify_setting(name) == SettingClass::Unknown
+        });
+        let resets = SELECT_SHAPING
+            .into_iter()
+            .filter(|(name, harmless)| value.get(name).is_some_and(|value| value != harmless));
+        let kept =
+            own.iter().copied().filter(|(name, _)| SELECT_SHAPING.iter().all(|(n, _)| n != name));
+        Ok(Self {
+            database: database.concat(),
+            temporary_tables,
+            parsing: Settings::new(rows.iter().copied()),
+            obstacle: rows.iter().find(|row| obstructs(row)).map(|(name, ..)| (*name).to_owned()),
+            keeps_rows_apart: value.get("optimize_on_insert") == Some(&"0"),
+            unknown: unknown.map(str::to_owned),
+            wants_quorum: on("insert_quorum") && value.get("insert_quorum") != Some(&"1"),
+            deduplicates: match value.get("deduplicate_insert") {
+                Some(&"enable") => true,
+                Some(&"disable") => false,
+                _ if on("async_insert") => on("async_insert_deduplicate"),
+                _ => on("insert_deduplicate"),
+            },
+            sends_profile_events: value.get("send_profile_events") != Some(&"0"),
+            token: value.get(TOKEN_SETTING).copied().unwrap_or_default().to_owned(),
+            parsing_clause: clause(kept.chain(resets)),
+        })
+    }
+}
+
+fn obstructs(&(name, value, changed): &(&str, &str, bool)) -> bool {
+    let redirects = name != "database" && REDIRECTING_SETTINGS.contains(&name);
+    changed
+        && !matches!(value, "" | "0" | "false" | "clickhouse")
+        && name != "optimize_on_insert"
+        && (redirects || classify_setting(name) == SettingClass::Storing)
+}
+
+/// The one row of a result whose columns are all arrays of strings.
+fn lists<const N: usize>(answer: &Block) -> Option<[Vec<String>; N]> {
+    let list = |mut column: &Column| {
+        // A scalar subquery may come back as Nullable.
+        while let Column::Nullable { values, .. } = column {
+            column = values;
+        }
+        let Column::Array { items, .. } = column else { return None };
+        (0..items.len()).map(|at| Some(String::from_utf8_lossy(items.scalar(at)?).into())).collect()
+    };
+    let lists: Option<Vec<_>> = answer.columns.iter().map(list).collect();
+    lists.filter(|_| answer.rows() == 1)?.try_into().ok()
+}

@@ -1,0 +1,231 @@
+//! One native client, from its Hello to its last query.
+
+use std::io;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use weir_columns::DecodeError;
+use weir_formats::sql::{Kind, Outline, Scan, has_inline_data, outline, scan};
+use weir_upstream::Connection;
+use weir_wire::{
+    ClientHello, ClientPacket, Code, Feature, Query, Revision, ServerPacket, SettingValue,
+};
+
+use super::FrontEnd;
+use super::backend::{Backend, NativeCaller};
+use super::client::{Client, unexpected};
+use super::relay::{Answered, relay};
+use crate::cache::KeyBuilder;
+use crate::intake::{Caller, guard, plain_insert};
+use crate::passage::Passage;
+use crate::refusal::Refusal;
+
+const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
+/// Until it has logged in, a client gets little memory.
+const HELLO_BYTES_MAX: usize = 64 << 10;
+/// What weir has to say to a client that speaks HTTP here.
+const WRONG_PORT: &str =
+    "HTTP/1.0 400 Bad Request\r\n\r\nThis is weir's native port. Use its HTTP port.\r\n";
+
+pub struct Session<'a> {
+    pub(super) front: &'a FrontEnd,
+    pub(super) client: Client,
+    pub(super) backend: Backend,
+    /// A reply is being copied undecoded. Its end shows only when the client speaks again.
+    copying: bool,
+}
+
+impl<'a> Session<'a> {
+    pub async fn run(front: &'a FrontEnd, stream: TcpStream) -> io::Result<()> {
+        let mut client = Client::new(stream, HELLO_BYTES_MAX)?;
+        let hello = match timeout(HELLO_TIME_MAX, client.receive()).await?? {
+            Ok(ClientPacket::Hello(hello)) => hello,
+            _ if client.link.buffered().starts_with(b"GET ")
+                || client.link.buffered().starts_with(b"POST ") =>
+            {
+                return client.write(WRONG_PORT.as_bytes()).await;
+            }
+            other => return client.refuse(unexpected(other)).await,
+        };
+        let backend = Backend::new(front.proxy.clone(), hello);
+        let mut session = Self { front, client, backend, copying: false };
+        match session.log_in().await {
+            Ok(hello) => session.greet(hello).await?,
+            Err(refusal) => return session.client.refuse(refusal).await,
+        }
+        session.serve().await
+    }
+
+    async fn log_in(&mut self) -> Result<weir_wire::ServerHello, Refusal> {
+        let hello = &mut self.backend.hello;
+        if hello.revision < Revision::OLDEST {
+            return Err(Refusal::new(
+                Code::NOT_IMPLEMENTED,
+                "the client is older than ClickHouse 18.16",
+            ));
+        }
+        hello.revision = hello.revision.min(Revision::OURS);
+        let mut key = KeyBuilder::new();
+        key.add(&hello.user)
+            .add(&hello.password)
+            .add(&hello.database)
+            .add(hello.revision.0.to_le_bytes());
+        let connect = async {
+            let connection = self.backend.take().await?;
+            Ok(self.backend.connection.insert(connection).hello.clone())
+        };
+        let current = |_: &_, asked| self.front.proxy.unchanged_since(asked);
+        Ok((*self.front.logins.get(key.finish(), current, connect).await?).clone())
+    }
+
+    async fn greet(&mut self, hello: weir_wire::ServerHello) -> io::Result<()> {
+        let revision = hello.revision;
+        (self.client.decoder.transport.revision, self.backend.hello.revision) =
+            (revision, revision);
+        if !revision.has(Feature::TextSettings) {
+            self.client.decoder.text_settings = self.front.text_settings().await;
+        }
+        self.client.send(&[ServerPacket::Hello(hello)]).await?;
+        let addendum =
+            |input: &mut weir_columns::Cursor<'_>| ClientHello::decode_addendum(revision, input);
+        let quota_key =
+            timeout(HELLO_TIME_MAX, self.client.link.read(HELLO_BYTES_MAX, addendum, |_| ()));
+        self.backend.quota_key = quota_key.await??.map_err(io::Error::other)?;
+        if !self.backend.quota_key.is_empty() {
+            // The connection that judged the login was opened without it.
+            self.backend.connection = None;
+        }
+        self.client.limit(self.front.proxy.config.max_insert_bytes);
+        Ok(())
+    }
+
+    async fn serve(&mut self) -> io::Result<()> {
+        while !self.backend.has_lost_session() {
+            self.client.raw = Vec::new();
+            match self.next_packet().await? {
+                Ok(ClientPacket::Cancel) => {
+                    if let Some(connection) =
+                        self.backend.connection.as_mut().filter(|_| self.copying)
+                    {
+                        connection.link.write(&self.client.raw).await?;
+                    }
+                }
+                Ok(ClientPacket::Ping) => {
+                    self.copying = false;
+                    self.client.send(&[ServerPacket::Pong]).await?;
+                }
+                Ok(ClientPacket::Query(query)) => {
+                    self.copying = false;
+                    self.query(&query).await?;
+                }
+                other => return Err(self.client.hang_up(unexpected(other)).await),
+            }
+        }
+        Ok(())
+    }
+
+    /// Copies the server's bytes to the client until the client speaks.
+    async fn next_packet(&mut self) -> io::Result<Result<ClientPacket, DecodeError>> {
+        loop {
+            tokio::select! {
+                packet = self.client.receive() => return packet,
+                () = self.front.proxy.stopped(), if !self.copying => return Err(io::Error::other("weir stops")),
+                heard = hear(self.backend.connection.as_mut()) => match &mut self.backend.connection {
+                    Some(connection) if self.copying => {
+                        heard?;
+                        self.client.write(connection.link.buffered()).await?;
+                        connection.link.consume(connection.link.buffered().len());
+                    }
+                    // An idle server speaks only to say goodbye.
+                    connection => *connection = None,
+                },
+            }
+            if self.backend.has_lost_session() {
+                return Err(io::Error::other("ClickHouse ended the session"));
+            }
+        }
+    }
+
+    async fn query(&mut self, query: &Query) -> io::Result<()> {
+        let mut has_tables = false;
+        loop {
+            match self.client.receive_more().await? {
+                Ok(ClientPacket::Data(data)) if data.is_end() => break,
+                Ok(ClientPacket::Data(_)) => has_tables = true,
+                other => return Err(self.client.hang_up(unexpected(other)).await),
+            }
+        }
+        let parameters = parameters(query);
+        let scan = scan(&query.text, true, &parameters);
+        let mut answered = Answered::default();
+        let batchable = plain_insert(&scan).filter(|_| !has_tables);
+        if let Some((insert, format, offset)) = batchable {
+            let inline =
+                has_inline_data(&query.text, insert).then(|| (format, &query.text[offset..]));
+            if self.insert(query, insert, inline, &mut answered).await? {
+                return Ok(());
+            }
+        }
+        let outline = outline(&query.text, &parameters);
+        if batchable.is_none()
+            && let Err(refusal) = guard(&self.front.proxy, &scan, &outline)
+        {
+            return self.client.refuse(refusal).await;
+        }
+        self.pass(query, (&scan, &outline), answered).await
+    }
+
+    async fn pass(
+        &mut self,
+        query: &Query,
+        (scan, outline): (&Scan, &Outline),
+        answered: Answered,
+    ) -> io::Result<()> {
+        let user = NativeCaller { backend: &mut self.backend, query }.user().to_owned();
+        let entering = async {
+            let passage = Passage::enter(&self.front.proxy, &user, outline, scan).await?;
+            Ok::<_, Refusal>((passage, self.backend.take().await?))
+        };
+        let (passage, mut connection) = match entering.await {
+            Ok(entered) => entered,
+            Err(refusal) if answered.header => return Err(self.client.hang_up(refusal).await),
+            Err(refusal) => return self.client.refuse(refusal).await,
+        };
+        if connection.revision() != self.backend.hello.revision {
+            let refusal =
+                Refusal::unreachable("this replica speaks an older protocol: connect again");
+            return Err(self.client.hang_up(refusal).await);
+        }
+        if matches!(outline.kind, Kind::Read | Kind::Metadata) && *scan == Scan::Other {
+            connection.link.write(&self.client.raw).await?;
+            self.copying = true;
+        } else {
+            connection.decoder.transport = self.client.decoder.transport;
+            relay(&mut self.client, &mut connection, (scan, answered), passage).await?;
+        }
+        let temporary = outline.names.iter().any(|word| word.eq_ignore_ascii_case("TEMPORARY"));
+        if outline.kind == Kind::Session || (outline.kind == Kind::Change && temporary) {
+            self.backend.note_session_change();
+        }
+        self.backend.connection = Some(connection);
+        Ok(())
+    }
+}
+
+async fn hear(connection: Option<&mut Connection>) -> io::Result<()> {
+    match connection {
+        Some(connection) => connection.link.fill().await,
+        None => std::future::pending().await,
+    }
+}
+
+/// The parameters that are plain quoted strings, which is all that a name needs.
+fn parameters(query: &Query) -> Vec<(String, String)> {
+    let plain = |parameter: &weir_wire::Setting| {
+        let SettingValue::Text(text) = &parameter.value else { return None };
+        let value = str::from_utf8(text).ok()?.strip_prefix('\'')?.strip_suffix('\'')?;
+        (!value.contains(['\\', '\''])).then(|| (parameter.name.clone(), value.to_owned()))
+    };
+    query.parameters.iter().filter_map(plain).collect()
+}

@@ -1,0 +1,152 @@
+//! The tables that have a journal, each with its delivery task.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use dashmap::DashMap;
+use tokio::sync::{RwLock, watch};
+use tokio::task::JoinSet;
+use weir_delivery::{Fatal, OpenError, Surroundings, Table};
+use weir_journal::{Directory, Disk, Seq};
+use weir_upstream::TableName;
+
+use crate::cache::lock;
+use crate::config::Config;
+use crate::data_dir::DataDir;
+
+pub struct Hosted {
+    pub table: Table,
+    /// INSERTs share it from reading the schema to their fsync. DDL takes it whole.
+    pub gate: Arc<RwLock<()>>,
+    /// Each user's last record, while it may be undelivered.
+    writers: Mutex<HashMap<String, Seq>>,
+    /// The last record from before this start, which counts as everybody's.
+    recovered: Option<Seq>,
+}
+
+impl Hosted {
+    pub fn note_write(&self, user: &str, seq: Seq) {
+        let mut writers = lock(&self.writers);
+        if let Some(last) = writers.get_mut(user) {
+            *last = seq.max(*last);
+        } else {
+            writers.retain(|_, last| self.table.is_pending(*last));
+            writers.insert(user.to_owned(), seq);
+        }
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.table.end().checked_sub(1).is_some_and(|last| self.table.is_pending(last))
+    }
+
+    pub fn has_rows_of(&self, user: &str) -> bool {
+        let last = lock(&self.writers).get(user).copied().or(self.recovered);
+        last.is_some_and(|last| self.table.is_pending(last))
+    }
+}
+
+pub struct Tables {
+    config: Arc<Config>,
+    surroundings: Surroundings,
+    hosted: DashMap<TableName, Arc<Hosted>>,
+    /// Also held while a table is opened, so that none is opened twice.
+    workers: Mutex<JoinSet<()>>,
+    fatal: watch::Sender<Option<Fatal>>,
+}
+
+impl Tables {
+    /// Recovers every table that has a directory or a key.
+    pub async fn open(
+        config: Arc<Config>,
+        surroundings: Surroundings,
+    ) -> anyhow::Result<Arc<Self>> {
+        let mut names = DataDir::new(&config.data_dir).tables()?;
+        names.extend(config.keyed().cloned());
+        let (hosted, workers, fatal) = Default::default();
+        let tables = Arc::new(Self { config, surroundings, hosted, workers, fatal });
+        for name in &names {
+            tables.host(name).await?;
+        }
+        Ok(tables)
+    }
+
+    pub fn get(&self, name: &TableName) -> Option<Arc<Hosted>> {
+        self.hosted.get(name).map(|hosted| hosted.clone())
+    }
+
+    /// In the order of their names, which is the order in which gates are taken.
+    pub fn all(&self) -> Vec<Arc<Hosted>> {
+        let mut all: Vec<_> = self.hosted.iter().map(|hosted| hosted.clone()).collect();
+        all.sort_by(|a, b| a.table.name().cmp(b.table.name()));
+        all
+    }
+
+    pub fn has_room_for(&self, name: &TableName) -> bool {
+        self.hosted.contains_key(name) || self.hosted.len() < self.config.max_tables
+    }
+
+    pub async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<Hosted>> {
+        if let Some(hosted) = self.get(name) {
+            return Ok(hosted);
+        }
+        let (tables, name) = (self.clone(), name.clone());
+        tokio::task::spawn_blocking(move || tables.start(name)).await?
+    }
+
+    fn start(&self, name: TableName) -> anyhow::Result<Arc<Hosted>> {
+        let mut workers = lock(&self.workers);
+        if let Some(hosted) = self.get(&name) {
+            return Ok(hosted);
+        }
+        let root = DataDir::new(&self.config.data_dir).table(&name);
+        let disk = |part: &str| Ok(Arc::new(Directory::create(&root.join(part))?) as Arc<dyn Disk>);
+        let policy = self.config.table(&name).policy.clone();
+        let (table, worker) = weir_delivery::open(name.clone(), policy, &self.surroundings, &disk)
+            .map_err(|error| match &error {
+                OpenError::Journal { cause: weir_journal::Error::Damaged { .. }, directory } => anyhow!(
+                    "{error}\nRestore the file, or run `weir journal salvage {}`, which keeps every \
+                     readable record and says which are lost.",
+                    root.join(directory).display()
+                ),
+                _ => anyhow!("{}: {error}", root.display()),
+            })?;
+        let (fatal, running) = (self.fatal.clone(), tokio::spawn(worker.run()));
+        workers.spawn(async move {
+            // A panic is a bug, after which the worker's state is not to be trusted.
+            if let Err(error) = running.await.map_err(|error| Fatal(error.to_string())).flatten() {
+                fatal.send_replace(Some(error));
+            }
+        });
+        let recovered = table.end().checked_sub(1);
+        let hosted = Hosted { table, gate: Arc::default(), writers: Mutex::default(), recovered };
+        Ok(self.hosted.entry(name).insert(Arc::new(hosted)).clone())
+    }
+
+    /// Ends the process: its storage can no longer be trusted.
+    pub fn fail(&self, error: Fatal) {
+        self.fatal.send_replace(Some(error));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.fatal.borrow().is_some()
+    }
+
+    pub async fn failure(&self) -> Fatal {
+        let mut fatal = self.fatal.subscribe();
+        loop {
+            if let Some(error) = fatal.borrow_and_update().clone() {
+                return error;
+            }
+            let _ = fatal.changed().await;
+        }
+    }
+
+    /// Lets each worker finish its round. One that takes too long is left as a crash would leave it.
+    pub async fn stop(&self, patience: Duration) {
+        self.all().iter().for_each(|hosted| hosted.table.stop());
+        let workers = std::mem::take(&mut *lock(&self.workers));
+        let _ = tokio::time::timeout(patience, workers.join_all()).await;
+    }
+}
