@@ -45,6 +45,23 @@ pub fn redis_server() -> Option<PathBuf> {
     on_path("redis-server").or(private.is_file().then_some(private))
 }
 
+/// Where Debian's `clickhouse-server` package is unpacked. Installing it would add a service.
+pub fn replica_prefix() -> PathBuf {
+    root().join("clickhouse-server")
+}
+
+/// Debian's ClickHouse server, from [`replica_prefix`] or else from the system.
+pub fn replica_server() -> Option<PathBuf> {
+    let candidates = [replica_prefix(), "/".into()];
+    let mut programs = candidates.iter().map(|prefix| prefix.join("usr/sbin/clickhouse-server"));
+    programs.find(|program| program.is_file())
+}
+
+/// Debian's ZooKeeper, whose manifest names the libraries that it needs.
+pub fn zookeeper_jar() -> Option<PathBuf> {
+    Some(PathBuf::from("/usr/share/java/zookeeper.jar")).filter(|jar| jar.is_file())
+}
+
 /// The first file of this name in a directory of `PATH`.
 pub fn on_path(program: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?)

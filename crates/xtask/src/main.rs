@@ -16,7 +16,7 @@ use clap::Parser;
 enum Chore {
     /// Play the Kafka sink's traffic into ClickHouse, directly and through weir, and compare
     Demo(demo::Options),
-    /// Install ClickHouse and Redis for the tests
+    /// Install the servers and programs that the tests need
     Setup,
     /// Install what the tests need, then run them all
     Test {

@@ -3,17 +3,19 @@
 use std::fs::{self, File};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use weir_testbed::installed;
 
 use crate::shell::run;
 
 const REQUIREMENTS: [&str; 2] = ["chdb-core==26.11.1", "clickhouse-driver[lz4,zstd]"];
 
-/// Installs ClickHouse and Redis.
+/// Installs all that the tests need.
 pub fn all() -> Result<()> {
     clickhouse()?;
-    redis()
+    redis()?;
+    debian_packages()?;
+    replica_server()
 }
 
 /// Installs chdb-core, and the Python client of the native protocol, in a virtual environment.
@@ -41,7 +43,7 @@ fn redis() -> Result<()> {
         return Ok(());
     }
     if installed::on_path("apt-get").is_some() && is_root() {
-        match redis_from_debian() {
+        match apt_install(&["redis-server"]) {
             Ok(()) => return Ok(()),
             Err(error) => eprintln!("{error:#}"),
         }
@@ -55,11 +57,60 @@ fn redis() -> Result<()> {
     )
 }
 
-fn redis_from_debian() -> Result<()> {
-    eprintln!("Installing redis-server with apt-get");
+/// Installs ZooKeeper's library, Java, ClickHouse's client, and spin with the compiler that it
+/// runs. None of these packages has a service.
+fn debian_packages() -> Result<()> {
+    let _lock = lock()?;
+    let found = [
+        ("clickhouse-client", installed::on_path("clickhouse-client")),
+        ("default-jre-headless", installed::on_path("java")),
+        ("gcc", installed::on_path("gcc")),
+        ("libzookeeper-java", installed::zookeeper_jar()),
+        ("spin", installed::on_path("spin")),
+    ];
+    let missing = found.iter().filter(|(_, path)| path.is_none());
+    let missing: Vec<&str> = missing.map(|&(package, _)| package).collect();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    ensure!(
+        installed::on_path("apt-get").is_some() && is_root(),
+        "The tests need packages of Debian 12. Run this, and then the same command again:\n  \
+         sudo apt-get install --no-install-recommends {}",
+        missing.join(" ")
+    );
+    apt_install(&missing)
+}
+
+/// Unpacks the server that replicates, which needs no root and leaves no service behind. Its
+/// libraries came with `clickhouse-client`.
+fn replica_server() -> Result<()> {
+    let _lock = lock()?;
+    if installed::replica_server().is_some() {
+        return Ok(());
+    }
+    let prefix = installed::replica_prefix();
+    eprintln!("Unpacking Debian's clickhouse-server in {}", prefix.display());
+    let staging = prefix.with_extension("partial");
+    if staging.exists() {
+        fs::remove_dir_all(&staging).context("cannot remove an unfinished installation")?;
+    }
+    fs::create_dir(&staging)?;
+    if is_root() {
+        run(Command::new("apt-get").args(["update", "-qq"]))?;
+    }
+    let unpack = "apt-get download -qq clickhouse-server && dpkg-deb --extract ./*.deb .";
+    run(Command::new("sh").args(["-c", unpack]).current_dir(&staging))
+        .context("Debian 12's clickhouse-server is needed: try `sudo apt-get update` first")?;
+    Ok(fs::rename(staging, prefix)?)
+}
+
+fn apt_install(packages: &[&str]) -> Result<()> {
+    eprintln!("Installing {} with apt-get", packages.join(", "));
     run(Command::new("apt-get").args(["update", "-qq"]))?;
     run(Command::new("apt-get")
-        .args(["install", "-qq", "--no-install-recommends", "redis-server"])
+        .args(["install", "-qq", "--no-install-recommends"])
+        .args(packages)
         .env("DEBIAN_FRONTEND", "noninteractive"))
 }
 
