@@ -58,6 +58,8 @@ pub(crate) struct Builder<'a> {
     pub context: Context<'a>,
     rows: Rows,
     bytes_max: usize,
+    /// Whether the session keeps to the server's time zone.
+    one_zone: bool,
     /// The number of finished rows.
     row: usize,
     /// The column that was touched last in this row.
@@ -77,7 +79,7 @@ impl<'a> Builder<'a> {
             deferred: vec![Vec::new(); layout.shapes.len()],
             skipped: Vec::new(),
         };
-        Self { layout, settings, context, rows, bytes_max, row: 0, column: None }
+        Self { layout, settings, context, rows, bytes_max, one_zone, row: 0, column: None }
     }
 
     pub fn row(&self) -> usize {
@@ -137,10 +139,17 @@ impl<'a> Builder<'a> {
     /// Applies the column's DEFAULT, and says whether there was one to apply.
     fn fill(&mut self, at: usize) -> Result<bool, Doubt> {
         let (fill, applies) = (&self.layout.fills[at], self.settings.defaults_for_omitted_fields);
+        let one_zone = self.one_zone;
         let (context, shape, column) = self.cell(at);
+        // A DEFAULT is evaluated apart from the session, so it must not depend on its zone.
+        let is_timeless = || {
+            let plain = shape.scalar().is_some_and(|scalar| scalar.is_text() || scalar.is_number());
+            plain && matches!(fill, Fill::Constant(_))
+        };
         match (fill, applies) {
             (Fill::TypeDefault, _) | (_, Some(false)) => return Ok(false),
             (_, None) => return Err(Doubt::Default),
+            _ if !one_zone && !is_timeless() => return Err(Doubt::Zone),
             (Fill::Constant(value), _) => {
                 context.spend(value.byte_size().saturating_sub(shape.cell_bytes))?;
                 append(column, value);

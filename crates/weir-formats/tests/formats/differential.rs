@@ -84,6 +84,14 @@ fn whenever_a_decoder_is_sure_the_server_stores_the_same() {
     assert!(seeds.is_empty(), "these seeds fail: {seeds:?}");
 }
 
+/// In CSV, a NULL that opens a tuple can stand for all of it, and so is unsure.
+fn may_open_with_null(data_type: &DataType) -> bool {
+    let DataType::Tuple { items, .. } = data_type else {
+        return false;
+    };
+    matches!(items[0].plain(), DataType::Nullable(_)) || items.iter().any(may_open_with_null)
+}
+
 struct Case {
     generator: Generator,
     table: Table,
@@ -161,6 +169,9 @@ impl Case {
         ]);
         let formats =
             [TEXT_FORMATS, TEXT_FORMATS, BINARY_FORMATS].map(|of| self.generator.pick(of));
+        let fields = self.table.layout.fields();
+        let suits_csv = !fields.iter().any(|field| may_open_with_null(&field.data_type));
+        let formats = formats.map(|f| if suits_csv || !f.starts_with("CSV") { f } else { "TSV" });
         formats.map(|format| (format, self.table.dump(format, &params))).into()
     }
 
