@@ -42,7 +42,9 @@ const READ_SETTINGS: [(&str, &str); 15] = [
 ];
 
 /// One block must stay one part, written at once, and must not outlive its Keeper session.
-const INSERT_SETTINGS: [(&str, &str); 9] = [
+const INSERT_SETTINGS: [(&str, &str); 10] = [
+    // Working out a DEFAULT casts to the column's type, which the table has anyway.
+    ("allow_suspicious_low_cardinality_types", "1"),
     ("async_insert", "0"),
     ("use_strict_insert_block_limits", "0"),
     ("max_partitions_per_insert_block", "0"),
