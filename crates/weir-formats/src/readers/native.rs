@@ -33,7 +33,9 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
             continue;
         };
         let (context, shape, column) = rows.cell(at);
-        let converts = context.rules.settings.native_converts_types;
+        // Only the server knows whether a function that the type names exists.
+        let names_function = field.type_name.contains("SimpleAggregateFunction");
+        let converts = context.rules.settings.native_converts_types && !names_function;
         let same = field.type_name == layout.fields()[at].type_name;
         Doubt::OtherType.unless(same || (converts && alike(&field.data_type, &shape.data_type)))?;
         Doubt::Value.unless(admitted(shape, &values, &[]))?;

@@ -272,6 +272,8 @@ fn row_binary() {
 
 #[test]
 fn native() {
+    let body = b"\x01\x01\x01a\x23SimpleAggregateFunction(mox, UInt8)\x01";
+    check("a SimpleAggregateFunction(max, UInt8)", "Native", &[(body, "type")]);
     check("b Bool", "Native", &[(b"\x01\x00\x01b\x04Bool", SURE)]);
     check(
         "s LowCardinality(String), t DateTime('Asia/Tokyo') DEFAULT 5, b Bool",
