@@ -1,6 +1,8 @@
-//! Project chores: test servers, the test run and the demo.
+//! Project chores: test servers, the test run, the demo and real clients.
 
+mod binary;
 mod demo;
+mod interop;
 mod setup;
 mod shell;
 
@@ -16,6 +18,8 @@ use clap::Parser;
 enum Chore {
     /// Play the Kafka sink's traffic into ClickHouse, directly and through weir, and compare
     Demo(demo::Options),
+    /// Run real clients against weir
+    Interop(interop::Options),
     /// Install the servers and programs that the tests need
     Setup,
     /// Install what the tests need, then run them all
@@ -29,6 +33,7 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Demo(options) => demo::run(options),
+        Chore::Interop(options) => interop::run(options),
         Chore::Setup => setup::all(),
         Chore::Test { .. } => {
             setup::all()?;

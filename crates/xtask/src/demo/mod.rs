@@ -4,16 +4,15 @@ mod script;
 mod side;
 mod summary;
 
-use std::path::PathBuf;
-use std::process::Stdio;
 use std::thread;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use weir_testbed::events::{EventsTable, Format, Money};
 use weir_testbed::traffic::Topic;
 use weir_testbed::{ClickHouse, Weir};
 
-use crate::{setup, shell};
+use crate::binary::WeirBinary;
+use crate::setup;
 use script::{DEDUP_WINDOW_BLOCKS, Script};
 
 #[derive(clap::Args)]
@@ -21,14 +20,12 @@ pub struct Options {
     /// Leave ClickHouse and weir running until Ctrl-C, and print commands to try
     #[arg(long)]
     keep: bool,
-    /// Run this weir in place of a release build of the checkout
-    #[arg(long, value_name = "PATH")]
-    weir: Option<PathBuf>,
+    #[command(flatten)]
+    weir: WeirBinary,
 }
 
 pub fn run(options: Options) -> Result<()> {
-    let binary = options.weir.map_or_else(build_weir, Ok)?;
-    ensure!(binary.is_file(), "there is no file {}", binary.display());
+    let binary = options.weir.path()?;
     setup::clickhouse()?;
 
     let script = Script::new();
@@ -56,21 +53,6 @@ pub fn run(options: Options) -> Result<()> {
         keep(&server, &weir);
     }
     Ok(())
-}
-
-/// Asks cargo where the binary is, since its target directory can be configured.
-fn build_weir() -> Result<PathBuf> {
-    let build = shell::cargo()
-        .args(["build", "--release", "--package", "weir"])
-        .arg("--message-format=json-render-diagnostics")
-        .stderr(Stdio::inherit())
-        .output()
-        .context("cannot start cargo")?;
-    ensure!(build.status.success(), "cannot build weir");
-    let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter();
-    let mut executables = (messages.map_while(Result::ok))
-        .filter_map(|message: serde_json::Value| message["executable"].as_str().map(PathBuf::from));
-    executables.next().context("cargo built no executable")
 }
 
 /// Ctrl-C ends this process, and the testbed then removes the servers and their data.
