@@ -117,12 +117,16 @@ impl Supervised {
         Self { name, state: Mutex::new(State { command, process }), scratch }
     }
 
-    /// Replaces any running process and polls `is_ready`. Panics with the log if it ends first.
-    pub(crate) fn restart(&self, is_ready: impl Fn() -> bool) {
+    /// Replaces any running process.
+    pub(crate) fn spawn(&self) {
         let mut state = self.state();
         state.process = None;
         state.process = Some(Process::spawn(&mut state.command, &self.scratch));
-        drop(state);
+    }
+
+    /// Replaces any running process and polls `is_ready`. Panics with the log if it ends first.
+    pub(crate) fn restart(&self, is_ready: impl Fn() -> bool) {
+        self.spawn();
         wait_until(&format!("{} to start", self.name), || {
             if let Some(status) = self.exit_status() {
                 panic!("{} ended with {status}:\n{}", self.name, self.log());
@@ -141,6 +145,10 @@ impl Supervised {
 
     pub(crate) fn exit_status(&self) -> Option<ExitStatus> {
         self.with_process(Process::exit_status)
+    }
+
+    pub(crate) fn id(&self) -> u32 {
+        self.with_process(|process| process.child.id())
     }
 
     pub(crate) fn directory(&self) -> &Path {

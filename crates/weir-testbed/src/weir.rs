@@ -1,5 +1,7 @@
 //! A running `weir serve`.
 
+use std::ffi::OsStr;
+use std::fs;
 use std::path::{self, Path};
 use std::process::{Command, ExitStatus};
 use std::thread;
@@ -28,9 +30,19 @@ impl Weir {
     /// `data_dir`: see the `weir_config` of [`ClickHouse`](crate::ClickHouse),
     /// [`Redis`](crate::Redis) and [`EventsTable`](crate::events::EventsTable).
     pub fn start(binary: impl AsRef<Path>, toml: &str) -> Self {
+        Self::start_with_environment(binary, toml, &[])
+    }
+
+    /// As [`start`](Self::start), with further environment variables.
+    pub fn start_with_environment(
+        binary: impl AsRef<Path>,
+        toml: &str,
+        environment: &[(&str, &OsStr)],
+    ) -> Self {
         Self::launch(binary.as_ref(), |command, scratch, [http, native, admin]| {
             let listen = format!("http = {http:?}\nnative = {native:?}\nadmin = {admin:?}");
             let config = format!("data_dir = {DATA_DIR:?}\n{toml}\n[listen]\n{listen}\n");
+            command.envs(environment.iter().copied());
             command.arg("--config").arg(scratch.write("weir.toml", &config));
         })
     }
@@ -110,6 +122,25 @@ impl Weir {
         self.server.kill();
     }
 
+    /// Stops the process with SIGSTOP: its connections stay open, and it does nothing.
+    pub fn freeze(&self) {
+        self.server.signal(Signal::STOP);
+    }
+
+    /// Lets a frozen process go on.
+    pub fn thaw(&self) {
+        self.server.signal(Signal::CONT);
+    }
+
+    /// The resident memory of the process that no file backs, in bytes.
+    pub fn memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()));
+        let status = status.expect("weir does not run");
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+        let kibibytes = line.and_then(|line| line.trim().strip_suffix(" kB")?.parse::<u64>().ok());
+        kibibytes.expect("the status has no RssAnon") << 10
+    }
+
     /// Sends SIGTERM and waits for the end.
     pub fn terminate(&self) -> ExitStatus {
         self.server.signal(Signal::TERM);
@@ -126,6 +157,21 @@ impl Weir {
     pub fn restart(&self) {
         self.server.restart(|| Request::get("/ready").succeeds(self.admin_port()));
     }
+
+    /// As [`restart`](Self::restart), for a start that must fail. Returns how it ended.
+    pub fn restart_and_fail(&self) -> ExitStatus {
+        self.server.spawn();
+        wait_until("weir to refuse to start", || self.exit_status().is_some());
+        self.exit_status().expect("it has ended")
+    }
+}
+
+/// The `[clickhouse]` section of weir's configuration, for pairs of an HTTP and a native port.
+pub fn clickhouse_section(ports: &[(u16, u16)]) -> String {
+    let entry = |(http, native): &(u16, u16)| {
+        format!(r#"{{ http = "http://127.0.0.1:{http}", native = "tcp://127.0.0.1:{native}" }}"#)
+    };
+    format!("[clickhouse]\nreplicas = [{}]\n", Vec::from_iter(ports.iter().map(entry)).join(", "))
 }
 
 impl Drop for Weir {

@@ -72,8 +72,7 @@ impl ClickHouse {
 
     /// The `[clickhouse]` section of weir's configuration.
     pub fn weir_config(&self) -> String {
-        let (http, native) = (self.http_url(), self.native_url());
-        format!("[clickhouse]\nreplicas = [{{ http = {http:?}, native = {native:?} }}]\n")
+        crate::clickhouse_section(&[(self.http_port(), self.native_port())])
     }
 
     /// Runs one statement as `default` and returns its output, trimmed. Panics on an error.

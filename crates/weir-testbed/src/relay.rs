@@ -1,0 +1,179 @@
+//! A TCP relay on loopback, which can stop a chosen request so that a fault strikes at just that
+//! moment.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use crate::Port;
+use crate::wait::PATIENCE;
+
+const READ_BYTES_MAX: usize = 64 << 10;
+
+/// Leads each connection to one of its targets, picked at random among those that listen.
+pub struct Relay {
+    port: Port,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    targets: Vec<u16>,
+    trap: Mutex<Option<(Vec<String>, Sender<HeldRequest>)>>,
+    closed: AtomicBool,
+}
+
+/// A request that is yet to be caught.
+pub struct Trap(Receiver<HeldRequest>);
+
+/// A request that the relay holds. Dropping it closes its connection, and the server never sees it.
+pub struct HeldRequest {
+    /// The index of the target that it is meant for.
+    pub target: usize,
+    pub bytes: Vec<u8>,
+    release: Sender<()>,
+    reply_trap: ReplyTrap,
+}
+
+/// The first bytes of a reply, held. Dropping it closes its connection, and the client never sees
+/// them.
+pub struct HeldReply(Sender<()>);
+
+type ReplyTrap = Arc<Mutex<Option<Sender<HeldReply>>>>;
+
+impl Relay {
+    /// `targets` are loopback ports.
+    pub fn to(targets: &[u16]) -> Self {
+        let port = Port::reserve();
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.number()));
+        let listener = listener.expect("cannot listen on a reserved port");
+        let (trap, closed) = Default::default();
+        let shared = Arc::new(Shared { targets: targets.to_vec(), trap, closed });
+        let relay = Self { port, shared: shared.clone() };
+        thread::spawn(move || {
+            let is_open = |_: &TcpStream| !shared.closed.load(Ordering::Relaxed);
+            for client in listener.incoming().flatten().take_while(is_open) {
+                let shared = shared.clone();
+                thread::spawn(move || shared.serve(&client));
+            }
+        });
+        relay
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.number()
+    }
+
+    /// Catches the next request that contains all of `needles` within one read, as a short one does.
+    pub fn trap(&self, needles: &[&str]) -> Trap {
+        let (sender, receiver) = channel();
+        let needles = needles.iter().map(ToString::to_string).collect();
+        *self.shared.trap.lock().unwrap() = Some((needles, sender));
+        Trap(receiver)
+    }
+}
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.shared.closed.store(true, Ordering::Relaxed);
+        // Wakes the listener, which then ends.
+        let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port()));
+    }
+}
+
+impl Trap {
+    #[track_caller]
+    pub fn wait(self) -> HeldRequest {
+        self.0.recv_timeout(PATIENCE).expect("no request came to the trap")
+    }
+
+    /// The request, if it has come.
+    pub fn caught(&self) -> Option<HeldRequest> {
+        self.0.try_recv().ok()
+    }
+}
+
+impl Drop for Trap {
+    fn drop(&mut self) {
+        self.0.try_iter().for_each(HeldRequest::forward);
+    }
+}
+
+impl HeldRequest {
+    pub fn forward(self) {
+        let _ = self.release.send(());
+    }
+
+    /// Forwards the request, and waits for the server to answer on that connection.
+    #[track_caller]
+    pub fn forward_and_hold_reply(self) -> HeldReply {
+        let (sender, receiver) = channel();
+        *self.reply_trap.lock().unwrap() = Some(sender);
+        self.forward();
+        receiver.recv_timeout(PATIENCE).expect("no reply came to the trap")
+    }
+}
+
+impl HeldReply {
+    pub fn forward(self) {
+        let _ = self.0.send(());
+    }
+}
+
+impl Shared {
+    fn serve(&self, client: &TcpStream) {
+        let mut order = Vec::from_iter(0..self.targets.len());
+        fastrand::shuffle(&mut order);
+        let connect = |target: usize| {
+            Some((target, TcpStream::connect((Ipv4Addr::LOCALHOST, self.targets[target])).ok()?))
+        };
+        let Some((target, server)) = order.into_iter().find_map(connect) else { return };
+        let reply_trap = ReplyTrap::default();
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                pump(&server, client, |_| {
+                    let trap = reply_trap.lock().unwrap().take();
+                    trap.is_none_or(|trap| hold(&trap, HeldReply))
+                });
+            });
+            pump(client, &server, |bytes| {
+                let mut trap = self.trap.lock().unwrap();
+                let sprung = trap.take_if(|(needles, _)| contains_all(bytes, needles));
+                drop(trap);
+                let request = |release| HeldRequest {
+                    target,
+                    bytes: bytes.to_vec(),
+                    release,
+                    reply_trap: reply_trap.clone(),
+                };
+                sprung.is_none_or(|(_, trap)| hold(&trap, request))
+            });
+        });
+    }
+}
+
+/// Whether the bytes may go on. They may if the trap was given up before it caught them.
+fn hold<T>(trap: &Sender<T>, held: impl FnOnce(Sender<()>) -> T) -> bool {
+    let (release, released) = channel();
+    trap.send(held(release)).is_err() || released.recv().is_ok()
+}
+
+/// An end is passed on behind the bytes before it, so a server can still act for a client that left.
+fn pump(mut from: &TcpStream, mut to: &TcpStream, mut admits: impl FnMut(&[u8]) -> bool) {
+    let _ = to.set_nodelay(true);
+    let mut buffer = vec![0; READ_BYTES_MAX];
+    while let Ok(length @ 1..) = from.read(&mut buffer) {
+        if !admits(&buffer[..length]) || to.write_all(&buffer[..length]).is_err() {
+            let _ = from.shutdown(Shutdown::Both);
+            break;
+        }
+    }
+    let _ = to.shutdown(Shutdown::Write);
+}
+
+fn contains_all(bytes: &[u8], needles: &[String]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    needles.iter().all(|needle| text.contains(needle))
+}

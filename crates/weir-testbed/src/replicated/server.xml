@@ -1,0 +1,19 @@
+<yandex>
+  <logger><level>debug</level><log>{directory}/server.log</log></logger>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>{http_port}</http_port>
+  <tcp_port>{native_port}</tcp_port>
+  <interserver_http_host>127.0.0.1</interserver_http_host>
+  <interserver_http_port>{interserver_port}</interserver_http_port>
+  <path>{directory}/data/</path>
+  <users_config>users.xml</users_config>
+  <mark_cache_size>67108864</mark_cache_size>
+  <timezone>UTC</timezone>
+  <display_name>{name}</display_name>
+  <macros><replica>{name}</replica></macros>
+  <zookeeper>
+    <node><host>127.0.0.1</host><port>{keeper_port}</port></node>
+    <operation_timeout_ms>{operation_ms}</operation_timeout_ms>
+    <session_timeout_ms>{session_ms}</session_timeout_ms>
+  </zookeeper>
+</yandex>

@@ -1,0 +1,14 @@
+<yandex>
+  <profiles>
+    <default><background_pool_size>4</background_pool_size></default>
+  </profiles>
+  <users>
+    <default>
+      <password/>
+      <networks><ip>127.0.0.1</ip></networks>
+      <profile>default</profile>
+      <quota>default</quota>
+    </default>
+  </users>
+  <quotas><default/></quotas>
+</yandex>
