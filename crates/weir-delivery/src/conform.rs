@@ -88,3 +88,67 @@ fn widen(column: &Column, from: &DataType, to: &DataType) -> Option<Column> {
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Trouble;
+    use crate::testing::{block, column, numbers, table};
+
+    /// `None` if the rows are held.
+    fn conformed(mut block: Block, table: &TableInfo) -> Option<Block> {
+        match conform(&mut block, table) {
+            Ok(()) => Some(block),
+            Err(Fault::Trouble(Trouble { held: true, .. })) => None,
+            Err(other) => panic!("{other:?}"),
+        }
+    }
+
+    fn retyped(from: &str, to: &str, value: i128) -> Option<Block> {
+        let table = TableInfo { columns: vec![column("x", to, "")], ..TableInfo::default() };
+        conformed(Block::from_iter([numbers("x", from, &[value])]), &table)
+    }
+
+    #[test]
+    fn a_wider_type_keeps_the_value() {
+        for (from, to, value) in [
+            ("UInt8", "UInt64", 255),
+            ("UInt8", "Int16", 255),
+            ("Int8", "Int128", -128),
+            ("Int32", "Nullable(Int64)", -1),
+            ("Nullable(UInt16)", "Nullable(UInt32)", 65_535),
+            ("Decimal(9, 2)", "Decimal(20, 2)", -150),
+            ("Enum8('a' = -1)", "Enum16('a' = -1, 'b' = 300)", -1),
+            ("DateTime", "DateTime('Asia/Tokyo')", 4_000_000_000),
+        ] {
+            let expected = Block::from_iter([numbers("x", to, &[value])]);
+            assert_eq!(retyped(from, to, value), Some(expected), "{from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_type_that_could_change_a_value_holds_the_rows() {
+        for (from, to) in [
+            ("UInt64", "UInt32"),
+            ("UInt32", "Int32"),
+            ("Int8", "UInt64"),
+            ("Nullable(UInt8)", "UInt8"),
+            ("UInt32", "Float64"),
+            ("UInt8", "String"),
+            ("Decimal(9, 2)", "Decimal(20, 3)"),
+            ("Enum8('a' = 1)", "Enum8('b' = 1)"),
+            ("DateTime64(3)", "DateTime64(6)"),
+        ] {
+            assert_eq!(retyped(from, to, 1), None, "{from} to {to}");
+        }
+    }
+
+    #[test]
+    fn a_dropped_column_holds_the_rows_unless_it_is_blank() {
+        let table = table("MergeTree", &["id"], "", "id");
+        let rows = |gone| block(["id", "gone"], &[[1, 0], [2, gone]]);
+        assert_eq!(conformed(rows(0), &table), Some(block(["id"], &[[1], [2]])));
+        assert_eq!(conformed(rows(5), &table), None);
+        assert_eq!(conformed(block(["gone"], &[[0]]), &table), None);
+    }
+}

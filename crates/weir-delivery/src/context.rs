@@ -131,9 +131,11 @@ impl Context {
     }
 }
 
+/// `LowCardinality` changes no value, and servers differ on it for their virtual columns.
 pub(crate) fn same_types(a: &Block, b: &Block) -> bool {
     let mut pairs = a.fields.iter().zip(&*b.fields);
-    a.fields.len() == b.fields.len() && pairs.all(|(a, b)| a.data_type == b.data_type)
+    a.fields.len() == b.fields.len()
+        && pairs.all(|(a, b)| a.data_type.plain() == b.data_type.plain())
 }
 
 /// Runs work that takes long enough to hold up other tasks: a sort, an fsync.

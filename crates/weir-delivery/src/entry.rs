@@ -130,3 +130,50 @@ pub(crate) fn versioned(bytes: &[u8], version: u8) -> Result<Cursor<'_>, DecodeE
         found => Err(DecodeError::invalid(format!("format version {found} needs a newer weir"))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{NOW_MS, block, fixture, notes};
+
+    #[test]
+    fn the_fixture_is_an_entry_with_two_shapes() {
+        let supplied = notes(&[(1, "a"), (2, ""), (3, "c")]);
+        let rows = Rows::with_omissions(supplied, &[vec![], vec![1]]).unwrap();
+        assert_eq!((rows.count(), rows.all_have("id"), rows.all_have("note")), (3, true, false));
+        let (user, token) = ("sink".into(), b"token".into());
+        let entry = Entry { accepted_ms: NOW_MS, user, token, deduplicate: true, rows };
+        assert_eq!(entry.encode(), fixture("entry.bin"));
+        assert_eq!(Entry::decode(&fixture("entry.bin")).unwrap(), entry);
+    }
+
+    #[test]
+    fn a_cut_longer_newer_or_miscounted_entry_is_refused() {
+        let whole = fixture("entry.bin");
+        let mut damaged: Vec<_> = (0..whole.len()).map(|end| whole[..end].to_vec()).collect();
+        damaged.push([&whole[..], &[0]].concat());
+        damaged.push([&[2], &whole[1..]].concat());
+        damaged.push([&whole[..whole.len() - 1], &[1]].concat());
+        for bytes in damaged {
+            assert!(Entry::decode(&bytes).is_err(), "{bytes:?}");
+        }
+    }
+
+    #[test]
+    fn a_column_that_every_row_omits_leaves_one_shape() {
+        let rows = Rows::with_omissions(notes(&[(1, ""), (2, "")]), &[vec![], vec![0, 1]]);
+        assert_eq!(rows, Some(block(["id"], &[[1], [2]]).into()));
+    }
+
+    #[test]
+    fn a_row_without_columns_and_too_many_shapes_are_declined() {
+        assert_eq!(Rows::with_omissions(notes(&[(1, ""), (2, "")]), &[vec![1], vec![1]]), None);
+        // The bits of a row's number say which columns it omits.
+        let shapes = |count: usize| {
+            let omit = |bit: usize| (0..count).filter(|row| row >> bit & 1 == 1).collect();
+            let block = block(["a", "b", "c", "d", "e", "f", "g", "h"], &vec![[0; 8]; count]);
+            Rows::with_omissions(block, &Vec::from_iter((0..8).map(omit))).map(|of| of.shapes.len())
+        };
+        assert_eq!([shapes(SHAPES_MAX), shapes(SHAPES_MAX + 1)], [Some(SHAPES_MAX), None]);
+    }
+}

@@ -44,3 +44,41 @@ fn clock(expression: &str, data_type: &DataType, zone: &str, now_ms: i64) -> Opt
         _ => None,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{column, numbers};
+
+    /// 2027-01-15 23:30:00.250 in UTC, on day 20,833.
+    const LATE_MS: u64 = 1_800_055_800_250;
+
+    #[test]
+    fn the_clock_fills_its_columns_in_their_unit_and_zone() {
+        for (type_name, default, zone, value) in [
+            ("DateTime", "now()", "UTC", 1_800_055_800),
+            ("Nullable(DateTime)", "now()", "UTC", 1_800_055_800),
+            ("DateTime64(3)", "now()", "UTC", 1_800_055_800_000),
+            ("DateTime64(6)", "now64()", "UTC", 1_800_055_800_250_000),
+            ("Date", "today()", "UTC", 20_833),
+            ("Date32", "today()", "Asia/Tokyo", 20_834),
+            ("UInt32", "", "UTC", 0),
+        ] {
+            let filled = fill(&column("x", type_name, default), zone, LATE_MS);
+            assert_eq!(filled, Some(numbers("x", type_name, &[value])), "{type_name} {default}");
+        }
+    }
+
+    #[test]
+    fn anything_else_is_left_to_the_server() {
+        for (name, type_name, default, zone) in [
+            ("x", "String", "now()", "UTC"),
+            ("x", "DateTime", "now() - 60", "UTC"),
+            ("x", "DateTime64(1)", "now64()", "UTC"),
+            ("x", "Date", "today()", "No/Where"),
+            ("nested.x", "Array(UInt8)", "", "UTC"),
+        ] {
+            assert_eq!(fill(&column(name, type_name, default), zone, LATE_MS), None, "{type_name}");
+        }
+    }
+}

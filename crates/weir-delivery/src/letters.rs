@@ -66,3 +66,35 @@ impl DeadLetters {
         Ok(id)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use weir_journal::MemoryDisk;
+
+    use super::*;
+    use crate::testing::{NOW_MS, fixture, notes};
+
+    const ID: &str = "1800000000000-00000000000000a7";
+
+    #[test]
+    fn the_fixture_is_listed_and_read() {
+        let (letters, name) =
+            (DeadLetters::new(Arc::new(MemoryDisk::new(0))), [ID, SUFFIX].concat());
+        letters.0.put(&name, &fixture(&name)).unwrap();
+        let reason = "Code: 469. DB::Exception: Constraint is violated".into();
+        let letter = DeadLetter { written_ms: NOW_MS, reason, rows: notes(&[(1, "a"), (3, "c")]) };
+        assert_eq!(letters.ids().unwrap(), [ID]);
+        assert_eq!(letters.read(ID).unwrap(), letter);
+        assert_eq!(letter.encode(), fixture(&name));
+    }
+
+    #[test]
+    fn any_changed_byte_is_noticed() {
+        let whole = fixture(&[ID, SUFFIX].concat());
+        for at in 0..whole.len() {
+            let mut bytes = whole.clone();
+            bytes[at] ^= 4;
+            assert!(DeadLetter::decode(&bytes).is_err(), "byte {at}");
+        }
+    }
+}

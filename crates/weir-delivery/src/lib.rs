@@ -22,6 +22,8 @@ mod plan;
 mod policy;
 mod shelf;
 mod table;
+#[cfg(test)]
+mod testing;
 mod unkeyed;
 mod views;
 mod worker;

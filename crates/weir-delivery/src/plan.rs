@@ -179,3 +179,6 @@ fn key_decides_place(table: &TableInfo, key: &[String]) -> bool {
     let mut known = expressions.iter().filter_map(|text| KeyExpr::parse(text, &table.time_zone));
     known.all(|of| of.columns().iter().all(|column| key.iter().any(|name| name == column)))
 }
+
+#[cfg(test)]
+mod tests;

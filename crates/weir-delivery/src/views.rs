@@ -126,3 +126,25 @@ fn file(partition: &str, suffix: &str) -> String {
 fn unwritable(error: io::Error) -> Fault {
     Fault::passing(format!("the report on views cannot be written: {error}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use weir_journal::MemoryDisk;
+
+    use super::*;
+    use crate::testing::fixture;
+
+    const FILES: [&str; 2] = ["3ef43b62c9b53e51.doubt", "a15a978eb4561bfd.gap"];
+
+    #[test]
+    fn the_fixtures_are_a_doubt_and_a_gap_and_a_restart_makes_two_gaps() {
+        let disk = Arc::new(MemoryDisk::new(0));
+        let mut watch = ViewWatch::open(disk.clone()).unwrap();
+        watch.gap(&"db.t", "202701").unwrap();
+        watch.doubt("202702").unwrap();
+        disk.crash();
+        assert_eq!(FILES.map(|name| watch.shelf.get(name).unwrap()), FILES.map(fixture));
+        assert_eq!(watch.gaps().count(), 1);
+        assert_eq!(ViewWatch::open(disk).unwrap().gaps().count(), 2);
+    }
+}

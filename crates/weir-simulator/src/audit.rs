@@ -62,6 +62,8 @@ pub(crate) struct History {
     pub rows: Vec<Row>,
     pub offers: Vec<Offer>,
     pub requests: usize,
+    /// The serials of rows that came under the same token as other rows.
+    pub token_clashes: Vec<usize>,
     tokens: BTreeMap<String, Vec<Row>>,
 }
 
@@ -230,8 +232,10 @@ impl World {
         let scenario = &self.scenario;
         // Without a window, a block that a view refused cannot be sent again in any form.
         let whole_blocks = scenario.key == Key::None && scenario.window == 0 && scenario.bad_rows;
-        let conflicts =
-            |row: &Row| scenario.engine != Engine::Replacing && self.history.has_rival(row);
+        let conflicts = |row: &Row| match scenario.key {
+            Key::None => self.history.token_clashes.contains(&row.serial),
+            _ => scenario.engine != Engine::Replacing && self.history.has_rival(row),
+        };
         let dead =
             self.hosts[host].dead_rows().into_iter().map(|at| self.history.rows[at as usize]);
         dead.filter(|_| !whole_blocks).find(|row| row.flaw.is_none() && !conflicts(row))

@@ -62,8 +62,12 @@ impl World {
         if !earlier.is_empty() && one_in(5) {
             return earlier[fastrand::usize(..earlier.len())].clone();
         }
-        let token = if one_in(2) { format!("t{}", earlier.len()).into() } else { Vec::new() };
-        let rows = (0..fastrand::usize(1..5)).map(|_| self.next_row()).collect();
+        let mut token = if one_in(2) { format!("t{}", earlier.len()).into() } else { Vec::new() };
+        let rows: Vec<_> = (0..fastrand::usize(1..5)).map(|_| self.next_row()).collect();
+        if let Some(other) = earlier.last().filter(|other| !other.token.is_empty() && one_in(8)) {
+            token = other.token.clone();
+            self.history.token_clashes.extend(other.rows.iter().chain(&rows).map(|row| row.serial));
+        }
         Request { rows, token, host: fastrand::usize(..self.hosts.len()) }
     }
 }

@@ -3,11 +3,9 @@
 use crate::servers::{End, Table, Trap};
 use crate::world::{Time, World, any, one_in};
 
-/// Some episodes are over before anybody notices, and some outlast every timeout.
-const EPISODES: [Time; 6] = [100, 1500, 7000, 16_000, 28_000, 70_000];
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
+    Shutdown,
     Kill,
     PowerCut,
     /// A crash a few writes from now, in the middle of whatever the disk is doing.
@@ -44,7 +42,8 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 29] = [
+    pub const ALL: [Self; 31] = [
+        Self::Shutdown,
         Self::Kill,
         Self::PowerCut,
         Self::DiskHalts,
@@ -64,6 +63,7 @@ impl Fault {
         Self::Trap(Trap::Refuse),
         Self::Trap(Trap::LateCommit),
         Self::Trap(Trap::Phantom),
+        Self::Trap(Trap::PhantomAndAway),
         Self::Trap(Trap::ViewFails),
         Self::ReplicaReplaced,
         Self::ReplicaDownForGood,
@@ -80,7 +80,7 @@ impl Fault {
         match self {
             Self::ReplicaDownForGood => 3,
             Self::ReplicaReadOnly | Self::ReplicaReplaced => 2,
-            Self::Trap(Trap::LateCommit | Trap::Phantom) => 2,
+            Self::Trap(Trap::LateCommit | Trap::Phantom | Trap::PhantomAndAway) => 2,
             _ => 1,
         }
     }
@@ -91,7 +91,7 @@ impl World {
     pub fn tempt(&mut self, end: End, odds: u32) -> Time {
         let slow = one_in(odds) && self.strike(end.host, end.replica) == Some(Fault::SlowPacket);
         match fastrand::u32(..odds.min(64)) {
-            _ if slow => any(&EPISODES[..3]),
+            _ if slow => any(&[100, 1500, 7000]),
             0..=3 => fastrand::u64(1..30),
             _ => 0,
         }
@@ -105,7 +105,7 @@ impl World {
             return None;
         }
         self.strikes_left = self.strikes_left.checked_sub(1)?;
-        let length = any(&EPISODES);
+        let length = any(self.scenario.episodes);
         self.note(format_args!("FAULT {fault:?} at weir{host}, r{replica}, {length} ms"));
         self.strike_host(fault, host, replica, length);
         self.strike_replica(fault, replica, length);
@@ -113,9 +113,27 @@ impl World {
         Some(fault)
     }
 
+    /// Whether a lookup has come at the worst moment for this replica to be replaced.
+    pub fn invites_ambush(&self, replica: usize) -> bool {
+        let alone = || self.servers.table().stored().any(|part| part.holders == 1 << replica);
+        let allowed =
+            self.scenario.replicas > 1 && self.strikes_left > 0 && !self.servers.disk_lost;
+        self.scenario.ambush && allowed && alone()
+    }
+
+    /// The others have answered without the part, and now fetch it just before its source is gone.
+    pub fn ambush(&mut self, replica: usize) {
+        if self.invites_ambush(replica) {
+            self.note(format_args!("FAULT ambush at r{replica}"));
+            self.servers.replicate(self.now, true);
+            self.destroy_replica(replica, 0);
+        }
+    }
+
     fn strike_host(&mut self, fault: Fault, number: usize, replica: usize, length: Time) {
         let (host, until) = (&mut self.hosts[number], self.now + length);
         match fault {
+            Fault::Shutdown => host.stop(),
             Fault::Kill | Fault::PowerCut => host.crash(fault == Fault::PowerCut),
             Fault::DiskHalts => host.break_disk().halt_after(fastrand::u64(..8)),
             Fault::FsyncFails => host.break_disk().fail_next_sync(),

@@ -31,6 +31,7 @@ pub(crate) struct Host {
     pub frozen_until: Time,
     full_until: Option<Time>,
     disk_broken: bool,
+    stopping: bool,
     dies_at: Option<Time>,
     /// By replica.
     pub cut_until: Vec<Time>,
@@ -49,6 +50,7 @@ impl Host {
             frozen_until: 0,
             full_until: None,
             disk_broken: false,
+            stopping: false,
             dies_at: None,
             cut_until: vec![0; replicas],
             resets: vec![0; replicas],
@@ -68,8 +70,14 @@ impl Host {
     pub fn crash(&mut self, power_cut: bool) {
         self.disks.iter().for_each(if power_cut { MemoryDisk::crash } else { MemoryDisk::kill });
         self.life += 1;
+        self.stopping = false;
         (self.frozen_until, self.disk_broken, self.dies_at) = (0, false, None);
         self.signal.notify_one();
+    }
+
+    pub fn stop(&mut self) {
+        self.table().inspect(|table| table.stop());
+        self.stopping = self.table().is_some();
     }
 
     pub fn freeze(&mut self, until: Time) {
@@ -99,7 +107,7 @@ impl Host {
     }
 
     pub fn is_healthy(&self, now: Time) -> bool {
-        !self.disk_broken && now >= self.frozen_until && self.table().is_some()
+        !self.disk_broken && !self.stopping && now >= self.frozen_until && self.table().is_some()
     }
 
     fn disk(&self, directory: &str) -> &MemoryDisk {
@@ -140,8 +148,10 @@ pub(crate) async fn supervise(world: Shared, number: usize) {
         let table = world.with(|world| {
             world.note(format_args!("weir{number} ends: {exit:?}"));
             let host = &mut world.hosts[number];
-            let (table, excused) =
-                (host.take_process(), host.disk_broken || host.full_until.is_some());
+            let (table, excused) = (
+                host.take_process(),
+                host.stopping || host.disk_broken || host.full_until.is_some(),
+            );
             if let Some(why) = exit.filter(|_| host.life == life) {
                 host.crash(one_in(2));
                 if !excused || why == PANICKED {
@@ -165,9 +175,9 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
     });
     let (replicas, one_address) = (scenario.replicas, scenario.one_address);
     let network = Network { world: world.clone(), host, life, replicas, one_address };
-    let mut policy = scenario.policy();
+    let policy = scenario.policy();
     let cluster = match scenario.removed {
-        Some(safeguard) => Cluster::new(Saboteur::new(network, safeguard, &mut policy)),
+        Some(safeguard) => Cluster::new(Saboteur::new(network, safeguard)),
         None => Cluster::new(network),
     };
     let (clock, skew) = (world.clone(), fastrand::u64(..2000));

@@ -1,9 +1,10 @@
-//! The soak: many seeds of the simulator, or one seed with its trace.
+//! The soak: many seeds of the simulator, one seed with its trace, or the whole model.
 
 use std::process::ExitCode;
+use std::time::Instant;
 
 use clap::Parser;
-use weir_simulator::{Scenario, run, search};
+use weir_simulator::{Scenario, model, run, search};
 
 const SEEDS_PER_REPORT: u64 = 10_000;
 
@@ -19,12 +20,16 @@ struct Arguments {
     /// Run this one seed, and print its scenario and every step.
     #[arg(long, value_name = "SEED")]
     replay: Option<u64>,
+    /// Check the model in all its configurations instead. It needs spin and a C compiler.
+    #[arg(long, conflicts_with = "replay")]
+    model: bool,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let passed = match arguments.replay {
         Some(seed) => replay(seed),
+        None if arguments.model => check_model(),
         None => soak(arguments.from, arguments.from.saturating_add(arguments.seeds)),
     };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -35,6 +40,18 @@ fn replay(seed: u64) -> bool {
     let report = run(&scenario, true);
     println!("{scenario:?}\n{}", report.trace.join("\n"));
     report.violation.is_none()
+}
+
+fn check_model() -> bool {
+    model::QUICK.iter().chain(model::SLOW).all(|(switches, expected)| {
+        let started = Instant::now();
+        let checked = model::check(switches, *expected);
+        match &checked {
+            Ok(()) => println!("[{switches}] {expected:?}, in {:.1?}", started.elapsed()),
+            Err(error) => eprintln!("{error}"),
+        }
+        checked.is_ok()
+    })
 }
 
 fn soak(first: u64, end: u64) -> bool {

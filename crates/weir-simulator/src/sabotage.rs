@@ -3,18 +3,22 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use weir_columns::Block;
-use weir_delivery::Policy;
+use tokio::time::timeout;
+use weir_columns::{Block, Column};
 use weir_upstream::{
     Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session, TableInfo, TableName,
 };
 
 use crate::Scenario;
 use crate::faults::Fault;
-use crate::scenario::{Engine, INSERT_LIFE, Key};
+use crate::scenario::{Engine, Key};
 use crate::servers::{Connection, Network, Trap};
+
+/// weir waits no longer for an INSERT whose life was stretched behind its back.
+const FINISH_TIME_MAX: Duration = Duration::from_secs(31);
 
 /// Each is named after the switch of `proto/delivery.pml` that removes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +41,8 @@ pub enum Safeguard {
     NoAbsenceWait,
     /// An absent replica is excused while the others still lack its parts.
     NoAbsenceFetch,
+    /// All parts have one name.
+    NoPartNames,
 }
 
 impl Safeguard {
@@ -48,24 +54,28 @@ impl Safeguard {
             Self::SkipUnreachable => vec![AllLag, CutLink, KeeperStalls],
             Self::Reopen => vec![Freeze],
             Self::NoIncarnation => vec![RedisEmptied],
-            Self::NoIdentity => vec![AllLag, AllLag, ReplicaReplaced],
+            Self::NoIdentity => vec![AllLag, AllLag, ReplicaReadOnly],
             Self::OneWitness => vec![Trap(self::Trap::Phantom)],
             Self::NoQuorum => vec![AllLag, ReplicaReplaced],
-            Self::NoAbsenceWait => vec![ReplicaIsolated, KeeperStalls, Kill],
+            Self::NoAbsenceWait => vec![ReplicaIsolated],
+            Self::NoPartNames => vec![Trap(self::Trap::Phantom), Trap(self::Trap::PhantomAndAway)],
             Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
         };
+        let usual = Scenario::new(seed);
         Scenario {
+            episodes: if self == Self::NoAbsenceWait { &[150_000] } else { usual.episodes },
             engine: Engine::Plain,
             key: if self == Self::NoIncarnation { Key::Sharded } else { Key::VerifyAll },
             replicas: 3,
             one_address: false,
+            ambush: self == Self::NoIdentity,
             instances: 2,
             redis: true,
             bad_rows: false,
             clients_wait: false,
-            strikes: 8,
+            strikes: if self == Self::NoAbsenceWait { 1 } else { 8 },
             faults,
-            ..Scenario::new(seed)
+            ..usual
         }
     }
 
@@ -89,11 +99,7 @@ pub(crate) struct Saboteur {
 }
 
 impl Saboteur {
-    pub fn new(network: Network, removed: Safeguard, policy: &mut Policy) -> Self {
-        if removed == Safeguard::NoAbsenceWait {
-            // weir takes INSERTs for short-lived, and `open` gives them their usual life.
-            policy.insert_life /= 20;
-        }
+    pub fn new(network: Network, removed: Safeguard) -> Self {
         Self { network, removed, memory: Arc::default() }
     }
 
@@ -193,6 +199,14 @@ impl Session for Bent {
                 self.reconnect().await?;
                 self.inner.lookup(table, lookup).await
             }
+            (Ok(mut answer), Safeguard::NoPartNames) => {
+                if let Some(at) = answer.position("_part") {
+                    let mut alike = Column::new(&answer.fields[at].data_type);
+                    (0..answer.rows()).for_each(|_| alike.push_scalar(b"all_1_1_0"));
+                    answer.columns[at] = alike;
+                }
+                Ok(answer)
+            }
             (answer, _) => answer,
         }
     }
@@ -219,9 +233,11 @@ impl Session for Bent {
 
     async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error> {
         let copies = if self.by.removed == Safeguard::NoQuorum { 1 } else { insert.copies };
+        // Relative to the INSERT's life, that shortens the wait for its end.
+        let life = insert.life * if self.by.removed == Safeguard::NoAbsenceWait { 10 } else { 1 };
         self.by.memory().own_insert = insert.query_id.clone();
         self.table = Some(table.clone());
-        self.inner.open(table, &Insert { copies, life: INSERT_LIFE, ..insert.clone() }).await
+        self.inner.open(table, &Insert { copies, life, ..insert.clone() }).await
     }
 
     async fn keep_alive(&mut self, header: &Block) -> Result<(), Error> {
@@ -238,6 +254,6 @@ impl Session for Bent {
                 .open(&table, &Insert { query_id: insert.query_id.clone() + "+", ..insert })
                 .await?;
         }
-        self.inner.finish(block).await
+        timeout(FINISH_TIME_MAX, self.inner.finish(block)).await?
     }
 }

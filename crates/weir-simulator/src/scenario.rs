@@ -7,8 +7,11 @@ use weir_delivery::{KeyPolicy, Policy};
 
 use crate::Safeguard;
 use crate::faults::Fault;
+use crate::world::Time;
 
-pub(crate) const INSERT_LIFE: Duration = Duration::from_secs(20);
+const INSERT_LIFE: Duration = Duration::from_secs(20);
+/// Some are over before anybody notices, and some outlast every timeout.
+const EPISODES: [Time; 7] = [100, 1500, 7000, 16_000, 16_000, 28_000, 90_000];
 /// More blocks than a run sends.
 pub(crate) const WIDE_WINDOW: usize = 1000;
 
@@ -54,6 +57,10 @@ pub struct Scenario {
     pub(crate) clients_wait: bool,
     pub(crate) faults: Vec<Fault>,
     pub(crate) strikes: usize,
+    /// How long a fault may last.
+    pub(crate) episodes: &'static [Time],
+    /// Whether a replica is replaced during a lookup, while it holds the only copy of a part.
+    pub(crate) ambush: bool,
     pub(crate) removed: Option<Safeguard>,
 }
 
@@ -90,6 +97,8 @@ impl Scenario {
             clients_wait: true,
             faults: (0..rng.usize(2..7)).map(|_| pick(rng, &Fault::ALL)).collect(),
             strikes: pick(rng, &[0, 2, 4, 4, 6, 6, 8, 12]),
+            ambush: rng.u8(..8) == 0,
+            episodes: &EPISODES,
             removed: None,
         }
     }

@@ -50,9 +50,9 @@ impl Pinned {
         self.status.as_ref().is_none_or(|status| !status.read_only && status.total > 0)
     }
 
-    /// Lower is better.
-    fn lag(&self) -> (u64, u64) {
-        self.status.as_ref().map_or((0, 0), |status| (status.delay, status.to_fetch))
+    /// Lower is better. It starts with the seconds of delay.
+    fn rank(&self) -> (u64, u64, &str) {
+        self.status.as_ref().map_or((0, 0, ""), |of| (of.delay, of.to_fetch, &of.name))
     }
 }
 
@@ -87,7 +87,7 @@ impl Replicas {
         let pin = lock(&self.pin).clone();
         if let Some((server, chosen)) = pin {
             let tolerable = |pinned: &Pinned| {
-                pinned.lag().0 <= DELAY_SECONDS_MAX || chosen.elapsed() < COMPARE_INTERVAL
+                pinned.rank().0 <= DELAY_SECONDS_MAX || chosen.elapsed() < COMPARE_INTERVAL
             };
             if let Ok(session) = self.cluster.session(&|name| name == server.name).await
                 && let Ok(pinned) = self.inspect(session).await
@@ -107,19 +107,25 @@ impl Replicas {
         Ok(best)
     }
 
-    /// The writable replica that lacks the least. The first one found wins a tie.
+    /// The writable replica that lacks the least. The lowest name wins a tie, so that instances
+    /// agree without talking to each other.
     async fn choose(&self) -> Result<Pinned, Error> {
-        let mut seen = Vec::new();
+        let (mut seen, mut writable) = (Vec::new(), 0);
         let mut best = Err(Error::NotNow("every replica that answers is read-only".into()));
         let mut next = Ok(self.cluster.any().await?);
         while let Ok(session) = next {
             seen.push(session.server().to_owned());
-            match (self.inspect(session).await, &best) {
+            let found = self.inspect(session).await;
+            writable += usize::from(found.as_ref().is_ok_and(Pinned::is_writable));
+            match (found, &best) {
                 (Ok(pinned), _) if !pinned.is_writable() => {}
-                (Ok(pinned), _) if pinned.lag() == (0, 0) => return Ok(pinned),
-                (Ok(pinned), Ok(other)) if Pinned::lag(other) <= pinned.lag() => {}
+                (Ok(pinned), Ok(other)) if Pinned::rank(other) <= pinned.rank() => {}
                 (Err(_), Ok(_)) => {}
                 (found, _) => best = found,
+            }
+            let active = |best: &Pinned| best.status.as_ref().map_or(1, |status| status.active);
+            if best.as_ref().is_ok_and(|best| writable >= active(best)) {
+                break;
             }
             next = self.cluster.session(&|name| !seen.iter().any(|other| other == name)).await;
         }

@@ -9,11 +9,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use weir_columns::{Block, KeyExpr};
+use weir_columns::{Block, DataType, Field, KeyExpr};
 use weir_filter::Claim;
 use weir_upstream::{Error, Lookup, Pinned, TableInfo, Vantage};
 
-use super::judge::{Judge, Verdict};
+use super::judge::{Judge, PART, Verdict};
 use super::keys::{Keys, Scheme};
 use super::{Keyed, TURN};
 use crate::batch::{Batch, State};
@@ -191,7 +191,7 @@ impl Inquiry<'_> {
             let lookup = Lookup {
                 keys: self.scheme.project(&self.group.block, &firsts)?,
                 indexed: self.indexed(),
-                columns: self.judge.columns.clone(),
+                columns: self.columns(),
                 current: self.judge.current.clone(),
             };
             self.context.metrics.lookups.inc();
@@ -212,7 +212,7 @@ impl Inquiry<'_> {
         suspects: &[&[usize]],
         verdicts: &mut [Verdict],
     ) -> Result<(), Fault> {
-        let expected = Block::new(self.judge.columns.clone());
+        let expected = Block::new(self.columns());
         if !answers.iter().all(|answer| same_types(answer, &expected)) {
             return Err(Fault::passing("the replicas disagree on the table's columns"));
         }
@@ -227,6 +227,12 @@ impl Inquiry<'_> {
             self.judge.decide((self.keys.of(rows[0]), rows), (&witnesses, self.copies), verdicts);
         }
         Ok(())
+    }
+
+    fn columns(&self) -> Vec<Field> {
+        let part =
+            Field { name: PART.into(), type_name: "String".into(), data_type: DataType::String };
+        self.judge.columns.iter().cloned().chain((self.copies > 1).then_some(part)).collect()
     }
 
     fn indexed(&self) -> Vec<String> {

@@ -12,6 +12,9 @@ use crate::batch::Batch;
 use crate::fault::Fault;
 use crate::plan::Group;
 
+/// The virtual column that names the part of a row.
+pub(super) const PART: &str = "_part";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
     Send,
@@ -42,6 +45,27 @@ struct Side<'a> {
 pub(super) struct Witness<'a> {
     side: Side<'a>,
     rows: HashMap<&'a [u8], Vec<usize>>,
+    parts: Option<&'a Column>,
+}
+
+impl Witness<'_> {
+    fn parts_of(&self, key: &[u8]) -> impl Iterator<Item = &[u8]> {
+        self.rows.get(key).into_iter().flatten().filter_map(|row| self.parts?.scalar(*row))
+    }
+}
+
+/// Whether replicas that show a key can owe that to a commit. Two parts that Keeper never committed
+/// can hold one key, if the first one's replica was absent when the second was written. Such parts
+/// differ in name and are never merged, so their level stays 0.
+fn is_committed<'a>(key: &[u8], witnesses: impl Iterator<Item = &'a Witness<'a>>) -> bool {
+    let mut elsewhere = Vec::new();
+    for witness in witnesses {
+        if witness.parts_of(key).any(|part| !part.ends_with(b"_0") || elsewhere.contains(&part)) {
+            return true;
+        }
+        elsewhere.extend(witness.parts_of(key));
+    }
+    false
 }
 
 pub(super) struct Judge<'a> {
@@ -91,11 +115,13 @@ impl<'a> Judge<'a> {
         })
     }
 
-    /// `block` has the types of [`Self::columns`], and `keys` are its rows' keys.
+    /// `block` has the types of [`Self::columns`] and, from a replicated table, [`PART`]. `keys`
+    /// are its rows' keys.
     pub fn witness<'b>(&self, block: &'b Block, keys: &'b Keys) -> Witness<'b> {
         let mut rows = HashMap::<_, Vec<_>>::new();
         (0..block.rows()).for_each(|row| rows.entry(keys.of(row)).or_default().push(row));
-        Witness { side: Side::new(block, &self.columns, &self.current), rows }
+        let parts = block.column(PART).map(|(_, column)| column);
+        Witness { side: Side::new(block, &self.columns, &self.current), rows, parts }
     }
 
     /// Decides the rows of one key, given in the order of their acknowledgement. A key that the
@@ -137,8 +163,12 @@ impl<'a> Judge<'a> {
             Verdict::Stale => 1,
             _ => 2,
         });
+        let objectors = objections.iter().map(|(number, _)| &all[*number]);
         match (objections.first(), objections.get(copies.max(1) - 1)) {
             (None, _) => Verdict::Send,
+            (Some((number, _)), _) if copies > 1 && !is_committed(key, objectors) => {
+                Verdict::OneWitness(*number)
+            }
             // Without versions there is no telling which replicas are behind: the row may well
             // undo a correction that the objectors have yet to fetch.
             (Some(_), Some(_)) if self.current == Current::Final && !consents.is_empty() => {
@@ -193,3 +223,6 @@ impl<'a> Side<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

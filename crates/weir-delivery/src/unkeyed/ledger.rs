@@ -149,3 +149,55 @@ impl Ledger {
         self.journal.close().await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use weir_journal::{MemoryDisk, Options};
+
+    use super::*;
+    use crate::testing::{NOW_MS, fixture};
+
+    fn ledger(shared: Option<Store>) -> Ledger {
+        Ledger::new(
+            Journal::open(Arc::new(MemoryDisk::new(0)), Options::default()).unwrap(),
+            shared,
+        )
+    }
+
+    fn original() -> (Id, Sighting) {
+        let record = fixture("repeats.bin");
+        let (id, content) = (record[1..17].try_into().unwrap(), record[17..33].try_into().unwrap());
+        (id, Sighting { content, journal_id: 77, seq: 10, seen_ms: NOW_MS })
+    }
+
+    /// Whether the original still stands for a repeat that comes this much later.
+    async fn stands(ledger: &mut Ledger, later: Duration, not_before_ms: u64) -> bool {
+        let (id, first) = original();
+        let repeat = Sighting { seq: 99, seen_ms: NOW_MS + later.as_millis() as u64, ..first };
+        ledger.first_sightings("db.t", &[(id, repeat)], not_before_ms).await.unwrap() == [first]
+    }
+
+    #[tokio::test]
+    async fn the_fixture_stands_until_it_expires() {
+        let mut ledger = ledger(None);
+        ledger.journal.append(fixture("repeats.bin").into()).await.unwrap();
+        ledger.recover().await.unwrap();
+        assert!(stands(&mut ledger, MEMORY, 0).await);
+        assert!(!stands(&mut ledger, MEMORY + Duration::from_millis(1), 0).await);
+    }
+
+    #[tokio::test]
+    async fn a_sighting_is_written_as_in_the_fixtures_and_shared_until_the_table_changes() {
+        let store = Store::memory(1 << 20);
+        let mut first = ledger(Some(store.clone()));
+        first.first_sightings("db.t", &[original()], 0).await.unwrap();
+        assert_eq!(first.journal.read(0, 1).await.unwrap()[0].payload, fixture("repeats.bin"));
+        let standing = store.remember("db.t", &[(original().0, Vec::new())], MEMORY).await;
+        assert_eq!(standing.unwrap(), [fixture("repeats-redis.bin")]);
+        let second = Duration::from_secs(1);
+        assert!(stands(&mut ledger(Some(store.clone())), second, 0).await);
+        assert!(!stands(&mut ledger(Some(store)), second, NOW_MS + 1).await);
+    }
+}

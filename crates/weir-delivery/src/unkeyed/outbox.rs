@@ -156,3 +156,41 @@ impl Outbox {
         self.journal.close().await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{block, fixture};
+
+    fn replay(records: &[&str]) -> Sealed {
+        let apply =
+            |state, name| Sealed::apply(state, &fixture(&format!("outbox-{name}.bin"))).ok();
+        records.iter().fold(None, apply).unwrap()
+    }
+
+    fn parcel(token: &str, ids: &[[i128; 1]], seqs: &[Seq]) -> Parcel {
+        Parcel {
+            token: token.into(),
+            block: block(["id"], ids),
+            seqs: seqs.into(),
+            was_sent: false,
+        }
+    }
+
+    #[test]
+    fn the_fixtures_seal_split_and_finish_parcels() {
+        let second = parcel("second", &[[4]], &[11]);
+        let parcels = [parcel("first", &[[1], [2], [3]], &[10, 10, 11]), second.clone()].into();
+        let sealed = Sealed { journal_id: 77, through: 12, parcels };
+        assert_eq!(sealed.encode(), fixture("outbox-sealed.bin"));
+        assert_eq!(replay(&["sealed"]), sealed);
+        let halves = [parcel("first.0", &[[1], [2]], &[10, 10]), parcel("first.1", &[[3]], &[11])];
+        assert_eq!(replay(&["sealed", "split"]).parcels, [&halves[..], &[second]].concat());
+        assert_eq!(replay(&["sealed", "split", "done"]).parcels[0], halves[1]);
+    }
+
+    #[test]
+    fn a_step_without_parcels_is_refused() {
+        assert!(Sealed::apply(None, &fixture("outbox-done.bin")).is_err());
+    }
+}

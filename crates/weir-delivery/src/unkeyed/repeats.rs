@@ -40,8 +40,9 @@ impl Unkeyed {
         (batch, groups): (&mut Batch, &[Group]),
         not_before_ms: u64,
     ) -> Result<Vec<usize>, Fault> {
-        let identity = pinned.shared_identity();
-        let shares = blocking(|| shares(context, identity, batch, groups));
+        let (identity, origin) =
+            (pinned.shared_identity(), (context.journal.id(), (context.clock)()));
+        let shares = blocking(|| shares(origin, identity, batch, groups));
         let candidates: Vec<_> = shares.iter().map(|share| (share.id, share.sighting)).collect();
         let table = context.name().to_string();
         let firsts = self.ledger.first_sightings(&table, &candidates, not_before_ms).await?;
@@ -78,7 +79,12 @@ impl Unkeyed {
 }
 
 /// In the order of their acknowledgement.
-fn shares(context: &Context, identity: &str, batch: &Batch, groups: &[Group]) -> Vec<Share> {
+fn shares(
+    (journal_id, seen_ms): (u64, u64),
+    identity: &str,
+    batch: &Batch,
+    groups: &[Group],
+) -> Vec<Share> {
     let mut members = BTreeMap::<_, Vec<usize>>::new();
     for group in groups {
         for row in group.rows.iter().filter(|row| batch.tokens.contains_key(&batch.rows[**row].seq))
@@ -86,7 +92,6 @@ fn shares(context: &Context, identity: &str, batch: &Batch, groups: &[Group]) ->
             members.entry((batch.rows[*row].seq, &group.partition)).or_default().push(*row);
         }
     }
-    let (journal_id, seen_ms) = (context.journal.id(), (context.clock)());
     let share = |((seq, partition), mut rows): ((u64, &Vec<u8>), Vec<usize>)| {
         rows.sort_unstable();
         let content = content(batch, &rows);
@@ -189,4 +194,22 @@ fn cells(block: &Block, row: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
     block.columns.iter().for_each(|column| column.write_cell(row, &mut bytes));
     bytes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Entry;
+    use crate::plan::plan;
+    use crate::testing::{NOW_MS, column, fixture, table};
+
+    #[test]
+    fn the_entry_fixture_has_the_id_and_content_of_the_ledger_fixture() {
+        let (mut batch, mut table) = (Batch::default(), table("MergeTree", &["id"], "", "id"));
+        table.columns.push(column("note", "String", ""));
+        batch.push(10, Entry::decode(&fixture("entry.bin")).unwrap());
+        let shares = shares((77, NOW_MS), "/tables/t", &batch, &plan(&batch, &table, &[], NOW_MS));
+        let digests: Vec<_> = shares.iter().flat_map(|of| [of.id, of.sighting.content]).collect();
+        assert_eq!(digests.concat(), fixture("repeats.bin")[1..33]);
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use weir_columns::{Block, Field};
+use weir_columns::{Block, Column, Field};
 use weir_upstream::{ColumnDefault, ColumnInfo, Error, KeyRange, Lookup, ReplicaStatus, TableInfo};
 
 use super::insert::refusal;
@@ -12,6 +12,7 @@ use crate::scenario::Engine;
 use crate::world::World;
 
 static WIDE_EXTRA: LazyLock<Field> = LazyLock::new(|| field("extra", "UInt64"));
+static PART: LazyLock<Field> = LazyLock::new(|| field("_part", "LowCardinality(String)"));
 static STAMP: LazyLock<Field> = LazyLock::new(|| field("stamp", "DateTime"));
 
 impl World {
@@ -101,15 +102,29 @@ impl World {
 
     /// `replicas` has a bit for each replica whose rows count.
     pub fn look_up(&self, replicas: u8, lookup: &Lookup) -> Result<Block, Error> {
-        let fields = self.fields(lookup.columns.iter().map(|field| &field.name))?;
+        let names = || lookup.columns.iter().map(|field| &field.name);
+        let fields = self.fields(names().filter(|name| **name != PART.name))?;
         let ids = cells(&lookup.keys, "id");
-        Ok(block(fields, &self.servers.table().look_up(replicas, &ids, &lookup.current)))
+        let found = self.servers.table().look_up(replicas, &ids, &lookup.current);
+        let (mut parts, mut rows) = (Column::new(&PART.data_type), Vec::new());
+        for (row, part) in found {
+            parts.push_scalar(format!("{}_0", part.query_id).as_bytes());
+            rows.push(row);
+        }
+        let stored = block(fields, &rows);
+        let parts = names().any(|name| *name == PART.name).then(|| (PART.clone(), parts));
+        Ok(stored.fields.iter().cloned().zip(stored.columns).chain(parts).collect())
     }
 
     pub(super) fn scan(&self, replica: usize, range: &KeyRange) -> Result<Block, Error> {
         let fields = self.fields(range.key.iter().map(|field| &field.name))?;
         let within = |time| range.within.as_ref().is_none_or(|(_, times)| times.contains(&time));
-        let rows = self.servers.table().visible(1 << replica).filter(|row| within(row.time.into()));
-        Ok(block(fields, &rows.copied().take(range.rows_max).collect::<Vec<_>>()))
+        let rows = self
+            .servers
+            .table()
+            .visible(1 << replica)
+            .map(|(row, _)| row)
+            .filter(|row| within(row.time.into()));
+        Ok(block(fields, &rows.take(range.rows_max).collect::<Vec<_>>()))
     }
 }

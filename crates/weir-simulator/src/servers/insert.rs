@@ -12,6 +12,7 @@ use crate::world::{Time, World, any};
 const RECEIVE_TIMEOUT: Time = 5000;
 /// Keeper applies a commit of unknown status within this time, or never.
 const LATE_COMMIT_MAX: Time = 7000;
+const LONG_ABSENCE: Time = 100_000;
 const RETRIABLE_CODES: [i32; 6] = [202, 241, 242, 252, 319, 999];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub(crate) enum Trap {
     LateCommit,
     /// Error 319, and the part stays readable on one replica without ever being committed.
     Phantom,
+    /// Likewise, and then the replica is isolated for long enough to be excused.
+    PhantomAndAway,
     /// The table takes the rows, and the view runs out of memory.
     ViewFails,
 }
@@ -168,10 +171,14 @@ impl World {
             return Ok(());
         }
         table.parts.push(part);
+        let at = table.parts.len() - 1;
+        if trap == Some(Trap::PhantomAndAway) {
+            let replica = self.servers.replicas[query.replica].leave_keeper(self.now);
+            replica.isolated_until = self.now + LONG_ABSENCE;
+        }
         if trap.is_some() {
             return Err(refusal(319, "Unknown status of insert"));
         }
-        let at = table.parts.len() - 1;
         self.commit(query.table, at);
         Ok(())
     }

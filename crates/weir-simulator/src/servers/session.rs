@@ -231,6 +231,12 @@ impl Session for Connection {
     }
 
     async fn lookup(&mut self, _: &TableName, lookup: &Lookup) -> Result<Block, Error> {
+        if self.world.with(|world| world.invites_ambush(self.end.replica)) {
+            self.idle = false;
+            pause(100).await;
+            self.world.with(|world| world.ambush(self.end.replica));
+            self.idle = true;
+        }
         self.call(("lookup", CRITICAL), |world, replica| world.look_up(1 << replica, lookup)).await
     }
 

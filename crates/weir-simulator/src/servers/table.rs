@@ -79,21 +79,22 @@ impl Table {
         self.stored().flat_map(|part| &part.rows)
     }
 
-    /// The rows that any of these replicas shows.
-    pub fn visible(&self, replicas: u8) -> impl Iterator<Item = &Row> {
-        self.parts.iter().filter(move |part| part.holders & replicas != 0).flat_map(|of| &of.rows)
+    /// The rows that any of these replicas shows, each with its part.
+    pub fn visible(&self, replicas: u8) -> impl Iterator<Item = (Row, &Part)> {
+        let parts = self.parts.iter().filter(move |part| part.holders & replicas != 0);
+        parts.flat_map(|part| part.rows.iter().map(move |row| (*row, part)))
     }
 
-    pub fn look_up(&self, replicas: u8, ids: &[u64], current: &Current) -> Vec<Row> {
-        let found = self.visible(replicas).filter(|row| ids.contains(&row.id)).copied();
+    pub fn look_up(&self, replicas: u8, ids: &[u64], current: &Current) -> Vec<(Row, &Part)> {
+        let found = self.visible(replicas).filter(|(row, _)| ids.contains(&row.id));
         if *current == Current::Any {
             return found.collect();
         }
-        let mut newest = BTreeMap::<u64, Row>::new();
-        for row in found {
-            let kept = newest.entry(row.id).or_insert(row);
-            if *current == Current::Final || row.version >= kept.version {
-                *kept = row;
+        let mut newest = BTreeMap::new();
+        for (row, part) in found {
+            let kept = newest.entry(row.id).or_insert((row, part));
+            if *current == Current::Final || row.version >= kept.0.version {
+                *kept = (row, part);
             }
         }
         newest.into_values().collect()

@@ -105,3 +105,29 @@ async fn ask(
     }
     Ok(statuses)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn survivors(servers: &[&str], active: usize) -> Option<Survivors> {
+        let statuses = vec![ReplicaStatus { active, ..ReplicaStatus::default() }; servers.len()];
+        Survivors::new(servers.iter().map(ToString::to_string).collect(), &statuses)
+    }
+
+    /// Whether a span that began before a pause is carried on by the look after it.
+    fn outlasts(pause: Duration, seen: Option<Survivors>) -> bool {
+        let (survivors, then) = (survivors(&["a", "b"], 2).unwrap(), Instant::now() - pause);
+        let span = Mutex::new(Some(Span { survivors, since: then, until: then }));
+        extend(&span, seen, Instant::now());
+        lock(&span).as_ref().is_some_and(|span| span.since == then)
+    }
+
+    #[test]
+    fn an_absence_starts_over_after_a_break_a_return_or_a_swap() {
+        assert!(outlasts(LOOK_INTERVAL, survivors(&["b", "a"], 2)));
+        assert!(!outlasts(BREAK_MAX + LOOK_INTERVAL, survivors(&["a", "b"], 2)));
+        assert!(!outlasts(LOOK_INTERVAL, survivors(&["a", "b"], 3)));
+        assert!(!outlasts(LOOK_INTERVAL, survivors(&["a", "c"], 2)));
+    }
+}

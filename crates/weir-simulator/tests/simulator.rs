@@ -1,0 +1,92 @@
+//! The promises hold under seeded faults, and fail without any one of the safeguards.
+
+use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
+
+const SEEDS: u64 = 2000;
+/// The search for a failure stops at the first.
+const TRIALS_MAX: u64 = 5000;
+
+#[test]
+fn the_promises_hold() {
+    if let Some(failure) = search(0..SEEDS, Scenario::new) {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn a_seed_gives_the_same_run_twice() {
+    let mut faults = 0;
+    for scenario in (0..50).map(Scenario::new) {
+        let first = run(&scenario, true);
+        let second = std::thread::spawn(move || run(&scenario, true)).join().unwrap();
+        assert_eq!(first, second);
+        faults += first.trace.iter().filter(|step| step.contains("FAULT")).count();
+    }
+    assert!(faults > 100, "only {faults} faults struck");
+}
+
+/// Some trial fails without the safeguard, and that very trial passes with it.
+fn is_needed(safeguard: Safeguard, property: Property) {
+    let without = |seed| safeguard.removed_from(safeguard.trial(seed));
+    let failure = search(0..TRIALS_MAX, without).expect("no trial fails without the safeguard");
+    println!("trial {} fails", failure.seed);
+    assert_eq!(failure.violation.property, property, "{failure:?}");
+    assert_eq!(run(&safeguard.trial(failure.seed), false).violation, None);
+}
+
+#[test]
+fn without_a_check_for_rivals_a_key_is_stored_twice() {
+    is_needed(Safeguard::NoCheck, Property::Once);
+}
+
+#[test]
+fn skipping_a_silent_replica_stores_a_key_twice() {
+    is_needed(Safeguard::SkipUnreachable, Property::Once);
+}
+
+#[test]
+fn reopening_an_insert_stores_a_key_twice() {
+    is_needed(Safeguard::Reopen, Property::Once);
+}
+
+#[test]
+fn warming_a_lost_slice_stores_a_key_twice() {
+    is_needed(Safeguard::NoIncarnation, Property::Once);
+}
+
+#[test]
+fn asking_a_replaced_server_stores_a_key_twice() {
+    is_needed(Safeguard::NoIdentity, Property::Once);
+}
+
+#[test]
+fn one_witness_loses_a_row() {
+    is_needed(Safeguard::OneWitness, Property::Kept);
+}
+
+#[test]
+fn one_copy_loses_a_row() {
+    is_needed(Safeguard::NoQuorum, Property::Kept);
+}
+
+#[test]
+fn excusing_a_replica_too_soon_stores_a_key_twice() {
+    is_needed(Safeguard::NoAbsenceWait, Property::Once);
+}
+
+#[test]
+fn excusing_a_replica_with_parts_to_fetch_stores_a_key_twice() {
+    is_needed(Safeguard::NoAbsenceFetch, Property::Once);
+}
+
+#[test]
+fn two_uncommitted_parts_taken_for_one_lose_a_row() {
+    is_needed(Safeguard::NoPartNames, Property::Kept);
+}
+
+#[test]
+fn the_model_passes_and_fails_where_it_should() {
+    for (switches, expected) in model::QUICK {
+        model::check(switches, *expected).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
