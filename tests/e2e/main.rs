@@ -4,6 +4,16 @@
 mod common;
 mod crash;
 mod dedup;
+mod differential;
+#[expect(unused_imports, reason = "shared with the tests of weir-formats")]
+#[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
+mod generate;
+mod inputs;
+mod native;
 mod parts;
 mod sink;
 mod sorting;
+mod statements;
+mod twins;
+mod unkeyed;
+mod unsure;

@@ -19,20 +19,11 @@ const QUESTION: &str = "SELECT [currentDatabase()], groupArray(name), groupArray
     (SELECT groupArray(name) FROM system.tables WHERE database = '' AND is_temporary) \
     FROM system.settings";
 
-/// Settings that would make a SELECT return less than an INSERT stores, with harmless values.
-const SELECT_SHAPING: [(&str, &str); 14] = [
-    ("limit", "0"),
-    ("offset", "0"),
-    ("page", "0"),
-    ("select", ""),
-    ("filter", ""),
-    ("order", ""),
-    ("sort", ""),
-    ("extremes", "0"),
-    ("additional_result_filter", ""),
+/// Settings under which a SELECT could read other rows than an INSERT, or in another order, each
+/// with its harmless value.
+const SELECT_SHAPING: [(&str, &str); 4] = [
     ("use_query_cache", "0"),
     ("read_overflow_mode", "throw"),
-    ("result_overflow_mode", "throw"),
     ("timeout_overflow_mode", "throw"),
     ("parallelize_output_from_storages", "0"),
 ];

@@ -5,7 +5,6 @@
 
 use weir_columns::{Block, Column};
 use weir_upstream::{TableName, quote_name, quote_text};
-use weir_wire::Code;
 
 use super::caller::{Caller, EXTERNAL, External};
 use super::profile::Profile;
@@ -88,26 +87,23 @@ impl ServerParse<'_> {
             DefaultClause::Deferred(text) if all_defaults => Some(text),
             _ => None,
         });
+        // As one row, which a `limit` in the client's settings cannot cut short unnoticed.
         let sql = format!(
-            "SELECT * FROM format({}, {}, (SELECT data FROM {EXTERNAL})){}",
+            "SELECT groupArray(tuple(*)) FROM format({}, {}, (SELECT data FROM {EXTERNAL})){}",
             quote_text(self.format),
             quote_text(&structure),
             self.profile.parsing_clause
         );
-        let Block { columns, .. } = caller.select(&sql, Some(External::Blob(self.data))).await?;
+        let mut answer = caller.select(&sql, Some(External::Blob(self.data))).await?;
         let fields = self.schema.layout.fields().clone();
-        if columns.is_empty() {
-            return Ok(Block::new(fields));
-        }
-        if columns.len() != fields.len()
-            || !columns.iter().zip(&*fields).all(|(c, f)| same_layout(c, f))
+        if let Some(Column::Array { ends, items }) = answer.columns.pop()
+            && let Column::Tuple(columns) = *items
+            && (ends.len(), columns.len()) == (1, fields.len())
+            && columns.iter().zip(&*fields).all(|(column, field)| same_layout(column, field))
         {
-            return Err(Refusal::new(
-                Code::INCORRECT_DATA,
-                "ClickHouse parsed the rows into other types",
-            ));
+            return Ok(Block { fields, columns });
         }
-        Ok(Block { fields, columns })
+        Err(Refusal::unchecked(self.table, "ClickHouse parsed them into something unexpected"))
     }
 
     /// External data needs no grant. It knows no DEFAULTs, so it is good for errors alone.
