@@ -103,12 +103,8 @@ fn what_cannot_be_checked_against_a_key_is_refused_with_the_reason() {
         (Request::new("PUT", "/behind/t.csv").body("1,a,0"), "plain POST"),
         (sql("anything").header("Content-Encoding", "br"), "Content-Encoding"),
     ] {
-        let refusal = twins
-            .weir
-            .send(&request.param("database", "behind"))
-            .into_result()
-            .err()
-            .expect(reason);
+        let refusal =
+            twins.weir.send(&request.param("database", "behind")).into_result().expect_err(reason);
         assert!(refusal.message.contains(reason), "{reason}: {refusal}");
     }
     let by_get = Request::get("/").param("query", "INSERT INTO t (id) VALUES (1)");

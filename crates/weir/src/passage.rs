@@ -37,6 +37,61 @@ pub struct Passage {
     chores: JoinSet<()>,
 }
 
+/// What a statement may do, judged by its words.
+struct Intent<'a> {
+    outline: &'a Outline,
+    changes: bool,
+    /// It makes rows on the server, as `INSERT ... SELECT` and `ATTACH PARTITION` do.
+    adds_rows: bool,
+    /// The one table that it adds them to, if that is known.
+    target: Option<&'a str>,
+}
+
+impl<'a> Intent<'a> {
+    fn new(outline: &'a Outline, scan: &'a Scan) -> Self {
+        let (target, adds_rows) = match scan {
+            Scan::Insert(Insert { source: Source::Data { .. }, .. }) => (None, false),
+            Scan::Insert(insert) => (insert.table.as_ref().map(|table| &*table.name), true),
+            _ => (None, outline.adds_rows),
+        };
+        Self { outline, changes: outline.kind == Kind::Change, adds_rows, target }
+    }
+
+    /// Whether it must rather be refused than run ahead of undelivered rows.
+    fn is_strict(&self) -> bool {
+        let first = self.outline.names.first().map(|word| word.to_uppercase());
+        (self.changes || self.adds_rows) && !first.is_some_and(|w| ADMINISTRATIVE.contains(&&*w))
+    }
+
+    fn awaits(&self, hosted: &Hosted, user: &str) -> bool {
+        match self.outline.kind {
+            _ if self.changes || self.adds_rows => hosted.has_rows(),
+            // An unbatched INSERT must not overtake rows that merges will combine it with.
+            Kind::Insert => hosted.table.last_seen().is_none_or(|table| table.combines_rows()),
+            _ => hosted.has_rows_of(user),
+        }
+    }
+
+    /// Whether it can reach a table through a view. A ping such as `SELECT 1` cannot.
+    fn may_use_views(&self) -> bool {
+        match self.outline.kind {
+            Kind::Read => {
+                self.outline.overflow || ["FROM", "IN"].iter().any(|word| self.says(word))
+            }
+            _ => self.changes || self.adds_rows,
+        }
+    }
+
+    fn empties(&self) -> bool {
+        let drops_parts = self.says("DROP") && (self.says("PARTITION") || self.says("PART"));
+        self.changes && (self.says("TRUNCATE") || drops_parts)
+    }
+
+    fn says(&self, word: &str) -> bool {
+        self.outline.names.iter().any(|name| name.eq_ignore_ascii_case(word))
+    }
+}
+
 impl Passage {
     pub async fn enter(
         proxy: &Arc<Proxy>,
@@ -44,67 +99,62 @@ impl Passage {
         outline: &Outline,
         scan: &Scan,
     ) -> Result<Self, Refusal> {
-        let says = |word: &str| outline.names.iter().any(|name| name.eq_ignore_ascii_case(word));
-        let opens_with =
-            |word: &&str| outline.names.first().is_some_and(|w| w.eq_ignore_ascii_case(word));
-        let changes = outline.kind == Kind::Change;
-        let (target, adds_rows) = match scan {
-            Scan::Insert(Insert { source: Source::Data { .. }, .. }) => (None, false),
-            Scan::Insert(insert) => (insert.table.as_ref().map(|table| &table.name), true),
-            _ => (None, outline.adds_rows),
-        };
+        let intent = Intent::new(outline, scan);
         let mut passage = Self {
             proxy: proxy.clone(),
-            changes,
+            changes: intent.changes,
             address: None,
             written: Vec::new(),
             emptied: Vec::new(),
             chores: JoinSet::new(),
         };
-        if matches!(outline.kind, Kind::Metadata | Kind::Session) {
-            return Ok(passage);
+        if !matches!(outline.kind, Kind::Metadata | Kind::Session) {
+            let is_named = |hosted: &Arc<Hosted>| names(outline, &hosted.table.name().name);
+            let (named, others): (Vec<_>, Vec<_>) =
+                proxy.tables.all().into_iter().partition(is_named);
+            passage.await_rows(&intent, user, &named, others).await?;
+            passage.watch(&intent, named).await;
         }
-        let (named, others): (Vec<_>, Vec<_>) = proxy
-            .tables
-            .all()
-            .into_iter()
-            .partition(|hosted| names(outline, &hosted.table.name().name));
-        passage.address = named.iter().find_map(|hosted| hosted.table.pin()).map(|pin| pin.address);
+        Ok(passage)
+    }
 
-        let strict = (changes || adds_rows) && !ADMINISTRATIVE.iter().any(opens_with);
-        let awaited = |hosted: &Arc<Hosted>| match outline.kind {
-            _ if changes || adds_rows => hosted.has_rows(),
-            // An unbatched INSERT must not overtake rows that merges will combine it with.
-            Kind::Insert => hosted.table.last_seen().is_none_or(|table| table.combines_rows()),
-            _ => hosted.has_rows_of(user),
-        };
+    async fn await_rows(
+        &mut self,
+        intent: &Intent<'_>,
+        user: &str,
+        named: &[Arc<Hosted>],
+        mut others: Vec<Arc<Hosted>>,
+    ) -> Result<(), Refusal> {
+        let strict = intent.is_strict();
         let deadline = Instant::now() + if strict { CHANGE_WAIT_MAX } else { READ_WAIT_MAX };
-        let mut waiting: Vec<_> = named.iter().filter(|hosted| awaited(hosted)).cloned().collect();
-        if outline.kind != Kind::Insert || adds_rows {
-            waiting.extend(
-                feeding(proxy, outline, others.into_iter().filter(awaited).collect()).await,
-            );
-        }
-        let mut drained = drain(&waiting, deadline).await;
-        if changes && strict && drained.is_ok() {
-            drained = passage.close_gates(&named, deadline).await;
-        }
+        others.retain(|hosted| intent.may_use_views() && intent.awaits(hosted, user));
+        let mut awaited = feeding(&self.proxy, intent.outline, others).await;
+        awaited.extend(named.iter().filter(|hosted| intent.awaits(hosted, user)).cloned());
+        let drained = drain(&awaited, deadline).await;
+        let pin = awaited.iter().chain(named).find_map(|hosted| hosted.table.pin());
+        self.address = pin.map(|pin| pin.address);
         if strict {
             drained?;
         }
+        if strict && intent.changes {
+            self.close_gates(named, deadline).await?;
+        }
+        Ok(())
+    }
 
-        let keyed =
-            |hosted: &Arc<Hosted>| proxy.config.table(hosted.table.name()).policy.key.is_some();
-        let (keyed, unkeyed): (Vec<_>, Vec<_>) = named.into_iter().partition(keyed);
-        if adds_rows {
-            let is_target =
-                |hosted: &Arc<Hosted>| target.is_none_or(|t| *t == hosted.table.name().name);
-            passage.keep_cold(keyed.into_iter().filter(is_target).collect()).await;
+    async fn watch(&mut self, intent: &Intent<'_>, named: Vec<Arc<Hosted>>) {
+        let config = self.proxy.config.clone();
+        let is_keyed =
+            |hosted: &Arc<Hosted>| config.table(hosted.table.name()).policy.key.is_some();
+        let (mut keyed, unkeyed): (Vec<_>, Vec<_>) = named.into_iter().partition(is_keyed);
+        if intent.adds_rows {
+            keyed
+                .retain(|hosted| intent.target.is_none_or(|name| name == hosted.table.name().name));
+            self.keep_cold(keyed).await;
         }
-        if changes && (says("TRUNCATE") || (says("DROP") && (says("PARTITION") || says("PART")))) {
-            passage.emptied = unkeyed;
+        if intent.empties() {
+            self.emptied = unkeyed;
         }
-        Ok(passage)
     }
 
     /// Whether anything hangs on the statement's end.
@@ -166,16 +216,9 @@ async fn feeding(
     outline: &Outline,
     mut tables: Vec<Arc<Hosted>>,
 ) -> Vec<Arc<Hosted>> {
-    // A ping such as `SELECT 1` names no table at all.
-    let reads = outline.kind != Kind::Read
-        || outline
-            .names
-            .iter()
-            .any(|name| ["FROM", "IN", "TABLE"].contains(&&*name.to_uppercase()));
-    if tables.is_empty() || !reads {
-        return Vec::new();
-    }
-    if let Ok(lineage) = Lineage::current(proxy).await {
+    if !tables.is_empty()
+        && let Ok(lineage) = Lineage::current(proxy).await
+    {
         let named = |name: &&str| names(outline, name);
         tables.retain(|hosted| lineage.fed_by(&hosted.table.name().name).iter().any(named));
     }

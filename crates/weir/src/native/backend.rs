@@ -23,13 +23,15 @@ pub struct Backend {
     pub quota_key: Vec<u8>,
     /// Absent while it is in use, so that one dropped in the middle of an exchange is never reused.
     pub connection: Option<Connection>,
+    /// Which of the configured addresses the connection goes to.
+    address: usize,
     /// Zero until a statement may have changed the session. Then it is unique to its state.
     state: u64,
 }
 
 impl Backend {
     pub fn new(proxy: Arc<Proxy>, hello: ClientHello) -> Self {
-        Self { proxy, hello, quota_key: Vec::new(), connection: None, state: 0 }
+        Self { proxy, hello, quota_key: Vec::new(), connection: None, address: 0, state: 0 }
     }
 
     /// After `USE`, `SET` or a temporary table, no other connection can stand in for this one.
@@ -43,15 +45,18 @@ impl Backend {
         self.state != 0 && self.connection.is_none()
     }
 
-    pub async fn take(&mut self) -> Result<Connection, Error> {
+    /// The connection. It moves to the address `wanted`, unless a session ties it to where it is.
+    pub async fn take(&mut self, wanted: Option<usize>) -> Result<Connection, Error> {
         if self.has_lost_session() {
             return Err(Error::Unreachable("the session was lost".into()));
         }
-        if let Some(connection) = self.connection.take() {
+        let stays = self.state != 0 || wanted.is_none_or(|wanted| wanted == self.address);
+        if let Some(connection) = self.connection.take().filter(|_| stays) {
             return Ok(connection);
         }
         let mut failure = Error::Unreachable("no replica is configured".into());
-        for address in self.proxy.addresses(None) {
+        for address in self.proxy.addresses(wanted) {
+            self.address = address;
             let address = &self.proxy.config.native_addresses[address];
             match Connection::open(address, &self.hello, &self.quota_key).await {
                 Err(error @ Error::Unreachable(_)) => failure = error,
@@ -130,14 +135,14 @@ impl Caller for NativeCaller<'_> {
             // The native protocol carries no unparsed tables, so no error can be found this way.
             Some(External::Parsed { .. }) => return Ok(Block::default()),
         };
-        let mut connection = self.backend.take().await?;
+        let mut connection = self.backend.take(None).await?;
         let rows = timeout(ANSWER_TIME_MAX, connection.select(self.question(sql), tables)).await;
         self.backend.put_back(connection, rows.map_err(Error::from).flatten())
     }
 
     async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal> {
         let (mut connection, query) =
-            (self.backend.take().await?, self.question(&format!("{head} VALUES")));
+            (self.backend.take(None).await?, self.question(&format!("{head} VALUES")));
         let exchange = async {
             let mut manners = Manners::default();
             connection.start(query, Vec::new()).await?;

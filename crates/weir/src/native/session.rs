@@ -72,7 +72,7 @@ impl<'a> Session<'a> {
             .add(&hello.database)
             .add(hello.revision.0.to_le_bytes());
         let connect = async {
-            let connection = self.backend.take().await?;
+            let connection = self.backend.take(None).await?;
             Ok(self.backend.connection.insert(connection).hello.clone())
         };
         let current = |_: &_, asked| self.front.proxy.unchanged_since(asked);
@@ -185,7 +185,8 @@ impl<'a> Session<'a> {
         let user = NativeCaller { backend: &mut self.backend, query }.user().to_owned();
         let entering = async {
             let passage = Passage::enter(&self.front.proxy, &user, outline, scan).await?;
-            Ok::<_, Refusal>((passage, self.backend.take().await?))
+            let connection = self.backend.take(passage.address).await?;
+            Ok::<_, Refusal>((passage, connection))
         };
         let (passage, mut connection) = match entering.await {
             Ok(entered) => entered,
