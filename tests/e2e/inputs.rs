@@ -182,3 +182,16 @@ fn a_column_added_behind_weirs_back_is_filled_at_once() {
         assert_eq!((twins.same_rows(table), twins.unsure(table)), (3, 0));
     }
 }
+
+#[test]
+fn a_table_recreated_behind_weirs_back_is_read_by_its_new_columns() {
+    let twins = Twins::start("");
+    for columns in ["a UInt8, b UInt8", "b UInt8, a UInt8", "c String, d UInt16"] {
+        for database in ["direct", "behind"] {
+            twins.bed.server.query(&format!("DROP TABLE IF EXISTS {database}.u"));
+        }
+        twins.create("u", &format!("({columns}) ENGINE MergeTree ORDER BY ()"));
+        assert_eq!(twins.agree(&insert("u", "CSV", "1,2")), None);
+        assert_eq!(twins.same_rows("u"), 1);
+    }
+}

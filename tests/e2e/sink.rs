@@ -84,6 +84,7 @@ fn an_acknowledgement_looks_like_clickhouses() {
     for name in headers.map(|name| format!("X-ClickHouse-{name}")) {
         assert_eq!(reply.header(&name), expected.header(&name), "{name}");
     }
+    assert!(reply.headers.iter().any(|(name, _)| name == "X-ClickHouse-Summary"));
     assert_eq!(reply.header("Content-Type"), expected.header("Content-Type"));
     assert_eq!(summary(&reply)["written_rows"], summary(&expected)["written_rows"]);
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -28,10 +29,19 @@ const LAST_REPLIES: Duration = Duration::from_millis(200);
 pub fn run(flags: &Flags) -> anyhow::Result<()> {
     let config = Config::load(flags)?;
     let _lock = DataDir::new(&config.data_dir).lock()?;
+    allow_more_files();
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(serve(config));
     runtime.shutdown_background();
     outcome
+}
+
+/// Each table takes about a dozen descriptors, and the usual soft limit is 1024.
+fn allow_more_files() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("the limit on open files cannot be raised: {error}");
+    }
 }
 
 async fn serve(config: Config) -> anyhow::Result<()> {
@@ -75,7 +85,7 @@ async fn listen(proxy: &Arc<Proxy>) -> anyhow::Result<JoinSet<()>> {
         env!("CARGO_PKG_VERSION")
     );
     let mut front_ends = JoinSet::new();
-    let (shared, front) = (proxy.clone(), http::FrontEnd::new(proxy.clone()));
+    let (shared, front) = (proxy.clone(), http::FrontEnd::new(proxy.clone()).await?);
     front_ends.spawn(async move {
         accept(for_http, shared.stopped(), |stream| front.clone().serve(stream)).await;
     });

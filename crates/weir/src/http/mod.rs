@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use hyper::body::Incoming;
+use hyper::http::Extensions;
 use hyper::{Request, Response, StatusCode};
 use tokio::net::TcpStream;
 use weir_formats::sql::{HEAD_BYTES_MAX, Scan};
@@ -36,11 +37,13 @@ pub struct FrontEnd {
     proxy: Arc<Proxy>,
     upstream: Upstream,
     sessions: Sessions,
+    spelling: Extensions,
 }
 
 impl FrontEnd {
-    pub fn new(proxy: Arc<Proxy>) -> Arc<Self> {
-        Arc::new(Self { proxy, upstream: Upstream::new(), sessions: Sessions::new() })
+    pub async fn new(proxy: Arc<Proxy>) -> anyhow::Result<Arc<Self>> {
+        let (upstream, sessions) = (Upstream::new(), Sessions::new());
+        Ok(Arc::new(Self { proxy, upstream, sessions, spelling: reply::spelling().await? }))
     }
 
     pub async fn serve(self: Arc<Self>, stream: TcpStream) {
@@ -54,7 +57,12 @@ impl FrontEnd {
             return text_reply(StatusCode::OK, "Ok.\n");
         }
         let outcome = self.run(&head, Upload::new(body)).await;
-        outcome.unwrap_or_else(|refusal| reply::refusal(&head, &refusal))
+        let mut reply = outcome.unwrap_or_else(|refusal| reply::refusal(&head, &refusal));
+        // A reply that passes through brings the server's own spelling.
+        if reply.extensions().is_empty() {
+            *reply.extensions_mut() = self.spelling.clone();
+        }
+        reply
     }
 
     async fn run(

@@ -6,7 +6,10 @@ use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::header::{CONTENT_TYPE, HeaderName, HeaderValue, WWW_AUTHENTICATE};
-use hyper::{HeaderMap, Response, StatusCode};
+use hyper::http::Extensions;
+use hyper::{HeaderMap, Request, Response, StatusCode};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use weir_wire::frame;
 
 use super::request::Head;
@@ -18,6 +21,23 @@ pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");
 const SUMMARY: HeaderName = HeaderName::from_static("x-clickhouse-summary");
 const EXCEPTION_CODE: HeaderName = HeaderName::from_static("x-clickhouse-exception-code");
+
+/// Makes hyper spell a reply's header names as ClickHouse does, for clients that compare them case
+/// by case. hyper learns a spelling only from a message that it parses, so it is given one.
+pub async fn spelling() -> anyhow::Result<Extensions> {
+    let names = ["Query-Id", "Summary", "Exception-Code", "Server-Display-Name", "Timezone"];
+    let headers = names.map(|name| format!("X-ClickHouse-{name}: \r\n")).concat();
+    let sample = format!("HTTP/1.1 204 No Content\r\n{headers}WWW-Authenticate: \r\n\r\n");
+    let (ours, mut theirs) = tokio::io::duplex(1024);
+    let mut builder = hyper::client::conn::http1::Builder::new();
+    let (mut sender, connection) =
+        builder.preserve_header_case(true).handshake(TokioIo::new(ours)).await?;
+    tokio::spawn(connection);
+    let reply = sender.send_request(Request::new(String::new()));
+    theirs.read_u8().await?;
+    theirs.write_all(sample.as_bytes()).await?;
+    Ok(reply.await?.into_parts().0.extensions)
+}
 
 pub fn text_reply(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
     let mut reply =

@@ -54,7 +54,7 @@ impl Admitted<'_> {
         let gate = hosted.gate.read().await;
         self.renew(caller, None).await?;
         let mut decoded = self.decode(format, data);
-        if self.schema_has_changed(&decoded).await {
+        if self.doubts_schema(&hosted, &decoded) && self.schema_has_changed().await {
             self.renew(caller, Some(Instant::now())).await?;
             decoded = self.decode(format, data);
         }
@@ -99,19 +99,26 @@ impl Admitted<'_> {
         }
     }
 
-    /// Data that does not fit may be meant for a table that was altered behind weir's back.
-    async fn schema_has_changed(&self, decoded: &Decoded) -> bool {
-        let unknown_fields = match decoded {
-            Ok(rows) if rows.skipped.is_empty() => return false,
-            Ok(rows) => &rows.skipped[..],
-            Err(_) => &[],
+    /// The table may have been altered behind weir's back. Delivery would notice with its next
+    /// batch, so the schema is in doubt if no batch is open, or if the data does not fit it.
+    fn doubts_schema(&self, hosted: &Hosted, decoded: &Decoded) -> bool {
+        let may_look = |unknown_fields| {
+            self.proxy
+                .caches
+                .misfits
+                .entry(self.table.clone())
+                .or_default()
+                .may_look(unknown_fields)
         };
-        let misfits = &self.proxy.caches.misfits;
-        let allowed = misfits.entry(self.table.clone()).or_default().may_look(unknown_fields);
-        // The server's parse costs a query anyway, and must be given the right columns.
-        if !(allowed || decoded.is_err() && self.is_keyed()) {
-            return false;
+        match decoded {
+            _ if !hosted.has_rows() => true,
+            Ok(rows) => !rows.skipped.is_empty() && may_look(&rows.skipped),
+            // The server's parse costs a query anyway, and must be given the right columns.
+            Err(_) => self.is_keyed() || may_look(&[]),
         }
+    }
+
+    async fn schema_has_changed(&self) -> bool {
         let look = async { self.proxy.cluster.any().await?.describe(&self.table).await };
         match timeout(SCHEMA_LOOK_TIME_MAX, look).await {
             Ok(Ok(table)) => Some(table) != self.permit.table,

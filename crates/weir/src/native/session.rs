@@ -19,6 +19,7 @@ use super::relay::{Answered, relay};
 use crate::cache::KeyBuilder;
 use crate::intake::{Caller, guard, plain_insert};
 use crate::passage::Passage;
+use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
 const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
@@ -130,7 +131,7 @@ impl<'a> Session<'a> {
         loop {
             tokio::select! {
                 packet = self.client.receive() => return packet,
-                () = self.front.proxy.stopped(), if !self.copying => return Err(io::Error::other("weir stops")),
+                () = stopped(&self.front.proxy, self.copying) => return Err(io::Error::other("weir stops")),
                 heard = hear(self.backend.connection.as_mut()) => match &mut self.backend.connection {
                     Some(connection) if self.copying => {
                         heard?;
@@ -211,6 +212,14 @@ impl<'a> Session<'a> {
         }
         self.backend.connection = Some(connection);
         Ok(())
+    }
+}
+
+/// A running query sends progress several times a second, so a silent one has ended.
+async fn stopped(proxy: &Proxy, copying: bool) {
+    proxy.stopped().await;
+    if copying {
+        tokio::time::sleep(Duration::from_secs(1)).await;
     }
 }
 
