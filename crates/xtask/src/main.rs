@@ -1,6 +1,7 @@
 //! Project chores: test servers, the test run, the demo and real clients.
 
 mod binary;
+mod clients;
 mod demo;
 mod interop;
 mod setup;
