@@ -18,8 +18,8 @@ use crate::{
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 /// For reads of the table itself.
 const READ_TIME_MAX: Duration = Duration::from_secs(300);
-/// How long the server waits for the next packet of an open INSERT. It bounds how long a frozen
-/// instance holds up the others.
+/// How long the server waits for the next packet of an open INSERT. A modern server then waits
+/// once more, so a frozen instance holds up the others for a little over twice this.
 const SILENCE_SECONDS_MAX: u64 = 5;
 
 /// Whatever the account's profile says, a read must return every row that is there.
@@ -210,6 +210,8 @@ impl Session for NativeSession {
             Setting::number("insert_quorum_timeout", insert.life.as_millis() as u64 / 2),
             Setting::number("max_execution_time", insert.life.as_secs()),
             Setting::number("receive_timeout", SILENCE_SECONDS_MAX),
+            // The server notices a silence only when it polls, by default every 10 s.
+            Setting::number("poll_interval", 1),
         ];
         let ignore_views = if insert.ignore_view_errors { "1" } else { "0" };
         let mut modern = INSERT_SETTINGS.to_vec();
