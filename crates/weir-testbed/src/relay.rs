@@ -8,14 +8,13 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::Port;
 use crate::wait::PATIENCE;
 
 const READ_BYTES_MAX: usize = 64 << 10;
 
 /// Leads each connection to one of its targets, picked at random among those that listen.
 pub struct Relay {
-    port: Port,
+    port: u16,
     shared: Arc<Shared>,
 }
 
@@ -39,16 +38,18 @@ pub struct HeldRequest {
 
 /// The first bytes of a reply, held. Dropping it closes its connection, and the client never sees
 /// them.
-pub struct HeldReply(Sender<()>);
+pub struct HeldReply {
+    pub bytes: Vec<u8>,
+    release: Sender<()>,
+}
 
 type ReplyTrap = Arc<Mutex<Option<Sender<HeldReply>>>>;
 
 impl Relay {
     /// `targets` are loopback ports.
     pub fn to(targets: &[u16]) -> Self {
-        let port = Port::reserve();
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port.number()));
-        let listener = listener.expect("cannot listen on a reserved port");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("cannot listen");
+        let port = listener.local_addr().expect("a listener has an address").port();
         let (trap, closed) = Default::default();
         let shared = Arc::new(Shared { targets: targets.to_vec(), trap, closed });
         let relay = Self { port, shared: shared.clone() };
@@ -63,7 +64,7 @@ impl Relay {
     }
 
     pub fn port(&self) -> u16 {
-        self.port.number()
+        self.port
     }
 
     /// Catches the next request that contains all of `needles` within one read, as a short one does.
@@ -118,7 +119,7 @@ impl HeldRequest {
 
 impl HeldReply {
     pub fn forward(self) {
-        let _ = self.0.send(());
+        let _ = self.release.send(());
     }
 }
 
@@ -133,9 +134,10 @@ impl Shared {
         let reply_trap = ReplyTrap::default();
         thread::scope(|scope| {
             scope.spawn(|| {
-                pump(&server, client, |_| {
+                pump(&server, client, |bytes| {
                     let trap = reply_trap.lock().unwrap().take();
-                    trap.is_none_or(|trap| hold(&trap, HeldReply))
+                    let reply = |release| HeldReply { bytes: bytes.to_vec(), release };
+                    trap.is_none_or(|trap| hold(&trap, reply))
                 });
             });
             pump(client, &server, |bytes| {

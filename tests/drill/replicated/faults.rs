@@ -1,0 +1,233 @@
+//! The faults of the drill. Each strikes at a chosen step, and checks that it has had its effect.
+
+use std::thread;
+use std::time::Duration;
+
+use weir_testbed::{HeldReply, HeldRequest, Relay, Replica, Weir, wait_until};
+
+use super::drill::{Drill, await_answer};
+use crate::common::{MARK, counter, flush_patiently, flushes, gauge, insert, rows_counted};
+
+/// Longer than the sender waits, and shorter than a replica does.
+const SHORT_STALL: Duration = Duration::from_millis(1500);
+const KEEPER_EXCEPTION: u32 = 999;
+const UNKNOWN_STATUS_OF_INSERT: u32 = 319;
+const END_OF_STREAM: u8 = 5;
+const REFUSALS_MAX: usize = 20;
+/// What precedes the part's name in an INSERT's entry of the replication log.
+const GET: &str = "\nget\n";
+
+/// A replica's request to ZooKeeper to commit an INSERT's part.
+struct Commit<'a> {
+    replica: &'a Replica,
+    part: String,
+    request: HeldRequest,
+}
+
+/// A replica's word that an INSERT has succeeded, on its way through this front.
+struct Success<'a> {
+    front: usize,
+    replica: &'a Replica,
+    reply: HeldReply,
+}
+
+impl Drill {
+    /// The INSERT fails with 999, and nothing is stored.
+    pub fn freeze_keeper_before_the_commit(&self) {
+        let (_, rows) = self.catch_rows();
+        let replica = &self.shard.replicas[rows.target];
+        let before = failed_inserts(replica, KEEPER_EXCEPTION);
+        self.shard.zookeeper.freeze();
+        rows.forward();
+        wait_until("code 999", || failed_inserts(replica, KEEPER_EXCEPTION) > before);
+        self.shard.zookeeper.thaw();
+        self.await_flow();
+    }
+
+    /// The INSERT outlives its client, which comes back meanwhile, and then it commits.
+    pub fn stall_the_commit_until_its_client_has_left(&self) {
+        let Commit { replica, part, request } = self.catch_commit();
+        let retries = self.sender.retries();
+        self.shard.zookeeper.freeze();
+        request.forward();
+        thread::scope(|scope| {
+            scope.spawn(|| self.weirs.iter().for_each(Weir::restart));
+            thread::sleep(SHORT_STALL);
+            self.shard.zookeeper.thaw();
+        });
+        await_answer(replica, &times_committed(&part), "1");
+        assert!(!self.weirs.is_empty() || self.sender.retries() > retries, "no client left");
+        self.await_flow();
+    }
+
+    /// The INSERT fails with 319, and commits after it has ended.
+    pub fn freeze_keeper_at_the_commit(&self) {
+        let Commit { replica, part, request } = self.catch_commit();
+        let before = failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT);
+        self.shard.zookeeper.freeze();
+        request.forward();
+        wait_until("code 319", || failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT) > before);
+        self.shard.zookeeper.thaw();
+        await_answer(replica, &times_committed(&part), "1");
+        self.await_flow();
+    }
+
+    /// The INSERT fails with 319 and never commits, yet its replica shows the rows. Returns that
+    /// replica.
+    pub fn freeze_keeper_and_lose_the_commit(&self) -> &Replica {
+        let Commit { replica, part, request } = self.catch_commit();
+        let before = failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT);
+        self.shard.zookeeper.freeze();
+        wait_until("code 319", || failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT) > before);
+        await_answer(replica, &format!("SELECT count() > 0 FROM t WHERE _part = '{part}'"), "1");
+        drop(request);
+        self.shard.zookeeper.thaw();
+        await_answer(replica, &times_committed(&part), "0");
+        replica
+    }
+
+    /// Waits for the uncommitted part's rows to be delivered, and restarts its replica if told to.
+    pub fn restart_if_reported(&self, replica: &Replica) {
+        wait_until("a report, or a flush", || {
+            self.reports(replica) || self.weirs.iter().all(flushes)
+        });
+        if self.reports(replica) {
+            replica.restart();
+        }
+        self.await_flow();
+    }
+
+    pub fn reports(&self, replica: &Replica) -> bool {
+        let report = format!("restart replica {}", replica.name);
+        self.weirs.iter().any(|weir| weir.log().contains(&report))
+    }
+
+    /// The client hears of its success from a replica that is already dead. Returns that replica.
+    pub fn kill_the_replica_that_has_just_answered(&self) -> &Replica {
+        let Success { replica, reply, .. } = self.catch_success();
+        replica.kill();
+        reply.forward();
+        for weir in &self.weirs {
+            let before = counter(weir, "blocks");
+            // The first may be the block that was just answered.
+            wait_until("new rows to go elsewhere", || counter(weir, "blocks") > before + 1);
+        }
+        replica
+    }
+
+    /// The INSERT succeeds, and its client sees the connection close.
+    pub fn swallow_a_reply(&self) {
+        let Success { front, reply, .. } = self.catch_success();
+        let failures = || match self.weirs.get(front) {
+            Some(weir) => counter(weir, "delivery_failures"),
+            None => self.sender.retries(),
+        };
+        let before = failures();
+        drop(reply);
+        wait_until("the client to miss its reply", || failures() > before);
+        self.await_flow();
+    }
+
+    /// The rows are in the table, and still in its journal.
+    pub fn kill_a_weir_before_it_hears_of_a_commit(&self) {
+        let Success { front, reply, .. } = self.catch_success();
+        let weir = &self.weirs[front];
+        weir.kill();
+        drop(reply);
+        weir.restart();
+        wait_until("it to find its rows stored", || rows_counted(weir, "duplicate") > 0);
+        self.await_flow();
+    }
+
+    /// It has the turn and an open INSERT. Its rows are late, and the other weir gets them too.
+    pub fn freeze_a_weir_in_its_attempt(&self) {
+        let (front, rows) = self.catch_rows();
+        let (frozen, other) = (&self.weirs[front], &self.weirs[1 - front]);
+        frozen.freeze();
+        self.replay_to(other);
+        let log = self.shard.replicas[rows.target].log();
+        assert!(log.contains("Timeout exceeded while receiving data"), "its INSERT never ended");
+        rows.forward();
+        frozen.thaw();
+        self.await_flow();
+    }
+
+    pub fn empty_redis(&self) {
+        assert_ne!(self.redis.command(&["DBSIZE"]), "0");
+        self.redis.command(&["FLUSHALL"]);
+        self.weirs.iter().for_each(|weir| self.replay_to(weir));
+    }
+
+    pub fn restart_redis(&self) {
+        self.redis.kill();
+        for weir in &self.weirs {
+            wait_until("delivery to wait for Redis", || gauge(weir, "delivery_trouble") == 1);
+        }
+        self.redis.restart();
+        self.weirs.iter().for_each(|weir| self.replay_to(weir));
+    }
+
+    /// Sends all rows again with other boundaries, as a restarted task does, and waits until they
+    /// are settled.
+    pub fn replay_to(&self, weir: &Weir) {
+        let (before, ids) = (counter(weir, "lookups"), self.sender.ids());
+        insert(weir, ids);
+        flush_patiently(weir);
+        assert!(counter(weir, "lookups") > before, "nothing was looked up");
+    }
+
+    /// Holds an INSERT's rows on their way to a replica. Also says whose they are.
+    fn catch_rows(&self) -> (usize, HeldRequest) {
+        match self.weirs.is_empty() {
+            true => catch([&self.http_front].into_iter(), &[MARK]),
+            false => catch(self.native_fronts.iter(), &[MARK]),
+        }
+    }
+
+    fn catch_success(&self) -> Success<'_> {
+        for _ in 0..REFUSALS_MAX {
+            let (front, rows) = self.catch_rows();
+            let replica = &self.shard.replicas[rows.target];
+            let reply = rows.forward_and_hold_reply();
+            if reply.bytes == [END_OF_STREAM] || reply.bytes.starts_with(b"HTTP/1.1 200") {
+                return Success { front, replica, reply };
+            }
+            reply.forward();
+        }
+        panic!("no INSERT succeeds");
+    }
+
+    fn catch_commit(&self) -> Commit<'_> {
+        let links = self.shard.replicas.iter().map(|replica| &replica.keeper_link);
+        let (index, request) = catch(links, &["/log/log-", GET]);
+        let text = String::from_utf8_lossy(&request.bytes);
+        let part = text.split_once(GET).and_then(|(_, rest)| rest.lines().next());
+        let part = part.expect("the entry names no part").to_owned();
+        Commit { replica: &self.shard.replicas[index], part, request }
+    }
+}
+
+/// The first such request on any of the relays, and that relay's index.
+fn catch<'a>(relays: impl Iterator<Item = &'a Relay>, needles: &[&str]) -> (usize, HeldRequest) {
+    let traps = Vec::from_iter(relays.map(|relay| relay.trap(needles)));
+    let mut caught = None;
+    wait_until(&format!("a request with {needles:?}"), || {
+        caught = traps.iter().enumerate().find_map(|(index, trap)| Some((index, trap.caught()?)));
+        caught.is_some()
+    });
+    caught.expect("the wait has ended")
+}
+
+/// How many INSERTs the replica's own log shows as ended with this code.
+fn failed_inserts(replica: &Replica, code: u32) -> usize {
+    let opening = format!("executeQuery: Code: {code},");
+    let is_failure = |line: &&str| line.contains(&opening) && line.contains("in query: INSERT");
+    replica.log().lines().filter(is_failure).count()
+}
+
+fn times_committed(part: &str) -> String {
+    format!(
+        "SELECT count() FROM system.zookeeper \
+         WHERE path = '/t/log' AND position(value, '{GET}{part}\n') > 0"
+    )
+}
