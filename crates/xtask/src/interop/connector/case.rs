@@ -42,6 +42,10 @@ impl Case {
         self.set("errors.tolerance", "all")
     }
 
+    pub fn records_per_poll(self, count: usize) -> Self {
+        self.set("consumer.override.max.poll.records", count)
+    }
+
     /// All but the port, for the topic and the database that are called `name`.
     pub fn config(&self, name: &str) -> Value {
         let mut config = json!({
@@ -72,7 +76,9 @@ impl Case {
 impl fmt::Display for Case {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "{:?}, {}", self.client, self.encoding.name())?;
-        self.settings.iter().try_for_each(|(name, value)| write!(formatter, ", {name}={value}"))
+        self.settings.iter().try_for_each(|(name, value)| {
+            write!(formatter, ", {}={value}", name.trim_start_matches("consumer.override."))
+        })
     }
 }
 

@@ -3,9 +3,10 @@
 use std::time::Instant;
 
 use anyhow::Result;
+use weir_testbed::Client::{V1, V2};
 use weir_testbed::traffic::{PARTITIONS, ROWS_PER_INSERT};
 
-use crate::interop::connector::case::{CLIENTS, Case};
+use crate::interop::connector::case::Case;
 use crate::interop::connector::feed::Feed;
 use crate::interop::connector::pair::{self, Pair};
 use crate::interop::connector::pipeline::Pipeline;
@@ -13,27 +14,34 @@ use crate::interop::connector::records::Encoding;
 use crate::interop::connector::rig::Rig;
 use crate::interop::connector::wait::wait_for;
 
-/// Records a poll, and rows in the backlog. 500 is Kafka's default. The small INSERTs show the
-/// cost of a request, which for V1 includes a new connection.
-const SHAPES: [(usize, usize); 2] = [(500, 100_000), (ROWS_PER_INSERT, 20_000)];
+/// Kafka's default.
+const FULL_POLL: usize = 500;
+const BACKLOG: usize = 100_000;
+const BACKLOG_OF_SMALL_INSERTS: usize = 20_000;
 /// This share of the backlog passes first, to warm the JVM.
 const WARM_UP_DIVISOR: usize = 10;
 
+/// The small INSERTs show the cost of a request, which for V1 includes a new connection.
+/// `exactlyOnce` shows the cost of passing three more requests through for each INSERT.
 pub fn run(rig: &Rig) -> Result<()> {
-    for (poll, backlog) in SHAPES {
-        let cases = CLIENTS.map(|client| {
-            let case = Case::new(client, Encoding::Schemaless).tasks(PARTITIONS as u64);
-            case.set("consumer.override.max.poll.records", poll)
-        });
-        for feed in Feed::each(rig, &format!("drain_{poll}"), cases)? {
-            compare(&[feed], backlog)?;
-        }
+    let case = |client, poll| {
+        Case::new(client, Encoding::Schemaless).tasks(PARTITIONS as u64).records_per_poll(poll)
+    };
+    let runs = [
+        (case(V1, FULL_POLL), BACKLOG),
+        (case(V2, FULL_POLL), BACKLOG),
+        (case(V1, FULL_POLL).exactly_once(), BACKLOG),
+        (case(V1, ROWS_PER_INSERT), BACKLOG_OF_SMALL_INSERTS),
+        (case(V2, ROWS_PER_INSERT), BACKLOG_OF_SMALL_INSERTS),
+    ];
+    for (index, (case, backlog)) in runs.into_iter().enumerate() {
+        compare(rig, &Feed::each(rig, &format!("drain_{index}"), [case])?, backlog)?;
     }
     Ok(())
 }
 
-fn compare(feeds: &[Feed; 1], backlog: usize) -> Result<()> {
-    let weir = feeds[0].rig.weir(feeds, "");
+fn compare(rig: &Rig, feeds: &[Feed], backlog: usize) -> Result<()> {
+    let weir = rig.weir(feeds, "");
     let pairs = Pair::each(feeds, &weir);
     pair::start(&pairs)?;
     pair::add(&pairs, backlog / WARM_UP_DIVISOR)?;

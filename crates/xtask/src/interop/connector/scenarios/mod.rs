@@ -33,8 +33,10 @@ pub enum Scenario {
     Rewind,
     /// A bad record goes to the dead-letter topic
     BadRecord,
-    /// weir is stopped and killed under traffic
+    /// weir is down for a while
     Restart,
+    /// weir is killed and stopped again and again, with requests in flight
+    Crashes,
     /// weir's journal reaches its quota
     FullJournal,
     /// A running connector moves onto weir and back
@@ -54,6 +56,7 @@ impl Scenario {
             Self::Rewind => duplicates::rewind(rig),
             Self::BadRecord => bad_record::run(rig),
             Self::Restart => outages::restart(rig),
+            Self::Crashes => outages::crashes(rig),
             Self::FullJournal => outages::full_journal(rig),
             Self::Move => moving::run(rig),
             Self::Drain => drain::run(rig),

@@ -12,7 +12,7 @@ use crate::interop::connector::records::Encoding;
 use crate::interop::connector::rig::Rig;
 use crate::interop::connector::wait::wait_for;
 
-const RESTARTS: usize = 6;
+const CRASHES: usize = 24;
 /// Room for a few of a wave's eight INSERTs.
 const SMALL_QUOTA: &str = "[batch]\njournal_quota = \"24KiB\"\n";
 
@@ -33,28 +33,53 @@ fn cases() -> [Case; 4] {
     [
         v1.clone().tolerant(),
         v1.tolerant().exactly_once(),
-        v2.clone().tolerant(),
+        // Dead letters are written after the whole poll, and each of its INSERTs may take 80 s.
+        v2.clone().tolerant().records_per_poll(1),
         v2.set("errors.tolerance", "none"),
     ]
 }
 
-/// SIGTERM and SIGKILL in turn, each while a wave is on its way, and another wave while weir is down.
+/// weir stops on SIGTERM, and records arrive while it is down.
 pub fn restart(rig: &Rig) -> Result<()> {
     let feeds = Feed::each(rig, "restart", cases())?;
     let weir = rig.weir(&feeds, "");
     let pipelines = start(&feeds, &weir)?;
-    for round in 0..RESTARTS {
+    add_wave(&feeds)?;
+    terminate(&weir)?;
+    add_wave(&feeds)?;
+    await_giving_up(&pipelines)?;
+    weir.restart();
+    mend_and_check(&pipelines, &REACTIONS)
+}
+
+/// weir ends again and again while V1's requests are in flight, and so at any point of one.
+pub fn crashes(rig: &Rig) -> Result<()> {
+    let case = |encoding| Case::new(Client::V1, encoding).tasks(2).tolerant().records_per_poll(5);
+    let cases = [
+        case(Encoding::Schemaless),
+        case(Encoding::WithSchema),
+        case(Encoding::Csv).exactly_once(),
+    ];
+    let feeds = Feed::each(rig, "crash", cases)?;
+    let weir = rig.weir(&feeds, "");
+    let pipelines = start(&feeds, &weir)?;
+    let inserts = || weir.metric("weir_inserts_total", &[]);
+    for round in 1..=CRASHES {
+        let before = inserts();
         add_wave(&feeds)?;
-        if round % 2 == 0 {
-            ensure!(weir.terminate().success(), "weir failed on SIGTERM:\n{}", weir.log());
-        } else {
-            weir.kill();
+        wait_for("INSERTs to flow", || Ok(inserts() > before))?;
+        if round % 4 == 0 {
+            terminate(&weir)?;
         }
-        add_wave(&feeds)?;
-        await_giving_up(&pipelines)?;
+        weir.kill();
         weir.restart();
     }
-    mend_and_check(&pipelines)
+    mend_and_check(&pipelines, &[Reaction::Retries; 3])
+}
+
+fn terminate(weir: &Weir) -> Result<()> {
+    ensure!(weir.terminate().success(), "weir failed on SIGTERM:\n{}", weir.log());
+    Ok(())
 }
 
 /// Without Redis, rows of a keyed table are accepted and not delivered.
@@ -70,20 +95,20 @@ pub fn full_journal(rig: &Rig) -> Result<()> {
     for (lag, reaction) in lags?.into_iter().zip(REACTIONS) {
         ensure!(lag > 0 || !matches!(reaction, Reaction::Retries), "a journal did not fill");
     }
-    mend_and_check(&pipelines)
+    mend_and_check(&pipelines, &REACTIONS)
 }
 
 fn start<'a>(feeds: &'a [Feed], weir: &'a Weir) -> Result<Vec<Pipeline<'a>>> {
     let pipelines: Vec<_> = feeds.iter().map(|feed| Pipeline::through(weir, feed)).collect();
     pipelines.iter().try_for_each(Pipeline::submit)?;
+    pipelines.iter().try_for_each(Pipeline::await_tasks)?;
     add_wave(feeds)?;
     pipelines.iter().try_for_each(Pipeline::catch_up)?;
     Ok(pipelines)
 }
 
-/// The V1 connectors come last, so that they are at work when the next fault comes.
 fn add_wave(feeds: &[Feed]) -> Result<()> {
-    feeds.iter().rev().try_for_each(|feed| feed.add(WAVE).map(drop))
+    feeds.iter().try_for_each(|feed| feed.add(WAVE).map(drop))
 }
 
 /// The outage lasts until V2 has given up, which V1 has outlasted by then.
@@ -97,8 +122,8 @@ fn await_giving_up(pipelines: &[Pipeline]) -> Result<()> {
     })
 }
 
-fn mend_and_check(pipelines: &[Pipeline]) -> Result<()> {
-    for (pipeline, reaction) in pipelines.iter().zip(REACTIONS) {
+fn mend_and_check(pipelines: &[Pipeline], reactions: &[Reaction]) -> Result<()> {
+    for (pipeline, &reaction) in pipelines.iter().zip(reactions) {
         let story = mend(pipeline, reaction)?;
         pipeline.catch_up()?;
         let rows = pipeline.ensure_exact()?.rows;
