@@ -142,11 +142,12 @@ fn sources<'a>(
 /// key. Each time either happens, the later row moves to a later wave.
 fn waves(forms: &[Form], table: &TableInfo, key: &[String], rows: usize) -> Vec<usize> {
     let mut waves = vec![0; rows];
-    let by_rank = table.combines_rows() && forms.len() > 1;
     let by_key = !key.is_empty() && (forms.len() > 1 || !key_decides_place(table, key));
+    let by_rank = table.combines_rows() && (forms.len() > 1 || by_key);
     if !by_rank && !by_key {
         return waves;
     }
+    let partitions_known = forms.iter().all(|form| form.partitions.is_some());
     let ranks_known = forms.iter().all(|form| form.ranks.is_some());
     let mut places = vec![(0, 0); rows];
     for (number, form) in forms.iter().enumerate() {
@@ -159,7 +160,10 @@ fn waves(forms: &[Form], table: &TableInfo, key: &[String], rows: usize) -> Vec<
         let mut identity = Vec::new();
         let key_columns = key.iter().filter_map(|name| form.block.column(name));
         key_columns.for_each(|(_, column)| column.write_cell(at, &mut identity));
-        let rank = if ranks_known { form.rank(at) } else { &[] };
+        let rank = (
+            if partitions_known { form.partition(at) } else { &[] },
+            if ranks_known { form.rank(at) } else { &[] },
+        );
         let group = (number, form.partition(at), &[][..]);
         let earlier = [
             by_key.then(|| (place, last_of_key.entry(identity).or_insert((place, 0)))),

@@ -34,8 +34,8 @@ pub(super) struct Round<'a> {
     pub views: &'a mut ViewWatch,
     /// Why suspects could not be looked up. The round's later attempts do not try again.
     pub blind: Option<Fault>,
-    /// The replicas that alone show some row.
-    pub lone_witnesses: BTreeSet<String>,
+    /// Set if rows wait for the replicas to agree. It names those that alone show some part.
+    pub lone_witnesses: Option<BTreeSet<String>>,
 }
 
 pub(super) struct Outcome {
@@ -118,7 +118,7 @@ impl Keyed {
         &mut self,
         inquiry: &Inquiry<'_>,
         blind: &mut Option<Fault>,
-        lone_witnesses: &mut BTreeSet<String>,
+        lone_witnesses: &mut Option<BTreeSet<String>>,
     ) -> Result<Vec<Verdict>, Fault> {
         let Inquiry { keys, judge, .. } = inquiry;
         let order = blocking(|| keys.order());
@@ -183,7 +183,7 @@ impl Inquiry<'_> {
         &self,
         suspects: &[&[usize]],
         verdicts: &mut [Verdict],
-        lone_witnesses: &mut BTreeSet<String>,
+        lone_witnesses: &mut Option<BTreeSet<String>>,
     ) -> Result<(), Fault> {
         let mut survey = self.context.replicas.survey(&self.vantage, Some(self.query_id)).await?;
         for suspects in suspects.chunks(KEYS_PER_LOOKUP_MAX) {
@@ -199,10 +199,12 @@ impl Inquiry<'_> {
             blocking(|| self.weigh(&answers, suspects, verdicts))?;
         }
         let servers = survey.servers();
-        lone_witnesses.extend(verdicts.iter().filter_map(|verdict| match verdict {
-            Verdict::OneWitness(number) => Some(servers[*number].clone()),
-            _ => None,
-        }));
+        for verdict in verdicts {
+            if let Verdict::Unconfirmed(numbers) = verdict {
+                let names = numbers.iter().map(|number| servers[*number].clone());
+                lone_witnesses.get_or_insert_default().extend(names);
+            }
+        }
         Ok(())
     }
 

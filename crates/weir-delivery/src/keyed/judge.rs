@@ -23,15 +23,16 @@ pub(super) enum Verdict {
     Stale,
     /// The key is taken by a row that differs in these columns.
     Conflict(Vec<String>),
-    /// Only this replica, by its place in the survey, shows what it does. Its part may not be committed.
-    OneWitness(usize),
+    /// The replicas do not agree yet. These, by their place in the survey, show the key in a part
+    /// that may not be committed.
+    Unconfirmed(Vec<usize>),
     /// Nothing can be decided yet.
     Wait,
 }
 
 impl Verdict {
     pub fn waits(&self) -> bool {
-        matches!(self, Self::Wait | Self::OneWitness(_))
+        matches!(self, Self::Wait | Self::Unconfirmed(_))
     }
 }
 
@@ -155,28 +156,28 @@ impl<'a> Judge<'a> {
             Some((number, self.against(row, &witness.side, witness.rows.get(key)?)))
         };
         let opinions = all.iter().enumerate().filter_map(opinion);
-        let (consents, mut objections): (Vec<_>, Vec<_>) =
+        let (mut consents, mut objections): (Vec<_>, Vec<_>) =
             opinions.partition(|(_, verdict)| *verdict == Verdict::Send);
+        if objections.is_empty() {
+            return Verdict::Send;
+        }
+        // Without versions there is no telling which replicas are behind: the row may well undo a
+        // correction that the objectors have yet to fetch. Otherwise a consent changes nothing.
+        consents.retain(|_| self.current == Current::Final);
+        let in_doubt = |side: &&Vec<(usize, Verdict)>| {
+            copies > 1 && !is_committed(key, side.iter().map(|(number, _)| &all[*number]))
+        };
+        if objections.len() < copies || in_doubt(&&objections) || !consents.is_empty() {
+            let sides = [&objections, &consents].into_iter().filter(in_doubt);
+            return Verdict::Unconfirmed(sides.flatten().map(|(number, _)| *number).collect());
+        }
         // Of the verdicts that enough replicas support, the one that keeps the least.
         objections.sort_by_key(|(_, verdict)| match verdict {
             Verdict::Duplicate => 0,
             Verdict::Stale => 1,
             _ => 2,
         });
-        let objectors = objections.iter().map(|(number, _)| &all[*number]);
-        match (objections.first(), objections.get(copies.max(1) - 1)) {
-            (None, _) => Verdict::Send,
-            (Some((number, _)), _) if copies > 1 && !is_committed(key, objectors) => {
-                Verdict::OneWitness(*number)
-            }
-            // Without versions there is no telling which replicas are behind: the row may well
-            // undo a correction that the objectors have yet to fetch.
-            (Some(_), Some(_)) if self.current == Current::Final && !consents.is_empty() => {
-                Verdict::OneWitness(consents[0].0)
-            }
-            (Some(_), Some((_, verdict))) => verdict.clone(),
-            (Some((number, _)), None) => Verdict::OneWitness(*number),
-        }
+        objections.swap_remove(copies.max(1) - 1).1
     }
 
     /// `held` are one or more rows of `other` with the key of `row`.

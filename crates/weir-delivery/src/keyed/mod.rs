@@ -63,7 +63,7 @@ impl Keyed {
         self.await_turn().await?;
         let groups =
             blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
-        let (blind, lone_witnesses) = (None, BTreeSet::new());
+        let (blind, lone_witnesses) = (None, None);
         let mut round = Round { context, scheme, pinned, batch, views, blind, lone_witnesses };
         let attempted = self.attempt_all(&mut round, groups).await;
         if attempted.is_ok() && round.blind.is_none() {
@@ -124,14 +124,16 @@ impl Keyed {
         }
     }
 
-    fn report_lone_witnesses(&mut self, replicas: BTreeSet<String>) -> Result<(), Fault> {
-        if replicas.is_empty() {
+    fn report_lone_witnesses(&mut self, replicas: Option<BTreeSet<String>>) -> Result<(), Fault> {
+        let Some(replicas) = replicas else {
             self.lone_witness_since = None;
             return Ok(());
-        }
+        };
         let replicas = Vec::from_iter(replicas).join(", ");
         let since = self.lone_witness_since.get_or_insert_with(Instant::now);
-        Err(Fault::passing(if since.elapsed() < LONE_WITNESS_PATIENCE {
+        Err(Fault::passing(if replicas.is_empty() {
+            "rows wait for a replica to catch up".into()
+        } else if since.elapsed() < LONE_WITNESS_PATIENCE {
             format!("rows on {replicas} have yet to reach a second replica")
         } else {
             format!(

@@ -65,7 +65,7 @@ impl Round<'_> {
         for (row, verdict) in group.rows.iter().copied().zip(verdicts) {
             let state = &mut self.batch.rows[row].state;
             let counter = match (verdict, &*state) {
-                (Verdict::Wait | Verdict::OneWitness(_), _) => continue,
+                (Verdict::Wait | Verdict::Unconfirmed(_), _) => continue,
                 (Verdict::Send, State::Refused(refusal)) => {
                     refused.push((row, (**refusal).clone()));
                     continue;

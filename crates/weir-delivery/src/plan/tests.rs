@@ -50,6 +50,13 @@ fn rows_that_merges_combine_keep_their_order_across_column_sets() {
 }
 
 #[test]
+fn a_row_that_waits_a_wave_holds_back_those_that_merges_combine_with_it() {
+    let rows = block(COLUMNS, &[[1, 0, 1], [1, 0, 2], [2, 0, 2], [3, 7, 2]]);
+    let table = table("SummingMergeTree", &COLUMNS, "day", "rank");
+    assert_eq!(layout(&table, &["id"], vec![rows]), [(0, vec![0]), (0, vec![3]), (1, vec![1, 2])]);
+}
+
+#[test]
 fn a_filled_column_joins_rows_with_and_without_it() {
     let mut table = table("MergeTree", &["id"], "", "id");
     table.columns.push(column("rank", "UInt64", ""));

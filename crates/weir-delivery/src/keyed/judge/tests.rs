@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::Verdict::{Conflict, Duplicate, OneWitness, Send, Stale, Wait};
+use super::Verdict::{Conflict, Duplicate, Send, Stale, Unconfirmed, Wait};
 use super::*;
 use crate::keyed::keys::Scheme;
 use crate::plan::plan;
@@ -71,7 +71,7 @@ const B: Row = [1, 20];
 #[test]
 fn a_row_is_dropped_on_the_word_of_two_replicas_or_the_only_one() {
     assert_eq!(plain(&[A], &[&[], &[], &[]]), [Send]);
-    assert_eq!(plain(&[A, A], &[&[], &[A], &[]]), [OneWitness(1), Wait]);
+    assert_eq!(plain(&[A, A], &[&[], &[A], &[]]), [Unconfirmed(vec![1]), Wait]);
     assert_eq!(plain(&[A], &[&[A], &[], &[A]]), [Duplicate]);
     assert_eq!(plain(&[A], &[&[A]]), [Duplicate]);
 }
@@ -81,7 +81,7 @@ fn two_unmerged_parts_of_different_names_prove_no_commit() {
     let shown_in = |parts: [&str; 2]| {
         weigh(&policy(), "MergeTree", &[A], &parts.map(|part| answer(&[A], part)))
     };
-    assert_eq!(shown_in(["all_1_1_0", "all_2_2_0"]), [OneWitness(0)]);
+    assert_eq!(shown_in(["all_1_1_0", "all_2_2_0"]), [Unconfirmed(vec![0, 1])]);
     assert_eq!(shown_in(["all_1_1_0", "all_1_9_10"]), [Duplicate]);
     assert_eq!(shown_in(["all_1_1_0", "all_1_1_0_7"]), [Duplicate]);
 }
@@ -110,7 +110,7 @@ fn a_correction_passes_unless_it_equals_the_row_before_it() {
 
 #[test]
 fn a_correction_is_not_dropped_while_a_replica_shows_another_row() {
-    assert_eq!(replacing(&[A], &[&[A], &[A], &[B]]), [OneWitness(2)]);
+    assert_eq!(replacing(&[A], &[&[A], &[A], &[B]]), [Unconfirmed(vec![2])]);
     assert_eq!(replacing(&[A], &[&[A], &[A], &[]]), [Duplicate]);
 }
 
@@ -120,5 +120,5 @@ fn only_a_higher_version_passes() {
     let conflict = Conflict(vec!["amount".into()]);
     let ours = [[4, 10], [5, 10], [5, 11], [7, 10], [6, 10]];
     assert_eq!(versioned(&ours, &[held, held]), [Stale, Duplicate, conflict, Send, Stale]);
-    assert_eq!(versioned(&[[4, 10]], &[held, &[[3, 10]]]), [OneWitness(0)]);
+    assert_eq!(versioned(&[[4, 10]], &[held, &[[3, 10]]]), [Unconfirmed(vec![0])]);
 }
