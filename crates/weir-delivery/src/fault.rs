@@ -2,7 +2,7 @@
 
 use weir_journal::{AppendError, ReadError};
 use weir_upstream::Error;
-use weir_wire::Exception;
+use weir_wire::{Code, Exception};
 
 /// weir's own storage has failed. Carrying on could lose rows, so the process must exit.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -55,6 +55,15 @@ pub(crate) fn blames_rows(error: &Error) -> Option<&Exception> {
         Error::Refused(exception) if ROW_CODES.contains(&exception.code.0) => Some(exception),
         _ => None,
     }
+}
+
+pub(crate) fn is_from_view(error: &Error) -> bool {
+    error.to_string().contains("while pushing to view")
+}
+
+/// The table's own constraints are checked before anything is written.
+pub(crate) fn wrote_nothing(error: &Error) -> bool {
+    error.code() == Some(Code::VIOLATED_CONSTRAINT) && !is_from_view(error)
 }
 
 impl From<Error> for Fault {

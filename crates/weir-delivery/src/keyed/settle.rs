@@ -7,7 +7,7 @@ use weir_wire::{Code, Exception};
 use super::attempt::{Outcome, Round};
 use super::judge::Verdict;
 use crate::batch::State;
-use crate::fault::{Fault, blames_rows};
+use crate::fault::{Fault, blames_rows, is_from_view, wrote_nothing};
 use crate::plan::Group;
 
 impl Round<'_> {
@@ -24,11 +24,15 @@ impl Round<'_> {
             self.batch.rows[row].state.was_sent()
                 && matches!(verdict, Verdict::Duplicate | Verdict::Stale)
         };
-        let gap = partition.filter(|_| rows().any(was_found));
+        // A later correction can hide a row from the lookup, so a view's error counts at once.
+        let missed = rows().any(was_found) || sent.as_ref().is_err_and(is_from_view);
+        let gap = partition.filter(|_| missed);
         let mut outgoing = Vec::new();
         for (row, _) in rows().filter(|(_, verdict)| **verdict == Verdict::Send) {
             if !matches!(self.batch.rows[row].state, State::Refused(_)) {
-                self.batch.rows[row].state = State::Sent;
+                if !sent.as_ref().is_err_and(wrote_nothing) {
+                    self.batch.rows[row].state = State::Sent;
+                }
                 outgoing.push(row);
             }
         }

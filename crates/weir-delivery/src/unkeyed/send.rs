@@ -5,7 +5,7 @@ use weir_wire::Code;
 
 use super::outbox::{Parcel, Step};
 use crate::context::Context;
-use crate::fault::{Fault, blames_rows};
+use crate::fault::{Fault, blames_rows, is_from_view};
 use crate::views::ViewWatch;
 
 pub(super) async fn send(
@@ -34,7 +34,7 @@ pub(super) async fn send(
             return Ok(Step::Done);
         };
         warn_of_stray_part(context, pinned, &error);
-        let in_view = partition.is_some() && error.to_string().contains("while pushing to view");
+        let in_view = partition.is_some() && is_from_view(&error);
         if let Some(partition) = partition.as_ref().filter(|_| in_view || may_be_stored(&error)) {
             views.gap(context.name(), partition)?;
         }
