@@ -12,10 +12,11 @@ use crate::common::*;
 const NETWORK_ERROR: i32 = 210;
 const TOO_MANY_PARTS: i32 = 252;
 
-/// A backlog of 400 INSERTs and 64 MB, which drains in batches of 100 INSERTs.
+/// A backlog of 400 INSERTs and 64 MB, which drains in batches of 25 INSERTs.
 const BACKLOG: Range<u64> = 0..4000;
 const WIDE_ROW_BYTES: usize = 16_000;
-const LARGE_BATCHES: &str = "[batch]\nmax_delay = \"100ms\"\nmax_rows = 1000\n";
+const LARGE_BATCHES: &str = "[batch]\nmax_delay = \"100ms\"\nmax_rows = 250\n";
+/// Up to two batches wait in memory while Redis is down.
 const GROWTH_BYTES_MAX: u64 = 24 << 20;
 
 fn insert_wide(weir: &Weir, ids: Range<u64>) {
@@ -43,7 +44,7 @@ fn outlast(bed: &Bed, more: &str, stop: impl FnOnce(), resume: impl FnOnce()) {
     await_drained(&weir);
     bed.assert_holds(0..=BACKLOG.end);
     let blocks = counter(&weir, "blocks") - 1;
-    assert!(blocks <= BACKLOG.end / 1000 + 1, "{blocks} blocks");
+    assert!(blocks <= BACKLOG.end / 250 + 1, "{blocks} blocks");
 }
 
 #[test]
@@ -77,7 +78,7 @@ fn replies_end_with_the_quota_and_with_the_grace() {
     let last = acknowledged.iter().max().expect("some rows") + 1;
     let held = last..last + 10_000;
     thread::scope(|scope| {
-        scope.spawn(|| insert(&small, held.clone()));
+        scope.spawn(|| wait_until("room", || try_insert(&small, held.clone()).is_ok()));
         bed.server.restart();
     });
     insert(&strict, [held.end]);

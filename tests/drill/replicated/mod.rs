@@ -38,7 +38,8 @@ fn commits_that_nobody_heard_of_are_repeated_without_weir() {
 fn commits_that_nobody_heard_of_are_not_repeated_without_a_key() {
     // Such a table has nothing but the server's window.
     let table_settings = "replicated_deduplication_window = 1000";
-    let drill = Drill::start(&Setup { key: UNKEYED, table_settings, ..Setup::default() });
+    // Instances take no turns on it either, and 18.16 runs one quorum INSERT at a time.
+    let drill = Drill::start(&Setup { weirs: 1, key: UNKEYED, table_settings, ..Setup::default() });
     lose_outcomes(&drill);
     drill.assert_exactly_once();
 }
