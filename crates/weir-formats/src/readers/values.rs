@@ -1,46 +1,84 @@
-//! Values, as long as it holds only literals that the server reads without its SQL parser.
+//! Values, as long as it holds literals, and the few expressions that JDBC drivers write.
 
 use super::positional::{Order, RowReader, read_rows};
 use crate::builder::Builder;
 use crate::scalar::Scalar;
-use crate::shape::Kind;
+use crate::shape::{Kind, Place};
 use crate::text::{Scanner, literal};
 use crate::unsure::Doubt;
 
 pub(super) fn read(data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    read_rows(Reader(Scanner::after_bom(data)), &Order::of_layout(rows.layout), rows)
+    let reader = Reader {
+        input: Scanner::after_bom(data),
+        has_expression: vec![false; rows.layout.fields().len()],
+    };
+    read_rows(reader, &Order::of_layout(rows.layout), rows)
 }
 
-struct Reader<'a>(Scanner<'a>);
+struct Reader<'a> {
+    input: Scanner<'a>,
+    /// After an expression, the server reads that column's literals by other rules too.
+    has_expression: Vec<bool>,
+}
+
+impl Reader<'_> {
+    /// Reads the cell and returns true, if it is an expression.
+    fn expression(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<bool, Doubt> {
+        let (context, shape, column) = rows.cell(at);
+        let is_quoted_number =
+            self.input.peek() == Some(b'\'') && shape.scalar().is_some_and(Scalar::is_number);
+        if !is_quoted_number && !self.input.eat_word(b"fromUnixTimestamp64Nano(") {
+            return Ok(false);
+        }
+        Doubt::Value.unless(context.rules.settings.values_take_expressions)?;
+        let Place::Scalar(scalar, column) = shape.begin(column) else { return Err(Doubt::Value) };
+        if is_quoted_number {
+            scalar.push_quoted_number(self.input.verbatim(b'\'')?, context.rules, column)?;
+        } else {
+            scalar.push_nanoseconds(self.input.word(), column)?;
+            self.input.expect(b')')?;
+        }
+        self.has_expression[at] = true;
+        Ok(true)
+    }
+}
 
 impl RowReader for Reader<'_> {
     fn open_row(&mut self) -> Result<bool, Doubt> {
-        if self.0.at_end_of_statement()? {
+        if self.input.at_end_of_statement()? {
             return Ok(false);
         }
-        self.0.punctuation(b'(').map(|()| true)
+        self.input.punctuation(b'(').map(|()| true)
     }
 
     fn between_cells(&mut self) -> Result<(), Doubt> {
-        self.0.punctuation(b',')
+        self.input.punctuation(b',')
     }
 
     fn close_row(&mut self) -> Result<(), Doubt> {
-        self.0.punctuation(b')')?;
-        self.0.eat(b',');
+        self.input.punctuation(b')')?;
+        self.input.eat(b',');
         Ok(())
     }
 
     fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
-        if literal::eat_null(&mut self.0) {
+        if self.expression(rows, at)? {
+            return Ok(());
+        }
+        if self.has_expression[at] {
+            Doubt::Value
+                .unless(rows.cell(at).1.is_nullable() && literal::eat_null(&mut self.input))?;
+            return rows.null(at);
+        }
+        if literal::eat_null(&mut self.input) {
             // For an enum the server turns to its SQL parser, which may be switched off.
             let is_enum = matches!(rows.cell(at).1.kind, Kind::Scalar(Scalar::Enum(_)));
             return if is_enum { Err(Doubt::Null) } else { rows.null(at) };
         }
-        if self.0.eat_word(b"DEFAULT") || self.0.eat_word(b"default") {
+        if self.input.eat_word(b"DEFAULT") || self.input.eat_word(b"default") {
             return rows.default(at);
         }
         let (context, shape, column) = rows.cell(at);
-        literal::value(&mut self.0, context, shape.begin(column))
+        literal::value(&mut self.input, context, shape.begin(column))
     }
 }

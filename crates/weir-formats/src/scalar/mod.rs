@@ -1,6 +1,7 @@
 //! Scalars in the spellings that all text formats share. Quotes and escapes are already gone.
 
 mod calendar;
+mod expression;
 mod extended;
 mod float;
 mod identifier;

@@ -42,6 +42,10 @@ impl Moment {
         }
     }
 
+    pub(super) fn push_nanoseconds(&self, value: i64, column: &mut Column) -> Result<(), Doubt> {
+        self.push(value / ticks_per_second(9 - self.scale.unwrap_or(0)), column)
+    }
+
     /// Reads a quoted value, or a field of CSV or TSV.
     pub(super) fn read_text(&self, text: &[u8], rules: Rules<'_>) -> Result<i64, Doubt> {
         let settings = rules.settings;

@@ -74,6 +74,7 @@ pub struct Settings {
     /// The server is 26.8 or later, and reads some spellings that 25.3 refuses or misreads.
     pub(crate) recent: bool,
     pub(crate) session_zone: String,
+    pub(crate) values_take_expressions: bool,
     pub(crate) json: Json,
     pub(crate) csv: Csv,
     pub(crate) tsv: Tsv,
@@ -176,6 +177,7 @@ impl Settings {
             time_numbers_are_ticks: listed.flag(TIME_NUMBERS_ARE_TICKS).unwrap_or(true),
             recent: era == Era::Recent,
             session_zone: listed.take("session_timezone", Some).unwrap_or_default().to_owned(),
+            values_take_expressions: listed.on("input_format_values_interpret_expressions"),
             json: Json::new(&mut listed),
             csv: Csv::new(&mut listed),
             tsv: Tsv::new(&mut listed),

@@ -233,10 +233,52 @@ fn values() {
             (b"(1 + 1,'a')", "syntax"),
             (b"(1,'a' 'b')", "syntax"),
             (b"(1,now())", "value"),
-            (b"('1','a')", "value"),
+            (b"('1','a')", SURE),
             (b"({x:UInt64},'a')", "value"),
         ],
     );
+}
+
+#[test]
+fn values_as_jdbc_drivers_write_them() {
+    let nano = |digits| format!("fromUnixTimestamp64Nano({digits})");
+    let times = [1767225600999999999_u64, 4294967296, 4294967295000000000].map(nano).join("|");
+    for (type_name, sure, unsure) in [
+        ("Int64", "'0'|'-50'|'-9223372036854775808'", "'+1'|'007'|'1.0'|''|'9223372036854775808'"),
+        ("UInt256", "'1'|'340282366920938463463374607431768211456'", "'-1'"),
+        (
+            "Decimal(38, 6)",
+            "'1.01'|'-0.000001'|'12345678901234567890123456789012.5'",
+            "'1e2'|'0.0000001'|'1.'",
+        ),
+        ("Float64", "'0.25'|'-3'|'1024.5'", "'nan'|'1e3'"),
+        ("Float32", "'0.25'|'-3'", "'.5'"),
+        ("DateTime", &times, &[nano(1), nano(4294967296000000000)].join("|")),
+        ("DateTime64(3, 'UTC')", &times, &nano(u64::MAX)),
+    ] {
+        // Twice over, since the server reads later rows by a template made from the first.
+        let rows = format!("({})", sure.replace('|', "),(")).repeat(2);
+        check(&format!("a {type_name}"), "Values", &[(rows.as_bytes(), SURE)]);
+        let with_nulls = format!("(NULL){rows}(NULL){rows}");
+        check(&format!("a Nullable({type_name})"), "Values", &[(with_nulls.as_bytes(), SURE)]);
+        let table = Table::new(&format!("a {type_name}"));
+        let mixed = ["1", "NULL", "DEFAULT"].map(|cell| format!("{rows}({cell})"));
+        for body in unsure.split('|').map(|cell| format!("({cell})")).chain(mixed) {
+            assert!(table.decode("Values", &[], body.as_bytes()).is_err(), "{type_name} {body}");
+        }
+    }
+    let floats = "('0.1')('12.34')('1234567.891011')('0.30000000000000004')".repeat(2);
+    for precise in ["0", "1"] {
+        let settings = [("precise_float_parsing", precise)];
+        check_with(
+            "a Float64, b UInt8",
+            "Values",
+            &settings,
+            &[(floats.replace(')', ",1)").as_bytes(), SURE)],
+        );
+    }
+    let literals_only = [("input_format_values_interpret_expressions", "0")];
+    check_with("a UInt8", "Values", &literals_only, &[(b"('1')", "value")]);
 }
 
 #[test]
