@@ -1,5 +1,9 @@
 //! Statements that pass through see the rows that weir has acknowledged.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
+
 use weir_testbed::http::Request;
 
 use crate::twins::{Twins, keyed, sql};
@@ -137,6 +141,31 @@ fn a_key_with_other_content_is_a_dead_letter_or_a_correction() {
             ["stored", "duplicate", "stale", "dead_lettered"].map(count),
             outcomes,
             "{table}"
+        );
+    }
+}
+
+#[test]
+fn an_error_in_the_middle_of_a_reply_keeps_its_text() {
+    let twins = Twins::start("");
+    let failing =
+        "SELECT throwIf(number = 30, 'boom') + sleep(0.001) FROM system.numbers FORMAT CSV";
+    let path = "/?max_block_size=1&max_threads=1&http_response_buffer_size=1";
+    let request = format!(
+        "POST {path} HTTP/1.1\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{failing}",
+        failing.len()
+    );
+    for _ in 0..20 {
+        let mut stream = TcpStream::connect(("127.0.0.1", twins.weir.http_port())).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        stream.write_all(request.as_bytes()).unwrap();
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply).unwrap();
+        assert!(reply.contains("Code: 395"), "{reply}");
+        // Once the status is out, only the missing last chunk tells a client of the failure.
+        assert!(
+            !(reply.starts_with("HTTP/1.1 200") && reply.ends_with("\r\n0\r\n\r\n")),
+            "{reply}"
         );
     }
 }

@@ -1,7 +1,7 @@
 //! Tables without a key keep the protection against repeats that ClickHouse gives them.
 
 use weir_testbed::http::Request;
-use weir_testbed::{Redis, Weir};
+use weir_testbed::{Redis, Weir, wait_until};
 
 use crate::common::WEIR;
 use crate::twins::{Twins, insert, sql};
@@ -97,4 +97,22 @@ fn instances_that_share_redis_drop_each_others_repeats() {
         weir.flush();
         assert_eq!(twins.bed.server.query("SELECT count() FROM behind.u"), "2");
     }
+}
+
+#[test]
+fn a_dropped_table_gives_up_its_place_and_its_directory() {
+    let twins = Twins::start("[limits]\nmax_tables = 1\n");
+    ["first", "u"].iter().for_each(|table| twins.create(table, COLUMNS));
+    twins.agree(&insert("first", "CSV", "1,1"));
+    twins.agree(&rows("1,1"));
+    assert_eq!(twins.weir.metric("weir_unbatched_inserts_total", &[("reason", "max_tables")]), 1);
+
+    let directory = twins.weir.data_dir().join("tables/behind.first");
+    assert!(directory.exists());
+    twins.agree(&sql("DROP TABLE first"));
+    wait_until("the table's directory to go", || !directory.exists());
+    twins.agree(&rows("1,2"));
+    assert_eq!(twins.count("weir_inserts_total", "u"), 1);
+    twins.weir.restart();
+    assert_eq!(twins.same_rows("u"), 2);
 }

@@ -33,7 +33,7 @@ pub use entry::{Entry, Rows};
 pub use fault::{Fatal, Trouble};
 pub use letters::{DeadLetter, DeadLetters};
 pub use metrics::Metrics;
-pub use open::{DEAD_LETTERS_DIRECTORY, OpenError, open};
+pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, open};
 pub use policy::{KeyPolicy, Policy, TimeUnit};
 pub use table::{AcceptError, Table};
 pub use worker::Worker;

@@ -14,6 +14,8 @@ use crate::unkeyed::{Ledger, Outbox, Unkeyed};
 use crate::views::ViewWatch;
 use crate::{DeadLetters, Policy, Surroundings, Table, Worker};
 
+/// The directories that hold nothing of value once every row is delivered.
+pub const LOG_DIRECTORIES: [&str; 3] = ["journal", "outbox", "repeats"];
 pub const DEAD_LETTERS_DIRECTORY: &str = "dead-letters";
 
 #[derive(Debug, thiserror::Error)]
@@ -35,9 +37,10 @@ pub fn open(
         Journal::open(disk(directory)?, Options { quota_bytes, ..Options::default() })
             .map_err(|cause| OpenError::Journal { directory, cause })
     };
-    let journal = log("journal", policy.quota_bytes)?;
-    let outbox = Outbox::new(log("outbox", u64::MAX)?);
-    let ledger = Ledger::new(log("repeats", u64::MAX)?, surroundings.shared_store.clone());
+    let [journal, outbox, repeats] = LOG_DIRECTORIES;
+    let journal = log(journal, policy.quota_bytes)?;
+    let outbox = Outbox::new(log(outbox, u64::MAX)?);
+    let ledger = Ledger::new(log(repeats, u64::MAX)?, surroundings.shared_store.clone());
     let views = ViewWatch::open(disk("views")?)?;
 
     let label = name.to_string();

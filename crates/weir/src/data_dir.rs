@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
+use weir_delivery::LOG_DIRECTORIES;
 use weir_journal::Directory;
 use weir_upstream::TableName;
 
@@ -39,6 +40,24 @@ impl DataDir {
 
     pub fn table(&self, table: &TableName) -> PathBuf {
         self.0.join("tables").join(format!("{}.{}", escape(&table.database), escape(&table.name)))
+    }
+
+    /// Deletes a table's directory, but for dead letters and reports on views that it holds.
+    pub fn remove_logs(&self, table: &TableName) -> io::Result<()> {
+        let (root, trash) = (self.table(table), self.0.join("trash"));
+        for log in LOG_DIRECTORIES {
+            // Moved away first, durably, since a half-deleted log would look damaged.
+            let _ = std::fs::remove_dir_all(&trash);
+            std::fs::rename(root.join(log), &trash)?;
+            File::open(&root)?.sync_all()?;
+        }
+        std::fs::remove_dir_all(&trash)?;
+        // These fail for a directory that is not empty.
+        std::fs::read_dir(&root)?
+            .flatten()
+            .for_each(|entry| drop(std::fs::remove_dir(entry.path())));
+        let _ = std::fs::remove_dir(&root);
+        Ok(())
     }
 
     /// The tables that have a directory, in order.

@@ -5,6 +5,7 @@ mod cache;
 mod commands;
 mod config;
 mod data_dir;
+mod headroom;
 mod http;
 mod intake;
 mod lineage;
@@ -13,6 +14,7 @@ mod native;
 mod passage;
 mod proxy;
 mod refusal;
+mod sweep;
 mod tables;
 
 use std::io::IsTerminal;

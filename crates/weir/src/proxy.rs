@@ -14,6 +14,7 @@ use weir_upstream::{Cluster, NativeDialer, TableName};
 
 use crate::cache::{Cache, lock};
 use crate::config::Config;
+use crate::headroom::Headroom;
 use crate::intake::Caches;
 use crate::lineage::Lineage;
 use crate::tables::Tables;
@@ -25,6 +26,7 @@ pub struct Proxy {
     pub config: Arc<Config>,
     pub cluster: Cluster,
     pub tables: Arc<Tables>,
+    pub headroom: Headroom,
     pub caches: Caches,
     pub lineage: Cache<Lineage>,
     pub registry: Registry,
@@ -56,6 +58,7 @@ impl Proxy {
         };
         Ok(Arc::new(Self {
             tables: Tables::open(config.clone(), surroundings).await?,
+            headroom: Headroom::new(config.data_dir.clone()),
             caches: Caches::new(config.auth_grace),
             lineage: Cache::new(config.auth_grace),
             stopping: watch::Sender::new(false),

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use dashmap::DashMap;
-use tokio::sync::{RwLock, watch};
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 use tokio::task::JoinSet;
 use weir_delivery::{Fatal, OpenError, Surroundings, Table};
 use weir_journal::{Directory, Disk, Seq};
@@ -87,7 +87,35 @@ impl Tables {
         self.hosted.contains_key(name) || self.hosted.len() < self.config.max_tables
     }
 
-    pub async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<Hosted>> {
+    /// The table, opened if need be, and a share of its gate.
+    pub async fn enter(
+        self: &Arc<Self>,
+        name: &TableName,
+    ) -> anyhow::Result<(Arc<Hosted>, OwnedRwLockReadGuard<()>)> {
+        loop {
+            let hosted = self.host(name).await?;
+            let gate = hosted.gate.clone().read_owned().await;
+            // It may have been retired while the gate was closed.
+            if self.get(name).is_some_and(|now| Arc::ptr_eq(&now, &hosted)) {
+                return Ok((hosted, gate));
+            }
+        }
+    }
+
+    /// Closes a table and deletes its logs, unless it has rows or is taking some. It blocks.
+    pub fn retire(&self, hosted: &Hosted) -> std::io::Result<()> {
+        let mut workers = lock(&self.workers);
+        while workers.try_join_next().is_some() {}
+        let gate = hosted.gate.try_write();
+        if gate.is_err() || hosted.has_rows() {
+            return Ok(());
+        }
+        self.hosted.remove(hosted.table.name());
+        hosted.table.stop();
+        DataDir::new(&self.config.data_dir).remove_logs(hosted.table.name())
+    }
+
+    async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<Hosted>> {
         if let Some(hosted) = self.get(name) {
             return Ok(hosted);
         }

@@ -1,7 +1,7 @@
 //! Reads what the system tables say of a table.
 
 use weir_columns::Block;
-use weir_wire::Feature;
+use weir_wire::{Code, Feature};
 
 use super::session::NativeSession;
 use super::sql::is_table;
@@ -58,7 +58,7 @@ impl NativeSession {
             has_views: number(&views)? > 0,
             remembers_blocks: false,
         };
-        info.remembers_blocks = self.remembers_blocks(info.is_replicated(), &definition).await;
+        info.remembers_blocks = self.remembers_blocks(info.is_replicated(), &definition).await?;
         Ok(info)
     }
 
@@ -81,20 +81,29 @@ impl NativeSession {
     }
 
     /// The table's own window counts, then the server's, then ClickHouse's default.
-    async fn remembers_blocks(&mut self, replicated: bool, definition: &str) -> bool {
+    async fn remembers_blocks(
+        &mut self,
+        replicated: bool,
+        definition: &str,
+    ) -> Result<bool, Error> {
         let setting = match replicated {
             true => "replicated_deduplication_window",
             false => "non_replicated_deduplication_window",
         };
         if let Some((_, value)) = definition.rsplit_once(&format!(" {setting} = ")) {
-            return !value.trim_start_matches('\'').starts_with('0');
+            return Ok(!value.trim_start_matches('\'').starts_with('0'));
         }
         if self.windows.is_none() {
             let from = "system.merge_tree_settings WHERE name LIKE '%deduplication_window'";
-            self.windows = Some(self.rows(["name", "value"], from).await.unwrap_or_default());
+            self.windows = Some(match self.rows(["name", "value"], from).await {
+                Err(Error::Refused(refusal)) if refusal.code == Code::ACCESS_DENIED => {
+                    self.ping().await.map(|()| Vec::new())?
+                }
+                rows => rows?,
+            });
         }
         let mut windows = self.windows.iter().flatten();
-        windows.find(|[name, _]| name == setting).map_or(replicated, |[_, value]| value != "0")
+        Ok(windows.find(|[name, _]| name == setting).map_or(replicated, |[_, value]| value != "0"))
     }
 
     pub(super) async fn read_identity(

@@ -15,7 +15,7 @@ use crate::data_dir::DataDir;
 use crate::listener::{accept, bind, serve_http};
 use crate::proxy::Proxy;
 use crate::tables::Hosted;
-use crate::{admin, http, intake, native};
+use crate::{admin, http, intake, native, sweep};
 
 // Together these stay under the 30 s that Kubernetes allows by default.
 const CONNECTIONS_TIME_MAX: Duration = Duration::from_secs(10);
@@ -50,6 +50,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let proxy = Proxy::start(config).await?;
     let front_ends = listen(&proxy).await?;
     tokio::spawn(intake::report_on_tables(proxy.clone()));
+    tokio::spawn(sweep::run(proxy.clone()));
     let stopping = async {
         tokio::select! {
             _ = terminate.recv() => {}

@@ -1,6 +1,7 @@
 //! Passes a request through to ClickHouse, and streams the reply back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
@@ -23,6 +24,7 @@ const HOP_BY_HOP: [&str; 8] =
     ["connection", "expect", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
 /// How much of a reply is held back until its statement has ended. DDL answers with next to nothing.
 const HELD_BYTES_MAX: usize = 1 << 20;
+const FLUSH_TIME: Duration = Duration::from_millis(100);
 
 impl FrontEnd {
     pub(super) async fn forward(
@@ -52,7 +54,7 @@ impl FrontEnd {
             parts.headers.remove(CONTENT_LENGTH);
             body = body.map_frame(|piece| piece.map_data(|data| framed(&data))).boxed_unsync();
         }
-        Ok(Response::from_parts(parts, body))
+        Ok(Response::from_parts(parts, flush_before_error(body)))
     }
 
     async fn until_end(&self, outgoing: Outgoing) -> Result<Response<Body>, Refusal> {
@@ -108,6 +110,18 @@ fn drop_stale_progress(headers: &mut HeaderMap) {
     if let Some(last) = headers.get_all(PROGRESS).iter().next_back().cloned() {
         headers.insert(PROGRESS, last);
     }
+}
+
+/// ClickHouse ends a reply that fails midway with the error's text and no last chunk. hyper drops
+/// what it has not yet written as soon as it sees that, so it is given time to write first.
+fn flush_before_error(body: Body) -> Body {
+    let pieces = BodyStream::new(body).then(async |piece| {
+        if piece.is_err() {
+            tokio::time::sleep(FLUSH_TIME).await;
+        }
+        piece
+    });
+    StreamBody::new(pieces).boxed_unsync()
 }
 
 fn framed(data: &[u8]) -> bytes::Bytes {

@@ -44,14 +44,13 @@ impl Admitted<'_> {
         format: &str,
         data: &[u8],
     ) -> Result<Option<Receipt>, Refusal> {
-        let hosted = match self.proxy.tables.host(&self.table).await {
-            Ok(hosted) => hosted,
+        let (hosted, gate) = match self.proxy.tables.enter(&self.table).await {
+            Ok(entered) => entered,
             Err(error) => {
                 tracing::warn!(table = %self.table, "no journal can be created: {error:#}");
                 return self.decline(&Obstacle::new("journal", "it has no journal")).map(|()| None);
             }
         };
-        let gate = hosted.gate.read().await;
         self.renew(caller, None).await?;
         let mut decoded = self.decode(format, data);
         if self.doubts_schema(&hosted, &decoded) && self.schema_has_changed().await {
@@ -169,14 +168,24 @@ impl Admitted<'_> {
             deduplicate: self.profile.deduplicates,
             rows,
         };
-        match hosted.table.accept(&entry, FULL_JOURNAL_WAIT).await {
+        let started = Instant::now();
+        let accepted = match timeout(FULL_JOURNAL_WAIT, self.proxy.headroom.wait()).await {
+            Ok(()) => {
+                hosted
+                    .table
+                    .accept(&entry, FULL_JOURNAL_WAIT.saturating_sub(started.elapsed()))
+                    .await
+            }
+            Err(_) => Err(AcceptError::Full),
+        };
+        match accepted {
             Ok(durable) => {
                 hosted.note_write(user, durable.seq());
                 Ok(durable)
             }
             Err(AcceptError::Full) => {
                 let why = hosted.table.trouble().map_or(String::new(), |why| format!(": {why}"));
-                let message = format!("the journal of {} is full{why}", self.table);
+                let message = format!("the journal of {} is full, or its disk is{why}", self.table);
                 Err(Refusal::new(Code::TOO_MANY_PARTS, message))
             }
             Err(AcceptError::Fatal(fatal)) => {
