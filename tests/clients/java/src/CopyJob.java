@@ -21,6 +21,8 @@ final class CopyJob {
   private static final int SMALL_BATCH = 2048;
   private static final int LARGE_BATCH = 8192;
   private static final int CHANNEL_ROWS = SMALL_BATCH + LARGE_BATCH;
+  /** The record whose price is no number. */
+  private static final int DIRTY_ID = 50_000;
   private static final String COLUMNS =
       "id,account,shop,quantity,status,price,fee,rate,"
           + "currency,country,reference,remark,ordered,due,created,updated";
@@ -43,9 +45,11 @@ final class CopyJob {
     try (Connection connection = Jdbc.connect(url)) {
       write(connection, 0, SMALL_BATCH);
       // The legacy driver cannot find the code in today's messages, so the text is checked.
-      Suite.Action dirty = () -> new CopyJob(url, table + "_refused").write(connection, -1, 2);
+      // It is 6 for VALUES and 27 for TabSeparated.
+      CopyJob refused = new CopyJob(url, table + "_refused");
+      Suite.Action dirty = () -> refused.write(connection, DIRTY_ID - 1, 2);
       String error = Suite.failure(SQLException.class, dirty).getMessage();
-      Suite.expect(error, true, error.contains("Code: "));
+      Suite.expect(error, true, error.matches("(?s).*Code: (6|27)\\. .*'free.*"));
       splitAndRead(connection);
     }
   }
@@ -58,7 +62,6 @@ final class CopyJob {
     }
   }
 
-  /** The row with a negative id is the dirty record: its price is no number. */
   private static List<Object> order(long id) {
     LocalDate day = LocalDate.of(2026, 1, 1).plusDays(id % 28);
     return List.of(
@@ -67,7 +70,7 @@ final class CopyJob {
         id % 1000,
         id % 100 - 50,
         id % 5,
-        id < 0 ? "free" : BigDecimal.valueOf(id * 101, 2),
+        id == DIRTY_ID ? "free" : BigDecimal.valueOf(id * 101, 2),
         BigDecimal.valueOf(-id, 6),
         id / 4.0,
         "EUR",
