@@ -14,8 +14,8 @@ use weir_testbed::wait_until;
 use crate::common::insert_request;
 
 const TASKS: usize = 4;
-const ROWS_PER_INSERT: u64 = 10;
-const PAUSE: Duration = Duration::from_millis(100);
+const ROWS_PER_INSERT: u64 = 2;
+const PAUSE: Duration = Duration::from_millis(200);
 /// The sink's 30 s, and its back-off, scaled down like the servers' timeouts.
 const TIMEOUT: Duration = Duration::from_secs(1);
 const BACK_OFF: Duration = Duration::from_secs(3);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use weir_testbed::{Redis, Relay, Replica, Shard, Weir, clickhouse_section, wait_until};
 
@@ -13,6 +13,7 @@ use crate::sender::Sender;
 const KEEPER_TIMEOUT: Duration = Duration::from_secs(3);
 /// weir's default is 60 s.
 const INSERT_TIMEOUT: &str = "insert_timeout = \"8s\"\n";
+const FETCH_TIME_MAX: Duration = Duration::from_secs(20);
 const LOG_LINES_SHOWN: usize = 12;
 
 const PACE: &str = "[batch]\nmax_delay = \"300ms\"\n";
@@ -136,10 +137,17 @@ fn await_delivery(weir: &Weir) {
     });
 }
 
-/// The replica's rows, once it has fetched all that it can.
+/// The replica's rows, once it has fetched all that it can. One look can miss an entry that is
+/// just moving from the log to the queue, so rows count as missing only if they stay so.
 pub fn tally(replica: &Replica, ids: Range<u64>) -> Tally {
-    await_fetched(replica);
-    Tally::of(&replica.query(SELECT_ROWS), ids)
+    let deadline = Instant::now() + FETCH_TIME_MAX;
+    loop {
+        await_fetched(replica);
+        let tally = Tally::of(&replica.query(SELECT_ROWS), ids.clone());
+        if tally.missing.is_empty() || Instant::now() > deadline {
+            return tally;
+        }
+    }
 }
 
 fn await_fetched(replica: &Replica) {

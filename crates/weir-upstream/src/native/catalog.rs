@@ -135,6 +135,12 @@ impl NativeSession {
         ];
         let [name, keeper_path, read_only, delay, queue, to_fetch, total, active] =
             self.row(wanted, &from).await?;
+        // The server reads its queue before its pointer, so an entry that moves from the log to
+        // the queue in between shows in neither. This second look costs Keeper nothing.
+        let [to_fetch] = match to_fetch.as_str() {
+            "0" => self.row(["inserts_in_queue"], &from).await?,
+            _ => [to_fetch],
+        };
         Ok(ReplicaStatus {
             name,
             keeper_path,
