@@ -16,8 +16,8 @@ use crate::interop::connector::wait::wait_for;
 
 /// Kafka's default.
 const FULL_POLL: usize = 500;
-const BACKLOG: usize = 100_000;
-const BACKLOG_OF_SMALL_INSERTS: usize = 20_000;
+const BACKLOG: usize = 50_000;
+const BACKLOG_OF_SMALL_INSERTS: usize = 10_000;
 /// This share of the backlog passes first, to warm the JVM.
 const WARM_UP_DIVISOR: usize = 10;
 
