@@ -29,6 +29,10 @@ pub(crate) enum State {
 }
 
 impl State {
+    pub fn is_refused(&self) -> bool {
+        matches!(self, Self::Refused(_))
+    }
+
     pub fn was_sent(&self) -> bool {
         matches!(self, Self::Sent | Self::Refused(_))
     }

@@ -13,6 +13,14 @@ fn the_promises_hold() {
     }
 }
 
+/// A failed view behind a later correction, and corrections beside a refused row.
+#[test]
+fn rare_cases_beyond_those_seeds_hold() {
+    for seed in [14848, 24299, 34565, 36078] {
+        assert_eq!(run(&Scenario::new(seed), false).violation, None, "seed {seed}");
+    }
+}
+
 #[test]
 fn a_seed_gives_the_same_run_twice() {
     let mut faults = 0;

@@ -16,7 +16,7 @@ use weir_upstream::{Error, Lookup, Pinned, TableInfo, Vantage};
 use super::judge::{Judge, PART, Verdict};
 use super::keys::{Keys, Scheme};
 use super::{Keyed, TURN};
-use crate::batch::{Batch, State};
+use crate::batch::Batch;
 use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
 use crate::plan::Group;
@@ -104,7 +104,7 @@ impl Keyed {
 
         let outgoing: Vec<_> = (0..verdicts.len())
             .filter(|at| verdicts[*at] == Verdict::Send)
-            .filter(|at| !matches!(round.batch.rows[group.rows[*at]].state, State::Refused(_)))
+            .filter(|at| !round.batch.rows[group.rows[*at]].state.is_refused())
             .collect();
         if let (Some(partition), false) = (&partition, outgoing.is_empty()) {
             round.views.doubt(partition)?;

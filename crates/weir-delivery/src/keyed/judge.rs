@@ -77,6 +77,8 @@ pub(super) struct Judge<'a> {
     /// For each shape, the columns that its client supplied and that are not ignored.
     compared: Vec<Vec<usize>>,
     shapes: Vec<usize>,
+    /// The rows that the server has refused, which are not sent whatever their verdict.
+    refused: Vec<bool>,
 }
 
 impl<'a> Judge<'a> {
@@ -111,6 +113,7 @@ impl<'a> Judge<'a> {
             own: Side::new(&group.block, &columns, &current),
             compared: batch.shapes.iter().map(compared).collect(),
             shapes: group.rows.iter().map(|row| batch.rows[*row].shape).collect(),
+            refused: group.rows.iter().map(|row| batch.rows[*row].state.is_refused()).collect(),
             columns,
             current,
         })
@@ -144,8 +147,10 @@ impl<'a> Judge<'a> {
                     verdict => verdict,
                 },
             };
-            waiting = verdicts[row].waits();
-            if verdicts[row] == Verdict::Send {
+            let sends = verdicts[row] == Verdict::Send;
+            // A row is no duplicate of one that was refused.
+            waiting = verdicts[row].waits() || (sends && self.refused[row]);
+            if sends {
                 outgoing = Some(row);
             }
         }

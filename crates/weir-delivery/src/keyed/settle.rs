@@ -29,7 +29,7 @@ impl Round<'_> {
         let gap = partition.filter(|_| missed);
         let mut outgoing = Vec::new();
         for (row, _) in rows().filter(|(_, verdict)| **verdict == Verdict::Send) {
-            if !matches!(self.batch.rows[row].state, State::Refused(_)) {
+            if !self.batch.rows[row].state.is_refused() {
                 if !sent.as_ref().is_err_and(wrote_nothing) {
                     self.batch.rows[row].state = State::Sent;
                 }
@@ -61,11 +61,6 @@ impl Round<'_> {
         let metrics = &self.context.metrics;
         let (mut conflicts, mut differing) = (Vec::new(), BTreeSet::new());
         let mut refused = Vec::new();
-        // A row is no duplicate of one that was refused.
-        let withheld = |(row, verdict): (&usize, &Verdict)| {
-            *verdict == Verdict::Send && matches!(self.batch.rows[*row].state, State::Refused(_))
-        };
-        let drops_stand = !group.rows.iter().zip(verdicts).any(withheld);
         for (row, verdict) in group.rows.iter().copied().zip(verdicts) {
             let state = &mut self.batch.rows[row].state;
             let counter = match (verdict, &*state) {
@@ -80,7 +75,6 @@ impl Round<'_> {
                     continue;
                 }
                 (Verdict::Send, _) => &metrics.stored,
-                _ if !drops_stand => continue,
                 _ if state.was_sent() => &metrics.stored,
                 (Verdict::Duplicate, _) => &metrics.duplicate,
                 (Verdict::Stale, _) => &metrics.stale,
