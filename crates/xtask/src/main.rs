@@ -40,7 +40,15 @@ fn main() -> Result<()> {
             setup::all()?;
             // clap drops a leading `--`, which cargo needs.
             let arguments = env::args_os().skip(2);
-            shell::run(shell::cargo().args(["test", "--workspace"]).args(arguments))
+            // Most tests wait for servers, so more of them fit than a small machine has cores.
+            let threads = env::var_os("RUST_TEST_THREADS").unwrap_or("4".into());
+            let mut cargo = shell::cargo();
+            shell::run(
+                cargo
+                    .env("RUST_TEST_THREADS", threads)
+                    .args(["test", "--workspace"])
+                    .args(arguments),
+            )
         }
     }
 }
