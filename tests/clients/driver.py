@@ -41,8 +41,12 @@ def types():
         "v6 IPv6": ipaddress.ip_address("::1"),
         "e Enum8('a' = 1, 'b' = 2)": "b",
         "d Date32": datetime.date(1950, 1, 2),
-        "t DateTime('Asia/Tokyo')": datetime.datetime(2026, 1, 2, 3, 4, 5, tzinfo=datetime.UTC),
-        "t3 DateTime64(3)": datetime.datetime(2026, 1, 2, 3, 4, 5, 6000, tzinfo=datetime.UTC),
+        "t DateTime('Asia/Tokyo')": datetime.datetime(
+            2026, 1, 2, 3, 4, 5, tzinfo=datetime.UTC
+        ),
+        "t3 DateTime64(3)": datetime.datetime(
+            2026, 1, 2, 3, 4, 5, 6000, tzinfo=datetime.UTC
+        ),
         "n Nullable(String)": None,
         "tags Array(LowCardinality(Nullable(String)))": ["x", None, "x"],
         "m Map(String, Array(UInt8))": {"k": [1]},
@@ -52,7 +56,9 @@ def types():
     }
     direct = connect(SERVER, "direct")
     for client in (direct, connect()):
-        client.execute(f"CREATE TABLE t (id UInt8, {', '.join(columns)}) ENGINE MergeTree ORDER BY id")
+        client.execute(
+            f"CREATE TABLE t (id UInt8, {', '.join(columns)}) ENGINE MergeTree ORDER BY id"
+        )
     options = [
         {"client_revision": revision, "compression": compression}
         for revision in (54429, 54455, None)
@@ -71,34 +77,53 @@ def types():
 def session():
     client = connect(database="default")
     for table in ("t", "u"):
-        client.execute(f"CREATE TABLE behind.{table} (id UInt8, s String) ENGINE MergeTree ORDER BY id")
+        client.execute(
+            f"CREATE TABLE behind.{table} (id UInt8, s String) ENGINE MergeTree ORDER BY id"
+        )
     client.execute("USE behind")
     client.execute("SET format_csv_delimiter = ';'")
     for table in ("t", "u"):
         client.execute(f"INSERT INTO {table} FORMAT CSV 1;a,b")
         client.execute(f"INSERT INTO {table} VALUES (1 + 1, upper('x'))")
         client.execute(f"INSERT INTO {table} (s, id) VALUES", [("block", 3)])
-        assert client.execute(f"SELECT s FROM {table} ORDER BY id") == [("a,b",), ("X",), ("block",)]
+        assert client.execute(f"SELECT s FROM {table} ORDER BY id") == [
+            ("a,b",),
+            ("X",),
+            ("block",),
+        ]
         client.execute(f"INSERT INTO {table} VALUES", [(4, "gone")])
         client.execute(f"TRUNCATE TABLE {table}")
         assert client.execute(f"SELECT count() FROM {table}") == [(0,)]
     client.execute("CREATE TEMPORARY TABLE t (id UInt8)")
     client.execute("INSERT INTO t VALUES", [(5,)])
-    assert client.execute("SELECT (SELECT count() FROM t), (SELECT count() FROM behind.t)") == [(1, 0)]
+    assert client.execute(
+        "SELECT (SELECT count() FROM t), (SELECT count() FROM behind.t)"
+    ) == [(1, 0)]
 
     client = connect(settings={"server_side_params": True})
-    client.execute("INSERT INTO {t:Identifier} VALUES (6, {s:String})", {"t": "t", "s": "it's"})
-    assert client.execute("SELECT s FROM t WHERE id = {id:UInt8}", {"id": 6}) == [("it's",)]
+    client.execute(
+        "INSERT INTO {t:Identifier} VALUES (6, {s:String})", {"t": "t", "s": "it's"}
+    )
+    assert client.execute("SELECT s FROM t WHERE id = {id:UInt8}", {"id": 6}) == [
+        ("it's",)
+    ]
     wanted = {"name": "wanted", "structure": [("id", "UInt8")], "data": [{"id": 6}]}
-    assert client.execute("SELECT count() FROM t WHERE id IN wanted", external_tables=[wanted]) == [(1,)]
-    assert sum(row[0] for row in client.execute_iter("SELECT * FROM numbers(300000)")) == 44999850000
+    assert client.execute(
+        "SELECT count() FROM t WHERE id IN wanted", external_tables=[wanted]
+    ) == [(1,)]
+    assert (
+        sum(row[0] for row in client.execute_iter("SELECT * FROM numbers(300000)"))
+        == 44999850000
+    )
 
 
 def errors():
     for port, database in ((SERVER, "direct"), (WEIR, "behind")):
         client = connect(port, database)
         client.execute("CREATE TABLE t (id UInt8) ENGINE MergeTree ORDER BY id")
-        client.execute("CREATE TABLE log (id UInt8, CONSTRAINT c CHECK id > 0) ENGINE Log")
+        client.execute(
+            "CREATE TABLE log (id UInt8, CONSTRAINT c CHECK id > 0) ENGINE Log"
+        )
         reader = connect(port, database, user="reader", password="reader-secret")
         stranger = connect(port, database, user="sink", password="wrong")
         cases = [
@@ -111,7 +136,11 @@ def errors():
             (client, "SELECT throwIf(1)", None, 395),
         ]
         for who, statement, rows, expected in cases:
-            got = code(lambda who=who, statement=statement, rows=rows: who.execute(statement, rows))
+            got = code(
+                lambda who=who, statement=statement, rows=rows: who.execute(
+                    statement, rows
+                )
+            )
             assert got == expected, (database, statement, got)
         assert client.execute("SELECT count() FROM t") == [(0,)]
 
@@ -120,15 +149,24 @@ def large():
     """Past the limit of 1 MiB, as many blocks and as one."""
     rows = [(number, "x" * 1000) for number in range(3000)]
     for table in ("t", "u"):
-        connect().execute(f"CREATE TABLE {table} (id UInt16, s String) ENGINE MergeTree ORDER BY id")
+        connect().execute(
+            f"CREATE TABLE {table} (id UInt16, s String) ENGINE MergeTree ORDER BY id"
+        )
     for compression in (False, "lz4"):
         for block_rows in (100, 3000):
-            client = connect(compression=compression, settings={"insert_block_size": block_rows})
+            client = connect(
+                compression=compression, settings={"insert_block_size": block_rows}
+            )
             client.execute("INSERT INTO u VALUES", rows)
             # The same connection is still watched.
             client.execute("INSERT INTO t VALUES", rows[:1])
-            assert code(lambda client=client: client.execute("INSERT INTO t VALUES", rows)) == 48
-    assert client.execute("SELECT count(), sum(length(s)) FROM u") == [(12000, 12000000)]
+            assert (
+                code(lambda client=client: client.execute("INSERT INTO t VALUES", rows))
+                == 48
+            )
+    assert client.execute("SELECT count(), sum(length(s)) FROM u") == [
+        (12000, 12000000)
+    ]
     assert client.execute("SELECT count() FROM t") == [(1,)]
 
 
