@@ -18,6 +18,7 @@ mod letters;
 mod metrics;
 mod open;
 mod pace;
+mod parts;
 mod plan;
 mod policy;
 mod shelf;

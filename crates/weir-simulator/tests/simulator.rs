@@ -13,10 +13,11 @@ fn the_promises_hold() {
     }
 }
 
-/// A failed view behind a later correction, and corrections beside a refused row.
+/// A failed view behind a later correction, corrections beside a refused row, and a repeat of rows
+/// that two uncommitted parts hold.
 #[test]
 fn rare_cases_beyond_those_seeds_hold() {
-    for seed in [14848, 24299, 34565, 36078] {
+    for seed in [14848, 24299, 34565, 36078, 47930] {
         assert_eq!(run(&Scenario::new(seed), false).violation, None, "seed {seed}");
     }
 }

@@ -9,16 +9,17 @@ use std::pin::pin;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
-use weir_columns::{Block, DataType, Field, KeyExpr};
+use weir_columns::{Block, Field, KeyExpr};
 use weir_filter::Claim;
 use weir_upstream::{Error, Lookup, Pinned, TableInfo, Vantage};
 
-use super::judge::{Judge, PART, Verdict};
+use super::judge::{Judge, Verdict};
 use super::keys::{Keys, Scheme};
 use super::{Keyed, TURN};
 use crate::batch::Batch;
 use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
+use crate::parts::part_field;
 use crate::plan::Group;
 use crate::views::ViewWatch;
 
@@ -232,9 +233,7 @@ impl Inquiry<'_> {
     }
 
     fn columns(&self) -> Vec<Field> {
-        let part =
-            Field { name: PART.into(), type_name: "String".into(), data_type: DataType::String };
-        self.judge.columns.iter().cloned().chain((self.copies > 1).then_some(part)).collect()
+        self.judge.columns.iter().cloned().chain(part_field(self.copies)).collect()
     }
 
     fn indexed(&self) -> Vec<String> {

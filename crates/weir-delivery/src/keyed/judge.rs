@@ -10,10 +10,8 @@ use super::keys::Keys;
 use crate::KeyPolicy;
 use crate::batch::Batch;
 use crate::fault::Fault;
+use crate::parts::{PART, is_committed};
 use crate::plan::Group;
-
-/// The virtual column that names the part of a row.
-pub(super) const PART: &str = "_part";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
@@ -50,23 +48,14 @@ pub(super) struct Witness<'a> {
 }
 
 impl Witness<'_> {
-    fn parts_of(&self, key: &[u8]) -> impl Iterator<Item = &[u8]> {
-        self.rows.get(key).into_iter().flatten().filter_map(|row| self.parts?.scalar(*row))
+    fn parts_of(&self, key: &[u8]) -> Vec<&[u8]> {
+        self.rows
+            .get(key)
+            .into_iter()
+            .flatten()
+            .filter_map(|row| self.parts?.scalar(*row))
+            .collect()
     }
-}
-
-/// Whether replicas that show a key can owe that to a commit. Two parts that Keeper never committed
-/// can hold one key, if the first one's replica was absent when the second was written. Such parts
-/// differ in name and are never merged, so their level stays 0.
-fn is_committed<'a>(key: &[u8], witnesses: impl Iterator<Item = &'a Witness<'a>>) -> bool {
-    let mut elsewhere = Vec::new();
-    for witness in witnesses {
-        if witness.parts_of(key).any(|part| !part.ends_with(b"_0") || elsewhere.contains(&part)) {
-            return true;
-        }
-        elsewhere.extend(witness.parts_of(key));
-    }
-    false
 }
 
 pub(super) struct Judge<'a> {
@@ -170,7 +159,7 @@ impl<'a> Judge<'a> {
         // correction that the objectors have yet to fetch. Otherwise a consent changes nothing.
         consents.retain(|_| self.current == Current::Final);
         let in_doubt = |side: &&Vec<(usize, Verdict)>| {
-            copies > 1 && !is_committed(key, side.iter().map(|(number, _)| &all[*number]))
+            copies > 1 && !is_committed(side.iter().map(|(number, _)| all[*number].parts_of(key)))
         };
         if objections.len() < copies || in_doubt(&&objections) || !consents.is_empty() {
             let sides = [&objections, &consents].into_iter().filter(in_doubt);

@@ -4,7 +4,7 @@
 //! also forgets when rows are removed, which weir may not see. So a repeat of an earlier batch is
 //! dropped only as far as the table still shows its rows.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -18,6 +18,7 @@ use crate::batch::Batch;
 use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
 use crate::keyed::indexed;
+use crate::parts::{is_committed, part_field};
 use crate::plan::Group;
 
 /// How long a repeat waits for another instance to deliver the original.
@@ -160,18 +161,21 @@ async fn still_stored(
             continue;
         }
         let names: Vec<_> = keys.fields.iter().map(|field| field.name.as_str()).collect();
-        let (indexed, columns) = (indexed(&table, &names), keys.fields.to_vec());
-        let lookup = Lookup { keys, indexed, columns, current: Current::Any };
+        let columns = keys.fields.iter().cloned().chain(part_field(copies)).collect();
+        let lookup =
+            Lookup { indexed: indexed(&table, &names), keys, columns, current: Current::Any };
         context.metrics.lookups.inc();
         let answers = replicas.lookup(&lookup).await?;
-        if !answers.iter().all(|answer| same_types(answer, &lookup.keys)) {
+        let expected = Block::new(lookup.columns.clone());
+        if !answers.iter().all(|answer| same_types(answer, &expected)) {
             return Err(Fault::passing("the table's columns are changing"));
         }
-        let set = |answer: &Block| (0..answer.rows()).map(|row| cells(answer, row)).collect();
-        let stored: Vec<HashSet<_>> = answers.iter().map(set).collect();
+        let width = lookup.keys.columns.len();
+        let stored: Vec<_> = answers.iter().map(|answer| parts_by_row(answer, width)).collect();
         let shown = |(at, _): &(usize, usize)| {
-            let row = cells(&lookup.keys, *at);
-            stored.iter().filter(|rows| rows.contains(&row)).count() >= copies
+            let row = cells(&lookup.keys.columns, *at);
+            let holders = stored.iter().filter_map(|rows| rows.get(&row));
+            holders.clone().count() >= copies && (copies == 1 || is_committed(holders.cloned()))
         };
         found.extend(rows.into_iter().enumerate().filter(shown).map(|(_, row)| row));
     }
@@ -190,9 +194,21 @@ fn identifies(table: &TableInfo, field: &Field) -> bool {
         && (!table.combines_rows() || (table.is_replacing() && sorts()))
 }
 
-fn cells(block: &Block, row: usize) -> Vec<u8> {
+/// For each distinct row of an answer's first `width` columns, the parts that a further one names.
+fn parts_by_row(answer: &Block, width: usize) -> HashMap<Vec<u8>, Vec<&[u8]>> {
+    let (values, part) = answer.columns.split_at(width);
+    let mut rows = HashMap::<_, Vec<_>>::new();
+    for row in 0..answer.rows() {
+        rows.entry(cells(values, row))
+            .or_default()
+            .extend(part.first().and_then(|of| of.scalar(row)));
+    }
+    rows
+}
+
+fn cells(columns: &[Column], row: usize) -> Vec<u8> {
     let mut bytes = Vec::new();
-    block.columns.iter().for_each(|column| column.write_cell(row, &mut bytes));
+    columns.iter().for_each(|column| column.write_cell(row, &mut bytes));
     bytes
 }
 

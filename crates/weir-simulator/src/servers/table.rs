@@ -116,7 +116,11 @@ impl World {
                     Standing::Lost(due) if due <= self.now => {
                         let table = &mut self.servers.tables[table];
                         let lost = table.parts.remove(at);
-                        table.tokens.retain(|token| *token != lost.token);
+                        // An earlier part, from outside the window, may have the same token.
+                        let own = table.tokens.iter().rposition(|token| *token == lost.token);
+                        if let Some(own) = own {
+                            table.tokens.remove(own);
+                        }
                         self.note(format_args!("Keeper gives up on a lost part"));
                     }
                     _ => at += 1,
