@@ -1,0 +1,1 @@
+//! A load generator for weir or any ClickHouse endpoint.

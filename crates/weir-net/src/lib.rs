@@ -1,0 +1,1 @@
+//! Connections with and without TLS.
