@@ -1,6 +1,9 @@
 //! The `weir` binary between a real client's requests and a real ClickHouse, seen from outside.
 //! Each test reads its proof from ClickHouse, past weir.
 
+mod access;
+mod bench;
+mod commands;
 mod common;
 mod crash;
 mod dedup;
@@ -9,7 +12,11 @@ mod differential;
 #[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
 mod generate;
 mod inputs;
+mod keys;
+mod limits;
+mod listeners;
 mod native;
+mod operate;
 mod parts;
 mod sink;
 mod sorting;

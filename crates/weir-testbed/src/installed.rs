@@ -68,3 +68,8 @@ pub fn on_path(program: &str) -> Option<PathBuf> {
         .map(|directory| directory.join(program))
         .find(|path| path.is_file())
 }
+
+/// Debian's HAProxy.
+pub fn haproxy() -> Option<PathBuf> {
+    on_path("haproxy").or(Some("/usr/sbin/haproxy".into()).filter(|path: &PathBuf| path.is_file()))
+}

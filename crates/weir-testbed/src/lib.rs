@@ -4,21 +4,24 @@
 //! codecs cannot cancel out against the same fault in the code that checks them. A server that
 //! cannot be started is a panic, since no test can go on without it.
 
+mod authority;
 mod clickhouse;
 pub mod events;
 pub mod http;
 pub mod installed;
 mod port;
 mod process;
-mod redis;
+pub mod redis;
 mod relay;
 mod replicated;
 mod scratch;
 mod sink;
+mod terminator;
 pub mod traffic;
 mod wait;
 mod weir;
 
+pub use authority::{Authority, Issued};
 pub use clickhouse::{ClickHouse, ClickHouseBuilder};
 pub use http::ServerError;
 pub use port::Port;
@@ -26,5 +29,6 @@ pub use redis::Redis;
 pub use relay::{HeldReply, HeldRequest, Relay, Trap};
 pub use replicated::{Replica, Shard, ZooKeeper};
 pub use sink::{Client, Sink, SinkError};
+pub use terminator::Terminator;
 pub use wait::wait_until;
 pub use weir::{Weir, clickhouse_section};

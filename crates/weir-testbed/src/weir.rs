@@ -26,7 +26,7 @@ pub struct Weir {
 }
 
 impl Weir {
-    /// Runs `weir serve --config` and waits for `/ready`. `toml` gives all but `[listen]` and
+    /// Runs `weir serve --config` and waits for `/ready`. `toml` gives all but the addresses and
     /// `data_dir`: see the `weir_config` of [`ClickHouse`](crate::ClickHouse),
     /// [`Redis`](crate::Redis) and [`EventsTable`](crate::events::EventsTable).
     pub fn start(binary: impl AsRef<Path>, toml: &str) -> Self {
@@ -41,7 +41,8 @@ impl Weir {
     ) -> Self {
         Self::launch(binary.as_ref(), |command, scratch, [http, native, admin]| {
             let listen = format!("http = {http:?}\nnative = {native:?}\nadmin = {admin:?}");
-            let config = format!("data_dir = {DATA_DIR:?}\n{toml}\n[listen]\n{listen}\n");
+            let (before, after) = toml.split_once("[listen]\n").unwrap_or((toml, ""));
+            let config = format!("data_dir = {DATA_DIR:?}\n{before}\n[listen]\n{listen}\n{after}");
             command.envs(environment.iter().copied());
             command.arg("--config").arg(scratch.write("weir.toml", &config));
         })
@@ -84,6 +85,15 @@ impl Weir {
 
     pub fn data_dir(&self) -> path::PathBuf {
         self.server.directory().join(DATA_DIR)
+    }
+
+    /// The file that it was started with.
+    pub fn config_file(&self) -> path::PathBuf {
+        self.server.directory().join("weir.toml")
+    }
+
+    pub fn process_id(&self) -> u32 {
+        self.server.id()
     }
 
     /// All that it has printed, over all its runs.

@@ -50,7 +50,7 @@ impl Headroom {
     }
 }
 
-fn suffices(free_bytes: u64, total_bytes: u64) -> bool {
+pub fn suffices(free_bytes: u64, total_bytes: u64) -> bool {
     free_bytes >= RESERVE_BYTES.min(total_bytes / RESERVE_DIVISOR)
 }
 

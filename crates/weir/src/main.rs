@@ -1,10 +1,12 @@
 //! The `weir` command.
 
 mod admin;
+mod budget;
 mod cache;
 mod commands;
 mod config;
 mod data_dir;
+mod front_ends;
 mod headroom;
 mod http;
 mod intake;
@@ -14,8 +16,10 @@ mod native;
 mod passage;
 mod proxy;
 mod refusal;
+mod status;
 mod sweep;
 mod tables;
+mod vitals;
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -39,7 +43,9 @@ enum Command {
   weir serve --key default.events=settle_ms,id,rev
   weir serve --replica db1 --replica db2 --redis redis://127.0.0.1:6379 --key shop.orders=id
   weir serve --config weir.toml")]
-    Serve(config::Flags),
+    Serve(Box<commands::serve::Options>),
+    /// Put load on weir or on any ClickHouse endpoint
+    Bench(Box<weir_bench::Options>),
     /// Read the rows that could not be stored
     #[command(subcommand)]
     DeadLetters(commands::dead_letters::Command),
@@ -57,7 +63,8 @@ fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .init();
     let outcome = match command {
-        Command::Serve(flags) => commands::serve::run(&flags),
+        Command::Serve(options) => commands::serve::run(*options),
+        Command::Bench(options) => weir_bench::run(*options).map_err(Into::into),
         Command::DeadLetters(command) => commands::dead_letters::run(&command),
         Command::Journal(command) => commands::journal::run(&command),
     };

@@ -10,10 +10,10 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use weir_delivery::{Metrics, Surroundings};
 use weir_filter::Store;
-use weir_upstream::{Cluster, NativeDialer, TableName};
+use weir_upstream::{Cluster, TableName};
 
 use crate::cache::{Cache, lock};
-use crate::config::Config;
+use crate::config::{Config, RedisConfig};
 use crate::headroom::Headroom;
 use crate::intake::Caches;
 use crate::lineage::Lineage;
@@ -40,19 +40,18 @@ pub struct Proxy {
 impl Proxy {
     pub async fn start(config: Config) -> anyhow::Result<Arc<Self>> {
         let config = Arc::new(config);
-        let (addresses, account) = (config.native_addresses.clone(), config.account.clone());
-        let cluster = Cluster::new(NativeDialer { addresses, account });
+        let cluster = Cluster::new(config.dialer());
         let mut registry = Registry::with_prefix("weir");
         let (unbatched, server_parsed) = (Family::default(), Family::default());
         let help = "Client INSERTs that went to ClickHouse as they came";
         registry.register("unbatched_inserts", help, unbatched.clone());
         let help = "INSERTs for a keyed table that ClickHouse had to parse";
         registry.register("server_parsed_inserts", help, server_parsed.clone());
-        let redis = config.redis.as_ref().map(|(url, namespace)| Store::redis(url, namespace));
+        let redis = config.redis.as_ref().map(RedisConfig::store);
         let surroundings = Surroundings {
             cluster: cluster.clone(),
             shared_store: redis.transpose()?,
-            local_store: Store::memory(config.filter_memory),
+            local_store: Store::memory(config.limits.filter_memory),
             clock: Arc::new(now_ms),
             metrics: Metrics::register(&mut registry),
         };
@@ -90,7 +89,7 @@ impl Proxy {
 
     /// The configured addresses in the order to try them: `first`, or else the pinned replica's.
     pub fn addresses(&self, first: Option<usize>) -> impl Iterator<Item = usize> + use<> {
-        let count = self.config.native_addresses.len();
+        let count = self.config.clickhouse.native.len();
         let first = first.or(self.cluster.preferred().map(|server| server.address)).unwrap_or(0);
         (first..first + count).map(move |address| address % count)
     }

@@ -20,7 +20,7 @@ pub async fn run(proxy: Arc<Proxy>) {
 
 async fn sweep(proxy: &Proxy) -> anyhow::Result<()> {
     let is_idle = |hosted: &Arc<Hosted>| {
-        !hosted.has_rows() && !proxy.config.tables.contains_key(hosted.table.name())
+        !hosted.has_rows() && !proxy.config.tables.listed().contains_key(hosted.table.name())
     };
     let idle: Vec<_> = proxy.tables.all().into_iter().filter(is_idle).collect();
     if idle.is_empty() {

@@ -63,7 +63,7 @@ impl Tables {
         surroundings: Surroundings,
     ) -> anyhow::Result<Arc<Self>> {
         let mut names = DataDir::new(&config.data_dir).tables()?;
-        names.extend(config.keyed().cloned());
+        names.extend(config.keyed().iter().cloned());
         let (hosted, workers, fatal) = Default::default();
         let tables = Arc::new(Self { config, surroundings, hosted, workers, fatal });
         for name in &names {
@@ -84,7 +84,7 @@ impl Tables {
     }
 
     pub fn has_room_for(&self, name: &TableName) -> bool {
-        self.hosted.contains_key(name) || self.hosted.len() < self.config.max_tables
+        self.hosted.contains_key(name) || self.hosted.len() < self.config.limits.max_tables
     }
 
     /// The table, opened if need be, and a share of its gate.

@@ -1,9 +1,11 @@
 //! Project chores: test servers, the test run, the demo and real clients.
 
+mod bench;
 mod binary;
 mod clients;
 mod demo;
 mod interop;
+mod scale;
 mod setup;
 mod shell;
 
@@ -21,6 +23,10 @@ enum Chore {
     Demo(demo::Options),
     /// Run real clients against weir
     Interop(interop::Options),
+    /// Measure weir beside the other ways to put small INSERTs into ClickHouse
+    Bench(bench::Options),
+    /// Measure the filter with tens of millions of keys
+    Scale(scale::Options),
     /// Install the servers and programs that the tests need
     Setup,
     /// Install what the tests need, then run them all
@@ -35,6 +41,8 @@ fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Demo(options) => demo::run(options),
         Chore::Interop(options) => interop::run(options),
+        Chore::Bench(options) => bench::run(options),
+        Chore::Scale(options) => scale::run(options),
         Chore::Setup => setup::all(),
         Chore::Test { .. } => {
             setup::all()?;

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use weir_columns::Block;
+use weir_net::Endpoint;
 use weir_wire::{
     ClientHello, ClientPacket, Data, Query, Revision, ServerDecoder, ServerHello, ServerPacket,
     Transport,
@@ -28,8 +28,12 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// `address` is `host:port`. `hello.revision` is at most [`Revision::OURS`].
-    pub async fn open(address: &str, hello: &ClientHello, quota_key: &[u8]) -> Result<Self, Error> {
+    /// `hello.revision` is at most [`Revision::OURS`].
+    pub async fn open(
+        address: &Endpoint,
+        hello: &ClientHello,
+        quota_key: &[u8],
+    ) -> Result<Self, Error> {
         let opened = timeout(CONNECT_TIME_MAX, Self::greet(address, hello, quota_key)).await;
         match opened.map_err(Error::from).flatten() {
             Err(Error::Unreachable(why)) => Err(Error::Unreachable(format!("{address}: {why}"))),
@@ -37,8 +41,12 @@ impl Connection {
         }
     }
 
-    async fn greet(address: &str, ours: &ClientHello, quota_key: &[u8]) -> Result<Self, Error> {
-        let mut link = Link::new(TcpStream::connect(address).await?)?;
+    async fn greet(
+        address: &Endpoint,
+        ours: &ClientHello,
+        quota_key: &[u8],
+    ) -> Result<Self, Error> {
+        let mut link = Link::new(address.connect().await?);
         let mut decoder = ServerDecoder::new(RESULT_BYTES_MAX);
         let mut out = Vec::new();
         ClientPacket::Hello(ours.clone()).encode(decoder.transport, &mut out);

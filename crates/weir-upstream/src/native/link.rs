@@ -3,24 +3,23 @@
 use std::io;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
 use weir_columns::{Cursor, DecodeError};
+use weir_net::Stream;
 
 const READ_BYTES_MIN: usize = 16 << 10;
 /// A buffer that has grown past this is freed once it is empty.
 const KEPT_BYTES_MAX: usize = 256 << 10;
 
 pub struct Link {
-    stream: TcpStream,
+    stream: Stream,
     input: Vec<u8>,
     /// How much of `input` has been consumed.
     consumed: usize,
 }
 
 impl Link {
-    pub fn new(stream: TcpStream) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        Ok(Self { stream, input: Vec::new(), consumed: 0 })
+    pub fn new(stream: Stream) -> Self {
+        Self { stream, input: Vec::new(), consumed: 0 }
     }
 
     /// What has arrived and has not been consumed.
@@ -72,6 +71,7 @@ impl Link {
     }
 
     pub async fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.stream.write_all(bytes).await
+        self.stream.write_all(bytes).await?;
+        self.stream.flush().await
     }
 }

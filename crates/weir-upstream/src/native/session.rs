@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_columns::Block;
+use weir_net::Endpoint;
 use weir_wire::{ClientHello, ClientPacket, Data, Feature, Query, Revision, Setting};
 
 use super::catalog::texts;
@@ -64,7 +65,7 @@ pub struct Account {
 
 pub struct NativeDialer {
     /// Each is `host:port`.
-    pub addresses: Vec<String>,
+    pub addresses: Vec<Endpoint>,
     pub account: Account,
 }
 

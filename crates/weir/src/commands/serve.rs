@@ -1,7 +1,5 @@
 //! `weir serve`: start-up and shutdown.
 
-use std::future::pending;
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -12,10 +10,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::config::{Config, Flags};
 use crate::data_dir::DataDir;
-use crate::listener::{accept, bind, serve_http};
 use crate::proxy::Proxy;
 use crate::tables::Hosted;
-use crate::{admin, http, intake, native, sweep};
+use crate::{front_ends, intake, sweep};
 
 // Together these stay under the 30 s that Kubernetes allows by default.
 const CONNECTIONS_TIME_MAX: Duration = Duration::from_secs(10);
@@ -26,8 +23,18 @@ const TROUBLE_POLL: Duration = Duration::from_secs(2);
 /// Time for the error replies to go out after the journal has failed.
 const LAST_REPLIES: Duration = Duration::from_millis(200);
 
-pub fn run(flags: &Flags) -> anyhow::Result<()> {
-    let config = Config::load(flags)?;
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    flags: Flags,
+    /// Be a load-test target: do everything but write the rows, which are lost
+    #[arg(long)]
+    discard: bool,
+}
+
+pub fn run(Options { mut flags, discard }: Options) -> anyhow::Result<()> {
+    flags.discard = discard;
+    let config = Config::load(&flags)?;
     let _lock = DataDir::new(&config.data_dir).lock()?;
     allow_more_files();
     let runtime = tokio::runtime::Runtime::new()?;
@@ -48,7 +55,7 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let proxy = Proxy::start(config).await?;
-    let front_ends = listen(&proxy).await?;
+    let front_ends = front_ends::listen(&proxy).await?;
     tokio::spawn(intake::report_on_tables(proxy.clone()));
     tokio::spawn(sweep::run(proxy.clone()));
     let stopping = async {
@@ -69,37 +76,6 @@ async fn serve(config: Config) -> anyhow::Result<()> {
         }
         () = stopping => Ok(()),
     }
-}
-
-/// Returns the tasks of the two client listeners. The admin listener serves until the very end.
-async fn listen(proxy: &Arc<Proxy>) -> anyhow::Result<JoinSet<()>> {
-    let config = &proxy.config;
-    let for_http = bind("http", config.listen_http).await?;
-    let for_native = bind("native", config.listen_native).await?;
-    let for_admin = bind("admin", config.listen_admin).await?;
-    tracing::info!(
-        http = %for_http.local_addr()?,
-        native = %for_native.local_addr()?,
-        admin = %for_admin.local_addr()?,
-        filter = if config.redis.is_some() { "redis" } else { "in process" },
-        "weir {} is listening",
-        env!("CARGO_PKG_VERSION")
-    );
-    let mut front_ends = JoinSet::new();
-    let (shared, front) = (proxy.clone(), http::FrontEnd::new(proxy.clone()).await?);
-    front_ends.spawn(async move {
-        accept(for_http, shared.stopped(), |stream| front.clone().serve(stream)).await;
-    });
-    let (shared, front) = (proxy.clone(), native::FrontEnd::new(proxy.clone()));
-    front_ends.spawn(async move {
-        accept(for_native, shared.stopped(), |stream| front.clone().serve(stream)).await;
-    });
-    let proxy = proxy.clone();
-    tokio::spawn(accept(for_admin, pending(), move |stream| {
-        let proxy = proxy.clone();
-        async move { serve_http(stream, pending(), |request| admin::answer(&proxy, request)).await }
-    }));
-    Ok(front_ends)
 }
 
 async fn stop(proxy: &Proxy, front_ends: JoinSet<()>) {

@@ -1,98 +1,24 @@
 //! The configuration file, as written.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{
-    Ack, Dedup, Endpoint, ListenAddress, Size, Span, Text, Unit, Verify, suggestion,
-};
-
-type Optional<T> = Option<Text<T>>;
+use super::values::{Optional, suggestion};
+use super::{clickhouse, limits, listen, redis, tables};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct File {
     pub data_dir: Optional<PathBuf>,
-    pub listen: Listen,
-    pub clickhouse: ClickHouse,
-    pub redis: Option<Redis>,
-    pub batch: Batch,
-    pub limits: Limits,
-    pub tables: BTreeMap<Spanned<String>, Table>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Listen {
-    pub http: Optional<ListenAddress>,
-    pub native: Optional<ListenAddress>,
-    pub admin: Optional<ListenAddress>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct ClickHouse {
-    pub user: Optional<String>,
-    pub password: Optional<String>,
-    pub password_file: Option<Spanned<Text<PathBuf>>>,
-    pub auth_grace: Optional<Span>,
-    pub insert_timeout: Option<Spanned<Text<Span>>>,
-    pub replicas: Option<Spanned<Vec<Replica>>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Replica {
-    pub http: Text<Endpoint<true>>,
-    pub native: Text<Endpoint<false>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Redis {
-    pub url: Optional<String>,
-    pub namespace: Optional<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Batch {
-    pub ack: Optional<Ack>,
-    pub max_delay: Optional<Span>,
-    pub max_rows: Option<NonZeroUsize>,
-    pub max_bytes: Optional<Size>,
-    pub journal_quota: Optional<Size>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Limits {
-    pub max_insert_bytes: Option<Spanned<Text<Size>>>,
-    pub max_tables: Option<NonZeroUsize>,
-    pub filter_memory: Optional<Size>,
-}
-
-/// Serde cannot refuse unknown keys through a flattened struct, so [`Batch`]'s stand here again.
-#[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Table {
-    pub key: Option<Vec<Text<String>>>,
-    pub time: Optional<String>,
-    pub time_unit: Optional<Unit>,
-    pub horizon: Optional<Span>,
-    pub verify: Optional<Verify>,
-    pub dedup: Optional<Dedup>,
-    pub version: Optional<String>,
-    pub ignore: Option<Vec<Text<String>>>,
-    pub ack: Optional<Ack>,
-    pub max_delay: Optional<Span>,
-    pub max_rows: Option<NonZeroUsize>,
-    pub max_bytes: Optional<Size>,
-    pub journal_quota: Optional<Size>,
+    pub listen: listen::Section,
+    pub clickhouse: clickhouse::Section,
+    pub redis: Option<redis::Section>,
+    pub batch: tables::Batch,
+    pub limits: limits::Section,
+    pub tables: BTreeMap<Spanned<String>, tables::Table>,
 }
 
 /// What is wrong, and at which byte of the file.

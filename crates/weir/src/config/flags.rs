@@ -1,13 +1,14 @@
-//! The flags of `weir serve`. Each overrides the file.
+//! The flags that override the file.
 
 use std::path::PathBuf;
 
 use toml::Spanned;
 
-use super::file::{File, Redis, Replica};
-use super::values::{Endpoint, ListenAddress, Text, table_name};
+use super::clickhouse::Replica;
+use super::file::File;
+use super::values::{ListenAddress, Text, Url, table_name};
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Flags {
     /// The configuration, in TOML
     #[arg(long, value_name = "FILE")]
@@ -15,10 +16,13 @@ pub struct Flags {
     /// A ClickHouse replica: a host with the usual ports, or `http://HOST:PORT,tcp://HOST:PORT`
     /// [default: 127.0.0.1]
     #[arg(long, value_name = "REPLICA", value_parser = replica)]
-    replica: Vec<(Endpoint<true>, Endpoint<false>)>,
+    replica: Vec<(Url<true>, Url<false>)>,
     /// weir's own ClickHouse account. WEIR_PASSWORD holds its password [default: default]
     #[arg(long)]
     user: Option<String>,
+    /// Trust this CA, and not the system's, for https:// and tls:// replicas
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
     /// Keep the filter in this Redis, and not in the process
     #[arg(long, value_name = "URL")]
     redis: Option<String>,
@@ -37,9 +41,12 @@ pub struct Flags {
     /// [default: 127.0.0.1:9364]
     #[arg(long, value_name = "ADDRESS")]
     listen_admin: Option<ListenAddress>,
+    /// Set by `weir serve --discard`, which the other commands do not take.
+    #[arg(skip)]
+    pub discard: bool,
 }
 
-fn replica(text: &str) -> Result<(Endpoint<true>, Endpoint<false>), String> {
+fn replica(text: &str) -> Result<(Url<true>, Url<false>), String> {
     match text.split_once(',') {
         Some((http, native)) => Ok((http.trim().parse()?, native.trim().parse()?)),
         None if text.contains(':') && !text.ends_with(']') => {
@@ -65,9 +72,9 @@ impl Flags {
         set(&mut file.listen.native, &self.listen_native);
         set(&mut file.listen.admin, &self.listen_admin);
         set(&mut file.clickhouse.user, &self.user);
+        set(&mut file.clickhouse.ca_file, &self.ca_file);
         if self.redis.is_some() {
-            let redis = file.redis.get_or_insert(Redis { url: None, namespace: None });
-            set(&mut redis.url, &self.redis);
+            set(&mut file.redis.get_or_insert_default().url, &self.redis);
         }
         if !self.replica.is_empty() {
             let replicas = self.replica.iter().cloned();

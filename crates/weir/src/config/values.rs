@@ -2,17 +2,63 @@
 
 use std::fmt::Display;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
 use hyper::Uri;
 use serde::{Deserialize, Deserializer};
-use weir_delivery::TimeUnit;
+use toml::Spanned;
+use weir_net::Identity;
 use weir_upstream::TableName;
+
+use super::file::Problem;
 
 /// A TOML string, with `${NAME}` taken from the environment, parsed as a `T`.
 #[derive(Clone, Debug)]
 pub struct Text<T>(pub T);
+
+pub type Optional<T> = Option<Text<T>>;
+
+pub fn or<T: From<&'static str>>(given: Optional<T>, default: &'static str) -> T {
+    given.map_or_else(|| default.into(), |value| value.0)
+}
+
+pub fn span(given: &Optional<Span>) -> Option<Duration> {
+    given.as_ref().map(|span| span.0.0)
+}
+
+pub fn size(given: &Optional<Size>) -> Option<u64> {
+    given.as_ref().map(|size| size.0.0)
+}
+
+/// A secret given as `name`, or as the file that `name_file` names, less its final line end.
+pub fn secret(
+    name: &str,
+    given: &Optional<String>,
+    file: &Option<Spanned<Text<PathBuf>>>,
+) -> Result<Option<String>, Problem> {
+    match (given, file) {
+        (Some(_), Some(path)) => Err(Problem::at(path, format!("give `{name}` or this, not both"))),
+        (None, Some(path)) => std::fs::read_to_string(&path.get_ref().0)
+            .map(|text| Some(text.trim_end_matches(['\r', '\n']).to_owned()))
+            .map_err(|error| Problem::at(path, format!("`{name}_file`: {error}"))),
+        (given, None) => Ok(given.clone().map(|secret| secret.0)),
+    }
+}
+
+/// A certificate and its key, of which neither can be given alone.
+pub fn identity(
+    prefix: &str,
+    cert_file: &Optional<PathBuf>,
+    key_file: &Optional<PathBuf>,
+) -> Result<Option<Identity>, String> {
+    match (cert_file.clone(), key_file.clone()) {
+        (Some(Text(cert_file)), Some(Text(key_file))) => Ok(Some(Identity { cert_file, key_file })),
+        (None, None) => Ok(None),
+        _ => Err(format!("give both `{prefix}cert_file` and `{prefix}key_file`")),
+    }
+}
 
 impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Text<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
@@ -47,7 +93,7 @@ pub fn suggestion<'a>(given: &str, candidates: impl Iterator<Item = &'a str>) ->
     best.map_or(String::new(), |(_, candidate)| format!("; did you mean `{candidate}`?"))
 }
 
-fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+pub fn one_of<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let names = || choices.iter().map(|(name, _)| *name);
     choices.iter().find(|(name, _)| *name == text).map(|(_, value)| *value).ok_or_else(|| {
         let all = names().collect::<Vec<_>>().join("`, `");
@@ -99,36 +145,17 @@ macro_rules! choice {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub enum $name { $($variant),* }
 
-        impl FromStr for $name {
+        impl std::str::FromStr for $name {
             type Err = String;
 
             fn from_str(text: &str) -> Result<Self, String> {
-                one_of(text, &[$(($text, Self::$variant)),*])
+                $crate::config::values::one_of(text, &[$(($text, Self::$variant)),*])
             }
         }
     };
 }
 
-choice!(
-    /// When a client gets its reply.
-    Ack { "journal" => Journal, "commit" => Commit }
-);
-choice!(Verify { "suspects" => Suspects, "all" => All });
-choice!(Dedup { "enforce" => Enforce });
-
-#[derive(Clone, Copy, Debug)]
-pub struct Unit(pub TimeUnit);
-
-impl FromStr for Unit {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        use TimeUnit::{Microseconds, Milliseconds, Nanoseconds, Seconds};
-        let units =
-            [("s", Seconds), ("ms", Milliseconds), ("us", Microseconds), ("ns", Nanoseconds)];
-        one_of(text, &units).map(Self)
-    }
-}
+pub(super) use choice;
 
 #[derive(Clone, Copy, Debug)]
 pub struct ListenAddress(pub SocketAddr);
@@ -142,32 +169,36 @@ impl FromStr for ListenAddress {
     }
 }
 
-/// `host:port` of a server, given as a URL with the scheme of its protocol.
+/// A server, given as a URL with a scheme of its protocol.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Endpoint<const HTTP: bool>(pub String);
+pub struct Url<const HTTP: bool> {
+    /// `host:port`.
+    pub address: String,
+    pub tls: bool,
+}
 
-impl<const HTTP: bool> FromStr for Endpoint<HTTP> {
+impl<const HTTP: bool> FromStr for Url<HTTP> {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (scheme, port) = if HTTP { ("http", 8123) } else { ("tcp", 9000) };
+        let schemes =
+            if HTTP { [("http", 8123), ("https", 8443)] } else { [("tcp", 9000), ("tls", 9440)] };
+        let [(plain, port), (secure, secure_port)] = schemes;
         // The text is not quoted back, since it may hold a password.
-        let expected = format!("expected a URL such as \"{scheme}://127.0.0.1:{port}\"");
+        let expected = format!(
+            "expected a URL such as \"{plain}://127.0.0.1:{port}\" or \"{secure}://db:{secure_port}\""
+        );
         let url: Uri = text.parse().map_err(|_| &expected)?;
         let authority = url.authority().ok_or(&expected)?;
-        let bare = matches!(url.path(), "" | "/") && url.query().is_none();
-        let has_port = authority.as_str() != authority.host();
-        match url.scheme_str() {
-            Some("https" | "tls") => Err("this version of weir does not speak TLS".into()),
-            _ if authority.as_str().contains('@') => {
-                Err("give the account as `user` and `password`, not in the URL".into())
-            }
-            Some(given) if given == scheme && bare => {
-                let port = if has_port { authority.port_u16().ok_or(expected)? } else { port };
-                Ok(Self(format!("{}:{port}", authority.host())))
-            }
-            _ => Err(expected),
+        if authority.as_str().contains('@') {
+            return Err("give the account as `user` and `password`, not in the URL".into());
         }
+        let bare = matches!(url.path(), "" | "/") && url.query().is_none();
+        let known = schemes.into_iter().find(|(name, _)| bare && url.scheme_str() == Some(name));
+        let (scheme, port) = known.ok_or(&expected)?;
+        let has_port = authority.as_str() != authority.host();
+        let port = if has_port { authority.port_u16().ok_or(expected)? } else { port };
+        Ok(Self { address: format!("{}:{port}", authority.host()), tls: scheme == secure })
     }
 }
 
@@ -206,10 +237,11 @@ mod tests {
 
     #[test]
     fn endpoints_get_their_default_port() {
-        assert_eq!("http://db".parse::<Endpoint<true>>().unwrap().0, "db:8123");
-        assert_eq!("tcp://[::1]:9".parse::<Endpoint<false>>().unwrap().0, "[::1]:9");
+        assert_eq!("http://db".parse::<Url<true>>().unwrap().address, "db:8123");
+        assert_eq!("tcp://[::1]:9".parse::<Url<false>>().unwrap().address, "[::1]:9");
+        assert_eq!("tls://db".parse(), Ok(Url::<false> { address: "db:9440".into(), tls: true }));
         for bad in ["db:8123", "tcp://db", "http://u:p@db", "http://db:99999", "http://db/x"] {
-            assert!(bad.parse::<Endpoint<true>>().is_err(), "{bad}");
+            assert!(bad.parse::<Url<true>>().is_err(), "{bad}");
         }
     }
 }

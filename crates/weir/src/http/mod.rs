@@ -1,6 +1,7 @@
 //! The HTTP front end.
 
 mod caller;
+mod dial;
 mod forward;
 mod reply;
 mod request;
@@ -14,7 +15,6 @@ use std::time::Instant;
 use hyper::body::Incoming;
 use hyper::http::Extensions;
 use hyper::{Request, Response, StatusCode};
-use tokio::net::TcpStream;
 use weir_formats::sql::{HEAD_BYTES_MAX, Scan};
 use weir_wire::Code;
 
@@ -25,7 +25,7 @@ use self::statement::Statement;
 use self::upload::{Shortfall, Upload};
 use self::upstream::Upstream;
 use crate::intake::{Obstacle, admit, guard, plain_insert};
-use crate::listener::serve_http;
+use crate::listener::{Guest, serve_http};
 use crate::passage::Passage;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -42,12 +42,13 @@ pub struct FrontEnd {
 
 impl FrontEnd {
     pub async fn new(proxy: Arc<Proxy>) -> anyhow::Result<Arc<Self>> {
-        let (upstream, sessions) = (Upstream::new(), Sessions::new());
+        let (upstream, sessions) = (Upstream::new(&proxy.config.clickhouse.http), Sessions::new());
         Ok(Arc::new(Self { proxy, upstream, sessions, spelling: reply::spelling().await? }))
     }
 
-    pub async fn serve(self: Arc<Self>, stream: TcpStream) {
-        serve_http(stream, self.proxy.stopped(), |request| self.answer(request)).await;
+    pub async fn serve(self: Arc<Self>, Guest { stream, .. }: Guest) {
+        let (limits, stop) = (&self.proxy.config.limits, self.proxy.stopped());
+        serve_http(stream, limits, stop, |request| self.answer(request)).await;
     }
 
     async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Response<Body> {
@@ -105,7 +106,7 @@ impl FrontEnd {
         upload: &mut Upload,
         statement: &mut Statement,
     ) -> Result<(), Refusal> {
-        let bytes_max = self.proxy.config.max_insert_bytes;
+        let bytes_max = self.proxy.config.limits.max_insert_bytes;
         if matches!(statement.whole, Err(Shortfall::Long)) && bytes_max > PEEK_BYTES {
             upload.read(bytes_max).await?;
             *statement = tokio::task::block_in_place(|| Statement::new(head, upload, bytes_max));
@@ -129,7 +130,7 @@ impl FrontEnd {
             self.read_on(head, upload, statement).await?;
         }
         let Some(mut admitted) = admitted? else { return Ok(None) };
-        let fits = statement.text.len() - offset <= self.proxy.config.max_insert_bytes;
+        let fits = statement.text.len() - offset <= self.proxy.config.limits.max_insert_bytes;
         match &statement.whole {
             Ok(()) if fits => {}
             Ok(()) | Err(Shortfall::Long) => {
@@ -156,7 +157,7 @@ impl FrontEnd {
                     .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
             })
         };
-        match self.proxy.config.keyed().find(|table| names(&table.name)) {
+        match self.proxy.config.keyed().iter().find(|table| names(&table.name)) {
             Some(table) => Err(Refusal::unchecked(table, "it needs a plain POST to /")),
             None => Ok(()),
         }

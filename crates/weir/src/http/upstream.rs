@@ -5,24 +5,23 @@ use std::time::Duration;
 use hyper::body::Incoming;
 use hyper::{HeaderMap, Method, Request, Response};
 use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
+use weir_net::Endpoint;
 use weir_wire::Code;
 
+use super::dial::Dial;
 use super::upload::Replay;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
-const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 /// Below the 3 s after which older servers close an idle connection.
 const IDLE_TIME_MAX: Duration = Duration::from_secs(2);
-/// Notices a server that vanishes during a long query.
-const KEEPALIVE: Duration = Duration::from_secs(30);
 /// A long query sends a progress header ten times a second.
 const HEADERS_MAX: usize = 20_000;
 const HEAD_BYTES_MAX: usize = 8 << 20;
 
-pub struct Upstream(Client<HttpConnector, Replay>);
+/// A pool for each configured address.
+pub struct Upstream(Vec<Client<Dial, Replay>>);
 
 pub struct Outgoing {
     pub method: Method,
@@ -34,16 +33,12 @@ pub struct Outgoing {
 }
 
 impl Upstream {
-    pub fn new() -> Self {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(CONNECT_TIME_MAX));
-        connector.set_keepalive(Some(KEEPALIVE));
+    pub fn new(endpoints: &[Endpoint]) -> Self {
         let mut builder = Client::builder(TokioExecutor::new());
         builder.pool_timer(TokioTimer::new()).pool_idle_timeout(IDLE_TIME_MAX);
         builder.http1_max_headers(HEADERS_MAX).http1_max_buf_size(HEAD_BYTES_MAX);
         builder.http1_title_case_headers(true).http1_preserve_header_case(true);
-        Self(builder.build(connector))
+        Self(endpoints.iter().map(|endpoint| builder.build(Dial::new(endpoint))).collect())
     }
 
     /// Tries the next address only while nothing has been sent.
@@ -54,14 +49,14 @@ impl Upstream {
     ) -> Result<Response<Incoming>, Refusal> {
         let mut failure = String::new();
         for address in proxy.addresses(outgoing.address) {
-            let address = &proxy.config.http_addresses[address];
+            let (pool, address) = (&self.0[address], &proxy.config.clickhouse.http[address]);
             let url = format!("http://{address}{}", outgoing.path_and_query);
             let mut request = Request::new(outgoing.body.clone());
             *request.method_mut() = outgoing.method.clone();
             *request.headers_mut() = outgoing.headers.clone();
             *request.uri_mut() =
                 url.parse().map_err(|error| Refusal::new(Code::BAD_ARGUMENTS, error))?;
-            let error = match self.0.request(request).await {
+            let error = match pool.request(request).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };

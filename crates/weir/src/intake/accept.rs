@@ -82,7 +82,7 @@ impl Admitted<'_> {
         let known = Format::from_name(format);
         let format =
             known.ok_or_else(|| Obstacle::new("format", format!("the format {format}")))?;
-        let bytes_max = self.proxy.config.max_insert_bytes * EXPANSION_MAX;
+        let bytes_max = self.proxy.config.limits.max_insert_bytes * EXPANSION_MAX;
         let work = || decode(format, data, &schema.layout, &self.profile.parsing, bytes_max);
         let rows =
             if data.len() > INLINE_BYTES_MAX { tokio::task::block_in_place(work) } else { work() };

@@ -49,7 +49,8 @@ pub async fn admit<'a>(
     let current = |_: &Profile, asked| proxy.unchanged_since(asked);
     let profile =
         proxy.caches.profiles.get(identity, current, Profile::ask(caller, &settings)).await;
-    let profile = match (profile, proxy.config.keyed().find(|keyed| may_be(target, keyed))) {
+    let keyed = proxy.config.keyed();
+    let profile = match (profile, keyed.iter().find(|keyed| may_be(target, keyed))) {
         (Ok(profile), _) => profile,
         (Err(refusal), _) if refusal.is_outage() => return Err(refusal),
         (Err(_), None) => return pass("refused"),

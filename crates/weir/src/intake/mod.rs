@@ -26,7 +26,7 @@ pub use self::caller::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, is_vo
 use self::misfits::Misfits;
 use self::permit::Permit;
 use self::profile::Profile;
-pub use self::schema::Obstacle;
+pub use self::schema::{Obstacle, check_key};
 use crate::cache::Cache;
 use crate::passage::names;
 use crate::proxy::Proxy;
@@ -75,7 +75,8 @@ pub fn guard(proxy: &Proxy, scan: &Scan, outline: &Outline) -> Result<(), Refusa
         Some(target) => may_be(target, keyed),
         None => names(outline, &keyed.name),
     };
-    let Some(keyed) = proxy.config.keyed().find(may_reach) else {
+    let keyed = proxy.config.keyed();
+    let Some(keyed) = keyed.iter().find(may_reach) else {
         proxy.count_unbatched(None, reason);
         return Ok(());
     };
@@ -96,10 +97,10 @@ pub async fn report_on_tables(proxy: Arc<Proxy>) {
     if let Err(error) = proxy.cluster.any().await {
         return tracing::warn!("weir's own account cannot connect: {error}");
     }
-    for (table, config) in &proxy.config.tables {
+    for (table, config) in &proxy.config.tables.listed() {
         let described = async { proxy.cluster.any().await?.describe(table).await };
         match (described.await, &config.policy.key) {
-            (Ok(info), Some(key)) => match schema::check_key(key, &info) {
+            (Ok(info), Some(key)) => match check_key(key, &info) {
                 Ok(()) => tracing::info!(%table, key = key.columns.join(","), "deduplicating"),
                 Err(why) => tracing::error!(%table, "INSERTs will be refused: {why}"),
             },

@@ -39,7 +39,8 @@ impl Permit {
         let described = async {
             let mut session = proxy.cluster.any().await?;
             let table = session.describe(name).await?;
-            let key = proxy.config.table(name).policy.key.as_ref();
+            let config = proxy.config.table(name);
+            let key = config.policy.key.as_ref();
             let schema = Schema::new(&mut *session, &table, columns, key).await?;
             Ok::<_, Error>((table, schema))
         };

@@ -57,7 +57,7 @@ impl Backend {
         let mut failure = Error::Unreachable("no replica is configured".into());
         for address in self.proxy.addresses(wanted) {
             self.address = address;
-            let address = &self.proxy.config.native_addresses[address];
+            let address = &self.proxy.config.clickhouse.native[address];
             match Connection::open(address, &self.hello, &self.quota_key).await {
                 Err(error @ Error::Unreachable(_)) => failure = error,
                 opened => return opened,

@@ -3,9 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use weir_columns::DecodeError;
+use weir_net::Stream;
 use weir_upstream::Link;
 use weir_wire::{ClientDecoder, ClientPacket, Code, ServerPacket};
 
@@ -25,9 +25,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub fn new(stream: TcpStream, bytes_max: usize) -> io::Result<Self> {
+    pub fn new(stream: Stream, bytes_max: usize) -> Self {
         let decoder = ClientDecoder::new(bytes_max);
-        Ok(Self { link: Link::new(stream)?, decoder, raw: Vec::new(), bytes_max })
+        Self { link: Link::new(stream), decoder, raw: Vec::new(), bytes_max }
     }
 
     /// Sets how much one query may hold, on the wire and decoded.

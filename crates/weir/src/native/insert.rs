@@ -42,8 +42,13 @@ impl Session<'_> {
         let (format, data) = match inline {
             Some(inline) => inline,
             None => {
-                match receive_blocks(client, &admitted, answered, proxy.config.max_insert_bytes)
-                    .await?
+                match receive_blocks(
+                    client,
+                    &admitted,
+                    answered,
+                    proxy.config.limits.max_insert_bytes,
+                )
+                .await?
                 {
                     Blocks::Complete(complete) => {
                         blocks = complete;

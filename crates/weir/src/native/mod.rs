@@ -12,11 +12,11 @@ mod session;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use tokio::net::TcpStream;
 use weir_wire::ServerHello;
 
 use self::session::Session;
 use crate::cache::{Cache, KeyBuilder};
+use crate::listener::Guest;
 use crate::proxy::Proxy;
 
 /// The types that an old client sends as a varint.
@@ -36,7 +36,7 @@ impl FrontEnd {
         Arc::new(Self { proxy, logins: Cache::new(grace), text_settings: Cache::new(grace) })
     }
 
-    pub async fn serve(self: Arc<Self>, stream: TcpStream) {
+    pub async fn serve(self: Arc<Self>, Guest { stream, .. }: Guest) {
         if let Err(error) = Session::run(&self, stream).await {
             tracing::debug!("a native connection ended: {error}");
         }

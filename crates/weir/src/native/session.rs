@@ -3,10 +3,10 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::net::TcpStream;
 use tokio::time::timeout;
 use weir_columns::DecodeError;
 use weir_formats::sql::{Kind, Outline, Scan, has_inline_data, outline, scan};
+use weir_net::Stream;
 use weir_upstream::Connection;
 use weir_wire::{
     ClientHello, ClientPacket, Code, Feature, Query, Revision, ServerPacket, SettingValue,
@@ -38,8 +38,8 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn run(front: &'a FrontEnd, stream: TcpStream) -> io::Result<()> {
-        let mut client = Client::new(stream, HELLO_BYTES_MAX)?;
+    pub async fn run(front: &'a FrontEnd, stream: Stream) -> io::Result<()> {
+        let mut client = Client::new(stream, HELLO_BYTES_MAX);
         let hello = match timeout(HELLO_TIME_MAX, client.receive()).await?? {
             Ok(ClientPacket::Hello(hello)) => hello,
             _ if client.link.buffered().starts_with(b"GET ")
@@ -97,7 +97,7 @@ impl<'a> Session<'a> {
             // The connection that judged the login was opened without it.
             self.backend.connection = None;
         }
-        self.client.limit(self.front.proxy.config.max_insert_bytes);
+        self.client.limit(self.front.proxy.config.limits.max_insert_bytes);
         Ok(())
     }
 

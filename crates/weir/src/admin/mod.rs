@@ -1,5 +1,8 @@
 //! The admin routes.
 
+pub mod guard;
+mod page;
+
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -18,6 +21,9 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 
 pub async fn answer(proxy: &Proxy, request: Request<Incoming>) -> Response<Body> {
     let reads = matches!(*request.method(), Method::GET | Method::HEAD);
+    if let Some(reply) = page::file(request.uri().path()).filter(|_| reads) {
+        return reply;
+    }
     match request.uri().path() {
         "/health" if reads => text_reply(StatusCode::OK, "Ok.\n"),
         "/ready" if reads => ready(proxy),

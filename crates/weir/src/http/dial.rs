@@ -1,0 +1,91 @@
+//! Opens the connections of hyper's pool.
+
+use std::error::Error;
+use std::io;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use hyper::Uri;
+use hyper::rt::{Read, ReadBufCursor, Write};
+use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
+use hyper_util::rt::TokioIo;
+use tokio::time::timeout;
+use tower_service::Service;
+use weir_net::{Endpoint, Stream};
+
+/// For the connection, and as much again for its TLS handshake.
+const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
+/// Notices a server that vanishes during a long query.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Dial {
+    tcp: HttpConnector,
+    endpoint: Endpoint,
+}
+
+impl Dial {
+    pub fn new(endpoint: &Endpoint) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        tcp.set_connect_timeout(Some(CONNECT_TIME_MAX));
+        tcp.set_keepalive(Some(KEEPALIVE));
+        Self { tcp, endpoint: endpoint.clone() }
+    }
+}
+
+impl Service<Uri> for Dial {
+    type Response = Dialed;
+    type Error = Box<dyn Error + Send + Sync>;
+    type Future = BoxFuture<'static, Result<Dialed, Self::Error>>;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Self::Error>> {
+        self.tcp.poll_ready(context).map_err(Into::into)
+    }
+
+    fn call(&mut self, uri: Uri) -> Self::Future {
+        let (connecting, endpoint) = (self.tcp.call(uri), self.endpoint.clone());
+        Box::pin(async move {
+            let socket = connecting.await?.into_inner();
+            Ok(Dialed(TokioIo::new(timeout(CONNECT_TIME_MAX, endpoint.secure(socket)).await??)))
+        })
+    }
+}
+
+pub struct Dialed(TokioIo<Stream>);
+
+impl Connection for Dialed {
+    fn connected(&self) -> Connected {
+        Connected::new()
+    }
+}
+
+impl Read for Dialed {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        buffer: ReadBufCursor<'_>,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, buffer)
+    }
+}
+
+impl Write for Dialed {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
+}

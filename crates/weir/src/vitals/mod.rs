@@ -1,0 +1,1 @@
+//! The early signs of trouble on each replica.

@@ -1,0 +1,1 @@
+//! `weir check` and `weir audit` on replicas.

@@ -1,0 +1,1 @@
+//! Who is let in, what stays secret, and names that stay text.

@@ -1,0 +1,1 @@
+//! The commands of an operator, the status page and the deployment files.

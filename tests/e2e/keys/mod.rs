@@ -1,0 +1,1 @@
+//! Keys, corrections, and rows that change behind weir's back.

@@ -1,0 +1,1 @@
+//! Limits, and INSERTs of any size.

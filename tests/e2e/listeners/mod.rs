@@ -1,0 +1,1 @@
+//! TLS, and who may reach the listeners.

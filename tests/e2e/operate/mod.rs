@@ -1,0 +1,1 @@
+//! The books, the metrics and the admin routes.
