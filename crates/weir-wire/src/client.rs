@@ -80,6 +80,11 @@ impl ClientDecoder {
         self.data.is_none()
     }
 
+    /// What a half-read block takes so far.
+    pub fn held_bytes(&self) -> usize {
+        self.data.as_ref().map_or(0, DataReader::held_bytes)
+    }
+
     /// Forgets a half-read block, once the caller has dealt with the rest of it unread.
     pub fn reset(&mut self) {
         self.data = None;

@@ -91,6 +91,11 @@ impl DataReader {
         Ok(Data { table: std::mem::take(&mut self.table), block })
     }
 
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.block.columns.iter().map(|(_, column)| column.byte_size()).sum::<usize>()
+            + self.raw.len()
+    }
+
     fn read_frames(&mut self, input: &mut Cursor<'_>) -> Result<Block, DecodeError> {
         loop {
             let room = self.block.bytes_left.saturating_sub(self.raw.len());
