@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
 use std::time::Duration;
 
-use crate::Error;
+use crate::{Error, Probe};
 
 /// The life of a hash shard after its last use.
 pub const SHARD_TTL: Duration = Duration::from_secs(30 * 86_400);
@@ -68,6 +68,12 @@ pub enum Outcome {
 }
 
 pub trait Backend: Send + Sync {
+    /// Describes the server, if there is one.
+    fn probe(&self) -> Reply<'_, Option<Probe>>;
+
+    /// Sets what the store is for unless that is set, and returns what stands.
+    fn claim_purpose<'a>(&'a self, purpose: &'a str) -> Reply<'a, String>;
+
     /// Starts a new epoch.
     fn cool<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()>;
 

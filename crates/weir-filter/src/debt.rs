@@ -1,6 +1,6 @@
 //! The coolings that a filter owes its store, and the hold that it has asked for.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -51,6 +51,6 @@ impl Debt {
     }
 
     fn owed(&self) -> MutexGuard<'_, Owed> {
-        self.owed.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.owed)
     }
 }

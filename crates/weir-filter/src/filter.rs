@@ -1,7 +1,7 @@
 //! One instance's view of one table: claims, warming, cooling and turns.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use tokio::time::Instant;
 use crate::Error;
 use crate::backend::{Backend, Exchange, Outcome, Scope, bounded, random};
 use crate::debt::Debt;
-use crate::mirror::{Mirrors, Verdict, tail_worth};
+use crate::mirror::{FINGERPRINT_BYTES, Verdict, tail_worth};
+use crate::mirrors::Mirrors;
 
 /// These keep a call short, since Redis serves nobody else meanwhile.
 const SLICES_PER_CALL: usize = 256;
@@ -54,22 +55,25 @@ pub struct Filter {
     owner: u64,
     debt: Debt,
     /// Locked from the planning of a claim until its reply is absorbed.
-    mirrors: Mutex<Mirrors>,
-    mirror_room: usize,
+    claiming: Mutex<()>,
+    mirrors: Arc<Mirrors>,
+    mirror_bytes_max: usize,
 }
 
 impl Filter {
-    pub(crate) fn new(backend: Arc<dyn Backend>, table: &str, mirror_bytes_max: usize) -> Self {
-        let mirrors = Mirrors::new(mirror_bytes_max);
-        let (table, mirror_room) = (table.to_owned(), mirrors.room());
-        Self {
-            backend,
-            table,
-            owner: random(),
-            debt: Debt::new(),
-            mirrors: mirrors.into(),
-            mirror_room,
-        }
+    pub(crate) fn new(
+        backend: Arc<dyn Backend>,
+        table: &str,
+        mirrors: Arc<Mirrors>,
+        mirror_bytes_max: usize,
+    ) -> Self {
+        let (table, owner, debt, claiming) = (table.to_owned(), random(), Debt::new(), ().into());
+        Self { backend, table, owner, debt, claiming, mirrors, mirror_bytes_max }
+    }
+
+    /// How many fingerprints the mirrors' budget holds.
+    pub fn room(&self) -> usize {
+        self.mirror_bytes_max / FINGERPRINT_BYTES
     }
 
     /// Tests and adds fingerprints, atomically per slice. One that is repeated is new at most once.
@@ -77,32 +81,31 @@ impl Filter {
     /// A missing slice is not created and records nothing. So whoever also warms a slice for the
     /// same INSERT must call [`begin_warming`](Self::begin_warming) first, or claim again after it.
     pub async fn claim(&self, definition: u64, claims: &[Claim<'_>]) -> Result<Vec<Answer>, Error> {
-        let mut mirrors = self.mirrors.lock().await;
+        let _claiming = self.claiming.lock().await;
         self.pay_debt().await?;
-        let mut slices = merge(claims).into_iter().peekable();
         let mut verdicts = BTreeMap::new();
-        let mut room = self.mirror_room;
-        let time = Instant::now();
-        mirrors.trim(time);
-        while slices.peek().is_some() {
-            let chunk = slices.by_ref().take(SLICES_PER_CALL);
-            let exchanges: Vec<_> =
-                chunk.map(|(slice, prints)| mirrors.plan(slice, prints)).collect();
+        let (mut room, time) = (self.room(), Instant::now());
+        for chunk in merge(claims).chunks_mut(SLICES_PER_CALL) {
+            let mut loan = self.mirrors.lend(self.owner, chunk.iter().map(|of| of.0), time);
+            let exchanges: Vec<_> = (loan.mirrors.iter().zip(chunk))
+                .map(|((slice, mirror), (_, prints))| mirror.plan(*slice, std::mem::take(prints)))
+                .collect();
             let outcomes =
                 self.backend.exchange(self.scope(Some(definition)), &exchanges, room).await?;
-            for (exchange, outcome) in exchanges.into_iter().zip(outcomes) {
+            let replies = exchanges.into_iter().zip(outcomes);
+            for ((slice, mirror), (exchange, outcome)) in loan.mirrors.iter_mut().zip(replies) {
                 if let Outcome::Read { now, .. } = &outcome {
                     room = room.saturating_sub(now.length);
                 }
-                verdicts.insert(exchange.slice, mirrors.absorb(exchange, outcome, time));
+                verdicts.insert(*slice, mirror.absorb(exchange, outcome));
             }
         }
-        mirrors.trim(time);
-        if let Some(slice) = mirrors.pop_retired() {
+        self.mirrors.trim(self.mirror_bytes_max, time);
+        if let Some(slice) = self.mirrors.pop_retired(self.owner) {
             // One per claim bounds the cost. A failure leaves the answers as good as they are.
             let _ = self.backend.compact(self.scope(None), slice).await;
         }
-        Ok(answer(claims, &verdicts))
+        Ok(answer(claims, verdicts))
     }
 
     /// Creates the slices that are missing or stale, each to expire after its time to live, and
@@ -142,6 +145,10 @@ impl Filter {
             let Ticket { slice, incarnation } = ticket;
             let loaded =
                 self.backend.load(self.scope(None), slice, incarnation, &chunk, last).await?;
+            if last && loaded && !fingerprints.is_empty() {
+                // A past slice may never be claimed again, and so never be retired.
+                let _ = self.backend.compact(self.scope(None), slice).await;
+            }
             if last || !loaded {
                 return Ok(loaded);
             }
@@ -177,9 +184,7 @@ impl Filter {
     }
 
     fn drop_idle_mirrors(&self) {
-        if let Ok(mut mirrors) = self.mirrors.try_lock() {
-            mirrors.trim(Instant::now());
-        }
+        self.mirrors.trim(self.mirror_bytes_max, Instant::now());
     }
 
     /// What the ticket's incarnation already holds, sorted; nothing if that is not worth reading.
@@ -190,7 +195,7 @@ impl Filter {
         let (slice, tail_max) = (ticket.slice, tail_worth(to_load));
         let read =
             [Exchange { slice, seen: None, tail_max, unseen: Vec::new(), mirrored: Vec::new() }];
-        let room = self.mirror_room.max(to_load);
+        let room = self.room().max(to_load);
         match self.backend.exchange(self.scope(None), &read, room).await?.pop() {
             Some(Outcome::Read { mut tail, now, .. }) if now.incarnation == ticket.incarnation => {
                 tail.sort_unstable();
@@ -198,6 +203,12 @@ impl Filter {
             }
             _ => Ok(Vec::new()),
         }
+    }
+}
+
+impl Drop for Filter {
+    fn drop(&mut self) {
+        self.mirrors.release(self.owner);
     }
 }
 
@@ -212,12 +223,12 @@ fn merge(claims: &[Claim<'_>]) -> Vec<(i64, Vec<u64>)> {
     slices
 }
 
-fn answer(claims: &[Claim<'_>], verdicts: &BTreeMap<i64, Verdict>) -> Vec<Answer> {
-    let mut granted = HashSet::new();
+fn answer(claims: &[Claim<'_>], verdicts: BTreeMap<i64, Verdict>) -> Vec<Answer> {
+    let mut granted = BTreeMap::new();
     let answer = |claim: &Claim<'_>| {
         let verdict = &verdicts[&claim.slice];
-        let is_new = |print: &u64| verdict.new.contains(print) && granted.insert(*print);
-        Answer { new: claim.fingerprints.iter().map(is_new).collect(), warm: verdict.warm }
+        let granted = granted.entry(claim.slice).or_insert_with(|| vec![false; verdict.new.len()]);
+        Answer { new: verdict.grant(claim.fingerprints, granted), warm: verdict.warm }
     };
     claims.iter().map(answer).collect()
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::Error;
 use crate::backend::{Backend, Exchange, Outcome, Reply, Scope};
+use crate::{Error, Probe};
 use state::State;
 
 pub struct Memory {
@@ -54,6 +54,14 @@ impl Memory {
 }
 
 impl Backend for Memory {
+    fn probe(&self) -> Reply<'_, Option<Probe>> {
+        self.call(|_| None)
+    }
+
+    fn claim_purpose<'a>(&'a self, purpose: &'a str) -> Reply<'a, String> {
+        self.call(|_| purpose.to_owned())
+    }
+
     fn cool<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()> {
         self.call(move |state| state.cool(scope))
     }

@@ -12,6 +12,15 @@ impl Keys {
         Self(format!("{}:{{t:{}}}", escape(namespace), escape(table)))
     }
 
+    /// A string and a hash that belong to no table.
+    pub fn probe(namespace: &str) -> [String; 2] {
+        ["string", "hash"].map(|kind| format!("{}:{{probe}}:{kind}", escape(namespace)))
+    }
+
+    pub fn purpose(namespace: &str) -> String {
+        format!("{}:{{purpose}}", escape(namespace))
+    }
+
     pub fn meta(&self) -> String {
         format!("{}:meta", self.0)
     }

@@ -1,76 +1,141 @@
-//! The connection: made on demand, shared by all calls, and given up after any error.
+//! Runs a script on the server that holds a table, in any of the three topologies.
+//!
+//! The client library's own Sentinel and Cluster connections are not used. They keep talking to a
+//! deposed master, and they resend a request as it was, whereas no nonce may be sent twice.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use redis::{FromRedisValue, RedisConnectionInfo, ScriptInvocation};
 
-use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client, FromRedisValue, RedisResult, ScriptInvocation};
-
+use super::cluster::{Nodes, moved};
+use super::explain::explain;
+use super::node::{Node, unusable};
+use super::options::RedisOptions;
+use super::pool::{Failure, Pool, TIMEOUT};
+use super::sentinel::Sentinels;
 use crate::Error;
 
-/// For a whole call, connecting included.
-const TIMEOUT: Duration = Duration::from_secs(3);
+const REDIRECTS_MAX: usize = 3;
+
+enum Servers {
+    Nodes(Nodes),
+    Sentinels(Box<Sentinels>),
+}
 
 pub struct Link {
-    client: Client,
-    connection: Mutex<Option<MultiplexedConnection>>,
+    servers: Servers,
+    pool: Pool,
+    /// The configured addresses, for an error that no one server is to blame for.
+    addresses: String,
+    passwords: Vec<String>,
+    pub has_tls: bool,
 }
 
 impl Link {
-    pub fn new(url: &str) -> Result<Self, Error> {
-        // The client's own message could quote the URL, and with it the password.
-        let expected =
-            "expected redis://[user:password@]host[:port][/db] or unix://path, without TLS";
-        let client = Client::open(url).map_err(|_| Error::Url(expected.into()))?;
-        Ok(Self { client, connection: Mutex::new(None) })
+    pub fn new(options: &RedisOptions) -> Result<Self, Error> {
+        let node = |url: &String| {
+            let node = Node::parse(url, options)?;
+            let settings = match &options.sentinel {
+                Some(sentinel) => sentinel.login.over(node.settings().clone().set_db(0)),
+                None => options.login.over(node.settings().clone()),
+            };
+            Ok((node.settings().db(), node.with_settings(settings)))
+        };
+        let (databases, nodes): (Vec<_>, Vec<_>) =
+            options.urls.iter().map(node).collect::<Result<_, Error>>()?;
+        let first = nodes.first().ok_or_else(|| unusable("no server is listed"))?;
+        let has_tls = first.has_tls();
+        if databases.iter().any(|database| *database != databases[0])
+            || nodes.iter().any(|node| node.has_tls() != has_tls)
+        {
+            return Err(unusable("the URLs must agree on TLS and on the database number"));
+        }
+        let passwords = nodes.iter().map(|node| node.settings().password());
+        let passwords = passwords.chain([options.login.password.as_deref()]).flatten();
+        Ok(Self {
+            passwords: passwords.filter(|word| !word.is_empty()).map(str::to_owned).collect(),
+            addresses: Vec::from_iter(nodes.iter().map(Node::to_string)).join(", "),
+            servers: match &options.sentinel {
+                Some(sentinel) => {
+                    let master = RedisConnectionInfo::default().set_db(databases[0]);
+                    let (name, master) = (&sentinel.master_name, options.login.over(master));
+                    Servers::Sentinels(Box::new(Sentinels::new(nodes, name, master)))
+                }
+                None => Servers::Nodes(Nodes::new(nodes)),
+            },
+            pool: Pool::default(),
+            has_tls,
+        })
     }
 
-    /// Runs a script. `build` is called for each try, so that no nonce is sent twice.
+    pub fn has_sentinels(&self) -> bool {
+        matches!(self.servers, Servers::Sentinels(_))
+    }
+
+    /// Runs a script on one table's keys. `build` is called for each try.
     pub async fn run<'a, T: FromRedisValue>(
         &self,
+        table: &str,
         build: impl Fn() -> ScriptInvocation<'a>,
     ) -> Result<T, Error> {
-        let reason = match tokio::time::timeout(TIMEOUT, self.try_twice(build)).await {
-            Ok(Ok(reply)) => return Ok(reply),
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => format!("no reply within {TIMEOUT:?}"),
+        self.run_at(table, build).await.map(|(reply, _)| reply)
+    }
+
+    /// As [`Self::run`], and gives the address that answered.
+    pub async fn run_at<'a, T: FromRedisValue>(
+        &self,
+        table: &str,
+        build: impl Fn() -> ScriptInvocation<'a>,
+    ) -> Result<(T, String), Error> {
+        let mut address = self.addresses.clone();
+        let outcome = tokio::time::timeout(TIMEOUT, self.route(table, build, &mut address)).await;
+        let failure = match outcome {
+            Ok(Ok(reply)) => return Ok((reply, address)),
+            Ok(Err(failure)) => failure,
+            Err(_) => Failure::silence(address),
         };
         // Also after READONLY: the address may lead to another server by now.
-        *self.connection() = None;
-        Err(self.error(&reason))
+        self.pool.close(&failure.address);
+        match &self.servers {
+            Servers::Nodes(nodes) => nodes.forget(table),
+            Servers::Sentinels(sentinels) => sentinels.forget(),
+        }
+        let reason = explain(&failure.reason, &self.passwords);
+        Err(Error::Store { address: failure.address, reason })
     }
 
-    /// A kept connection may have been closed while idle, which is no reason to fail the call.
-    async fn try_twice<'a, T: FromRedisValue>(
+    /// Keeps `address` at the server that it waits for.
+    async fn route<'a, T: FromRedisValue>(
         &self,
+        table: &str,
         build: impl Fn() -> ScriptInvocation<'a>,
-    ) -> RedisResult<T> {
-        let kept = self.connection().clone();
-        if let Some(mut connection) = kept {
-            match build().invoke_async(&mut connection).await {
-                Err(error) if error.is_io_error() || error.is_connection_dropped() => {}
-                reply => return reply,
+        address: &mut String,
+    ) -> Result<T, Failure> {
+        let mut node = match &self.servers {
+            Servers::Nodes(nodes) => nodes.first(table, &self.pool).await?,
+            Servers::Sentinels(sentinels) => sentinels.master(&self.pool).await?,
+        };
+        let invoke = |mut connection| {
+            let call = build();
+            async move { call.invoke_async(&mut connection).await }
+        };
+        let mut redirects = 0..REDIRECTS_MAX;
+        loop {
+            *address = node.to_string();
+            match self.pool.call(&node, &invoke).await {
+                Ok(reply) => {
+                    if let Servers::Nodes(nodes) = &self.servers {
+                        nodes.remember(table, node);
+                    }
+                    return Ok(reply);
+                }
+                Err(error) => match redirects.next().and(moved(&node, &error)) {
+                    Some(next) => node = next,
+                    None => return Err(Failure::of(&node, &error)),
+                },
             }
         }
-        let config =
-            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let mut connection =
-            self.client.get_multiplexed_async_connection_with_config(&config).await?;
-        *self.connection() = Some(connection.clone());
-        build().invoke_async(&mut connection).await
     }
 
-    /// Hides the password, which a server quotes when it does not know the AUTH command.
     pub fn error(&self, reason: &str) -> Error {
-        let info = self.client.get_connection_info();
-        let reason = match info.redis_settings().password() {
-            Some(password) if !password.is_empty() => reason.replace(password, "***"),
-            _ => reason.to_owned(),
-        };
-        Error::Store { address: info.addr().to_string(), reason }
-    }
-
-    fn connection(&self) -> MutexGuard<'_, Option<MultiplexedConnection>> {
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+        Error::Store { address: self.addresses.clone(), reason: reason.to_owned() }
     }
 }

@@ -1,9 +1,17 @@
 //! The store in Redis: one script call per operation.
 
+mod cluster;
 mod codec;
+mod explain;
 mod link;
+mod node;
+mod options;
+mod pool;
+mod probe;
+mod sentinel;
 
-use std::sync::LazyLock;
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use redis::{Script, ScriptInvocation};
@@ -11,13 +19,16 @@ use redis::{Script, ScriptInvocation};
 use crate::backend::{
     Backend, Exchange, Outcome, READ_MAX, Reply, SHARD_TTL, Scope, WAITER_TTL, random,
 };
-use crate::{Error, SLICE_FINGERPRINTS_MAX};
+use crate::{Error, SLICE_FINGERPRINTS_MAX, lock};
 use codec::{Keys, RawOutcome, millis, pack};
 use link::Link;
+pub use options::{Login, RedisOptions, Sentinel};
+pub use probe::{Probe, Topology};
 
 static SLICES: LazyLock<Script> = LazyLock::new(|| script(include_str!("slices.lua")));
 static TURN: LazyLock<Script> = LazyLock::new(|| script(include_str!("turn.lua")));
 static REMEMBER: LazyLock<Script> = LazyLock::new(|| script(include_str!("remember.lua")));
+static PROBE: LazyLock<Script> = LazyLock::new(|| script(include_str!("probe.lua")));
 
 /// Gives a script the limits, on its first line so that the line numbers in errors stay right.
 fn script(source: &str) -> Script {
@@ -31,11 +42,14 @@ fn script(source: &str) -> Script {
 pub struct Redis {
     link: Link,
     namespace: String,
+    /// The server that last held each table's slices, by the identity that the script gives it.
+    servers: Mutex<HashMap<String, String>>,
 }
 
 impl Redis {
-    pub fn new(url: &str, namespace: &str) -> Result<Self, Error> {
-        Ok(Self { link: Link::new(url)?, namespace: namespace.to_owned() })
+    pub fn new(options: &RedisOptions) -> Result<Self, Error> {
+        let (link, namespace) = (Link::new(options)?, options.namespace.clone());
+        Ok(Self { link, namespace, servers: Mutex::default() })
     }
 
     /// Calls `slices.lua`. `fill` adds the operation's own keys and arguments.
@@ -47,14 +61,19 @@ impl Redis {
     ) -> Result<T, Error> {
         let keys = Keys::new(&self.namespace, scope.table);
         let definition = scope.definition.map_or(String::new(), |hash| format!("{hash:016x}"));
+        let last_server = lock(&self.servers).get(scope.table).cloned().unwrap_or_default();
         let build = || {
             let mut call = SLICES.key(keys.meta());
-            call.arg(operation).arg(&definition).arg(millis(scope.hold));
+            call.arg(operation).arg(&definition).arg(millis(scope.hold)).arg(&last_server);
             fill(&mut call, &keys);
             call.arg(pack(&[random()]));
             call
         };
-        self.link.run(build).await
+        let (server, reply): (String, T) = self.link.run(scope.table, build).await?;
+        if server != last_server {
+            lock(&self.servers).insert(scope.table.to_owned(), server);
+        }
+        Ok(reply)
     }
 
     async fn on_turn(&self, table: &str, owner: u64, ttl_ms: u64) -> Result<bool, Error> {
@@ -63,7 +82,7 @@ impl Redis {
             call.arg(format!("{owner:016x}")).arg(ttl_ms);
             call
         };
-        self.link.run(build).await
+        self.link.run(table, build).await
     }
 
     /// Accepts a reply only if it was understood and has an item for each one asked about.
@@ -74,6 +93,24 @@ impl Redis {
 }
 
 impl Backend for Redis {
+    fn probe(&self) -> Reply<'_, Option<Probe>> {
+        Box::pin(async move {
+            let (link, keys) = (&self.link, Keys::probe(&self.namespace));
+            let (info, address): (String, _) =
+                link.run_at("{probe}", || PROBE.key(&keys[..])).await?;
+            Ok(Some(Probe::read(&info, address, link.has_tls, link.has_sentinels())))
+        })
+    }
+
+    fn claim_purpose<'a>(&'a self, purpose: &'a str) -> Reply<'a, String> {
+        let build = move || {
+            let mut call = REMEMBER.key(Keys::purpose(&self.namespace));
+            call.arg("").arg(purpose);
+            call
+        };
+        Box::pin(async move { self.link.run("{purpose}", build).await.map(|(standing,)| standing) })
+    }
+
     fn cool<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()> {
         Box::pin(self.on_slices("cool", scope, |_, _| {}))
     }
@@ -160,6 +197,8 @@ impl Backend for Redis {
             }
             call
         };
-        Box::pin(async move { self.complete(Some(self.link.run(build).await?), entries.len()) })
+        Box::pin(
+            async move { self.complete(Some(self.link.run(table, build).await?), entries.len()) },
+        )
     }
 }

@@ -1,12 +1,14 @@
 -- Every operation on a table's slices. proto/redis.md specifies the stored bytes.
 -- KEYS: the meta key, then the slices.
--- ARGV: the operation, a definition or '', a hold in ms, the operation's own arguments, and a nonce.
+-- ARGV: the operation, a definition or '', a hold in ms, the server that the caller last used or '',
+-- the operation's own arguments, and a nonce. Returns this server, and the operation's result.
 -- A script that stops on an error keeps its earlier writes, so every prefix of them must be safe.
 local operation, definition, hold, nonce = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[#ARGV]
+local last_server = ARGV[4]
 local VERSION, HEADER = '\1', 24
 local COLD, WARM, OVERFLOWED = 'c', 'w', 'o'
 
-local taken = 3
+local taken = 4
 local function argument()
   taken = taken + 1
   return ARGV[taken]
@@ -22,9 +24,11 @@ local function identify_server()
   return run .. ':' .. replication:match('master_replid:(%x+)')
 end
 
+local server = identify_server()
+
 -- Returns the epoch, a new one if anything casts doubt on the slices, and whether a hold lasts.
 local function enter()
-  local server, time = identify_server(), redis.call('TIME')
+  local time = redis.call('TIME')
   local now = time[1] * 1000 + math.floor(time[2] / 1000)
   local meta = redis.call('HMGET', KEYS[1], 'version', 'epoch', 'definition', 'server', 'held_until')
   if meta[1] and meta[1] ~= '1' then
@@ -32,9 +36,11 @@ local function enter()
   end
   local epoch, held_until = meta[2], tonumber(meta[5]) or 0
   local hold_lost = hold > 0 and held_until <= now
+  -- A deposed master looks untouched, but lacks what the caller has claimed on its successor.
+  local moved = server ~= meta[4] or (last_server ~= '' and last_server ~= server)
   if definition == '' then definition = meta[3] or '' end
   if hold > 0 then held_until = math.max(held_until, now + hold) end
-  if operation == 'cool' or not epoch or definition ~= meta[3] or server ~= meta[4] or hold_lost then
+  if operation == 'cool' or not epoch or definition ~= meta[3] or moved or hold_lost then
     -- Unlike HSET, this is allowed when memory is full.
     redis.call('HDEL', KEYS[1], 'epoch')
     epoch = nonce
@@ -83,9 +89,7 @@ end
 
 local operations = {}
 
-function operations.cool()
-  return nil
-end
+function operations.cool() end
 
 function operations.exchange()
   local room, read_left = tonumber(argument()), READ_MAX
@@ -150,4 +154,4 @@ function operations.compact()
   end
 end
 
-return operations[operation]()
+return { server, operations[operation]() or 0 }

@@ -1,0 +1,87 @@
+//! One connection per server: made on demand, shared by all calls, and given up after any error.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{RedisError, RedisResult};
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+use tokio::time::timeout;
+
+use super::node::Node;
+use crate::lock;
+
+/// For a whole call, finding the server and connecting included.
+pub const TIMEOUT: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Default)]
+pub struct Pool(Arc<Mutex<HashMap<String, MultiplexedConnection>>>);
+
+/// Which server failed, and how. The reason may quote a password.
+pub struct Failure {
+    pub address: String,
+    pub reason: String,
+}
+
+impl Failure {
+    pub fn of(node: &Node, error: &RedisError) -> Self {
+        Self { address: node.to_string(), reason: error.to_string() }
+    }
+
+    pub fn silence(address: String) -> Self {
+        Self { address, reason: format!("no reply within {TIMEOUT:?}") }
+    }
+}
+
+impl Pool {
+    /// A kept connection may have been closed while idle, which is no reason to fail the call.
+    pub async fn call<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        node: &Node,
+        ask: impl Fn(MultiplexedConnection) -> F,
+    ) -> RedisResult<T> {
+        let address = node.to_string();
+        let kept = lock(&self.0).get(&address).cloned();
+        if let Some(connection) = kept {
+            match ask(connection).await {
+                Err(error) if error.is_io_error() || error.is_connection_dropped() => {}
+                reply => return reply,
+            }
+        }
+        let connection = node.connect().await?;
+        lock(&self.0).insert(address, connection.clone());
+        ask(connection).await
+    }
+
+    /// Asks all nodes at once, so that one that hangs delays nobody. Replies come as they arrive.
+    pub fn call_all<T, F>(
+        &self,
+        nodes: Vec<Node>,
+        ask: impl Fn(MultiplexedConnection) -> F + Clone + Send + 'static,
+    ) -> UnboundedReceiver<Result<(Node, T), Failure>>
+    where
+        T: Send + 'static,
+        F: Future<Output = RedisResult<T>> + Send,
+    {
+        let (sender, replies) = unbounded_channel();
+        for node in nodes {
+            let (pool, ask, sender) = (self.clone(), ask.clone(), sender.clone());
+            tokio::spawn(async move {
+                let reply = match timeout(TIMEOUT, pool.call(&node, ask)).await {
+                    Ok(reply) => reply.map_err(|error| Failure::of(&node, &error)),
+                    Err(_) => Err(Failure::silence(node.to_string())),
+                };
+                if let Err(failure) = &reply {
+                    pool.close(&failure.address);
+                }
+                let _ = sender.send(reply.map(|reply| (node, reply)));
+            });
+        }
+        replies
+    }
+
+    pub fn close(&self, address: &str) {
+        lock(&self.0).remove(address);
+    }
+}
