@@ -32,6 +32,8 @@ mod worker;
 pub use context::{Clock, Surroundings};
 pub use entry::{Entry, Rows};
 pub use fault::{Fatal, Trouble};
+#[doc(hidden)]
+pub use keyed::fingerprints;
 pub use letters::{DeadLetter, DeadLetters};
 pub use metrics::Metrics;
 pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, open};

@@ -1,11 +1,14 @@
 //! Decides what becomes of rows, given what each replica holds under their keys. No I/O.
 
+mod version;
+
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
-use weir_columns::{Block, Column, Field, SortKeys};
+use weir_columns::{Block, Column, Field};
 use weir_upstream::{ColumnDefault, Current, TableInfo};
 
+use self::version::Versions;
 use super::keys::Keys;
 use crate::KeyPolicy;
 use crate::batch::Batch;
@@ -37,7 +40,7 @@ impl Verdict {
 /// Rows in the columns that a judge compares.
 struct Side<'a> {
     columns: Vec<&'a Column>,
-    versions: Option<SortKeys>,
+    versions: Option<Versions<'a>>,
 }
 
 /// What one replica answered to a lookup.
@@ -146,6 +149,9 @@ impl<'a> Judge<'a> {
     }
 
     fn against_table(&self, row: usize, key: &[u8], all: &[Witness<'_>], copies: usize) -> Verdict {
+        if all.is_empty() {
+            return Verdict::Send;
+        }
         let opinion = |(number, witness): (usize, &Witness<'_>)| {
             Some((number, self.against(row, &witness.side, witness.rows.get(key)?)))
         };
@@ -177,7 +183,7 @@ impl<'a> Judge<'a> {
     /// `held` are one or more rows of `other` with the key of `row`.
     fn against(&self, row: usize, other: &Side<'_>, held: &[usize]) -> Verdict {
         if let (Some(ours), Some(theirs)) = (&self.own.versions, &other.versions) {
-            match ours.of(row).cmp(theirs.of(held[0])) {
+            match ours.of(row).cmp(&theirs.of(held[0])) {
                 Ordering::Greater => return Verdict::Send,
                 Ordering::Less => return Verdict::Stale,
                 Ordering::Equal => {}
@@ -195,10 +201,14 @@ impl<'a> Judge<'a> {
     fn differences(&self, row: usize, other: &Side<'_>, held: usize) -> impl Iterator<Item = &str> {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         let differs = move |at: &&usize| {
+            let (own, other) = (self.own.columns[**at], other.columns[**at]);
+            if let (Some(ours), Some(theirs)) = (own.scalar(row), other.scalar(held)) {
+                return ours != theirs;
+            }
             ours.clear();
             theirs.clear();
-            self.own.columns[**at].write_cell(row, &mut ours);
-            other.columns[**at].write_cell(held, &mut theirs);
+            own.write_cell(row, &mut ours);
+            other.write_cell(held, &mut theirs);
             ours != theirs
         };
         self.compared[self.shapes[row]].iter().filter(differs).map(|at| &*self.columns[*at].name)
@@ -213,8 +223,7 @@ impl<'a> Side<'a> {
         };
         Self {
             columns: fields.iter().filter_map(|field| Some(block.column(&field.name)?.1)).collect(),
-            versions: version
-                .map(|(field, column)| SortKeys::new(&[(&field.data_type, column)], block.rows())),
+            versions: version.map(|(field, column)| Versions::new(&field.data_type, column)),
         }
     }
 }

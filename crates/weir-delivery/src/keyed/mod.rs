@@ -1,6 +1,7 @@
 //! Delivery to a table with a business key. The filter says "new" or "suspect", and only the table
 //! says "duplicate".
 
+mod agenda;
 mod attempt;
 mod judge;
 mod keys;
@@ -15,9 +16,11 @@ use tokio::time::{Instant, sleep};
 use weir_filter::Filter;
 use weir_upstream::Pinned;
 
+use self::agenda::Agenda;
 use self::attempt::Round;
 pub(crate) use self::attempt::indexed;
 use self::keys::Scheme;
+pub use self::keys::fingerprints;
 use self::warm::Warmer;
 use crate::batch::{Batch, State};
 use crate::context::{Context, blocking};
@@ -95,20 +98,16 @@ impl Keyed {
         round: &mut Round<'_>,
         groups: Vec<Group>,
     ) -> Result<(), Fault> {
-        let mut stack: Vec<_> = groups.into_iter().rev().collect();
-        let mut stalled_wave = usize::MAX;
-        while let Some(group) = stack.pop().filter(|group| group.wave <= stalled_wave) {
+        let limits = (self.policy.horizon, round.context.policy.max_delay);
+        let mut agenda = Agenda::new(groups, &round.scheme, limits, (round.context.clock)());
+        while let Some(group) = agenda.next() {
             let outcome = self.attempt(round, &group).await?;
             let halves = round.settle(&group, outcome).await?;
             let unsettled = |row: &usize| round.batch.rows[*row].state != State::Settled;
             if halves.is_empty() && group.rows.iter().any(unsettled) {
-                stalled_wave = group.wave;
-                // The rest of a bisected block may hold rows that must follow these.
-                if round.pinned.table.combines_rows() {
-                    stack.retain(|next| next.partition != group.partition);
-                }
+                agenda.stall(&group, round.pinned.table.combines_rows());
             }
-            stack.extend(halves.into_iter().rev());
+            agenda.bisect(halves);
         }
         Ok(())
     }

@@ -1,0 +1,71 @@
+//! The order of a round's attempts.
+//!
+//! Rows dated all over a year make an attempt for each of their partitions, which takes many
+//! seconds. So a group with no row within the horizon, a stray, comes after the others, and strays
+//! get only so much of each round. Those that are left stay in the batch.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::keys::Scheme;
+use super::warm::seconds;
+use crate::plan::Group;
+
+/// The strays' share of a round is the table's `max_delay`, and at least this.
+const SHARE_MIN: Duration = Duration::from_millis(250);
+
+pub(super) struct Agenda {
+    /// The next one last, each with whether it may be left for a later round.
+    stack: Vec<(Group, bool)>,
+    /// No later wave may be attempted.
+    stalled_wave: usize,
+    share: Duration,
+    first_stray: Option<Instant>,
+}
+
+impl Agenda {
+    pub fn new(
+        groups: Vec<Group>,
+        scheme: &Scheme,
+        (horizon, max_delay): (Duration, Duration),
+        now_ms: u64,
+    ) -> Self {
+        let (now, horizon) = ((now_ms / 1000) as i64, seconds(horizon));
+        let classify = |group: Group| {
+            let slices = scheme.time.as_ref().zip(scheme.time_slices(&group.block));
+            let is_stray = slices.is_some_and(|(time, mut slices)| {
+                !slices.any(|slice| time.is_near(slice, now, horizon))
+            });
+            (group, is_stray)
+        };
+        let mut stack = Vec::from_iter(groups.into_iter().rev().map(classify));
+        // The strays that were acknowledged first go first, so that none starves.
+        stack.sort_by_cached_key(|(group, is_stray)| {
+            Reverse((group.wave, group.rows.iter().min().copied().filter(|_| *is_stray)))
+        });
+        Self { stack, stalled_wave: usize::MAX, share: max_delay.max(SHARE_MIN), first_stray: None }
+    }
+
+    pub fn next(&mut self) -> Option<Group> {
+        let (group, is_stray) = self.stack.pop()?;
+        let is_late =
+            is_stray && self.first_stray.get_or_insert_with(Instant::now).elapsed() > self.share;
+        (group.wave <= self.stalled_wave && !is_late).then_some(group)
+    }
+
+    /// Puts the parts of a refused group next. They are never left, or bisecting might never end.
+    pub fn bisect(&mut self, halves: Vec<Group>) {
+        self.stack.extend(halves.into_iter().rev().map(|half| (half, false)));
+    }
+
+    /// Says that some of a group's rows wait, and with them all that must follow them.
+    pub fn stall(&mut self, group: &Group, combines_rows: bool) {
+        self.stalled_wave = group.wave;
+        // The rest of a bisected block may hold rows that must follow these.
+        if combines_rows {
+            self.stack.retain(|(next, _)| next.partition != group.partition);
+        }
+    }
+}
