@@ -37,7 +37,7 @@ pub fn clickhouse() -> Result<()> {
     Ok(fs::write(installed::venv_stamp(), wanted)?)
 }
 
-fn redis() -> Result<()> {
+pub fn redis() -> Result<()> {
     let _lock = lock()?;
     if installed::redis_server().is_some() {
         return Ok(());

@@ -1,8 +1,70 @@
 //! Measure weir beside the other ways to put small INSERTs into ClickHouse.
 
-#[derive(clap::Args)]
-pub struct Options {}
+mod chart;
+mod compare;
+mod generator;
+mod memory;
+mod process;
+mod replay;
+mod report;
+mod rig;
+mod scenario;
+mod server;
+mod targets;
+mod trial;
 
-pub fn run(_: Options) -> anyhow::Result<()> {
-    anyhow::bail!("not built")
+use anyhow::Result;
+
+use self::generator::Generator;
+use self::report::Report;
+use crate::binary::WeirBinary;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    compare: compare::Options,
+    /// Print the results as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    weir: WeirBinary,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {
+    /// weir's resident memory during a long run at 10,000 rows a second
+    Memory {
+        #[arg(long, value_name = "N", default_value_t = 30)]
+        #[arg(value_parser = clap::value_parser!(u64).range(2..=10_080))]
+        minutes: u64,
+    },
+    /// weir's resident memory with ten times the backlog, the tables and the connections
+    Scaling,
+    /// How weir starts on a full journal
+    Replay {
+        #[arg(long, value_name = "N", default_value_t = 1000)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..=3000))]
+        megabytes: u64,
+    },
+    /// Only run a ClickHouse, until Ctrl-C, so that another proxy can be pointed at it
+    Server,
+}
+
+pub fn run(options: Options) -> Result<()> {
+    let generator = || options.weir.path().map(Generator::new);
+    let report: Report = match options.command {
+        None => compare::run(&options.compare, &generator()?)?,
+        Some(Command::Memory { minutes }) => memory::steady(&generator()?, minutes)?,
+        Some(Command::Scaling) => memory::scaling(&generator()?)?,
+        Some(Command::Replay { megabytes }) => replay::run(&generator()?, megabytes)?,
+        Some(Command::Server) => return server::serve(),
+    };
+    if options.json {
+        println!("{}", serde_json::to_string_pretty(&report)?);
+    } else {
+        print!("{report}");
+    }
+    Ok(())
 }

@@ -1,0 +1,113 @@
+//! Every scenario, in one run on one server.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+
+use super::generator::Generator;
+use super::report::{Measured, Report};
+use super::scenario::{self, Length, Proxy, SINK_RATE, Scenario};
+use super::server::{Ports, Server};
+use super::trial::{self, Figures};
+use super::{chart, targets};
+
+/// A pilot is long enough to go by once it takes this share of a trial's time.
+const PILOT_SHARE: f64 = 0.2;
+
+#[derive(clap::Args)]
+#[group(id = "compare")]
+pub struct Options {
+    /// Run only these scenarios, such as direct,weir
+    #[arg(long, value_name = "NAMES", value_delimiter = ',')]
+    only: Vec<String>,
+    /// How often each scenario runs; the figures are medians
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
+    runs: u64,
+    /// About how long each run takes
+    #[arg(long, value_name = "N", default_value_t = 6, value_parser = value_parser!(u64).range(1..))]
+    seconds: u64,
+    /// Use the ClickHouse on these ports of 127.0.0.1, as `default` with $CLICKHOUSE_PASSWORD
+    #[arg(long, value_name = "HTTP,NATIVE")]
+    clickhouse: Option<Ports>,
+    /// Also measure a proxy that writes to that ClickHouse; repeat it for more
+    #[arg(long = "proxy", value_name = "NAME=URL", requires = "clickhouse")]
+    proxies: Vec<Proxy>,
+    /// Write a chart of the results to this SVG file
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+}
+
+pub fn run(options: &Options, generator: &Generator) -> Result<Report> {
+    let server = Server::open(options.clickhouse)?;
+    let mut report = Report::new(&server)?;
+    let has_async_insert = server.has_async_insert()?;
+    if !has_async_insert {
+        report.notes.push("This server does not queue async_insert, so that is left out.".into());
+    }
+    let scenarios = select(scenario::all(&options.proxies, has_async_insert), &options.only)?;
+    let runs = measure(options, generator, &server, &scenarios)?;
+    report.scenarios =
+        scenarios.iter().zip(runs).map(|(of, runs)| Measured::new(of, runs)).collect();
+    report.targets = targets::of_comparison(&report.scenarios, &options.proxies);
+    if let Some(path) = &options.chart {
+        let written = fs::write(path, chart::draw(&report));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(report)
+}
+
+fn select(mut scenarios: Vec<Scenario>, only: &[String]) -> Result<Vec<Scenario>> {
+    let names: Vec<_> = scenarios.iter().map(|scenario| scenario.name.clone()).collect();
+    for name in only {
+        ensure!(names.contains(name), "{name:?} is none of the scenarios: {}", names.join(", "));
+    }
+    scenarios.retain(|scenario| only.is_empty() || only.contains(&scenario.name));
+    Ok(scenarios)
+}
+
+/// The scenarios take turns, so that a slow minute of the machine does not fall on one alone.
+fn measure(
+    options: &Options,
+    generator: &Generator,
+    server: &Server,
+    scenarios: &[Scenario],
+) -> Result<Vec<Vec<Figures>>> {
+    let (mut sizes, mut runs) = (vec![None; scenarios.len()], vec![Vec::new(); scenarios.len()]);
+    for run in 1..=options.runs {
+        for ((scenario, size), runs) in scenarios.iter().zip(&mut sizes).zip(&mut runs) {
+            let trial = |inserts| {
+                let figures = trial::run(generator, server, scenario, inserts);
+                figures.with_context(|| format!("the scenario {} failed", scenario.name))
+            };
+            let inserts = size.map_or_else(|| inserts(scenario, options.seconds, trial), Ok)?;
+            *size = Some(inserts);
+            let figures = trial(inserts)?;
+            let (name, rate) = (&scenario.name, figures.rows_per_second);
+            eprintln!("run {run} of {}: {name}, {rate:.0} rows/s", options.runs);
+            runs.push(figures);
+        }
+    }
+    Ok(runs)
+}
+
+fn inserts(
+    scenario: &Scenario,
+    seconds: u64,
+    pilot: impl Fn(u64) -> Result<Figures>,
+) -> Result<u64> {
+    match scenario.length {
+        Length::OneInsert => return Ok(1),
+        Length::Paced => return Ok(SINK_RATE * seconds),
+        Length::Saturated => {}
+    }
+    let mut inserts = 4;
+    loop {
+        let share = pilot(inserts)?.seconds / seconds as f64;
+        if share >= PILOT_SHARE {
+            return Ok((inserts as f64 / share).ceil() as u64);
+        }
+        inserts = (inserts as f64 * (1.5 * PILOT_SHARE / share).max(2.0)) as u64;
+    }
+}
