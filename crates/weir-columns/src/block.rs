@@ -43,6 +43,11 @@ impl Block {
         self.columns.iter().map(Column::byte_size).sum()
     }
 
+    /// The bytes of the longest `String` in any column, at any depth.
+    pub fn longest_string(&self) -> usize {
+        self.columns.iter().map(Column::longest_string).max().unwrap_or(0)
+    }
+
     pub fn position(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
@@ -56,6 +61,12 @@ impl Block {
         let mut taken = Self::new(self.fields.clone());
         taken.extend_from(self, rows);
         taken
+    }
+
+    /// Adds all rows of a block with the same fields.
+    pub fn append(&mut self, other: &Self) {
+        assert_eq!(self.columns.len(), other.columns.len());
+        self.columns.iter_mut().zip(&other.columns).for_each(|(column, from)| column.append(from));
     }
 
     /// Adds `rows` of a block with the same fields.

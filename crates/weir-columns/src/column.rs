@@ -35,7 +35,13 @@ pub enum Column {
 
 #[inline]
 pub(crate) fn span(ends: &[usize], row: usize) -> Range<usize> {
-    row.checked_sub(1).map_or(0, |before| ends[before])..ends[row]
+    start(ends, row)..ends[row]
+}
+
+/// Where row `row` starts, which may be one past the last.
+#[inline]
+pub(crate) fn start(ends: &[usize], row: usize) -> usize {
+    row.checked_sub(1).map_or(0, |before| ends[before])
 }
 
 impl Column {
@@ -77,6 +83,21 @@ impl Column {
             Self::Nullable { nulls, values } => nulls.len() + values.byte_size(),
             Self::Array { ends, items } => size_of_val(&ends[..]) + items.byte_size(),
             Self::Tuple(items) => items.iter().map(Self::byte_size).sum(),
+        }
+    }
+
+    /// The bytes of the longest `String`, at any depth.
+    pub fn longest_string(&self) -> usize {
+        match self {
+            Self::Fixed { .. } => 0,
+            Self::String { ends, .. } => {
+                let lengths = ends.windows(2).map(|pair| pair[1] - pair[0]);
+                lengths.fold(ends.first().copied().unwrap_or(0), usize::max)
+            }
+            Self::Nullable { values: inner, .. } | Self::Array { items: inner, .. } => {
+                inner.longest_string()
+            }
+            Self::Tuple(items) => items.iter().map(Self::longest_string).max().unwrap_or(0),
         }
     }
 
@@ -141,45 +162,6 @@ impl Column {
         }
     }
 
-    /// Adds `rows` of `other`, in that order.
-    pub fn extend_from(&mut self, other: &Self, rows: &[usize]) {
-        match (self, other) {
-            (Self::Fixed { width, data }, Self::Fixed { width: theirs, data: from }) => {
-                assert_eq!(width, theirs);
-                data.reserve(rows.len() * theirs);
-                match theirs {
-                    1 => gather::<1>(data, from, rows),
-                    4 => gather::<4>(data, from, rows),
-                    8 => gather::<8>(data, from, rows),
-                    16 => gather::<16>(data, from, rows),
-                    _ => rows.iter().for_each(|row| data.extend(&from[row * theirs..][..*theirs])),
-                }
-            }
-            (Self::String { ends, data }, Self::String { ends: their_ends, data: from }) => {
-                ends.extend(rows.iter().map(|row| {
-                    data.extend_from_slice(&from[span(their_ends, *row)]);
-                    data.len()
-                }));
-            }
-            (Self::Nullable { nulls, values }, Self::Nullable { nulls: theirs, values: from }) => {
-                nulls.extend(rows.iter().map(|row| theirs[*row]));
-                values.extend_from(from, rows);
-            }
-            (Self::Array { ends, items }, Self::Array { ends: their_ends, items: from }) => {
-                let (base, mut wanted) = (items.len(), Vec::new());
-                ends.extend(rows.iter().map(|row| {
-                    wanted.extend(span(their_ends, *row));
-                    base + wanted.len()
-                }));
-                items.extend_from(from, &wanted);
-            }
-            (Self::Tuple(items), Self::Tuple(theirs)) => {
-                items.iter_mut().zip(theirs).for_each(|(item, from)| item.extend_from(from, rows));
-            }
-            _ => panic!("columns of different layouts"),
-        }
-    }
-
     /// Writes one cell as RowBinary. Two cells of a type are equal exactly if these bytes are.
     pub fn write_cell(&self, row: usize, out: &mut Vec<u8>) {
         match self {
@@ -198,10 +180,4 @@ impl Column {
             Self::Tuple(items) => items.iter().for_each(|item| item.write_cell(row, out)),
         }
     }
-}
-
-/// A width known at compile time turns each copy into one move.
-fn gather<const WIDTH: usize>(data: &mut Vec<u8>, from: &[u8], rows: &[usize]) {
-    let (values, _) = from.as_chunks::<WIDTH>();
-    rows.iter().for_each(|row| data.extend_from_slice(&values[*row]));
 }

@@ -23,6 +23,14 @@ impl DecodeError {
     pub fn invalid(what: impl Into<String>) -> Self {
         Self::Invalid(what.into())
     }
+
+    /// Names the column in which something is invalid.
+    pub fn in_column(self, name: &str) -> Self {
+        match self {
+            Self::Invalid(what) => Self::Invalid(format!("column {name:?}: {what}")),
+            other => other,
+        }
+    }
 }
 
 /// Reads from a slice. It never allocates for a length before the bytes are there.
@@ -55,11 +63,6 @@ impl<'a> Cursor<'a> {
         let (taken, rest) = self.rest.split_at_checked(bytes).ok_or(DecodeError::Incomplete)?;
         self.rest = rest;
         Ok(taken)
-    }
-
-    /// Takes `count` items of `width` bytes.
-    pub fn take_items(&mut self, count: usize, width: usize) -> Result<&'a [u8], DecodeError> {
-        self.take(count.checked_mul(width).ok_or_else(|| DecodeError::invalid("absurd row count"))?)
     }
 
     #[inline]
@@ -109,6 +112,34 @@ impl<'a> Cursor<'a> {
 
     pub fn text(&mut self) -> Result<&'a str, DecodeError> {
         str::from_utf8(self.string()?).map_err(|_| DecodeError::invalid("a name is not UTF-8"))
+    }
+
+    /// Takes as many as have arrived of `count` items of `width` bytes, which is not 0.
+    #[inline]
+    pub(crate) fn take_up_to(&mut self, count: usize, width: usize) -> &'a [u8] {
+        let bytes = match count.checked_mul(width) {
+            Some(bytes) if bytes <= self.rest.len() => bytes,
+            _ => self.rest.len() - self.rest.len() % width,
+        };
+        let taken;
+        (taken, self.rest) = self.rest.split_at(bytes);
+        taken
+    }
+
+    /// Runs `read`, and moves on only if it succeeds.
+    #[inline]
+    pub fn atomically<T>(
+        &mut self,
+        read: impl FnOnce(&mut Self) -> Result<T, DecodeError>,
+    ) -> Result<T, DecodeError> {
+        let mut ahead = self.clone();
+        let value = read(&mut ahead)?;
+        *self = ahead;
+        Ok(value)
+    }
+
+    pub(crate) fn expansion_left(&self) -> usize {
+        self.expansion_left
     }
 
     /// Accounts for `bytes` of output that no input stands for.

@@ -2,6 +2,8 @@
 
 mod block;
 mod column;
+mod column_reader;
+mod copy;
 mod cursor;
 mod key;
 mod low_cardinality;

@@ -1,10 +1,13 @@
 //! The Native encoding of columns and blocks, shared by the wire, the input format and the journal.
 
+use std::sync::Arc;
+
+pub use crate::column_reader::ColumnReader;
 use crate::{Block, Column, Cursor, DataType, DecodeError, Field, Put, low_cardinality};
 
 pub const COLUMNS_MAX: usize = 100_000;
 /// ClickHouse's own limit on a string, and ours on a row count.
-const SIZE_MAX: usize = 1 << 30;
+pub(crate) const SIZE_MAX: usize = 1 << 30;
 
 /// What stands between a column's type and its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +16,15 @@ pub enum Framing {
     Plain,
     /// A byte that announces a custom serialization, which weir neither sends nor takes.
     WithSerializationFlag,
+}
+
+impl Framing {
+    pub fn read(self, input: &mut Cursor<'_>) -> Result<(), DecodeError> {
+        if self == Self::WithSerializationFlag && input.u8()? != 0 {
+            return Err(DecodeError::invalid("custom serialization"));
+        }
+        Ok(())
+    }
 }
 
 pub fn write_block(block: &Block, framing: Framing, out: &mut Vec<u8>) {
@@ -30,7 +42,39 @@ pub fn write_block(block: &Block, framing: Framing, out: &mut Vec<u8>) {
 
 pub fn read_block(input: &mut Cursor<'_>, framing: Framing) -> Result<Block, DecodeError> {
     let (columns, rows) = read_dimensions(input)?;
-    (0..columns).map(|_| read_named_column(input, rows, framing)).collect()
+    let named_column = |_| {
+        let field = read_field(input, framing)?;
+        read_values_of(&field, input, rows).map(|column| (field, column))
+    };
+    (0..columns).map(named_column).collect()
+}
+
+/// As [`read_block`]. A block that has exactly the `expected` fields shares them, which saves
+/// parsing its types and copying its names.
+pub fn read_block_like(
+    input: &mut Cursor<'_>,
+    framing: Framing,
+    expected: &Arc<[Field]>,
+) -> Result<Block, DecodeError> {
+    let start = input.clone();
+    let (count, rows) = read_dimensions(input)?;
+    if count == expected.len() {
+        let mut columns = Vec::with_capacity(count);
+        for field in expected.iter() {
+            let is_expected = input.string()? == field.name.as_bytes()
+                && input.string()? == field.type_name.as_bytes();
+            if !is_expected {
+                break;
+            }
+            framing.read(input)?;
+            columns.push(read_values_of(field, input, rows)?);
+        }
+        if columns.len() == count {
+            return Ok(Block { fields: expected.clone(), columns });
+        }
+    }
+    *input = start;
+    read_block(input, framing)
 }
 
 /// The counts of columns and rows that open a block.
@@ -42,25 +86,24 @@ pub fn read_dimensions(input: &mut Cursor<'_>) -> Result<(usize, usize), DecodeE
     Ok((columns, rows))
 }
 
-pub fn read_named_column(
+/// Reads what comes before a column's values.
+pub fn read_field(input: &mut Cursor<'_>, framing: Framing) -> Result<Field, DecodeError> {
+    let field = Field::new(input.text()?, input.text()?)?;
+    input.expand(field.data_type.inner_bytes())?;
+    framing.read(input).map_err(|error| error.in_column(&field.name))?;
+    Ok(field)
+}
+
+#[inline]
+fn read_values_of(
+    field: &Field,
     input: &mut Cursor<'_>,
     rows: usize,
-    framing: Framing,
-) -> Result<(Field, Column), DecodeError> {
-    let field = Field::new(input.text()?, input.text()?)?;
+) -> Result<Column, DecodeError> {
     let mut column = Column::new(&field.data_type);
-    let read = if framing == Framing::WithSerializationFlag && input.u8()? != 0 {
-        Err(DecodeError::invalid("custom serialization"))
-    } else {
-        read_column(input, &field.data_type, rows, &mut column)
-    };
-    match read {
-        Ok(()) => Ok((field, column)),
-        Err(DecodeError::Invalid(what)) => {
-            Err(DecodeError::Invalid(format!("column {:?}: {what}", field.name)))
-        }
-        Err(other) => Err(other),
-    }
+    let read =
+        ColumnReader::new(&field.data_type, 0..rows).read(input, &field.data_type, &mut column);
+    read.map(|()| column).map_err(|error| error.in_column(&field.name))
 }
 
 /// Writes a column's values. A column with no rows takes no bytes.
@@ -78,19 +121,12 @@ pub fn read_column(
     rows: usize,
     column: &mut Column,
 ) -> Result<(), DecodeError> {
-    if rows == 0 {
-        return Ok(());
-    }
-    for _ in 0..dictionaries(data_type) {
-        if input.u64()? != low_cardinality::VERSION {
-            return Err(DecodeError::invalid("unknown LowCardinality version"));
-        }
-    }
-    read_values(input, data_type, rows, column)
+    let rows = column.len()..column.len().saturating_add(rows);
+    ColumnReader::new(data_type, rows).read(input, data_type, column)
 }
 
 /// Each dictionary's version comes before all of a column's values, however deep it sits.
-fn dictionaries(data_type: &DataType) -> usize {
+pub(crate) fn dictionaries(data_type: &DataType) -> usize {
     match data_type {
         DataType::LowCardinality(_) => 1,
         other => other.children().iter().map(dictionaries).sum(),
@@ -117,60 +153,4 @@ pub(crate) fn write_values(data_type: &DataType, column: &Column, out: &mut Vec<
             children.iter().zip(items).for_each(|(of, item)| write_values(of, item, out));
         }
     }
-}
-
-pub(crate) fn read_values(
-    input: &mut Cursor<'_>,
-    data_type: &DataType,
-    rows: usize,
-    column: &mut Column,
-) -> Result<(), DecodeError> {
-    if let DataType::LowCardinality(inner) = data_type {
-        return low_cardinality::read(input, inner, rows, column);
-    }
-    let children = data_type.children();
-    match column {
-        Column::Fixed { width, data } => data.extend_from_slice(input.take_items(rows, *width)?),
-        Column::String { ends, data } => {
-            for _ in 0..rows {
-                match input.size()? {
-                    bytes @ ..=SIZE_MAX => data.extend_from_slice(input.take(bytes)?),
-                    _ => return Err(DecodeError::invalid("a string is longer than 1 GiB")),
-                }
-                ends.push(data.len());
-            }
-        }
-        Column::Nullable { nulls, values } => {
-            nulls.extend(input.take(rows)?.iter().map(|null| u8::from(*null != 0)));
-            read_values(input, &children[0], rows, values)?;
-        }
-        Column::Array { ends, items } => {
-            let count = read_ends(input, rows, items.len(), ends)?;
-            read_values(input, &children[0], count, items)?;
-        }
-        Column::Tuple(items) => {
-            for (of, item) in children.iter().zip(items) {
-                read_values(input, of, rows, item)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// Appends array offsets, moved up by `base`, and returns the number of items.
-fn read_ends(
-    input: &mut Cursor<'_>,
-    rows: usize,
-    base: usize,
-    ends: &mut Vec<usize>,
-) -> Result<usize, DecodeError> {
-    let mut count = 0;
-    for end in input.take_items(rows, 8)?.as_chunks::<8>().0 {
-        count = usize::try_from(u64::from_le_bytes(*end))
-            .ok()
-            .filter(|end| (count..=SIZE_MAX).contains(end))
-            .ok_or_else(|| DecodeError::invalid("array offsets go backwards or too far"))?;
-        ends.push(base + count);
-    }
-    Ok(count)
 }

@@ -5,6 +5,8 @@ use std::str::FromStr;
 use crate::DataType;
 
 const NESTING_MAX: usize = 32;
+/// The types in one name, counting those inside others.
+const TYPES_MAX: usize = 10_000;
 const NAME_BYTES_MAX: usize = 1 << 20;
 /// ClickHouse's own limit.
 const FIXED_STRING_BYTES_MAX: usize = 0xFF_FFFF;
@@ -18,7 +20,7 @@ impl FromStr for DataType {
     type Err = TypeError;
 
     fn from_str(name: &str) -> Result<Self, TypeError> {
-        let mut parser = Parser { rest: name };
+        let mut parser = Parser { rest: name, types: 0 };
         (name.len() <= NAME_BYTES_MAX)
             .then(|| parser.data_type(0))
             .flatten()
@@ -29,11 +31,13 @@ impl FromStr for DataType {
 
 struct Parser<'a> {
     rest: &'a str,
+    types: usize,
 }
 
 impl<'a> Parser<'a> {
     fn data_type(&mut self, depth: usize) -> Option<DataType> {
-        let name = self.word().filter(|_| depth < NESTING_MAX)?;
+        self.types += 1;
+        let name = self.word().filter(|_| depth < NESTING_MAX && self.types <= TYPES_MAX)?;
         if !self.eat('(') {
             return simple(name);
         }
@@ -243,6 +247,12 @@ mod tests {
     }
 
     #[test]
+    fn depth_counts_arrays_maps_and_tuples() {
+        let names = ["LowCardinality(Nullable(String))", "Map(String, UInt8)", "Polygon"];
+        assert_eq!(names.map(|name| parse(name).depth()), [0, 1, 3]);
+    }
+
+    #[test]
     fn quoted_names_keep_their_punctuation() {
         let values = vec![(b"),\n".to_vec(), -2), (b"it's".to_vec(), 1)];
         assert_eq!(parse(r"Enum8('it\'s' = 1, '),\n' = -2)"), DataType::Enum { bytes: 1, values });
@@ -255,6 +265,7 @@ mod tests {
     #[test]
     fn malformed_and_unsupported_names_are_errors() {
         let deep = format!("{}UInt8{}", "Array(".repeat(100_000), ")".repeat(100_000));
+        let wide = format!("Tuple({}UInt8)", "Point, ".repeat(TYPES_MAX));
         for name in [
             "",
             "JSON",
@@ -271,6 +282,7 @@ mod tests {
             "Nullable(Array(UInt8))",
             "LowCardinality(Array(UInt8))",
             &deep,
+            &wide,
         ] {
             assert!(name.parse::<DataType>().is_err(), "{name:.40}");
         }

@@ -115,6 +115,21 @@ impl DataType {
         )
     }
 
+    /// How many arrays, maps and tuples lie inside one another: 0 for `Nullable(String)`, and 2 for
+    /// `Map(String, Array(UInt8))`.
+    pub fn depth(&self) -> usize {
+        let inner = self.children().iter().map(Self::depth).max().unwrap_or(0);
+        // A map's level is that of its entry.
+        inner + usize::from(matches!(self, Self::Array(_) | Self::Tuple { .. }))
+    }
+
+    /// About the memory that the types inside this one take, with their empty columns. A short
+    /// name can stand for many.
+    pub fn inner_bytes(&self) -> usize {
+        let each = size_of::<Self>() + size_of::<crate::Column>();
+        self.children().iter().map(|child| each + child.inner_bytes()).sum()
+    }
+
     /// The types directly inside this one.
     pub fn children(&self) -> &[Self] {
         match self {

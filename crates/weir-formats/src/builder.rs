@@ -86,6 +86,10 @@ impl<'a> Builder<'a> {
         self.row
     }
 
+    pub fn byte_size(&self) -> usize {
+        self.rows.block.byte_size()
+    }
+
     pub fn bytes_max(&self) -> usize {
         self.bytes_max
     }
@@ -152,9 +156,10 @@ impl<'a> Builder<'a> {
             _ if !one_zone && !is_timeless() => return Err(Doubt::Zone),
             (Fill::Constant(value), _) => {
                 context.spend(value.byte_size().saturating_sub(shape.cell_bytes))?;
-                append(column, value);
+                column.append(value);
             }
             (Fill::Deferred, _) => {
+                context.spend(size_of::<usize>())?;
                 let row = column.len();
                 column.push_default(&shape.data_type);
                 self.rows.deferred[at].push(row);
@@ -182,12 +187,22 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    pub fn finish(self, read: Result<(), Doubt>) -> Result<Rows, Unsure> {
-        let fits = |()| Doubt::TooLarge.unless(self.rows.block.byte_size() <= self.bytes_max);
-        read.and_then(fits).map_err(|doubt| self.unsure(doubt, self.column, Some(self.row)))?;
+    /// Takes back the cells of a row that has not ended.
+    pub fn drop_unfinished(&mut self) {
+        self.rows.block.columns.iter_mut().for_each(|column| column.truncate(self.row));
+        for omitted in &mut self.rows.deferred {
+            omitted.truncate(omitted.partition_point(|row| *row < self.row));
+        }
+    }
+
+    /// `rows_before` came in earlier pieces, and count in a doubt's position.
+    pub fn finish(self, read: Result<(), Doubt>, rows_before: usize) -> Result<Rows, Unsure> {
+        read.map_err(|doubt| self.unsure(doubt, self.column, Some(rows_before + self.row)))?;
         match storable::check(self.layout, &self.rows) {
             Ok(()) => Ok(self.rows),
-            Err((doubt, at, row)) => Err(self.unsure(doubt, Some(at), row)),
+            Err((doubt, at, row)) => {
+                Err(self.unsure(doubt, Some(at), row.map(|row| rows_before + row)))
+            }
         }
     }
 
@@ -196,29 +211,5 @@ impl<'a> Builder<'a> {
         let column = column.map(|at| format!("column {:?}: ", self.layout.fields()[at].name));
         let detail = format!("{row}{}{doubt}", column.unwrap_or_default());
         Unsure { reason: doubt.reason(), detail }
-    }
-}
-
-/// Adds all rows of `other`, which has the same layout.
-pub(crate) fn append(column: &mut Column, other: &Column) {
-    match (column, other) {
-        (Column::Fixed { data, .. }, Column::Fixed { data: more, .. }) => data.extend(more),
-        (Column::String { ends, data }, Column::String { ends: more_ends, data: more }) => {
-            ends.extend(more_ends.iter().map(|end| data.len() + end));
-            data.extend(more);
-        }
-        (Column::Nullable { nulls, values }, Column::Nullable { nulls: flags, values: more }) => {
-            nulls.extend(flags);
-            append(values, more);
-        }
-        (Column::Array { ends, items }, Column::Array { ends: more_ends, items: more }) => {
-            let base = items.len();
-            ends.extend(more_ends.iter().map(|end| base + end));
-            append(items, more);
-        }
-        (Column::Tuple(items), Column::Tuple(more)) => {
-            items.iter_mut().zip(more).for_each(|(item, more)| append(item, more));
-        }
-        _ => panic!("columns of different layouts"),
     }
 }

@@ -21,6 +21,6 @@ mod unsure;
 pub use builder::Rows;
 pub use format::Format;
 pub use layout::{Fill, Layout};
-pub use readers::decode;
+pub use readers::{Pieces, decode};
 pub use settings::{SettingClass, Settings, classify_setting};
 pub use unsure::Unsure;

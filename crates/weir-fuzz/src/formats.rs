@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use weir_columns::native::{Framing, write_block};
 use weir_columns::{Block, Column, Field};
 use weir_formats::Format::{self, *};
-use weir_formats::{Fill, Layout, Settings, decode};
+use weir_formats::{Fill, Layout, Pieces, Rows, Settings, Unsure, decode};
 
 use crate::text::is_huge;
 use crate::{BYTES_MAX, bounded};
@@ -89,13 +89,20 @@ fn layout(line: &[u8]) -> Option<Layout> {
 }
 
 fn check(formats: &[Format], input: &[u8]) -> bool {
-    let [format, settings, _piece, rest @ ..] = input else { return false };
+    let [format, settings, piece, rest @ ..] = input else { return false };
     let format = formats[usize::from(format & 3) % formats.len()];
     let settings = &SETTINGS[usize::from(*settings)];
     let Some(end) = rest.iter().position(|byte| *byte == b'\n') else { return false };
     let (Some(layout), body) = (layout(&rest[..end]), &rest[end + 1..]) else { return false };
 
     let decoded = bounded(input, || decode(format, body, &layout, settings, BYTES_MAX));
+    if decoded.as_ref().is_err_and(|unsure| unsure.reason == "too_large") {
+        return false;
+    }
+    let pieces = Pieces::new(format, &layout, settings);
+    let joined = in_pieces(pieces, &layout, body, usize::from(*piece) + body.len() / 32 + 1);
+    let content = |rows: Rows| (rows.block, rows.deferred);
+    assert_eq!(joined.map(content).ok(), decoded.clone().map(content).ok());
     let Ok(rows) = decoded else { return false };
     let count = rows.block.rows();
     assert!(rows.block.byte_size() <= BYTES_MAX);
@@ -105,6 +112,32 @@ fn check(formats: &[Format], input: &[u8]) -> bool {
     }
     check_binary_forms(&rows.block, &layout, settings);
     true
+}
+
+/// Decodes a body that arrives `step` bytes at a time.
+fn in_pieces(
+    mut pieces: Pieces<'_>,
+    layout: &Layout,
+    body: &[u8],
+    step: usize,
+) -> Result<Rows, Unsure> {
+    let block = Block::new(layout.fields().clone());
+    let mut all =
+        Rows { deferred: vec![Vec::new(); block.columns.len()], block, skipped: Vec::new() };
+    let (mut start, mut end) = (0, 0);
+    loop {
+        end = body.len().min(end + step);
+        let (rows, taken) = pieces.next(&body[start..end], end == body.len(), BYTES_MAX)?;
+        for (omitted, more) in all.deferred.iter_mut().zip(rows.deferred) {
+            omitted.extend(more.iter().map(|row| all.block.rows() + row));
+        }
+        all.block.append(&rows.block);
+        start += taken;
+        if start == body.len() {
+            return Ok(all);
+        }
+        assert!(taken > 0 || end < body.len());
+    }
 }
 
 /// What was decoded is decoded alike from RowBinary and from Native.

@@ -43,7 +43,8 @@ pub fn journal(input: &[u8]) -> bool {
     let [seed, steps @ ..] = input else { return false };
     let disk = MemoryDisk::new((*seed).into());
     let journal = open(&disk).expect("an empty disk opens");
-    let mut run = Run { disk, journal, kept: vec![], doubtful: vec![], released: 0, released_max: 0 };
+    let mut run =
+        Run { disk, journal, kept: vec![], doubtful: vec![], released: 0, released_max: 0 };
     let mut steps = steps.as_chunks().0.iter();
     for [step, amount] in steps.by_ref().take(64).take_while(|[step, _]| *step != 255) {
         run.step(*step, *amount);
@@ -71,7 +72,7 @@ impl Run {
             5 => self.disk.halt_after((amount % 16).into()),
             6 => self.disk.fail_next_sync(),
             7 => self.disk.set_capacity(Some(self.disk.used_bytes() + u64::from(amount))),
-            8 => self.restart(amount % 2 == 0),
+            8 => self.restart(amount.is_multiple_of(2)),
             _ => {
                 // Dies in the middle of a recovery.
                 self.disk.kill();
@@ -97,7 +98,11 @@ impl Run {
 
     /// No fault short of damage stops a recovery, loses a synced record or undoes a release.
     fn restart(&mut self, cuts_power: bool) {
-        if cuts_power { self.disk.crash() } else { self.disk.kill() }
+        if cuts_power {
+            self.disk.crash()
+        } else {
+            self.disk.kill()
+        }
         self.disk.set_capacity(None);
         self.journal = open(&self.disk).expect("an undamaged journal opens");
         let (released, records) = (self.journal.released(), read_all(&self.journal));
@@ -131,7 +136,9 @@ impl Run {
             0 => self.disk.remove(name),
             1 => file.truncate(offset),
             2 => file.write_at(offset.min(size), &vec![0; bits.into()]),
-            _ if file.read_at(offset, &mut byte).is_ok() => file.write_at(offset, &[byte[0] ^ bits]),
+            _ if file.read_at(offset, &mut byte).is_ok() => {
+                file.write_at(offset, &[byte[0] ^ bits])
+            }
             _ => file.write_at(size, &[bits; 40]),
         };
         damaged.expect("the disk works");

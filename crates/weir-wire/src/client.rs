@@ -6,7 +6,7 @@ use std::sync::Arc;
 use weir_columns::{Cursor, DecodeError, Put};
 
 use crate::data::DataReader;
-use crate::{ClientHello, Data, Query, Revision, Transport, atomically};
+use crate::{ClientHello, Data, Query, Revision, Transport};
 
 const HELLO: u64 = 0;
 const QUERY: u64 = 1;
@@ -97,7 +97,7 @@ impl ClientDecoder {
                 self.data = None;
                 return Ok(ClientPacket::Data(data));
             }
-            if let Some(packet) = atomically(input, |input| self.start(input))? {
+            if let Some(packet) = input.atomically(|input| self.start(input))? {
                 return Ok(packet);
             }
         }

@@ -1,9 +1,9 @@
 //! The body of a Data packet: a table name and a block, which may be inside compressed frames.
 
-use weir_columns::native::{self, Framing};
+use weir_columns::native::{self, ColumnReader, Framing};
 use weir_columns::{Block, Column, Cursor, DataType, DecodeError, Field, Put};
 
-use crate::{Feature, Revision, atomically, frame};
+use crate::{Feature, Revision, frame};
 
 /// Field 1 (not an overflow block), field 2 (no bucket), end of fields.
 const BLOCK_INFO: [u8; 8] = [1, 0, 2, 0xFF, 0xFF, 0xFF, 0xFF, 0];
@@ -58,14 +58,14 @@ impl Data {
     }
 }
 
-/// Reads one packet's block across calls, keeping the columns that are complete.
+/// Reads one packet's block across calls, keeping the values that have arrived.
 ///
 /// Nothing marks a block's last frame: it shows only when the last column has been read.
 #[derive(Debug)]
 pub(crate) struct DataReader {
     table: String,
     compressed: bool,
-    /// Decompressed, and not yet part of a complete column.
+    /// Decompressed, and not yet part of a column.
     raw: Vec<u8>,
     block: PartialBlock,
 }
@@ -80,6 +80,7 @@ impl DataReader {
             framing: transport.framing(),
             dimensions: None,
             columns: Vec::new(),
+            reader: None,
             bytes_left: bytes_max,
         };
         let table = input.text()?.to_owned();
@@ -98,7 +99,7 @@ impl DataReader {
 
     fn read_frames(&mut self, input: &mut Cursor<'_>) -> Result<Block, DecodeError> {
         loop {
-            let room = self.block.bytes_left.saturating_sub(self.raw.len());
+            let room = self.block.room().saturating_sub(self.raw.len());
             frame::read(input, room, &mut self.raw)?;
             let mut raw = Cursor::new(&self.raw);
             match self.block.read(&mut raw) {
@@ -120,6 +121,9 @@ struct PartialBlock {
     framing: Framing,
     dimensions: Option<(usize, usize)>,
     columns: Vec<(Field, Column)>,
+    /// Present while the last column is being read.
+    reader: Option<ColumnReader>,
+    /// Not counting the values of that column.
     bytes_left: usize,
 }
 
@@ -127,20 +131,54 @@ impl PartialBlock {
     fn read(&mut self, input: &mut Cursor<'_>) -> Result<Block, DecodeError> {
         let (columns, rows) = match self.dimensions {
             Some(dimensions) => dimensions,
-            None => *self.dimensions.insert(atomically(input, read_head)?),
+            None => *self.dimensions.insert(input.atomically(read_head)?),
         };
+        self.read_values(input)?;
         while self.columns.len() < columns {
-            let mut ahead = Cursor::with_expansion(input.rest(), self.bytes_left);
-            let (field, column) = match rows {
-                0 => read_empty_column(&mut ahead, self.framing)?,
-                _ => native::read_named_column(&mut ahead, rows, self.framing)?,
-            };
-            let size = column.byte_size() + field.name.len() + field.type_name.len();
-            self.bytes_left = self.bytes_left.checked_sub(size).ok_or(DecodeError::TooLarge)?;
+            let field = input.atomically(|input| match rows {
+                0 => read_any_field(input, self.framing),
+                _ => native::read_field(input, self.framing),
+            })?;
+            self.spend(field.name.len() + field.type_name.len() + field.data_type.inner_bytes())?;
+            self.reader = Some(ColumnReader::new(&field.data_type, 0..rows));
+            let column = Column::new(&field.data_type);
             self.columns.push((field, column));
-            input.take(input.rest().len() - ahead.rest().len())?;
+            self.read_values(input)?;
         }
         Ok(self.columns.drain(..).collect())
+    }
+
+    /// Goes on with the last column, unless it is complete.
+    fn read_values(&mut self, input: &mut Cursor<'_>) -> Result<(), DecodeError> {
+        let mut ahead = Cursor::with_expansion(input.rest(), self.room());
+        let (Some(reader), Some((field, column))) = (&mut self.reader, self.columns.last_mut())
+        else {
+            return Ok(());
+        };
+        let read = reader.read(&mut ahead, &field.data_type, column);
+        let read = read.map_err(|error| error.in_column(&field.name));
+        input.take(input.rest().len() - ahead.rest().len())?;
+        if self.unfinished_bytes() > self.bytes_left {
+            return Err(DecodeError::TooLarge);
+        }
+        read?;
+        self.bytes_left = self.room();
+        self.reader = None;
+        Ok(())
+    }
+
+    fn unfinished_bytes(&self) -> usize {
+        let unfinished = self.reader.as_ref().zip(self.columns.last());
+        unfinished.map_or(0, |(reader, (_, column))| reader.dictionary_bytes() + column.byte_size())
+    }
+
+    fn room(&self) -> usize {
+        self.bytes_left.saturating_sub(self.unfinished_bytes())
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), DecodeError> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(DecodeError::TooLarge)?;
+        Ok(())
     }
 }
 
@@ -155,15 +193,10 @@ fn read_head(input: &mut Cursor<'_>) -> Result<(usize, usize), DecodeError> {
     }
 }
 
-fn read_empty_column(
-    input: &mut Cursor<'_>,
-    framing: Framing,
-) -> Result<(Field, Column), DecodeError> {
+/// A column without rows may be of any type.
+fn read_any_field(input: &mut Cursor<'_>, framing: Framing) -> Result<Field, DecodeError> {
     let (name, type_name) = (input.text()?.to_owned(), input.text()?.to_owned());
-    if framing == Framing::WithSerializationFlag && input.u8()? != 0 {
-        return Err(DecodeError::invalid("custom serialization"));
-    }
+    framing.read(input)?;
     let data_type = type_name.parse().unwrap_or(DataType::Nothing);
-    let column = Column::new(&data_type);
-    Ok((Field { name, type_name, data_type }, column))
+    Ok(Field { name, type_name, data_type })
 }

@@ -13,6 +13,8 @@ const ZSTD: u8 = 0x90;
 const RAW_BYTES_PER_FRAME: usize = 1 << 20;
 /// ClickHouse's own limit.
 const FRAME_BYTES_MAX: usize = 1 << 30;
+/// With 1/64 of the content, more than either codec adds to what it cannot compress.
+const OVERHEAD_BYTES_MAX: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FrameError {
@@ -67,7 +69,9 @@ pub fn read(input: &mut Cursor<'_>, bytes_max: usize, out: &mut Vec<u8>) -> Resu
     if ![NONE, LZ4, ZSTD].contains(&method) {
         return Err(FrameError::Method(method));
     }
-    if size > FRAME_BYTES_MAX || raw_size > bytes_max.min(FRAME_BYTES_MAX) {
+    // The caller buffers the frame, so its own size must follow the limit too.
+    let size_max = bytes_max.saturating_add(bytes_max / 64 + OVERHEAD_BYTES_MAX);
+    if size > size_max.min(FRAME_BYTES_MAX) || raw_size > bytes_max.min(FRAME_BYTES_MAX) {
         return Err(FrameError::TooLarge);
     }
     let frame = rest.get(..size).ok_or(FrameError::Incomplete)?;
@@ -76,22 +80,40 @@ pub fn read(input: &mut Cursor<'_>, bytes_max: usize, out: &mut Vec<u8>) -> Resu
         return Err(FrameError::Checksum);
     }
     let start = out.len();
-    out.resize(start + raw_size, 0);
-    if decompress(method, payload, &mut out[start..]) != Some(raw_size) {
+    if decompress(method, payload, raw_size, out) != Some(raw_size) {
         out.truncate(start);
         return Err(FrameError::Corrupt);
     }
     input.take(CHECKSUM_BYTES + size).map(drop).map_err(|_| FrameError::Incomplete)
 }
 
-fn decompress(method: u8, payload: &[u8], out: &mut [u8]) -> Option<usize> {
+/// Appends the content and returns its size. No memory is touched on the word of `declared` alone.
+fn decompress(method: u8, payload: &[u8], declared: usize, out: &mut Vec<u8>) -> Option<usize> {
+    let ratio_max = match method {
+        LZ4 => 255,
+        // Four bytes can stand for a block of 128 KiB.
+        ZSTD => 32 << 10,
+        _ => 1,
+    };
+    if declared > payload.len().saturating_mul(ratio_max) {
+        return None;
+    }
+    let start = out.len();
     match method {
-        LZ4 => lz4_flex::block::decompress_into(payload, out).ok(),
-        ZSTD => zstd::bulk::decompress_to_buffer(payload, out).ok(),
-        _ => out.get_mut(..payload.len()).map(|out| {
-            out.copy_from_slice(payload);
-            payload.len()
-        }),
+        LZ4 => {
+            out.resize(start + declared, 0);
+            lz4_flex::block::decompress_into(payload, &mut out[start..]).ok()
+        }
+        ZSTD => {
+            out.reserve(declared);
+            let mut spare = std::io::Cursor::new(out);
+            spare.set_position(start as u64);
+            zstd::bulk::Decompressor::new().ok()?.decompress_to_buffer(payload, &mut spare).ok()
+        }
+        _ => {
+            out.extend_from_slice(payload);
+            Some(payload.len())
+        }
     }
 }
 

@@ -52,7 +52,7 @@ impl ClientHello {
         if !revision.has(Feature::HelloAddendum) {
             return Ok(Vec::new());
         }
-        crate::atomically(input, |input| input.string().map(<[u8]>::to_vec))
+        input.atomically(|input| input.string().map(<[u8]>::to_vec))
     }
 }
 

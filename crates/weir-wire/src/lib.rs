@@ -20,16 +20,3 @@ pub use hello::{ClientHello, ServerHello};
 pub use query::{Query, Setting, SettingValue};
 pub use revision::{Feature, Revision};
 pub use server::{ServerDecoder, ServerPacket};
-
-use weir_columns::{Cursor, DecodeError};
-
-/// Runs `read`, and moves the cursor only if it succeeds.
-fn atomically<'a, T>(
-    input: &mut Cursor<'a>,
-    read: impl FnOnce(&mut Cursor<'a>) -> Result<T, DecodeError>,
-) -> Result<T, DecodeError> {
-    let mut ahead = input.clone();
-    let value = read(&mut ahead)?;
-    *input = ahead;
-    Ok(value)
-}

@@ -3,7 +3,7 @@
 use weir_columns::{Cursor, DecodeError, Put};
 
 use crate::data::DataReader;
-use crate::{Data, Exception, Feature, Revision, ServerHello, Transport, atomically};
+use crate::{Data, Exception, Feature, Revision, ServerHello, Transport};
 
 const HELLO: u64 = 0;
 const DATA: u64 = 1;
@@ -100,7 +100,7 @@ impl ServerDecoder {
                     _ => ServerPacket::Aside,
                 });
             }
-            if let Some(packet) = atomically(input, |input| self.start(input))? {
+            if let Some(packet) = input.atomically(|input| self.start(input))? {
                 return Ok(packet);
             }
         }

@@ -2,6 +2,7 @@
 
 use weir_columns::Column;
 
+use super::Progress;
 use super::header::{self, HeaderReader, Texts};
 use super::positional::{RowReader, read_rows};
 use crate::builder::{Builder, Context};
@@ -13,11 +14,20 @@ use crate::text::escape::csv_string;
 use crate::text::{Scanner, literal};
 use crate::unsure::Doubt;
 
-pub(super) fn read(data: &[u8], header: Header, rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    let (input, settings) = (header::skip_bom(data, header, rows.layout)?, &rows.settings.csv);
-    let mut reader = Reader { input, settings, scratch: Vec::new() };
-    let order = header::declared_or_detected(&mut reader, header, settings.detect_header, rows)?;
-    read_rows(reader, &order, rows)
+pub(super) fn read(
+    data: &[u8],
+    header: Header,
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let input = header::skip_bom(data, header, progress, rows.layout)?;
+    let settings = &rows.settings.csv;
+    read_rows(
+        &mut Reader { input, settings, scratch: Vec::new() },
+        |reader, rows| header::declared_or_detected(reader, header, settings.detect_header, rows),
+        progress,
+        rows,
+    )
 }
 
 #[derive(Clone)]
@@ -127,6 +137,10 @@ impl HeaderReader for Reader<'_> {
 }
 
 impl RowReader for Reader<'_> {
+    fn unread(&self) -> usize {
+        self.input.rest.len()
+    }
+
     fn open_row(&mut self) -> Result<bool, Doubt> {
         Ok(!self.is_empty())
     }

@@ -2,6 +2,7 @@
 
 use weir_columns::native::COLUMNS_MAX;
 
+use super::Progress;
 use super::positional::Order;
 use crate::Layout;
 use crate::builder::Builder;
@@ -28,8 +29,12 @@ pub(super) fn push_text(texts: &mut Texts, text: &[u8]) -> Result<(), Doubt> {
 pub(super) fn skip_bom<'a>(
     data: &'a [u8],
     header: Header,
+    progress: &Progress,
     layout: &Layout,
 ) -> Result<Scanner<'a>, Doubt> {
+    if progress.has_begun {
+        return Ok(Scanner::new(data));
+    }
     if header != Header::None || !data.starts_with(BOM) {
         return Ok(Scanner::after_bom(data));
     }
@@ -76,24 +81,26 @@ pub(super) fn declared_or_detected(
     if header != Header::None || detect == Some(false) || reader.is_empty() {
         return declared(reader, header, rows);
     }
-    let (layout, mut ahead) = (rows.layout, reader.clone());
-    let names = ahead.texts()?;
+    let (layout, at_first) = (rows.layout, reader.clone());
+    let names = reader.texts()?;
     let mut named: Vec<_> = names.iter().filter_map(|name| layout.position(name)).collect();
     let only_names = named.len() == names.len();
     named.sort_unstable();
     named.dedup();
     if !only_names && named.len() < layout.shapes.len() {
+        *reader = at_first;
         return Ok(Order::of_layout(layout));
     }
     Doubt::Header.unless(detect.is_some() && rows.settings.use_names == Some(true))?;
     let order = Order::by_names(&names, rows)?;
-    *reader = ahead.clone();
     // A second row is skipped too if all its fields are types, of which the server knows more.
-    if !ahead.is_empty() {
-        let second = ahead.texts()?;
+    if !reader.is_empty() {
+        let at_second = reader.clone();
+        let second = reader.texts()?;
         if second.iter().all(|text| may_be_type(text)) {
             Doubt::Header.unless(only_names && types_match(&second, &order, layout))?;
-            *reader = ahead;
+        } else {
+            *reader = at_second;
         }
     }
     Ok(order)

@@ -1,5 +1,6 @@
 //! JSONCompactEachRow: one array a row.
 
+use super::Progress;
 use super::header::{self, HeaderReader, Texts};
 use super::positional::{RowReader, read_rows};
 use crate::builder::Builder;
@@ -8,11 +9,15 @@ use crate::text::escape::json_string;
 use crate::text::{Scanner, json, json_syntax};
 use crate::unsure::Doubt;
 
-pub(super) fn read(data: &[u8], header: Header, rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    let input = header::skip_bom(data, header, rows.layout)?;
+pub(super) fn read(
+    data: &[u8],
+    header: Header,
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let input = header::skip_bom(data, header, progress, rows.layout)?;
     let mut reader = Reader { input, scratch: Vec::new() };
-    let order = header::declared(&mut reader, header, rows)?;
-    read_rows(reader, &order, rows)
+    read_rows(&mut reader, |reader, rows| header::declared(reader, header, rows), progress, rows)
 }
 
 #[derive(Clone)]
@@ -37,6 +42,10 @@ impl HeaderReader for Reader<'_> {
 }
 
 impl RowReader for Reader<'_> {
+    fn unread(&self) -> usize {
+        self.input.rest.len()
+    }
+
     fn open_row(&mut self) -> Result<bool, Doubt> {
         self.input.skip_space();
         if self.is_empty() {

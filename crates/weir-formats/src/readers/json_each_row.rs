@@ -1,27 +1,50 @@
 //! JSONEachRow: one object a row, with anything from nothing to a comma between them.
 
+use super::Progress;
 use crate::builder::Builder;
 use crate::text::escape::json_string;
 use crate::text::{Scanner, json, json_syntax};
 use crate::unsure::Doubt;
 
-pub(super) fn read(data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    let mut input = Scanner::after_bom(data);
+pub(super) fn read(
+    data: &[u8],
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let mut input = Scanner::new(data);
+    if !progress.has_begun {
+        input = Scanner::after_bom(data);
+        input.skip_space();
+        progress.in_array = input.eat(b'[');
+    }
+    let read = read_objects(&mut input, progress, rows);
+    progress.unread = input.rest.len();
+    read
+}
+
+fn read_objects(
+    input: &mut Scanner<'_>,
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
     let mut objects = Objects::new(rows.layout.shapes.len());
     input.skip_space();
-    if input.peek() == Some(b'[') {
-        input.list(*b"[]", |input| objects.read(input, rows))?;
-        return Doubt::Syntax.unless(input.at_end_of_statement()?);
-    }
-    while !input.at_end_of_statement()? {
-        objects.read(&mut input, rows)?;
+    while input.peek() == Some(b'{') {
+        objects.read(input, rows)?;
         input.skip_space();
-        if input.eat(b',') {
-            input.skip_space();
-            Doubt::Syntax.unless(input.peek() != Some(b';'))?;
-        }
+        let has_comma = input.eat(b',');
+        input.skip_space();
+        Doubt::Syntax.unless(match (input.peek(), progress.in_array) {
+            (Some(b'{'), true) => has_comma,
+            (Some(b'{') | None, _) => true,
+            _ => !has_comma,
+        })?;
+        progress.end_rows(1, input.rest.len(), rows)?;
     }
-    Ok(())
+    if progress.in_array {
+        input.expect(b']')?;
+    }
+    Doubt::Syntax.unless(input.at_end_of_statement()?)
 }
 
 /// What one object's keys tell about the next object's.
@@ -63,7 +86,6 @@ impl Objects {
             let mut omitted = (0..fields.len()).filter(|at| self.given_in[*at] != row);
             omitted.try_for_each(|at| rows.omitted(at))?;
         }
-        rows.end_rows(1);
         Ok(())
     }
 }

@@ -5,10 +5,15 @@ mod header;
 mod json_compact;
 mod json_each_row;
 mod native;
+mod pieces;
 mod positional;
+mod progress;
 mod row_binary;
 mod tsv;
 mod values;
+
+pub use pieces::Pieces;
+use progress::Progress;
 
 use crate::builder::Builder;
 use crate::format::Family;
@@ -27,28 +32,37 @@ pub fn decode(
     settings: &Settings,
     bytes_max: usize,
 ) -> Result<Rows, Unsure> {
-    if let Some(name) = settings.obstacle(format.parts().0) {
-        let detail = format!("the value of {name} is not one that weir decodes with");
-        return Err(Unsure { reason: "setting", detail });
-    }
+    check_settings(format, settings)?;
     let mut rows = Builder::new(layout, settings, bytes_max);
-    let read = read(format, data, &mut rows);
-    rows.finish(read)
+    let read = read(format, data, &mut Progress::whole(), &mut rows);
+    let fits = read.and_then(|()| Doubt::TooLarge.unless(rows.byte_size() <= bytes_max));
+    rows.finish(fits, 0)
 }
 
-fn read(format: Format, data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
+fn check_settings(format: Format, settings: &Settings) -> Result<(), Unsure> {
+    let Some(name) = settings.obstacle(format.parts().0) else { return Ok(()) };
+    let detail = format!("the value of {name} is not one that weir decodes with");
+    Err(Unsure { reason: "setting", detail })
+}
+
+fn read(
+    format: Format,
+    data: &[u8],
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
     Doubt::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
     Doubt::Unsupported.unless(!rows.layout.shapes.is_empty())?;
     let (family, header) = format.parts();
     match family {
-        Family::Native => native::read(data, rows),
+        Family::Native => native::read(data, progress, rows),
         Family::RowBinary => {
-            row_binary::read(data, header, format == Format::RowBinaryWithDefaults, rows)
+            row_binary::read(data, header, format == Format::RowBinaryWithDefaults, progress, rows)
         }
-        Family::Json if format == Format::JsonEachRow => json_each_row::read(data, rows),
-        Family::Json => json_compact::read(data, header, rows),
-        Family::Csv => csv::read(data, header, rows),
-        Family::Tsv => tsv::read(data, header, rows),
-        Family::Values => values::read(data, rows),
+        Family::Json if format == Format::JsonEachRow => json_each_row::read(data, progress, rows),
+        Family::Json => json_compact::read(data, header, progress, rows),
+        Family::Csv => csv::read(data, header, progress, rows),
+        Family::Tsv => tsv::read(data, header, progress, rows),
+        Family::Values => values::read(data, progress, rows),
     }
 }

@@ -1,29 +1,42 @@
 //! Native: blocks of named columns.
 
-use weir_columns::native::{Framing, read_block};
+use std::sync::Arc;
+
+use weir_columns::native::{Framing, read_block_like};
 use weir_columns::{Block, Column, Cursor, DataType};
 
+use super::Progress;
 use super::positional::Order;
-use crate::builder::{Builder, append};
+use crate::builder::Builder;
 use crate::shape::{Kind, Shape};
 use crate::unsure::Doubt;
 
-pub(super) fn read(data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    let mut input = Cursor::with_expansion(data, rows.bytes_max());
-    while !input.is_empty() {
-        let block = read_block(&mut input, Framing::Plain)?;
+pub(super) fn read(
+    mut data: &[u8],
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    while !data.is_empty() {
+        let mut input = Cursor::with_expansion(data, rows.bytes_max());
+        let block = read_block_like(&mut input, Framing::Plain, rows.layout.fields())?;
+        (data, progress.unread) = (input.rest(), input.rest().len());
+        let count = block.rows();
         // The server fails on an empty block that lacks a column, and may stop reading at one.
-        let is_harmless = || input.is_empty() && block.fields == *rows.layout.fields();
-        Doubt::Syntax.unless(block.rows() > 0 || is_harmless())?;
+        let is_harmless = || data.is_empty() && block.fields == *rows.layout.fields();
+        Doubt::Syntax.unless(count > 0 || is_harmless())?;
         add_block(block, rows)?;
+        progress.end_rows(count, data.len(), rows)?;
     }
     Ok(())
 }
 
 fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
     let (count, layout) = (block.rows(), rows.layout);
-    let names: Vec<_> = block.fields.iter().map(|field| &field.name).collect();
-    let order = Order::by_names(&names, rows)?;
+    let order = if Arc::ptr_eq(&block.fields, layout.fields()) {
+        Order::of_layout(layout)
+    } else {
+        Order::by_names(&Vec::from_iter(block.fields.iter().map(|field| &field.name)), rows)?
+    };
     rows.context.spend(count.saturating_mul(layout.row_bytes))?;
     for ((field, values), target) in block.fields.iter().zip(block.columns).zip(order.targets) {
         let Some(at) = target else {
@@ -34,22 +47,22 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
         };
         let (context, shape, column) = rows.cell(at);
         // Only the server knows whether a function that the type names exists.
-        let names_function = field.type_name.contains("SimpleAggregateFunction");
-        let converts = context.rules.settings.native_converts_types && !names_function;
+        let names_function = || field.type_name.contains("SimpleAggregateFunction");
+        let converts = || context.rules.settings.native_converts_types && !names_function();
         let same = field.type_name == layout.fields()[at].type_name;
-        Doubt::OtherType.unless(same || (converts && alike(&field.data_type, &shape.data_type)))?;
+        Doubt::OtherType
+            .unless(same || (converts() && alike(&field.data_type, &shape.data_type)))?;
         Doubt::Value.unless(admitted(shape, &values, &[]))?;
         context.spend(values.byte_size().saturating_sub(count * shape.cell_bytes))?;
         if column.is_empty() {
             *column = values;
         } else {
-            append(column, &values);
+            column.append(&values);
         }
     }
     for at in order.absent {
         (0..count).try_for_each(|_| rows.default(at))?;
     }
-    rows.end_rows(count);
     Ok(())
 }
 
@@ -75,7 +88,7 @@ fn alike(sent: &DataType, wanted: &DataType) -> bool {
 /// Whether every value is one of its type. `nulls` marks the placeholders, if there are any.
 fn admitted(shape: &Shape, column: &Column, nulls: &[u8]) -> bool {
     match (&shape.kind, column) {
-        (Kind::Scalar(scalar), Column::Fixed { width, data }) => {
+        (Kind::Scalar(scalar), Column::Fixed { width, data }) if !scalar.admits_all() => {
             let mut values = data.chunks_exact(*width).enumerate();
             values.all(|(row, value)| scalar.admits(value) || nulls.get(row) == Some(&1))
         }

@@ -1,11 +1,13 @@
 //! The row loop of the formats that give each row's cells in one fixed order.
 
+use super::Progress;
 use crate::Layout;
 use crate::builder::Builder;
 use crate::unsure::Doubt;
 
 /// The syntax of one format.
 pub(super) trait RowReader {
+    fn unread(&self) -> usize;
     /// Takes what opens a row, or returns `false` at the end of the data.
     fn open_row(&mut self) -> Result<bool, Doubt>;
     fn between_cells(&mut self) -> Result<(), Doubt>;
@@ -18,6 +20,7 @@ pub(super) trait RowReader {
 }
 
 /// Which column each cell of a row belongs to.
+#[derive(Default)]
 pub(super) struct Order {
     /// `None` for a cell that is skipped.
     pub targets: Vec<Option<usize>>,
@@ -48,9 +51,30 @@ impl Order {
     }
 }
 
-pub(super) fn read_rows(
-    mut reader: impl RowReader,
+/// Reads the header, unless an earlier piece has, and the rows.
+pub(super) fn read_rows<R: RowReader>(
+    reader: &mut R,
+    header: impl FnOnce(&mut R, &mut Builder<'_>) -> Result<Order, Doubt>,
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let order = match progress.has_begun {
+        true => Ok(std::mem::take(&mut progress.order)),
+        false => header(reader, rows),
+    };
+    let read = order.and_then(|order| {
+        let read = read_in_order(reader, &order, progress, rows);
+        progress.order = order;
+        read
+    });
+    progress.unread = reader.unread();
+    read
+}
+
+fn read_in_order(
+    reader: &mut impl RowReader,
     order: &Order,
+    progress: &mut Progress,
     rows: &mut Builder<'_>,
 ) -> Result<(), Doubt> {
     while reader.open_row()? {
@@ -66,7 +90,7 @@ pub(super) fn read_rows(
         }
         reader.close_row()?;
         order.absent.iter().try_for_each(|at| rows.default(*at))?;
-        rows.end_rows(1);
+        progress.end_rows(1, reader.unread(), rows)?;
     }
     Ok(())
 }

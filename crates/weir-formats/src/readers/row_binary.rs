@@ -2,6 +2,7 @@
 
 use weir_columns::{Column, Cursor};
 
+use super::Progress;
 use super::header::{self, HeaderReader, Texts};
 use super::positional::{RowReader, read_rows};
 use crate::builder::{Builder, Context};
@@ -13,12 +14,15 @@ pub(super) fn read(
     data: &[u8],
     header: Header,
     with_defaults: bool,
+    progress: &mut Progress,
     rows: &mut Builder<'_>,
 ) -> Result<(), Doubt> {
     let mut reader = Reader { input: Cursor::new(data), with_defaults, header_width: None };
-    let order = header::declared(&mut reader, header, rows)?;
-    Doubt::UnknownField.unless(order.targets.iter().all(Option::is_some))?;
-    read_rows(reader, &order, rows)
+    let order = |reader: &mut Reader<'_>, rows: &mut Builder<'_>| {
+        let order = header::declared(reader, header, rows)?;
+        Doubt::UnknownField.unless(order.targets.iter().all(Option::is_some)).map(|()| order)
+    };
+    read_rows(&mut reader, order, progress, rows)
 }
 
 #[derive(Clone)]
@@ -44,6 +48,10 @@ impl HeaderReader for Reader<'_> {
 }
 
 impl RowReader for Reader<'_> {
+    fn unread(&self) -> usize {
+        self.input.rest().len()
+    }
+
     fn open_row(&mut self) -> Result<bool, Doubt> {
         Ok(!self.input.is_empty())
     }

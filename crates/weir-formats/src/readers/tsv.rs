@@ -2,6 +2,7 @@
 
 use memchr::memchr3;
 
+use super::Progress;
 use super::header::{self, HeaderReader, Texts};
 use super::positional::{RowReader, read_rows};
 use crate::builder::Builder;
@@ -14,11 +15,20 @@ use crate::unsure::Doubt;
 
 const NULL: &[u8] = b"\\N";
 
-pub(super) fn read(data: &[u8], header: Header, rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    let (input, settings) = (header::skip_bom(data, header, rows.layout)?, &rows.settings.tsv);
-    let mut reader = Reader { input, settings, scratch: Vec::new() };
-    let order = header::declared_or_detected(&mut reader, header, settings.detect_header, rows)?;
-    read_rows(reader, &order, rows)
+pub(super) fn read(
+    data: &[u8],
+    header: Header,
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let input = header::skip_bom(data, header, progress, rows.layout)?;
+    let settings = &rows.settings.tsv;
+    read_rows(
+        &mut Reader { input, settings, scratch: Vec::new() },
+        |reader, rows| header::declared_or_detected(reader, header, settings.detect_header, rows),
+        progress,
+        rows,
+    )
 }
 
 #[derive(Clone)]
@@ -61,6 +71,10 @@ impl HeaderReader for Reader<'_> {
 }
 
 impl RowReader for Reader<'_> {
+    fn unread(&self) -> usize {
+        self.input.rest.len()
+    }
+
     fn open_row(&mut self) -> Result<bool, Doubt> {
         Ok(!self.is_empty())
     }

@@ -1,5 +1,6 @@
 //! Values, as long as it holds literals, and the few expressions that JDBC drivers write.
 
+use super::Progress;
 use super::positional::{Order, RowReader, read_rows};
 use crate::builder::Builder;
 use crate::scalar::Scalar;
@@ -7,17 +8,22 @@ use crate::shape::{Kind, Place};
 use crate::text::{Scanner, literal};
 use crate::unsure::Doubt;
 
-pub(super) fn read(data: &[u8], rows: &mut Builder<'_>) -> Result<(), Doubt> {
-    let reader = Reader {
-        input: Scanner::after_bom(data),
-        has_expression: vec![false; rows.layout.fields().len()],
-    };
-    read_rows(reader, &Order::of_layout(rows.layout), rows)
+pub(super) fn read(
+    data: &[u8],
+    progress: &mut Progress,
+    rows: &mut Builder<'_>,
+) -> Result<(), Doubt> {
+    let input = if progress.has_begun { Scanner::new(data) } else { Scanner::after_bom(data) };
+    // A row that is cut and read again marks the same columns again.
+    let mut reader = Reader { input, has_expression: std::mem::take(&mut progress.has_expression) };
+    reader.has_expression.resize(rows.layout.fields().len(), false);
+    let read = read_rows(&mut reader, |_, rows| Ok(Order::of_layout(rows.layout)), progress, rows);
+    progress.has_expression = reader.has_expression;
+    read
 }
 
 struct Reader<'a> {
     input: Scanner<'a>,
-    /// After an expression, the server reads that column's literals by other rules too.
     has_expression: Vec<bool>,
 }
 
@@ -44,6 +50,10 @@ impl Reader<'_> {
 }
 
 impl RowReader for Reader<'_> {
+    fn unread(&self) -> usize {
+        self.input.rest.len()
+    }
+
     fn open_row(&mut self) -> Result<bool, Doubt> {
         if self.input.at_end_of_statement()? {
             return Ok(false);

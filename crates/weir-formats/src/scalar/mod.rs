@@ -181,6 +181,11 @@ impl Scalar {
         }
     }
 
+    /// Whether [`Self::admits`] holds for any bytes.
+    pub fn admits_all(&self) -> bool {
+        !matches!(self, Self::Bool | Self::Enum(_) | Self::Nothing)
+    }
+
     /// Whether these bytes of a binary format are a value that every version stores as it is.
     #[inline]
     pub fn admits(&self, value: &[u8]) -> bool {

@@ -6,6 +6,7 @@ mod generate;
 mod native_encoding;
 mod older_servers;
 mod oracle;
+mod pieces;
 mod robustness;
 mod scalars;
 mod settings;

@@ -12,6 +12,7 @@ use weir_testbed::ClickHouse;
 use weir_testbed::http::Request;
 
 use crate::generate::{Generator, Style};
+use crate::pieces::Case;
 
 pub const ZONE: &str = "Europe/Berlin";
 pub const BYTES_MAX: usize = 1 << 26;
@@ -99,8 +100,13 @@ impl Table {
         Self { name, layout, columns: columns.to_owned(), defaults }
     }
 
+    /// Every body of every test is also decoded in pieces.
     pub fn decode(&self, format: &str, params: Params<'_>, body: &[u8]) -> Result<Rows, Unsure> {
-        decode(Format::from_name(format).unwrap(), body, &self.layout, &settings(params), BYTES_MAX)
+        let (format, settings) = (Format::from_name(format).unwrap(), settings(params));
+        let whole = decode(format, body, &self.layout, &settings, BYTES_MAX);
+        let case = Case { format, layout: &self.layout, settings: &settings, body };
+        case.assert_alike(&whole, [body.len() / 3, body.len().saturating_sub(1)], BYTES_MAX);
+        whole
     }
 
     /// Replaces the table's rows by those of the body.

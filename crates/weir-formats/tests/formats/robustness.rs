@@ -8,7 +8,8 @@ use weir_formats::{Fill, Format, Layout, Rows, Settings, Unsure, decode};
 use crate::generate::Generator;
 use crate::oracle::{BYTES_MAX, Table, scale, settings};
 
-const FORMATS: &str = "Native RowBinary RowBinaryWithNames RowBinaryWithNamesAndTypes JSONEachRow
+pub const FORMATS: &str =
+    "Native RowBinary RowBinaryWithNames RowBinaryWithNamesAndTypes JSONEachRow
     JSONCompactEachRow JSONCompactEachRowWithNamesAndTypes CSV CSVWithNames TSV
     TSVWithNamesAndTypes Values";
 

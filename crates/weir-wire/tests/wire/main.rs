@@ -1,0 +1,4 @@
+//! The codecs against captured conversations and hostile sizes.
+
+mod golden;
+mod limits;
