@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use weir_columns::Block;
+use weir_columns::{Block, Column, Cursor, DecodeError, native};
 use weir_journal::Seq;
 use weir_wire::Exception;
 
 use crate::Entry;
+use crate::entry::Opened;
+
+/// An [`Origin`] with a token of the usual size.
+const ORIGIN_BYTES: usize = 128;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Row {
@@ -44,8 +48,15 @@ pub(crate) struct Batch {
     pub shapes: Vec<Block>,
     /// In the order of their acknowledgement.
     pub rows: Vec<Row>,
-    /// The token, possibly empty, of each record whose repeats ClickHouse would drop.
-    pub tokens: BTreeMap<Seq, Vec<u8>>,
+    pub origins: BTreeMap<Seq, Origin>,
+}
+
+/// What a record says beside its rows.
+pub(crate) struct Origin {
+    pub accepted_ms: u64,
+    pub token: Vec<u8>,
+    /// Whether ClickHouse would drop a repeat.
+    pub deduplicate: bool,
 }
 
 impl Batch {
@@ -56,9 +67,39 @@ impl Batch {
             next[number].1 += 1;
             Row { seq, shape, index, state: State::Waiting }
         }));
-        if entry.deduplicate {
-            self.tokens.insert(seq, entry.token);
+        let Entry { accepted_ms, token, deduplicate, .. } = entry;
+        self.origins.insert(seq, Origin { accepted_ms, token, deduplicate });
+    }
+
+    /// Like [`Self::push`], but straight from the record if its shape is known, which spares the
+    /// parsing of types and a copy. Returns by how many bytes the batch grew.
+    pub fn absorb(&mut self, seq: Seq, entry: Opened<'_>) -> Result<usize, DecodeError> {
+        let Opened { summary, deduplicate, whole, columns } = entry;
+        let overhead = summary.rows * size_of::<Row>() + ORIGIN_BYTES;
+        for (shape, block) in self.shapes.iter_mut().enumerate().rev() {
+            let Some((_, input)) = columns.clone().filter(|(n, _)| *n == block.columns.len())
+            else {
+                continue;
+            };
+            let (first, bytes) = (block.rows(), block.byte_size());
+            if append(block, input, summary.rows) != Ok(true) {
+                block.columns.iter_mut().for_each(|column| truncate(column, first));
+                continue;
+            }
+            let row = |index| Row { seq, shape, index, state: State::Waiting };
+            self.rows.extend((first..first + summary.rows).map(row));
+            let (accepted_ms, token) = (summary.accepted_ms, summary.token.to_vec());
+            self.origins.insert(seq, Origin { accepted_ms, token, deduplicate });
+            return Ok(block.byte_size() - bytes + overhead);
         }
+        let entry = Entry::decode(whole)?;
+        let bytes = entry.rows.byte_size();
+        self.push(seq, entry);
+        Ok(bytes + overhead)
+    }
+
+    pub fn origin(&self, row: usize) -> &Origin {
+        &self.origins[&self.rows[row].seq]
     }
 
     /// Returns the shape that took the block's rows, and the index of the first.
@@ -74,7 +115,9 @@ impl Batch {
     }
 
     pub fn byte_size(&self) -> usize {
-        self.shapes.iter().map(Block::byte_size).sum::<usize>() + size_of_val(&self.rows[..])
+        self.shapes.iter().map(Block::byte_size).sum::<usize>()
+            + size_of_val(&self.rows[..])
+            + self.origins.len() * ORIGIN_BYTES
     }
 
     /// The records that have a row here, in order.
@@ -95,12 +138,14 @@ impl Batch {
         by_shape.into_iter().map(take).collect()
     }
 
-    /// Frees the settled rows. Row numbers change.
-    pub fn drop_settled(&mut self) {
+    /// Frees the settled rows, and returns when each record that has none left was accepted. Row
+    /// numbers change.
+    pub fn drop_settled(&mut self) -> Vec<u64> {
         if self.rows.iter().all(|row| row.state != State::Settled) {
-            return;
+            return Vec::new();
         }
         self.rows.retain(|row| row.state != State::Settled);
+        self.rows.shrink_to_fit();
         let left = self.supplied(&Vec::from_iter(0..self.rows.len()));
         self.shapes.clear();
         for (shape, (block, rows)) in left.into_iter().enumerate() {
@@ -110,6 +155,65 @@ impl Batch {
             }
         }
         let seqs = self.seqs();
-        self.tokens.retain(|seq, _| seqs.binary_search(seq).is_ok());
+        let gone = self.origins.extract_if(.., |seq, _| seqs.binary_search(seq).is_err());
+        gone.map(|(_, origin)| origin.accepted_ms).collect()
+    }
+}
+
+/// Adds the rest of a record with one shape. False if it has other columns than the block.
+fn append(block: &mut Block, mut input: Cursor<'_>, rows: usize) -> Result<bool, DecodeError> {
+    for (field, column) in block.fields.iter().zip(&mut block.columns) {
+        if input.string()? != field.name.as_bytes() || input.string()? != field.type_name.as_bytes()
+        {
+            return Ok(false);
+        }
+        native::read_column(&mut input, &field.data_type, rows, column)?;
+    }
+    Ok(input.string()?.is_empty() && input.is_empty())
+}
+
+fn truncate(column: &mut Column, rows: usize) {
+    let cut = |ends: &mut Vec<usize>| {
+        ends.truncate(rows);
+        ends.last().copied().unwrap_or(0)
+    };
+    match column {
+        Column::Fixed { width, data } => data.truncate(rows * *width),
+        Column::String { ends, data } => data.truncate(cut(ends)),
+        Column::Nullable { nulls, values } => {
+            nulls.truncate(rows);
+            truncate(values, rows);
+        }
+        Column::Array { ends, items } => truncate(items, cut(ends)),
+        Column::Tuple(items) => items.iter_mut().for_each(|item| truncate(item, rows)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{batch, block, notes, numbers};
+
+    #[test]
+    fn absorbing_records_gives_the_batch_that_decoding_them_does() {
+        let widened = [numbers("id", "UInt64", &[7]), numbers("note", "Nullable(UInt8)", &[1])];
+        let blocks = [
+            notes(&[(1, "a"), (2, "")]),
+            block(["id", "other"], &[[3, 4]]),
+            notes(&[(5, "c")]),
+            Block::from_iter(widened),
+            block(["id", "other"], &[[8, 9]]),
+            notes(&[(6, "dd")]),
+        ];
+        let mut absorbed = Batch::default();
+        let mut bytes = 0;
+        for (seq, block) in (0..).zip(blocks.clone()) {
+            let (user, token, rows) = (String::new(), Vec::new(), block.into());
+            let record = Entry { accepted_ms: 0, user, token, deduplicate: true, rows }.encode();
+            bytes += absorbed.absorb(seq, Opened::new(&record).unwrap()).unwrap();
+        }
+        let decoded = batch(blocks);
+        assert_eq!((&absorbed.shapes, bytes), (&decoded.shapes, decoded.byte_size()));
+        assert_eq!(format!("{:?}", absorbed.rows), format!("{:?}", decoded.rows));
     }
 }

@@ -1,23 +1,22 @@
 //! What a table's worker is given, and the steps that both ways of delivery share.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
+use tokio::time::Instant;
 use weir_columns::Block;
-use weir_filter::Store;
+use weir_filter::{Filter, Store};
 use weir_journal::{Journal, Seq};
-use weir_upstream::{Cluster, Insert, Pinned, Replicas, TableName};
+use weir_upstream::{Cluster, Error, Insert, Pinned, Replicas, TableName};
 use weir_wire::Exception;
 
-use crate::batch::{Batch, State};
+use crate::books::{Books, Drops};
 use crate::fault::Fault;
-use crate::metrics::TableMetrics;
+use crate::standing::Standing;
 use crate::views::Gaps;
-use crate::{DeadLetter, DeadLetters, Metrics, Policy};
-
-/// Refusals kept for the clients that wait for a commit.
-const REFUSALS_MAX: usize = 4096;
+use crate::{Budget, DeadLetters, KeyPolicy, Metrics, Policy};
 
 /// Milliseconds since 1970. Safety never rests on it.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -31,23 +30,104 @@ pub struct Surroundings {
     /// Holds the filter when there is no Redis.
     pub local_store: Store,
     pub clock: Clock,
-    pub metrics: Metrics,
+    pub budget: Budget,
+    /// Do everything but hand ClickHouse the rows.
+    pub discard: bool,
 }
 
 pub(crate) struct Context {
-    pub policy: Policy,
+    pub settings: Mutex<Settings>,
     pub journal: Journal,
     pub replicas: Replicas,
+    pub store: Store,
     pub letters: DeadLetters,
     pub view_gaps: Gaps,
     pub clock: Clock,
-    pub metrics: TableMetrics,
+    pub discard: bool,
+    pub metrics: Metrics,
+    pub books: Mutex<Books>,
+    pub drops: Mutex<Drops>,
+    pub strays: Mutex<Strays>,
     pub refusals: Mutex<BTreeMap<Seq, Exception>>,
+}
+
+/// What an operator can change. It is locked while the disk is written, so replies never take it.
+pub(crate) struct Settings {
+    pub policy: Arc<Policy>,
+    pub filter: Option<Arc<Filter>>,
+    pub standing: Standing,
+}
+
+/// INSERTs that the server may still be running, though their round has ended.
+#[derive(Default)]
+pub(crate) struct Strays {
+    /// Whether the latest INSERT has had no final answer.
+    unanswered: bool,
+    /// When the last of the earlier ones has surely ended.
+    pub until: Option<Instant>,
 }
 
 impl Context {
     pub fn name(&self) -> &TableName {
         self.replicas.table()
+    }
+
+    pub fn policy(&self) -> Arc<Policy> {
+        lock(&self.settings).policy.clone()
+    }
+
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        lock(&self.books)
+    }
+
+    /// It cools the table's slices before its first use.
+    pub fn new_filter(&self, key: &KeyPolicy) -> Arc<Filter> {
+        Arc::new(self.store.filter(&self.name().to_string(), key.mirror_bytes))
+    }
+
+    /// Returns whether the key, or its being enforced, has changed.
+    pub fn reconfigure(&self, policy: Policy) -> bool {
+        let mut settings = lock(&self.settings);
+        let Policy { quota_bytes, insert_life, .. } = *settings.policy;
+        let changed =
+            (&policy.key, policy.shadow) != (&settings.policy.key, settings.policy.shadow);
+        if changed || settings.filter.is_none() {
+            settings.filter = policy.key.as_ref().map(|key| self.new_filter(key));
+        }
+        settings.standing.follow(&policy, *self.journal.end().borrow());
+        // After a failure the worker tries again, and sends nothing until it succeeds.
+        let _ = settings.standing.save();
+        settings.policy = Arc::new(Policy { quota_bytes, insert_life, ..policy });
+        changed
+    }
+
+    /// If the store is down, the filter cools before its next claim.
+    pub async fn cool(&self, hold: Duration) {
+        let filter = lock(&self.settings).filter.clone();
+        if let Some(filter) = filter {
+            let _ = filter.cool(hold).await;
+        }
+    }
+
+    /// How the query id of each of this instance's INSERTs begins.
+    pub fn query_id_prefix(&self) -> String {
+        format!("{}{:016x}", self.table_prefix(), self.journal.id())
+    }
+
+    /// An INSERT that writes nothing must not count as a rival of those that do.
+    fn table_prefix(&self) -> String {
+        match self.discard {
+            true => format!("weir:discard:{}:", self.name()),
+            false => self.name().query_id_prefix(),
+        }
+    }
+
+    /// Call at the end of a round, and with `inherited` if an earlier process left rows.
+    pub fn note_strays(&self, inherited: bool) {
+        let mut strays = lock(&self.strays);
+        if std::mem::take(&mut strays.unanswered) || inherited {
+            strays.until = Some(Instant::now() + self.replicas.insert_life() * 3 / 2);
+        }
     }
 
     /// Unique among all instances: a token that met another block's would drop rows.
@@ -59,7 +139,7 @@ impl Context {
     pub fn insert(&self, pinned: &Pinned, block: &Block) -> Insert {
         let nonce = self.nonce();
         Insert {
-            query_id: format!("{}{nonce}", self.name().query_id_prefix()),
+            query_id: format!("{}{nonce}", self.table_prefix()),
             columns: block.fields.iter().map(|field| field.name.clone()).collect(),
             token: nonce,
             repeatable: false,
@@ -77,10 +157,18 @@ impl Context {
         block: &Block,
     ) -> Result<Block, Fault> {
         let header = pinned.session.open(self.name(), insert).await?;
+        lock(&self.strays).unanswered = true;
         if !same_types(&header, block) {
             return Err(Fault::passing("the table's columns are changing"));
         }
         Ok(header)
+    }
+
+    /// Ends the open INSERT. This is the only place where rows leave for ClickHouse.
+    pub async fn finish(&self, pinned: &mut Pinned, block: Option<Block>) -> Result<(), Error> {
+        let sent = pinned.session.finish(block.filter(|_| !self.discard)).await;
+        lock(&self.strays).unanswered = !matches!(sent, Ok(()) | Err(Error::Refused(_)));
+        sent
     }
 
     /// An INSERT that was opened before `EXCHANGE TABLES` writes to the old table and succeeds.
@@ -91,44 +179,10 @@ impl Context {
         }
         Ok(())
     }
+}
 
-    /// Moves rows of a batch to the dead letters, as their clients supplied them.
-    pub fn set_aside(
-        &self,
-        batch: &mut Batch,
-        rows: &[usize],
-        reason: &Exception,
-    ) -> Result<(), Fault> {
-        for (block, rows) in batch.supplied(rows) {
-            self.dead_letter(block, rows.iter().map(|row| batch.rows[*row].seq), reason)?;
-            rows.iter().for_each(|row| batch.rows[*row].state = State::Settled);
-        }
-        Ok(())
-    }
-
-    /// Writes a dead letter, durably. Clients that wait for the records `seqs` get `reason`.
-    pub fn dead_letter(
-        &self,
-        rows: Block,
-        seqs: impl IntoIterator<Item = Seq>,
-        reason: &Exception,
-    ) -> Result<(), Fault> {
-        let count = rows.rows();
-        let letter = DeadLetter { written_ms: (self.clock)(), reason: reason.to_string(), rows };
-        let id = blocking(|| self.letters.write(&letter))
-            .map_err(|error| Fault::passing(format!("a dead letter cannot be written: {error}")))?;
-        // The server's message can quote values, so it stays out of the log.
-        tracing::error!(table = %self.name(), id, rows = count, code = reason.code.0, "dead letter");
-        self.metrics.dead_lettered.inc_by(count as u64);
-        let mut refusals = self.refusals.lock().unwrap_or_else(PoisonError::into_inner);
-        for seq in seqs {
-            refusals.entry(seq).or_insert_with(|| reason.clone());
-            if refusals.len() > REFUSALS_MAX {
-                refusals.pop_first();
-            }
-        }
-        Ok(())
-    }
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `LowCardinality` changes no value, and servers differ on it for their virtual columns.

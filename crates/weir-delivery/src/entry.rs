@@ -6,6 +6,8 @@ use bytes::Bytes;
 use weir_columns::native::{self, Framing};
 use weir_columns::{Block, Cursor, DecodeError, Put};
 
+use crate::books::Summary;
+
 const VERSION: u8 = 1;
 /// Each set of omitted columns needs an INSERT of its own.
 const SHAPES_MAX: usize = 64;
@@ -119,6 +121,28 @@ impl Entry {
             return Err(DecodeError::invalid("the rows do not add up"));
         }
         Ok(Self { accepted_ms, user, token, deduplicate, rows })
+    }
+}
+
+/// A record of which little more than the head has been decoded.
+pub(crate) struct Opened<'a> {
+    pub summary: Summary<'a>,
+    pub deduplicate: bool,
+    pub whole: &'a [u8],
+    /// If it has one shape: the number of its columns, and the bytes from the first on.
+    pub columns: Option<(usize, Cursor<'a>)>,
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(whole: &'a [u8]) -> Result<Self, DecodeError> {
+        let mut input = versioned(whole, VERSION)?;
+        let (accepted_ms, _user, token) = (input.u64()?, input.string()?, input.string()?);
+        let deduplicate = input.u8()? != 0;
+        let (rows, columns) = match input.size()? {
+            1 => native::read_dimensions(&mut input).map(|(n, rows)| (rows, Some((n, input))))?,
+            _ => (Entry::decode(whole)?.rows.count(), None),
+        };
+        Ok(Self { summary: Summary { rows, accepted_ms, token }, deduplicate, whole, columns })
     }
 }
 

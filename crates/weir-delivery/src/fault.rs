@@ -16,6 +16,22 @@ pub struct Trouble {
     pub message: String,
     /// The table cannot take the rows until an operator changes it, its grants or the configuration.
     pub held: bool,
+    pub cause: Cause,
+}
+
+/// Where an operator should look.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    Unreachable,
+    Refused(Code),
+    NoTable,
+    /// The replicas' state allows no safe step.
+    Replicas,
+    /// A replica shows a part that may never have been committed.
+    StrayPart,
+    Redis,
+    Disk,
+    Other,
 }
 
 #[derive(Debug)]
@@ -26,11 +42,22 @@ pub(crate) enum Fault {
 
 impl Fault {
     pub fn passing(message: impl ToString) -> Self {
-        Self::Trouble(Trouble { message: message.to_string(), held: false })
+        Self::Trouble(Trouble { message: message.to_string(), held: false, cause: Cause::Other })
     }
 
     pub fn held(message: impl ToString) -> Self {
-        Self::Trouble(Trouble { message: message.to_string(), held: true })
+        Self::Trouble(Trouble { message: message.to_string(), held: true, cause: Cause::Other })
+    }
+
+    pub fn disk(message: impl ToString) -> Self {
+        Self::passing(message).of(Cause::Disk)
+    }
+
+    pub fn of(self, cause: Cause) -> Self {
+        match self {
+            Self::Trouble(trouble) => Self::Trouble(Trouble { cause, ..trouble }),
+            fatal => fatal,
+        }
     }
 
     pub fn fatal(message: impl ToString) -> Self {
@@ -68,24 +95,26 @@ pub(crate) fn wrote_nothing(error: &Error) -> bool {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        match &error {
-            Error::NoTable => Self::held(error),
-            Error::Refused(refusal) if TABLE_CODES.contains(&refusal.code.0) => Self::held(error),
-            _ => Self::passing(error),
-        }
+        let (held, cause) = match &error {
+            Error::NoTable => (true, Cause::NoTable),
+            Error::Refused(of) => (TABLE_CODES.contains(&of.code.0), Cause::Refused(of.code)),
+            Error::Unreachable(_) | Error::Protocol(_) => (false, Cause::Unreachable),
+            Error::NotNow(_) => (false, Cause::Replicas),
+        };
+        Self::Trouble(Trouble { message: error.to_string(), held, cause })
     }
 }
 
 impl From<weir_filter::Error> for Fault {
     fn from(error: weir_filter::Error) -> Self {
-        Self::passing(error)
+        Self::passing(error).of(Cause::Redis)
     }
 }
 
 impl From<AppendError> for Fault {
     fn from(error: AppendError) -> Self {
         match error {
-            AppendError::Full => Self::passing("the disk is full"),
+            AppendError::Full => Self::disk("the disk is full"),
             failed => Self::fatal(failed),
         }
     }

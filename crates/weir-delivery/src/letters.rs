@@ -59,6 +59,11 @@ impl DeadLetters {
         DeadLetter::decode(&self.0.get(&format!("{id}{SUFFIX}"))?).map_err(io::Error::other)
     }
 
+    /// `id` is one of [`Self::ids`].
+    pub fn remove(&self, id: &str) -> io::Result<()> {
+        self.0.remove(&format!("{id}{SUFFIX}"))
+    }
+
     /// Returns the letter's id once it is durable.
     pub(crate) fn write(&self, letter: &DeadLetter) -> io::Result<String> {
         let id = format!("{:013}-{:016x}", letter.written_ms, self.0.0.random());

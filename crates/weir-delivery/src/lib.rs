@@ -7,9 +7,13 @@
 //! Disks, servers, the filter's store and the clock all come in through [`Surroundings`], so a
 //! simulator can run this crate unchanged.
 
+mod aside;
 mod batch;
+mod books;
+mod budget;
 mod conform;
 mod context;
+mod control;
 mod entry;
 mod fault;
 mod fill;
@@ -22,6 +26,7 @@ mod parts;
 mod plan;
 mod policy;
 mod shelf;
+mod standing;
 mod table;
 #[cfg(test)]
 mod testing;
@@ -29,14 +34,18 @@ mod unkeyed;
 mod views;
 mod worker;
 
+pub use books::{DropReason, Dropped, KafkaOffset, Reach, ShadowTally, Tally};
+pub use budget::Budget;
 pub use context::{Clock, Surroundings};
+pub use control::Report;
 pub use entry::{Entry, Rows};
-pub use fault::{Fatal, Trouble};
+pub use fault::{Cause, Fatal, Trouble};
 #[doc(hidden)]
 pub use keyed::fingerprints;
 pub use letters::{DeadLetter, DeadLetters};
 pub use metrics::Metrics;
-pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, open};
+pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
 pub use policy::{KeyPolicy, Policy, TimeUnit};
 pub use table::{AcceptError, Table};
+pub use views::view_gaps;
 pub use worker::Worker;

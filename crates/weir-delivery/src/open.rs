@@ -1,22 +1,24 @@
 //! Opens a table's directories and puts its two halves together.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use tokio::sync::watch;
 use weir_journal::{Disk, Journal, Options};
 use weir_upstream::{Replicas, TableName};
 
-use crate::context::Context;
-use crate::keyed::Keyed;
-use crate::table::Progress;
+use crate::books::Books;
+use crate::context::{Context, Settings};
+use crate::standing::Standing;
+use crate::table::{Progress, Signals};
 use crate::unkeyed::{Ledger, Outbox, Unkeyed};
 use crate::views::ViewWatch;
 use crate::{DeadLetters, Policy, Surroundings, Table, Worker};
 
-/// The directories that hold nothing of value once every row is delivered.
-pub const LOG_DIRECTORIES: [&str; 3] = ["journal", "outbox", "repeats"];
+/// The directories that hold nothing of value once every row is delivered, and no pause stands.
+pub const LOG_DIRECTORIES: [&str; 4] = ["journal", "outbox", "repeats", "state"];
 pub const DEAD_LETTERS_DIRECTORY: &str = "dead-letters";
+pub const VIEWS_DIRECTORY: &str = "views";
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -37,32 +39,40 @@ pub fn open(
         Journal::open(disk(directory)?, Options { quota_bytes, ..Options::default() })
             .map_err(|cause| OpenError::Journal { directory, cause })
     };
-    let [journal, outbox, repeats] = LOG_DIRECTORIES;
+    let [journal, outbox, repeats, state] = LOG_DIRECTORIES;
     let journal = log(journal, policy.quota_bytes)?;
     let outbox = Outbox::new(log(outbox, u64::MAX)?);
     let ledger = Ledger::new(log(repeats, u64::MAX)?, surroundings.shared_store.clone());
-    let views = ViewWatch::open(disk("views")?)?;
-
-    let label = name.to_string();
-    let store = surroundings.shared_store.as_ref().unwrap_or(&surroundings.local_store);
-    let filter = policy.key.as_ref().map(|key| Arc::new(store.filter(&label, key.mirror_bytes)));
-    let keyed = policy.key.clone().zip(filter.clone()).map(|(key, filter)| Keyed::new(key, filter));
+    let views = ViewWatch::open(disk(VIEWS_DIRECTORY)?)?;
+    let backlog = journal.released()..*journal.end().borrow();
+    let (standing, paused) = Standing::open(disk(state)?, backlog.end)?;
 
     // Until the outbox has been read, nothing is known to be settled.
-    let done = if outbox.is_empty() { journal.released() } else { 0 };
+    let done = if outbox.is_empty() { backlog.start } else { 0 };
     let (publisher, progress) =
         watch::channel(Progress { read: done, done, ..Progress::default() });
+    let (paused, max_rows) = (watch::Sender::new(paused), policy.max_rows.into());
+    let signals = Signals { paused, max_rows, ..Signals::default() };
+    let settings = Settings { policy: Arc::new(policy.clone()), filter: None, standing };
     let context = Arc::new(Context {
+        settings: Mutex::new(settings),
         replicas: Replicas::new(surroundings.cluster.clone(), name, policy.insert_life),
+        store: surroundings.shared_store.as_ref().unwrap_or(&surroundings.local_store).clone(),
         letters: DeadLetters::new(disk(DEAD_LETTERS_DIRECTORY)?),
         view_gaps: views.gaps(),
         clock: surroundings.clock.clone(),
-        metrics: surroundings.metrics.table(&label),
+        discard: surroundings.discard,
+        books: Mutex::new(Books::new(backlog.clone())),
+        metrics: Default::default(),
+        drops: Default::default(),
+        strays: Default::default(),
         refusals: Default::default(),
-        policy,
         journal,
     });
-    let table = Table { context, signals: Arc::default(), progress, filter };
-    let worker = Worker::new(&table, publisher, keyed, Unkeyed::new(outbox, ledger), views);
+    context.note_strays(done < backlog.end);
+    context.reconfigure(policy);
+    let table = Table { context, signals: Arc::new(signals), progress };
+    let (unkeyed, share) = (Unkeyed::new(outbox, ledger), surroundings.budget.share());
+    let worker = Worker::new(&table, publisher, (unkeyed, views), share);
     Ok((table, worker))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub max_delay: Duration,
     pub max_rows: usize,
@@ -12,9 +12,17 @@ pub struct Policy {
     /// How long one INSERT may live on the server. All instances must agree on it.
     pub insert_life: Duration,
     pub key: Option<KeyPolicy>,
+    /// Deliver as if there were no key, and count what it would have dropped.
+    pub shadow: bool,
 }
 
-#[derive(Clone, Debug)]
+impl Policy {
+    pub fn enforced(&self) -> Option<&KeyPolicy> {
+        self.key.as_ref().filter(|_| !self.shadow)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyPolicy {
     pub columns: Vec<String>,
     /// The key column that slices the filter. Without it, slices are hash shards.

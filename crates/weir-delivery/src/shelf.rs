@@ -25,6 +25,14 @@ impl Shelf {
         self.0.sync()
     }
 
+    /// Durable on return. The file need not exist.
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        match self.0.remove(name) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => self.0.sync(),
+        }
+    }
+
     pub fn get(&self, name: &str) -> io::Result<Vec<u8>> {
         let file = self.0.open(name)?;
         let mut bytes = vec![0; usize::try_from(file.size()?).map_err(io::Error::other)?];

@@ -1,17 +1,17 @@
 //! A table as the front ends see it: append rows, and wait for them to be settled.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
-use weir_filter::Filter;
 use weir_journal::{AppendError, Durable, Seq};
 use weir_upstream::{Server, TableInfo, TableName};
 use weir_wire::Exception;
 
-use crate::context::Context;
+use crate::books::Summary;
+use crate::context::{Context, lock};
 use crate::{Entry, Fatal, Trouble};
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
@@ -34,6 +34,8 @@ pub(crate) struct Progress {
     pub open: Vec<Seq>,
     /// Every record before this is settled for good: no restart brings it back.
     pub done: Seq,
+    /// Whether the outbox has been read.
+    pub recovered: bool,
     pub trouble: Option<Trouble>,
     pub table: Option<Arc<TableInfo>>,
 }
@@ -49,6 +51,11 @@ pub(crate) struct Signals {
     /// When a statement last changed the table.
     pub changed_ms: AtomicU64,
     pub stopping: watch::Sender<bool>,
+    pub paused: watch::Sender<bool>,
+    /// Held by the worker during a round.
+    pub round: tokio::sync::Mutex<()>,
+    /// The policy's, where a reply can read it without a lock.
+    pub max_rows: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -56,7 +63,6 @@ pub struct Table {
     pub(crate) context: Arc<Context>,
     pub(crate) signals: Arc<Signals>,
     pub(crate) progress: watch::Receiver<Progress>,
-    pub(crate) filter: Option<Arc<Filter>>,
 }
 
 impl Table {
@@ -66,7 +72,7 @@ impl Table {
 
     /// Returns once the entry is on disk. A full journal is given `patience` to make room.
     pub async fn accept(&self, entry: &Entry, patience: Duration) -> Result<Durable, AcceptError> {
-        let Context { journal, metrics, policy, .. } = &*self.context;
+        let Context { journal, metrics, .. } = &*self.context;
         let (payload, deadline) = (entry.encode(), Instant::now() + patience);
         let durable = loop {
             match journal.append(payload.clone()).await {
@@ -82,10 +88,11 @@ impl Table {
         };
         let rows = entry.rows.count();
         metrics.inserts.inc();
-        metrics.received.inc_by(rows as u64);
+        let summary = Summary { rows, accepted_ms: entry.accepted_ms, token: &entry.token };
+        self.context.books().receive(durable.seq(), summary);
         // Only once: during an outage, each wake would cut the worker's pause short.
         let before = self.signals.rows.fetch_add(rows, Ordering::Relaxed);
-        if before < policy.max_rows && before + rows >= policy.max_rows {
+        if (before + 1..=before + rows).contains(&self.signals.max_rows.load(Ordering::Relaxed)) {
             self.signals.wake.notify_one();
         }
         Ok(durable)
@@ -95,8 +102,7 @@ impl Table {
     pub async fn committed(&self, durable: &Durable) -> Result<(), Exception> {
         let seq = durable.seq();
         self.wait(|now| seq < now.read && now.open.binary_search(&seq).is_err()).await;
-        let mut refusals = self.context.refusals.lock().unwrap_or_else(PoisonError::into_inner);
-        refusals.remove(&seq).map_or(Ok(()), Err)
+        lock(&self.context.refusals).remove(&seq).map_or(Ok(()), Err)
     }
 
     /// Delivers without delay, and waits until every row acknowledged so far is settled for good.
@@ -105,10 +111,20 @@ impl Table {
         self.wait(|now| now.done >= end).await;
     }
 
-    /// Like [`Self::flush`], but gives up as soon as the rows are held for an operator.
+    /// Like [`Self::flush`], but gives up as soon as the rows are held for an operator, or paused.
     pub async fn flush_unless_held(&self) {
         let end = self.hurry();
-        self.wait(|now| now.done >= end || now.trouble.as_ref().is_some_and(|why| why.held)).await;
+        let is_held = |now: &Progress| now.trouble.as_ref().is_some_and(|why| why.held);
+        tokio::select! {
+            biased;
+            () = self.wait(|now| now.done >= end || is_held(now)) => {}
+            () = self.paused() => {}
+        }
+    }
+
+    /// Returns once the table is paused.
+    pub async fn paused(&self) {
+        let _ = self.signals.paused.subscribe().wait_for(|paused| *paused).await;
     }
 
     /// Whether this record, or one before it, may still have to be delivered.
@@ -138,18 +154,7 @@ impl Table {
     /// The filter turns cold, and earlier INSERTs no longer count as originals of repeats.
     pub async fn note_change(&self, hold: Duration) {
         self.signals.changed_ms.store((self.context.clock)(), Ordering::Relaxed);
-        if let Some(filter) = &self.filter {
-            // If the store is down, the filter cools before its next claim.
-            let _ = filter.cool(hold).await;
-        }
-    }
-
-    /// Brings the gauges up to date, for a scrape.
-    pub fn measure(&self) {
-        let Context { journal, metrics, view_gaps, .. } = &*self.context;
-        metrics.journal_bytes.set(journal.pending_bytes() as i64);
-        metrics.trouble.set(self.trouble().map_or(0, |trouble| 1 + i64::from(trouble.held)));
-        metrics.view_gaps.set(view_gaps.count() as i64);
+        self.context.cool(hold).await;
     }
 
     /// Lets the worker end after the round that it is in.

@@ -29,9 +29,24 @@ const NAMES_MAX: usize = 1024;
 pub(crate) struct Gaps(Shelf);
 
 impl Gaps {
-    pub fn count(&self) -> usize {
-        self.0.list(GAP).map_or(0, |gaps| gaps.len())
+    pub fn partitions(&self) -> io::Result<Vec<String>> {
+        let mut partitions = Vec::new();
+        for stem in self.0.list(GAP)? {
+            let content = match self.0.get(&format!("{stem}{GAP}")) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                content => String::from_utf8_lossy(&content?).into_owned(),
+            };
+            let partition = content.split_once('\n').and_then(|(_, rest)| rest.strip_suffix('\n'));
+            partitions.push(partition.unwrap_or(ANY_PARTITION).to_owned());
+        }
+        partitions.sort();
+        Ok(partitions)
     }
+}
+
+/// The partitions that a table's directory of reports on views names. It needs no lock.
+pub fn view_gaps(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
+    Gaps(Shelf(disk)).partitions()
 }
 
 pub(crate) struct ViewWatch {
@@ -124,7 +139,7 @@ fn file(partition: &str, suffix: &str) -> String {
 }
 
 fn unwritable(error: io::Error) -> Fault {
-    Fault::passing(format!("the report on views cannot be written: {error}"))
+    Fault::disk(format!("the report on views cannot be written: {error}"))
 }
 
 #[cfg(test)]
@@ -144,7 +159,10 @@ mod tests {
         watch.doubt("202702").unwrap();
         disk.crash();
         assert_eq!(FILES.map(|name| watch.shelf.get(name).unwrap()), FILES.map(fixture));
-        assert_eq!(watch.gaps().count(), 1);
-        assert_eq!(ViewWatch::open(disk).unwrap().gaps().count(), 2);
+        assert_eq!(watch.gaps().partitions().unwrap(), ["202701"]);
+        assert_eq!(
+            ViewWatch::open(disk).unwrap().gaps().partitions().unwrap(),
+            ["202701", "202702"]
+        );
     }
 }

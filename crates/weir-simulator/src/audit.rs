@@ -30,6 +30,10 @@ pub enum Property {
     Drains,
     /// No busy loop, and silence once there is nothing to do.
     Paced,
+    /// The books count each row once, and under what became of it.
+    Books,
+    /// Once a pause has returned, the instance writes nothing.
+    Paused,
     /// weir neither panics nor exits while its disk works.
     Runs,
 }
@@ -141,6 +145,7 @@ impl World {
         let Self { scenario, servers, .. } = self;
         let undisturbed = scenario.redis && scenario.strikes == 0;
         scenario.window > 0
+            && !scenario.tries_a_key()
             && (scenario.instances == 1 || undisturbed)
             && servers.current() == 0
             && !servers.disk_lost
@@ -163,7 +168,7 @@ impl World {
 impl World {
     /// Whether enough replicas have the row, or a higher version of it, in a table that bore the
     /// name at or after the offer.
-    fn is_stored(&self, offer: &Offer, row: &Row) -> bool {
+    pub fn is_stored(&self, offer: &Offer, row: &Row) -> bool {
         let versioned = self.scenario.engine == Engine::Versioned;
         let stands_for = |other: &Row| {
             other == row || (versioned && other.id == row.id && other.version > row.version)
@@ -211,6 +216,7 @@ impl World {
 /// The checks once everything has drained.
 impl World {
     pub fn check_end(&mut self) {
+        self.close_books();
         for host in 0..self.hosts.len() {
             self.hosts[host].crash(true);
             if let Some(row) = self.unsettled_before(host, Seq::MAX) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use tokio::sync::Notify;
-use weir_delivery::{DeadLetters, Metrics, OpenError, Surroundings, Table, Worker};
+use weir_delivery::{Budget, DeadLetters, OpenError, Surroundings, Table, Worker};
 use weir_filter::Store;
 use weir_journal::{Disk, MemoryDisk};
 use weir_upstream::{Cluster, TableName};
@@ -18,11 +18,16 @@ use crate::servers::Network;
 use crate::world::{EPOCH_MS, STORE_BYTES, Shared, Time, any, one_in, pause};
 
 const DIRECTORIES: [&str; 5] = ["journal", "outbox", "repeats", "views", "dead-letters"];
+const BUDGET_BYTES: usize = 256 << 20;
 /// Outside the journals a broken disk is no reason to exit, so the machine dies of it instead.
 const BROKEN_DISK_LIFE: Time = 5000;
 
 pub(crate) struct Host {
     disks: [MemoryDisk; DIRECTORIES.len()],
+    /// It breaks and fills only with the machine.
+    state: MemoryDisk,
+    /// What the configuration file says now.
+    pub shadow: Option<bool>,
     /// Counts crashes.
     pub life: u64,
     /// The running process, and the life that it belongs to.
@@ -44,6 +49,8 @@ impl Host {
     pub fn new(replicas: usize) -> Self {
         Self {
             disks: DIRECTORIES.map(|_| MemoryDisk::new(fastrand::u64(..))),
+            state: MemoryDisk::new(0),
+            shadow: None,
             life: 0,
             process: None,
             signal: Arc::default(),
@@ -68,7 +75,8 @@ impl Host {
     }
 
     pub fn crash(&mut self, power_cut: bool) {
-        self.disks.iter().for_each(if power_cut { MemoryDisk::crash } else { MemoryDisk::kill });
+        let disks = self.disks.iter().chain([&self.state]);
+        disks.for_each(if power_cut { MemoryDisk::crash } else { MemoryDisk::kill });
         self.life += 1;
         self.stopping = false;
         (self.frozen_until, self.disk_broken, self.dies_at) = (0, false, None);
@@ -168,14 +176,15 @@ pub(crate) async fn supervise(world: Shared, number: usize) {
 const PANICKED: &str = "the worker panicked";
 
 fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), OpenError> {
-    let (scenario, redis, disks) = world.with(|world| {
+    let (scenario, redis, disks, state, shadow) = world.with(|world| {
         world.note(format_args!("weir{host} starts"));
         world.hosts[host].frozen_until = 0;
-        (world.scenario.clone(), world.redis.clone(), world.hosts[host].disks.clone())
+        let Host { disks, state, shadow, .. } = &world.hosts[host];
+        (world.scenario.clone(), world.redis.clone(), disks.clone(), state.clone(), *shadow)
     });
     let (replicas, one_address) = (scenario.replicas, scenario.one_address);
     let network = Network { world: world.clone(), host, life, replicas, one_address };
-    let policy = scenario.policy();
+    let policy = scenario.policy(shadow);
     let cluster = match scenario.removed {
         Some(safeguard) => Cluster::new(Saboteur::new(network, safeguard)),
         None => Cluster::new(network),
@@ -186,10 +195,11 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
         shared_store: scenario.redis.then_some(redis),
         local_store: Store::memory(STORE_BYTES),
         clock: Arc::new(move || EPOCH_MS + skew + clock.now()),
-        metrics: Metrics::default(),
+        budget: Budget::new(BUDGET_BYTES),
+        discard: false,
     };
     let disk = |name: &str| {
-        disks[DIRECTORIES.iter().position(|of| *of == name).expect("a known directory")].acquire()
+        DIRECTORIES.iter().position(|of| *of == name).map_or(&state, |at| &disks[at]).acquire()
     };
     weir_delivery::open(TableName::new("db", "t"), policy, &surroundings, &disk)
 }

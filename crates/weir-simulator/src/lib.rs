@@ -5,14 +5,17 @@
 //! is tokio's paused one and all chance comes from the seed, so a run can be repeated exactly.
 //!
 //! `world` holds the state, `servers` plays ClickHouse, `host` runs an instance, `client` sends
-//! rows, `faults` breaks things and `audit` holds the checks. [`Safeguard`] takes one protection
+//! rows, `faults` breaks things, `operator` pauses and reloads, and `audit` and `books` hold the
+//! checks. [`Safeguard`] takes one protection
 //! away, to show that the checks notice. [`model`] checks `proto/delivery.pml` with spin.
 
 mod audit;
+mod books;
 mod client;
 mod faults;
 mod host;
 pub mod model;
+mod operator;
 mod row;
 mod run;
 mod sabotage;

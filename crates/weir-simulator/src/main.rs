@@ -20,6 +20,9 @@ struct Arguments {
     /// Run this one seed, and print its scenario and every step.
     #[arg(long, value_name = "SEED")]
     replay: Option<u64>,
+    /// Add an operator who pauses instances and tries a key out.
+    #[arg(long)]
+    operated: bool,
     /// Check the model in all its configurations instead. It needs spin and a C compiler.
     #[arg(long, conflicts_with = "replay")]
     model: bool,
@@ -27,17 +30,17 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    let scenario = if arguments.operated { Scenario::operated } else { Scenario::new };
     let passed = match arguments.replay {
-        Some(seed) => replay(seed),
+        Some(seed) => replay(&scenario(seed)),
         None if arguments.model => check_model(),
-        None => soak(arguments.from, arguments.from.saturating_add(arguments.seeds)),
+        None => soak(arguments.from, arguments.from.saturating_add(arguments.seeds), scenario),
     };
     if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn replay(seed: u64) -> bool {
-    let scenario = Scenario::new(seed);
-    let report = run(&scenario, true);
+fn replay(scenario: &Scenario) -> bool {
+    let report = run(scenario, true);
     println!("{scenario:?}\n{}", report.trace.join("\n"));
     report.violation.is_none()
 }
@@ -54,10 +57,10 @@ fn check_model() -> bool {
     })
 }
 
-fn soak(first: u64, end: u64) -> bool {
+fn soak(first: u64, end: u64, scenario: fn(u64) -> Scenario) -> bool {
     for start in (first..end).step_by(SEEDS_PER_REPORT as usize) {
         let stop = end.min(start.saturating_add(SEEDS_PER_REPORT));
-        if let Some(failure) = search(start..stop, Scenario::new) {
+        if let Some(failure) = search(start..stop, scenario) {
             eprintln!("{failure}");
             return false;
         }

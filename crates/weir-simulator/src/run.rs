@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use crate::servers::server_name;
 use crate::world::{Shared, Time, World, pause};
-use crate::{Property, Scenario, Violation, client, host};
+use crate::{Property, Scenario, Violation, client, host, operator};
 
 /// Several times what the longest chain of episodes takes.
 const RUN_TIME_MAX: Duration = Duration::from_secs(3600);
@@ -33,13 +33,15 @@ pub struct Report {
 pub struct Failure {
     pub seed: u64,
     pub violation: Violation,
+    operated: bool,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, violation: Violation { property, detail } } = self;
+        let Self { seed, violation: Violation { property, detail }, operated } = self;
+        let flag = if *operated { " --operated" } else { "" };
         writeln!(f, "seed {seed} violates {property:?}: {detail}")?;
-        write!(f, "replay it with: cargo run -p weir-simulator -- --replay {seed}")
+        write!(f, "replay it with: cargo run -p weir-simulator -- --replay {seed}{flag}")
     }
 }
 
@@ -50,9 +52,11 @@ pub fn search(seeds: Range<u64>, scenario: impl Fn(u64) -> Scenario + Sync) -> O
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < end.load(Ordering::Relaxed)) {
-            if let Some(violation) = run(&scenario(seed), false).violation {
+            let scenario = scenario(seed);
+            if let Some(violation) = run(&scenario, false).violation {
+                let failure = Failure { seed, violation, operated: scenario.operated };
                 end.fetch_min(seed, Ordering::Relaxed);
-                failures.lock().expect("pushing does not panic").push(Failure { seed, violation });
+                failures.lock().expect("pushing does not panic").push(failure);
             }
         }
     };
@@ -91,7 +95,7 @@ async fn direct(world: &Shared) {
         tokio::spawn(host::supervise(world.clone(), number));
     }
     let story = async {
-        client::play(world.clone()).await;
+        tokio::join!(biased; client::play(world.clone()), operator::work(world.clone()));
         drain(world).await;
         world.with(|world| world.strikes_left = 0);
         drain(world).await;
@@ -140,6 +144,7 @@ async fn operate(world: &Shared) {
     while world.with(|world| world.violation.is_none()) {
         pause(OPERATOR_INTERVAL).await;
         world.with(|world| {
+            world.check_books();
             let troubles = troubles(world);
             if !troubles.is_empty() {
                 world.note(format_args!("troubles: {troubles:?}"));

@@ -61,6 +61,8 @@ pub struct Scenario {
     pub(crate) episodes: &'static [Time],
     /// Whether a replica is replaced during a lookup, while it holds the only copy of a part.
     pub(crate) ambush: bool,
+    /// Whether an operator pauses and, in a table without a key, tries one out.
+    pub(crate) operated: bool,
     pub(crate) removed: Option<Safeguard>,
 }
 
@@ -99,8 +101,26 @@ impl Scenario {
             strikes: pick(rng, &[0, 2, 4, 4, 6, 6, 8, 12]),
             ambush: rng.u8(..8) == 0,
             episodes: &EPISODES,
+            operated: false,
             removed: None,
         }
+    }
+
+    /// The same world, with an operator at work in it.
+    pub fn operated(seed: u64) -> Self {
+        let plain = Self::new(seed);
+        let key = if seed.is_multiple_of(2) && plain.engine == Engine::Plain {
+            Key::None
+        } else {
+            plain.key
+        };
+        Self { operated: true, key, redis: plain.redis || plain.instances > 1, ..plain }
+    }
+
+    /// Whether a key comes and goes. Each id then has one content, so the rules for a table
+    /// without a key hold throughout.
+    pub(crate) fn tries_a_key(&self) -> bool {
+        self.operated && self.key == Key::None && self.engine == Engine::Plain
     }
 
     /// How many replicas must hold a row before weir may let go of it.
@@ -108,7 +128,8 @@ impl Scenario {
         self.replicas.min(2)
     }
 
-    pub(crate) fn policy(&self) -> Policy {
+    /// `shadow` is set while a key is tried out.
+    pub(crate) fn policy(&self, shadow: Option<bool>) -> Policy {
         let timed = self.key != Key::Sharded;
         let key = KeyPolicy {
             columns: ["id", "time"][..1 + usize::from(timed)].iter().map(|&of| of.into()).collect(),
@@ -126,7 +147,8 @@ impl Scenario {
             max_bytes: 1 << 20,
             quota_bytes: self.quota_bytes,
             insert_life: INSERT_LIFE,
-            key: (self.key != Key::None).then_some(key),
+            key: (self.key != Key::None || shadow.is_some()).then_some(key),
+            shadow: shadow == Some(true),
         }
     }
 }

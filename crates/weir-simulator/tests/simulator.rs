@@ -3,12 +3,20 @@
 use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
 
 const SEEDS: u64 = 2000;
+const OPERATED_SEEDS: u64 = 300;
 /// The search for a failure stops at the first.
 const TRIALS_MAX: u64 = 5000;
 
 #[test]
 fn the_promises_hold() {
     if let Some(failure) = search(0..SEEDS, Scenario::new) {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn the_promises_hold_through_pauses_and_changes_of_the_key() {
+    if let Some(failure) = search(0..OPERATED_SEEDS, Scenario::operated) {
         panic!("{failure}");
     }
 }

@@ -39,11 +39,25 @@ impl Weir {
         toml: &str,
         environment: &[(&str, &OsStr)],
     ) -> Self {
-        Self::launch(binary.as_ref(), |command, scratch, [http, native, admin]| {
+        Self::start_with(binary.as_ref(), toml, environment, &[])
+    }
+
+    /// As [`start`](Self::start), with `--discard`.
+    pub fn start_discarding(binary: impl AsRef<Path>, toml: &str) -> Self {
+        Self::start_with(binary.as_ref(), toml, &[], &["--discard"])
+    }
+
+    fn start_with(
+        binary: &Path,
+        toml: &str,
+        environment: &[(&str, &OsStr)],
+        arguments: &[&str],
+    ) -> Self {
+        Self::launch(binary, |command, scratch, [http, native, admin]| {
             let listen = format!("http = {http:?}\nnative = {native:?}\nadmin = {admin:?}");
             let (before, after) = toml.split_once("[listen]\n").unwrap_or((toml, ""));
             let config = format!("data_dir = {DATA_DIR:?}\n{before}\n[listen]\n{listen}\n{after}");
-            command.envs(environment.iter().copied());
+            command.envs(environment.iter().copied()).args(arguments);
             command.arg("--config").arg(scratch.write("weir.toml", &config));
         })
     }
@@ -125,6 +139,24 @@ impl Weir {
         let exposition = self.admin(&Request::get("/metrics")).text();
         let values = exposition.lines().filter_map(|line| sample(line, name, labels));
         values.sum::<f64>() as u64
+    }
+
+    /// Replaces a piece of its configuration file, which takes effect at a reload or a restart.
+    #[track_caller]
+    pub fn edit_config(&self, from: &str, to: &str) {
+        let text = fs::read_to_string(self.config_file()).expect("it has no file");
+        assert!(text.contains(from), "the configuration lacks {from:?}");
+        fs::write(self.config_file(), text.replacen(from, to, 1)).expect("cannot write the file");
+    }
+
+    /// Sends SIGHUP, and returns whether the reload succeeded.
+    pub fn reload(&self) -> bool {
+        let count =
+            || ["settings reloaded", "reload failed"].map(|of| self.log().matches(of).count());
+        let before = count();
+        self.server.signal(Signal::HUP);
+        wait_until("weir to reload", || count() != before);
+        count()[1] == before[1]
     }
 
     /// Ends the process with SIGKILL.

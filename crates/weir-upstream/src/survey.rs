@@ -86,11 +86,15 @@ impl Survey {
             .await
     }
 
+    async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
+        let lists = self.sessions.iter_mut().map(|session| session.running_inserts());
+        Ok(try_join_all(lists).await?.concat())
+    }
+
     async fn rule_out_rivals(&mut self, own_insert: Option<&str>) -> Result<(), Error> {
         let prefix = self.table.query_id_prefix();
         for _ in 0..RIVAL_CHECKS {
-            let lists = self.sessions.iter_mut().map(|session| session.running_inserts());
-            let running = try_join_all(lists).await?.concat();
+            let running = self.running_inserts().await?;
             if own_insert.is_some_and(|own| !running.iter().any(|id| id == own)) {
                 return Err(Error::NotNow("system.processes does not show weir's INSERT".into()));
             }
@@ -145,6 +149,23 @@ impl Replicas {
             self.excuse_absent(&mut survey).await?;
         }
         Ok(survey)
+    }
+
+    /// The pinned replica alone, for a question that no row depends on.
+    pub async fn at(&self, from: &Vantage) -> Result<Survey, Error> {
+        let session = self.cluster.session(&|name| name == from.server).await?;
+        Ok(Survey { table: self.table.clone(), sessions: vec![session] })
+    }
+
+    /// Whether any replica runs an INSERT whose query id starts with `prefix`. It is an error if a
+    /// replica that could does not answer.
+    pub async fn runs_insert(&self, prefix: &str) -> Result<bool, Error> {
+        let vantage = self.pinned().await?.vantage();
+        let (mut survey, absent) = self.gather(&vantage).await?;
+        if absent > 0 {
+            self.excuse_absent(&mut survey).await?;
+        }
+        Ok(survey.running_inserts().await?.iter().any(|id| id.starts_with(prefix)))
     }
 
     /// One session for each replica that answers, and how many do not.

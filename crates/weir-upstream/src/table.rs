@@ -25,8 +25,12 @@ impl TableName {
     }
 }
 
+/// No two tables are shown alike: the first dot outside backticks ends the database.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.database.contains(['.', '`']) {
+            return write!(f, "{}.{}", quote_name(&self.database), self.name);
+        }
         write!(f, "{}.{}", self.database, self.name)
     }
 }

@@ -36,7 +36,7 @@ impl Headroom {
     }
 
     /// A disk that will not say is left to refuse the write itself.
-    fn has_room(&self) -> bool {
+    pub fn has_room(&self) -> bool {
         let mut last = lock(&self.last);
         last.take_if(|(looked, _)| looked.elapsed() >= LOOK_INTERVAL);
         let look = || match rustix::fs::statvfs(&self.directory) {

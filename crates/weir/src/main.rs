@@ -16,6 +16,7 @@ mod native;
 mod passage;
 mod proxy;
 mod refusal;
+mod reload;
 mod status;
 mod sweep;
 mod tables;

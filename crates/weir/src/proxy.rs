@@ -1,26 +1,24 @@
 //! What all connections share.
 
 use std::sync::{Arc, Mutex};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::Instant;
-use weir_delivery::{Metrics, Surroundings};
+use weir_delivery::{Budget, Surroundings};
 use weir_filter::Store;
 use weir_upstream::{Cluster, TableName};
 
 use crate::cache::{Cache, lock};
 use crate::config::{Config, RedisConfig};
+use crate::data_dir::{DataDir, Purpose};
 use crate::headroom::Headroom;
 use crate::intake::Caches;
 use crate::lineage::Lineage;
+use crate::reload::Reloaded;
+use crate::status::IntakeCounts;
 use crate::tables::Tables;
-
-/// The label of INSERTs whose table weir has not seen to exist. Any client can make up names.
-const UNKNOWN_TABLE: &str = "";
+use crate::vitals::{Vitals, claim_namespace};
 
 pub struct Proxy {
     pub config: Arc<Config>,
@@ -29,10 +27,13 @@ pub struct Proxy {
     pub headroom: Headroom,
     pub caches: Caches,
     pub lineage: Cache<Lineage>,
-    pub registry: Registry,
+    pub intake: IntakeCounts,
+    pub vitals: Vitals,
+    pub reloaded: Mutex<Reloaded>,
+    /// Held while an admin route changes something, so that two do not interleave.
+    pub operating: tokio::sync::Mutex<()>,
+    pub started_ms: u64,
     pub stopping: watch::Sender<bool>,
-    unbatched: Family<[(&'static str, String); 2], Counter>,
-    server_parsed: Family<[(&'static str, String); 2], Counter>,
     /// When a statement that may change tables or grants last ended.
     changed: Mutex<Instant>,
 }
@@ -41,41 +42,61 @@ impl Proxy {
     pub async fn start(config: Config) -> anyhow::Result<Arc<Self>> {
         let config = Arc::new(config);
         let cluster = Cluster::new(config.dialer());
-        let mut registry = Registry::with_prefix("weir");
-        let (unbatched, server_parsed) = (Family::default(), Family::default());
-        let help = "Client INSERTs that went to ClickHouse as they came";
-        registry.register("unbatched_inserts", help, unbatched.clone());
-        let help = "INSERTs for a keyed table that ClickHouse had to parse";
-        registry.register("server_parsed_inserts", help, server_parsed.clone());
-        let redis = config.redis.as_ref().map(RedisConfig::store);
+        let shared_store = config.redis.as_ref().map(RedisConfig::store).transpose()?;
+        // Marked last, so that a start that is refused claims no directory.
+        let (data, purpose) = (DataDir::new(&config.data_dir), Purpose::of(&config));
+        data.check_purpose(purpose)?;
+        if let Some(store) = &shared_store {
+            claim_namespace(&config, store).await?;
+        }
+        data.mark_purpose(purpose)?;
         let surroundings = Surroundings {
             cluster: cluster.clone(),
-            shared_store: redis.transpose()?,
+            shared_store,
             local_store: Store::memory(config.limits.filter_memory),
             clock: Arc::new(now_ms),
-            metrics: Metrics::register(&mut registry),
+            budget: Budget::new(config.limits.memory / 2),
+            discard: config.discard,
         };
         Ok(Arc::new(Self {
             tables: Tables::open(config.clone(), surroundings).await?,
             headroom: Headroom::new(config.data_dir.clone()),
             caches: Caches::new(config.auth_grace),
             lineage: Cache::new(config.auth_grace),
+            intake: IntakeCounts::default(),
+            vitals: Vitals::default(),
+            reloaded: Mutex::default(),
+            operating: Default::default(),
+            started_ms: now_ms(),
             stopping: watch::Sender::new(false),
             changed: Mutex::new(Instant::now()),
             config,
             cluster,
-            registry,
-            unbatched,
-            server_parsed,
         }))
     }
 
+    /// An outage of ClickHouse or Redis does not count: the journal is there for that.
+    pub fn is_ready(&self) -> bool {
+        !*self.stopping.borrow() && !self.tables.has_failed()
+    }
+
+    /// `table` is `None` unless weir has seen it to exist. Any client can make up names.
     pub fn count_unbatched(&self, table: Option<&TableName>, reason: &str) {
-        self.unbatched.get_or_create(&labels(table, reason)).inc();
+        self.intake.unbatched(table, reason);
     }
 
     pub fn count_server_parsed(&self, table: &TableName, reason: &str) {
-        self.server_parsed.get_or_create(&labels(Some(table), reason)).inc();
+        self.intake.server_parsed(table, reason);
+    }
+
+    /// Call once for each INSERT that weir acknowledges.
+    pub fn note_reply(&self, table: &TableName, took: Duration) {
+        self.intake.reply(table, took);
+    }
+
+    /// Call once for each INSERT, with its fields that matched no column.
+    pub fn note_unknown_fields(&self, table: &TableName, fields: &[String]) {
+        self.intake.unknown_fields(table, fields);
     }
 
     /// Outdates every cached answer.
@@ -97,11 +118,6 @@ impl Proxy {
     pub async fn stopped(&self) {
         let _ = self.stopping.subscribe().wait_for(|stopping| *stopping).await;
     }
-}
-
-fn labels(table: Option<&TableName>, reason: &str) -> [(&'static str, String); 2] {
-    let table = table.map_or(UNKNOWN_TABLE.into(), TableName::to_string);
-    [("table", table), ("reason", reason.to_owned())]
 }
 
 pub fn now_ms() -> u64 {

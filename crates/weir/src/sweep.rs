@@ -1,11 +1,11 @@
-//! Lets go of tables that no longer exist, so that short-lived ones do not use up `max_tables`.
+//! Lets go of tables that no longer exist, so that short-lived ones use up neither `max_tables` nor
+//! the metrics' labels.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::proxy::Proxy;
-use crate::tables::Hosted;
 
 const INTERVAL: Duration = Duration::from_secs(10);
 
@@ -19,10 +19,11 @@ pub async fn run(proxy: Arc<Proxy>) {
 }
 
 async fn sweep(proxy: &Proxy) -> anyhow::Result<()> {
-    let is_idle = |hosted: &Arc<Hosted>| {
-        !hosted.has_rows() && !proxy.config.tables.listed().contains_key(hosted.table.name())
-    };
-    let idle: Vec<_> = proxy.tables.all().into_iter().filter(is_idle).collect();
+    let listed = proxy.config.tables.listed();
+    let mut idle = BTreeSet::from_iter(proxy.intake.tables());
+    idle.extend(proxy.tables.all().iter().map(|hosted| hosted.table.name().clone()));
+    idle.retain(|name| !listed.contains_key(name));
+    idle.retain(|name| proxy.tables.get(name).is_none_or(|hosted| hosted.is_idle()));
     if idle.is_empty() {
         return Ok(());
     }
@@ -30,9 +31,10 @@ async fn sweep(proxy: &Proxy) -> anyhow::Result<()> {
         proxy.cluster.any().await?.select("SELECT database, name FROM system.tables").await?;
     let names = |row| Some((rows.columns.first()?.scalar(row)?, rows.columns.get(1)?.scalar(row)?));
     let existing: HashSet<_> = (0..rows.rows()).filter_map(names).collect();
-    for hosted in idle {
-        let table = hosted.table.name();
-        if !existing.contains(&(table.database.as_bytes(), table.name.as_bytes())) {
+    idle.retain(|table| !existing.contains(&(table.database.as_bytes(), table.name.as_bytes())));
+    for table in idle {
+        proxy.intake.forget(&table);
+        if let Some(hosted) = proxy.tables.get(&table) {
             tokio::task::block_in_place(|| proxy.tables.retire(&hosted))?;
         }
     }

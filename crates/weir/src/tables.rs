@@ -1,6 +1,7 @@
 //! The tables that have a journal, each with its delivery task.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,17 +10,20 @@ use dashmap::DashMap;
 use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 use tokio::task::JoinSet;
 use weir_delivery::{Fatal, OpenError, Surroundings, Table};
+use weir_filter::Store;
 use weir_journal::{Directory, Disk, Seq};
 use weir_upstream::TableName;
 
 use crate::cache::lock;
-use crate::config::Config;
+use crate::config::{Config, TableSettings};
 use crate::data_dir::DataDir;
+use crate::status::History;
 
 pub struct Hosted {
     pub table: Table,
     /// INSERTs share it from reading the schema to their fsync. DDL takes it whole.
     pub gate: Arc<RwLock<()>>,
+    pub history: Mutex<History>,
     /// Each user's last record, while it may be undelivered.
     writers: Mutex<HashMap<String, Seq>>,
     /// The last record from before this start, which counts as everybody's.
@@ -41,6 +45,11 @@ impl Hosted {
         self.table.end().checked_sub(1).is_some_and(|last| self.table.is_pending(last))
     }
 
+    /// Whether nothing would be lost with its logs. A pause outlasts a dropped table.
+    pub fn is_idle(&self) -> bool {
+        !self.has_rows() && !self.table.is_paused()
+    }
+
     pub fn has_rows_of(&self, user: &str) -> bool {
         let last = lock(&self.writers).get(user).copied().or(self.recovered);
         last.is_some_and(|last| self.table.is_pending(last))
@@ -54,6 +63,8 @@ pub struct Tables {
     /// Also held while a table is opened, so that none is opened twice.
     workers: Mutex<JoinSet<()>>,
     fatal: watch::Sender<Option<Fatal>>,
+    /// Whether a table is paused as it is opened.
+    pausing: AtomicBool,
 }
 
 impl Tables {
@@ -62,10 +73,11 @@ impl Tables {
         config: Arc<Config>,
         surroundings: Surroundings,
     ) -> anyhow::Result<Arc<Self>> {
-        let mut names = DataDir::new(&config.data_dir).tables()?;
+        let data = DataDir::new(&config.data_dir);
+        let (mut names, pausing) = (data.tables()?, data.is_paused()?.into());
         names.extend(config.keyed().iter().cloned());
         let (hosted, workers, fatal) = Default::default();
-        let tables = Arc::new(Self { config, surroundings, hosted, workers, fatal });
+        let tables = Arc::new(Self { config, surroundings, hosted, workers, fatal, pausing });
         for name in &names {
             tables.host(name).await?;
         }
@@ -85,6 +97,38 @@ impl Tables {
 
     pub fn has_room_for(&self, name: &TableName) -> bool {
         self.hosted.contains_key(name) || self.hosted.len() < self.config.limits.max_tables
+    }
+
+    pub fn is_paused(&self, name: &TableName) -> bool {
+        self.get(name).is_some_and(|hosted| hosted.table.is_paused())
+    }
+
+    pub fn all_are_paused(&self) -> bool {
+        self.pausing.load(Ordering::Relaxed)
+    }
+
+    /// Says whether tables that are opened from now on start paused, also after a restart. It blocks.
+    pub fn pause_new(&self, pausing: bool) -> std::io::Result<()> {
+        let _none_opens = lock(&self.workers);
+        DataDir::new(&self.config.data_dir).mark_paused(pausing)?;
+        self.pausing.store(pausing, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Tables that are opened from now on get the new settings. It blocks.
+    pub fn replace_settings(&self, new: &TableSettings) {
+        let _none_opens = lock(&self.workers);
+        self.config.tables.replace(new);
+    }
+
+    pub fn shared_store(&self) -> Option<&Store> {
+        self.surroundings.shared_store.as_ref()
+    }
+
+    /// The bytes that batches, and that copies of the filter's slices, have taken.
+    pub fn memory(&self) -> (usize, usize) {
+        let store = self.shared_store().unwrap_or(&self.surroundings.local_store);
+        (self.surroundings.budget.used(), store.mirror_bytes())
     }
 
     /// The table, opened if need be, and a share of its gate.
@@ -107,7 +151,7 @@ impl Tables {
         let mut workers = lock(&self.workers);
         while workers.try_join_next().is_some() {}
         let gate = hosted.gate.try_write();
-        if gate.is_err() || hosted.has_rows() {
+        if gate.is_err() || !hosted.is_idle() {
             return Ok(());
         }
         self.hosted.remove(hosted.table.name());
@@ -128,7 +172,7 @@ impl Tables {
         if let Some(hosted) = self.get(&name) {
             return Ok(hosted);
         }
-        let root = DataDir::new(&self.config.data_dir).table(&name);
+        let root = DataDir::new(&self.config.data_dir).create_table(&name)?;
         let disk = |part: &str| Ok(Arc::new(Directory::create(&root.join(part))?) as Arc<dyn Disk>);
         let policy = self.config.table(&name).policy.clone();
         let (table, worker) = weir_delivery::open(name.clone(), policy, &self.surroundings, &disk)
@@ -140,6 +184,12 @@ impl Tables {
                 ),
                 _ => anyhow!("{}: {error}", root.display()),
             })?;
+        if self.all_are_paused() && !table.is_paused() {
+            table.pause()?;
+        }
+        if table.is_paused() {
+            tracing::warn!(table = %name, "delivery is paused");
+        }
         let (fatal, running) = (self.fatal.clone(), tokio::spawn(worker.run()));
         workers.spawn(async move {
             // A panic is a bug, after which the worker's state is not to be trusted.
@@ -148,7 +198,8 @@ impl Tables {
             }
         });
         let recovered = table.end().checked_sub(1);
-        let hosted = Hosted { table, gate: Arc::default(), writers: Mutex::default(), recovered };
+        let (gate, history, writers) = Default::default();
+        let hosted = Hosted { table, gate, history, writers, recovered };
         Ok(self.hosted.entry(name).insert(Arc::new(hosted)).clone())
     }
 

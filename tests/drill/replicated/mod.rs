@@ -5,7 +5,9 @@ mod faults;
 
 use std::time::Duration;
 
-use weir_testbed::{Replica, wait_until};
+use serde_json::Value;
+use weir_testbed::http::Request;
+use weir_testbed::{Replica, Weir, wait_until};
 
 use self::drill::{Drill, Setup, tally};
 use crate::common::{Tally, UNKEYED, await_log, counter};
@@ -17,11 +19,32 @@ fn lose_outcomes(drill: &Drill) {
     drill.swallow_a_reply();
 }
 
+fn vitals(weir: &Weir) -> Vec<Value> {
+    let status: Value = serde_json::from_str(&weir.admin(&Request::get("/status")).text()).unwrap();
+    status["replicas"].as_array().unwrap().clone()
+}
+
 #[test]
 fn commits_that_nobody_heard_of_are_not_repeated() {
     let drill = Drill::start(&Setup::default());
+    let weir = &drill.weirs[0];
+    wait_until("the vitals of all three replicas", || vitals(weir).len() == 3);
     lose_outcomes(&drill);
     drill.assert_exactly_once();
+    wait_until("the loss of Keeper's session to be counted", || {
+        weir.metric("weir_replica_read_only_episodes_total", &[]) > 0
+    });
+    let index = drill.shard.replicas[0].query("SELECT log_max_index FROM system.replicas");
+    let is_current = |replica: &Value| {
+        let table = &replica["tables"][0];
+        let used = table["log_used"].as_f64().unwrap_or(0.) * 2_f64.powi(31);
+        let counts = [&replica["keeper_requests"], &table["queue"], &table["delay_seconds"]];
+        used.round() >= index.parse().unwrap()
+            && table["log_days_left"].as_f64() > Some(1.)
+            && table["read_only"] == false
+            && counts.into_iter().chain([&table["parts"]]).all(Value::is_u64)
+    };
+    wait_until("the vitals to follow", || vitals(weir).iter().all(is_current));
 }
 
 #[test]

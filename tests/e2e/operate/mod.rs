@@ -1,1 +1,11 @@
-//! The books, the metrics and the admin routes.
+//! The admin routes: the books, metrics, pauses, reloads, shadow mode and `--discard`.
+
+mod books;
+mod discard;
+mod letters;
+mod metrics;
+mod pause;
+mod reload;
+mod rig;
+mod runbooks;
+mod shadow;

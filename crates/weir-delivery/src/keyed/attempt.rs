@@ -24,7 +24,7 @@ use crate::plan::Group;
 use crate::views::ViewWatch;
 
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
-const KEYS_PER_LOOKUP_MAX: usize = 50_000;
+pub(super) const KEYS_PER_LOOKUP_MAX: usize = 50_000;
 
 /// What a round's attempts share.
 pub(super) struct Round<'a> {
@@ -110,8 +110,11 @@ impl Keyed {
         if let (Some(partition), false) = (&partition, outgoing.is_empty()) {
             round.views.doubt(partition)?;
         }
-        let block = (!outgoing.is_empty()).then(|| blocking(|| group.block.take(&outgoing)));
-        let sent = round.pinned.session.finish(block).await;
+        let block = (!outgoing.is_empty()).then(|| {
+            let whole = outgoing.len() == verdicts.len();
+            blocking(|| if whole { group.block.clone() } else { group.block.take(&outgoing) })
+        });
+        let sent = context.finish(round.pinned, block).await;
         Ok(Outcome { verdicts, partition, sent })
     }
 
@@ -124,7 +127,7 @@ impl Keyed {
         let Inquiry { keys, judge, .. } = inquiry;
         let order = blocking(|| keys.order());
         let runs = keys.runs(&order);
-        let new = self.claim(inquiry, &runs).await?;
+        let new = self.claim(inquiry.context, (inquiry.scheme, keys), &runs).await?;
         let mut verdicts = vec![Verdict::Wait; order.len()];
         let mut suspects = Vec::new();
         for (rows, new) in runs.into_iter().zip(new) {
@@ -153,15 +156,16 @@ impl Keyed {
     }
 
     /// Tests and adds each key's fingerprint. True means that no table or INSERT has the key.
-    async fn claim(
+    pub(super) async fn claim(
         &mut self,
-        inquiry: &Inquiry<'_>,
+        context: &Context,
+        (scheme, keys): (&Scheme, &Keys),
         runs: &[&[usize]],
     ) -> Result<Vec<bool>, Fault> {
         if self.policy.verify_all {
             return Ok(vec![false; runs.len()]);
         }
-        let marks: Vec<_> = runs.iter().map(|rows| inquiry.keys.marks[rows[0]]).collect();
+        let marks: Vec<_> = runs.iter().map(|rows| keys.marks[rows[0]]).collect();
         let slices: Vec<(i64, Vec<u64>)> = marks
             .chunk_by(|a, b| a.slice == b.slice)
             .map(|marks| (marks[0].slice, marks.iter().map(|mark| mark.fingerprint).collect()))
@@ -170,10 +174,10 @@ impl Keyed {
             .iter()
             .map(|(slice, fingerprints)| Claim { slice: *slice, fingerprints })
             .collect();
-        let answers = self.filter.claim(inquiry.scheme.definition, &claims).await?;
-        let now_ms = (inquiry.context.clock)();
+        let answers = self.filter.claim(scheme.definition, &claims).await?;
+        let now_ms = (context.clock)();
         for (claim, answer) in claims.iter().zip(&answers) {
-            self.warmer.note(inquiry.scheme, claim, answer.warm, now_ms);
+            self.warmer.note(scheme, claim, answer.warm, now_ms);
         }
         Ok(answers.into_iter().flat_map(|answer| answer.new).collect())
     }

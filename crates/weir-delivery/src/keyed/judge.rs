@@ -17,7 +17,7 @@ use crate::parts::{PART, is_committed};
 use crate::plan::Group;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(crate) enum Verdict {
     Send,
     Duplicate,
     /// The table holds a higher version.

@@ -6,6 +6,7 @@ mod attempt;
 mod judge;
 mod keys;
 mod settle;
+mod shadow;
 mod warm;
 
 use std::collections::BTreeSet;
@@ -14,11 +15,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weir_filter::Filter;
-use weir_upstream::Pinned;
+use weir_upstream::{Pinned, TableInfo};
 
 use self::agenda::Agenda;
 use self::attempt::Round;
 pub(crate) use self::attempt::indexed;
+pub(crate) use self::judge::Verdict;
 use self::keys::Scheme;
 pub use self::keys::fingerprints;
 use self::warm::Warmer;
@@ -27,7 +29,7 @@ use crate::context::{Context, blocking};
 use crate::fault::Fault;
 use crate::plan::{Group, plan};
 use crate::views::ViewWatch;
-use crate::{KeyPolicy, Trouble};
+use crate::{Cause, KeyPolicy, Trouble};
 
 /// How long an instance that dies keeps its turn. Turns only avoid contention.
 const TURN: Duration = Duration::from_secs(3);
@@ -41,17 +43,27 @@ const REST_FACTOR: u32 = 2;
 const REST_MAX: Duration = Duration::from_secs(20);
 
 pub(crate) struct Keyed {
-    policy: KeyPolicy,
-    filter: Arc<Filter>,
+    pub policy: KeyPolicy,
+    pub filter: Arc<Filter>,
     warmer: Warmer,
     /// Until when no lookup is tried, and why.
     rest: Option<(Instant, Trouble)>,
     lone_witness_since: Option<Instant>,
+    /// Whether shadow mode has let rows pass the filter by.
+    owes_cooling: bool,
 }
 
 impl Keyed {
     pub fn new(policy: KeyPolicy, filter: Arc<Filter>) -> Self {
-        Self { warmer: Warmer::new(&policy), policy, filter, rest: None, lone_witness_since: None }
+        let warmer = Warmer::new(&policy);
+        Self { warmer, policy, filter, rest: None, lone_witness_since: None, owes_cooling: false }
+    }
+
+    /// Whether the table and all rows have the columns that the key needs.
+    pub fn applies(&self, table: &TableInfo, batch: &Batch) -> bool {
+        let mut needed = self.policy.columns.iter().chain(&self.policy.version);
+        Scheme::new(&self.policy, table, "").is_ok()
+            && needed.all(|name| batch.shapes.iter().all(|shape| shape.position(name).is_some()))
     }
 
     /// Settles as many of the batch's rows as it can. An error says why the others wait.
@@ -98,11 +110,11 @@ impl Keyed {
         round: &mut Round<'_>,
         groups: Vec<Group>,
     ) -> Result<(), Fault> {
-        let limits = (self.policy.horizon, round.context.policy.max_delay);
+        let limits = (self.policy.horizon, round.context.policy().max_delay);
         let mut agenda = Agenda::new(groups, &round.scheme, limits, (round.context.clock)());
         while let Some(group) = agenda.next() {
             let outcome = self.attempt(round, &group).await?;
-            let halves = round.settle(&group, outcome).await?;
+            let halves = round.settle(&group, outcome, &self.policy.columns).await?;
             let unsettled = |row: &usize| round.batch.rows[*row].state != State::Settled;
             if halves.is_empty() && group.rows.iter().any(unsettled) {
                 agenda.stall(&group, round.pinned.table.combines_rows());
@@ -130,14 +142,16 @@ impl Keyed {
         };
         let replicas = Vec::from_iter(replicas).join(", ");
         let since = self.lone_witness_since.get_or_insert_with(Instant::now);
-        Err(Fault::passing(if replicas.is_empty() {
+        let lasts = !replicas.is_empty() && since.elapsed() >= LONE_WITNESS_PATIENCE;
+        let fault = Fault::passing(if replicas.is_empty() {
             "rows wait for a replica to catch up".into()
-        } else if since.elapsed() < LONE_WITNESS_PATIENCE {
+        } else if !lasts {
             format!("rows on {replicas} have yet to reach a second replica")
         } else {
             format!(
                 "rows show on no other replica, and may never have been committed: restart replica {replicas}"
             )
-        }))
+        });
+        Err(fault.of(if lasts { Cause::StrayPart } else { Cause::Replicas }))
     }
 }

@@ -6,6 +6,8 @@ use weir_wire::{Code, Exception};
 
 use super::attempt::{Outcome, Round};
 use super::judge::Verdict;
+use crate::DropReason;
+use crate::aside::Remark;
 use crate::batch::State;
 use crate::fault::{Fault, blames_rows, is_from_view, wrote_nothing};
 use crate::plan::Group;
@@ -17,6 +19,7 @@ impl Round<'_> {
         &mut self,
         group: &Group,
         outcome: Outcome,
+        key: &[String],
     ) -> Result<Vec<Group>, Fault> {
         let Outcome { verdicts, partition, sent } = outcome;
         let rows = || group.rows.iter().copied().zip(&verdicts);
@@ -41,8 +44,8 @@ impl Round<'_> {
         }
         let Err(error) = sent else {
             self.context.confirm_table(self.pinned).await?;
-            self.context.metrics.blocks.inc_by((!outgoing.is_empty()).into());
-            return self.release(group, &verdicts).map(|()| Vec::new());
+            self.context.metrics.note_block(outgoing.len());
+            return self.release(group, &verdicts, key).map(|()| Vec::new());
         };
         let Some(refusal) = blames_rows(&error).filter(|_| !outgoing.is_empty()) else {
             return Err(error.into());
@@ -57,13 +60,18 @@ impl Round<'_> {
         Ok(all.chunks(all.len().div_ceil(2)).map(|half| group.take(half)).collect())
     }
 
-    fn release(&mut self, group: &Group, verdicts: &[Verdict]) -> Result<(), Fault> {
-        let metrics = &self.context.metrics;
+    fn release(
+        &mut self,
+        group: &Group,
+        verdicts: &[Verdict],
+        key: &[String],
+    ) -> Result<(), Fault> {
+        let (mut stored, mut dropped) = (0, Vec::new());
         let (mut conflicts, mut differing) = (Vec::new(), BTreeSet::new());
         let mut refused = Vec::new();
         for (row, verdict) in group.rows.iter().copied().zip(verdicts) {
             let state = &mut self.batch.rows[row].state;
-            let counter = match (verdict, &*state) {
+            match (verdict, &*state) {
                 (Verdict::Wait | Verdict::Unconfirmed(_), _) => continue,
                 (Verdict::Send, State::Refused(refusal)) => {
                     refused.push((row, (**refusal).clone()));
@@ -74,16 +82,23 @@ impl Round<'_> {
                     differing.extend(columns.iter().map(String::as_str));
                     continue;
                 }
-                (Verdict::Send, _) => &metrics.stored,
-                _ if state.was_sent() => &metrics.stored,
-                (Verdict::Duplicate, _) => &metrics.duplicate,
-                (Verdict::Stale, _) => &metrics.stale,
-            };
-            counter.inc();
+                (Verdict::Send, _) => stored += 1,
+                _ if state.was_sent() => stored += 1,
+                (Verdict::Duplicate, _) => dropped.push((row, DropReason::Duplicate)),
+                (Verdict::Stale, _) => dropped.push((row, DropReason::Stale)),
+            }
             *state = State::Settled;
         }
+        let stale = dropped.iter().filter(|(_, reason)| *reason == DropReason::Stale).count();
+        {
+            let tally = &mut self.context.books().tally;
+            tally.stored += stored;
+            tally.stale += stale as u64;
+            tally.duplicate += (dropped.len() - stale) as u64;
+        }
+        self.context.log_drops(self.batch, dropped, Remark { key, ..Remark::default() });
         for (row, refusal) in refused {
-            self.context.set_aside(self.batch, &[row], &refusal)?;
+            self.context.set_aside(self.batch, (&[row], key), (DropReason::Refused, &refusal))?;
         }
         let message = format!(
             "weir: the table holds another row with the same key, which differs in {}",
@@ -92,8 +107,8 @@ impl Round<'_> {
         conflicts.sort_unstable();
         self.context.set_aside(
             self.batch,
-            &conflicts,
-            &Exception::new(Code::INCORRECT_DATA, message),
+            (&conflicts, key),
+            (DropReason::Conflict, &Exception::new(Code::INCORRECT_DATA, message)),
         )
     }
 }

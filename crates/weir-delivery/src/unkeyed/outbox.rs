@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use weir_columns::native::{self, Framing};
-use weir_columns::{Block, DecodeError, Put};
+use weir_columns::{Block, Cursor, DecodeError, Put};
 use weir_journal::{Journal, Seq};
 
 use crate::context::blocking;
 use crate::entry::versioned;
 use crate::fault::Fault;
+use crate::{KafkaOffset, Reach};
 
 const VERSION: u8 = 1;
 const SEALED: u8 = 0;
@@ -42,6 +43,8 @@ pub(crate) struct Sealed {
     pub journal_id: u64,
     pub through: Seq,
     pub parcels: VecDeque<Parcel>,
+    /// For the books of the next process, since the records are gone from the journal.
+    pub reach: Reach,
 }
 
 impl Sealed {
@@ -55,7 +58,24 @@ impl Sealed {
             native::write_block(&parcel.block, Framing::Plain, &mut out);
             parcel.seqs.iter().for_each(|seq| out.put_varint(self.through - seq));
         }
+        if let Some(oldest_ms) = self.reach.oldest_ms {
+            out.put_u64(oldest_ms);
+            out.put_size(self.reach.offsets.len());
+            for of in &self.reach.offsets {
+                out.put_string(&of.topic);
+                out.put_varint(of.partition.into());
+                out.put_u64(of.offset);
+            }
+        }
         out.into()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.parcels.iter().map(|parcel| parcel.seqs.len()).sum()
+    }
+
+    pub fn byte_size(&self) -> usize {
+        self.parcels.iter().map(|of| of.block.byte_size() + size_of_val(&of.seqs[..])).sum()
     }
 
     /// The state after one more record.
@@ -76,7 +96,7 @@ impl Sealed {
             Ok(Parcel { token, block, seqs, was_sent: false })
         };
         let parcels = (0..count).map(parcel).collect::<Result<_, DecodeError>>()?;
-        Ok(Self { journal_id, through, parcels })
+        Ok(Self { journal_id, through, parcels, reach: read_reach(input)? })
     }
 
     fn after(mut self, step: Step) -> Self {
@@ -93,6 +113,18 @@ impl Sealed {
         }
         self
     }
+}
+
+fn read_reach(input: &mut Cursor<'_>) -> Result<Reach, DecodeError> {
+    if input.is_empty() {
+        return Ok(Reach::default());
+    }
+    let (oldest_ms, count) = (Some(input.u64()?), input.size()?);
+    let offset = |_| {
+        let (topic, partition) = (input.text()?.to_owned(), input.varint()? as u32);
+        Ok(KafkaOffset { topic, partition, offset: input.u64()?, pending: true })
+    };
+    Ok(Reach { oldest_ms, offsets: (0..count).map(offset).collect::<Result<_, DecodeError>>()? })
 }
 
 pub(crate) struct Outbox {
@@ -160,7 +192,7 @@ impl Outbox {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{block, fixture};
+    use crate::testing::{NOW_MS, block, fixture};
 
     fn replay(records: &[&str]) -> Sealed {
         let apply =
@@ -181,12 +213,22 @@ mod tests {
     fn the_fixtures_seal_split_and_finish_parcels() {
         let second = parcel("second", &[[4]], &[11]);
         let parcels = [parcel("first", &[[1], [2], [3]], &[10, 10, 11]), second.clone()].into();
-        let sealed = Sealed { journal_id: 77, through: 12, parcels };
+        let sealed = Sealed { journal_id: 77, through: 12, parcels, reach: Reach::default() };
         assert_eq!(sealed.encode(), fixture("outbox-sealed.bin"));
         assert_eq!(replay(&["sealed"]), sealed);
         let halves = [parcel("first.0", &[[1], [2]], &[10, 10]), parcel("first.1", &[[3]], &[11])];
         assert_eq!(replay(&["sealed", "split"]).parcels, [&halves[..], &[second]].concat());
         assert_eq!(replay(&["sealed", "split", "done"]).parcels[0], halves[1]);
+    }
+
+    #[test]
+    fn a_sealed_record_may_say_how_far_back_its_rows_reach() {
+        let offset =
+            KafkaOffset { topic: "payments".into(), partition: 3, offset: 4096, pending: true };
+        let reach = Reach { oldest_ms: Some(NOW_MS), offsets: vec![offset] };
+        let sealed = Sealed { reach, ..replay(&["sealed"]) };
+        assert_eq!(sealed.encode(), fixture("outbox-reach.bin"));
+        assert_eq!(replay(&["reach"]), sealed);
     }
 
     #[test]

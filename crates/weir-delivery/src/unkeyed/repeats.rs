@@ -14,6 +14,7 @@ use weir_wire::{Code, Exception};
 
 use super::Unkeyed;
 use super::ledger::{Id, Sighting};
+use crate::DropReason;
 use crate::batch::Batch;
 use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
@@ -74,7 +75,8 @@ impl Unkeyed {
         // An earlier batch was released with all its copies, so any one of them is proof.
         dropped.extend(still_stored(context, pinned, batch, &earlier, 1).await?);
         let reason = "weir: an earlier INSERT with other rows had the same deduplication token";
-        context.set_aside(batch, &reused, &Exception::new(Code::INCORRECT_DATA, reason))?;
+        let reason = Exception::new(Code::INCORRECT_DATA, reason);
+        context.set_aside(batch, (&reused, &[]), (DropReason::Conflict, &reason))?;
         Ok(dropped)
     }
 }
@@ -88,15 +90,14 @@ fn shares(
 ) -> Vec<Share> {
     let mut members = BTreeMap::<_, Vec<usize>>::new();
     for group in groups {
-        for row in group.rows.iter().filter(|row| batch.tokens.contains_key(&batch.rows[**row].seq))
-        {
+        for row in group.rows.iter().filter(|row| batch.origin(**row).deduplicate) {
             members.entry((batch.rows[*row].seq, &group.partition)).or_default().push(*row);
         }
     }
     let share = |((seq, partition), mut rows): ((u64, &Vec<u8>), Vec<usize>)| {
         rows.sort_unstable();
         let content = content(batch, &rows);
-        let token = &batch.tokens[&seq];
+        let token = &batch.origins[&seq].token;
         let mut id = Vec::new();
         [identity.as_bytes(), partition, token].iter().for_each(|part| id.put_string(part));
         id.extend(token.is_empty().then_some(content).iter().flatten());

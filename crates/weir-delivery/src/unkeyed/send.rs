@@ -4,9 +4,10 @@ use weir_upstream::{Error, Insert, Pinned};
 use weir_wire::Code;
 
 use super::outbox::{Parcel, Step};
-use crate::context::Context;
+use crate::context::{Context, blocking, lock};
 use crate::fault::{Fault, blames_rows, is_from_view};
 use crate::views::ViewWatch;
+use crate::{DropReason, Dropped};
 
 pub(super) async fn send(
     context: &Context,
@@ -26,11 +27,12 @@ pub(super) async fn send(
         context.open(pinned, &insert, &parcel.block).await?;
         partition.iter().try_for_each(|partition| views.doubt(partition))?;
         parcel.was_sent = true;
-        let Err(error) = pinned.session.finish(Some(parcel.block.clone())).await else {
+        let Err(error) = context.finish(pinned, Some(blocking(|| parcel.block.clone()))).await
+        else {
             await_copies(context, pinned, may_be_dropped).await?;
             context.confirm_table(pinned).await?;
-            context.metrics.blocks.inc();
-            context.metrics.stored.inc_by(parcel.seqs.len() as u64);
+            context.metrics.note_block(parcel.seqs.len());
+            context.books().tally.stored += parcel.seqs.len() as u64;
             return Ok(Step::Done);
         };
         warn_of_stray_part(context, pinned, &error);
@@ -46,7 +48,10 @@ pub(super) async fn send(
         } else if in_view || parcel.seqs.len() == 1 {
             let mut reason = refusal.clone();
             reason.message += if in_view { " (weir: the table may hold these rows)" } else { "" };
-            context.dead_letter(parcel.block.clone(), parcel.seqs.iter().copied(), &reason)?;
+            let seqs = parcel.seqs.iter().copied();
+            let letter = Some(context.dead_letter(parcel.block.clone(), seqs, &reason)?);
+            let line = Dropped::new((context.clock)(), DropReason::Refused, b"", parcel.seqs.len());
+            lock(&context.drops).extend([Dropped { letter, ..line }]);
             return Ok(Step::Done);
         } else {
             return Ok(Step::Split);

@@ -1,86 +1,119 @@
 //! The admin routes.
 
+mod control;
 pub mod guard;
+mod letters;
 mod page;
+mod parameters;
 
-use std::time::Duration;
-
-use futures_util::future::join_all;
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CONTENT_TYPE, HeaderValue};
+use hyper::header::{ALLOW, CACHE_CONTROL, CONTENT_TYPE, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
-use tokio::time::timeout;
+use serde::Serialize;
 
-use crate::config::table_name;
+use self::parameters::Parameters;
 use crate::http::{Body, text_reply};
 use crate::proxy::Proxy;
-use crate::tables::Hosted;
+use crate::status::{self, model};
 
-const FLUSH_TIME_MAX: Duration = Duration::from_secs(30);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+const READS: [&str; 6] = ["/", "/health", "/ready", "/metrics", "/status", "/drops"];
+const ACTS: [&str; 5] =
+    ["/flush", "/pause", "/resume", "/dead-letters/replay", "/dead-letters/drop"];
+const DROPS_SHOWN: usize = 100;
+
+/// A failure is its status and its reason.
+type Outcome<T = Response<Body>> = Result<T, (StatusCode, String)>;
 
 pub async fn answer(proxy: &Proxy, request: Request<Incoming>) -> Response<Body> {
-    let reads = matches!(*request.method(), Method::GET | Method::HEAD);
-    if let Some(reply) = page::file(request.uri().path()).filter(|_| reads) {
+    let (method, path) = (request.method(), request.uri().path());
+    let reads = matches!(*method, Method::GET | Method::HEAD);
+    if let Some(reply) = page::file(path).filter(|_| reads) {
         return reply;
     }
-    match request.uri().path() {
-        "/health" if reads => text_reply(StatusCode::OK, "Ok.\n"),
-        "/ready" if reads => ready(proxy),
-        "/metrics" if reads => metrics(proxy),
-        "/flush" if request.method() == Method::POST => flush(proxy, request.uri().query()).await,
-        "/health" | "/ready" | "/metrics" => not_allowed("GET"),
-        "/flush" => not_allowed("POST"),
-        _ => text_reply(
-            StatusCode::NOT_FOUND,
-            "The routes are /health, /ready, /metrics and /flush.\n",
-        ),
+    if READS.contains(&path) && !reads {
+        return not_allowed("GET");
+    } else if ACTS.contains(&path) && method != Method::POST {
+        return not_allowed("POST");
     }
+    let outcome = route(proxy, path, request.uri().query().unwrap_or_default()).await;
+    outcome.unwrap_or_else(|(status, why)| text_reply(status, why + "\n"))
+}
+
+async fn route(proxy: &Proxy, path: &str, query: &str) -> Outcome {
+    let taking = |names| Parameters::parse(query, names);
+    match path {
+        "/health" => ok(),
+        "/ready" if proxy.is_ready() => ok(),
+        "/ready" => Err(unavailable("weir is stopping.")),
+        "/metrics" => Ok(typed(OPEN_METRICS, status::open_metrics(proxy).await.map_err(failed)?)),
+        "/status" => json(&status::snapshot(proxy).await.0),
+        "/drops" => drops(proxy, &taking(&["table", "key", "token", "limit"])?),
+        "/flush" => control::flush(proxy, taking(&["table"])?.table()?).await,
+        "/pause" => control::pause(proxy, taking(&["table"])?.table()?).await,
+        "/resume" => control::resume(proxy, taking(&["table"])?.table()?).await,
+        "/dead-letters/replay" => letters::replay(proxy, &taking(&["table", "id"])?).await,
+        "/dead-letters/drop" => letters::drop(proxy, &taking(&["table", "id"])?).await,
+        _ => {
+            let (reads, acts) = (READS.join(", "), ACTS.join(", "));
+            Err((StatusCode::NOT_FOUND, format!("The routes are GET {reads} and POST {acts}.")))
+        }
+    }
+}
+
+fn drops(proxy: &Proxy, parameters: &Parameters) -> Outcome {
+    let (table, limit) = (parameters.table()?, parameters.number("limit")?.unwrap_or(DROPS_SHOWN));
+    let wanted = |of: &weir_delivery::Dropped| {
+        parameters.get("key").is_none_or(|key| of.key.contains(key))
+            && parameters.get("token").is_none_or(|token| of.token.contains(token))
+    };
+    let mut lines = Vec::new();
+    for hosted in proxy.tables.all() {
+        let name = hosted.table.name();
+        if table.as_ref().is_none_or(|table| table == name) {
+            let own = hosted.table.drops().into_iter().filter(wanted).take(limit);
+            lines.extend(own.map(|of| model::Dropped {
+                table: name.to_string(),
+                at_ms: of.at_ms,
+                key: of.key,
+                rows: of.rows as u64,
+                token: of.token,
+                reason: of.reason.name().into(),
+                letter: of.letter,
+                shadow: of.shadow,
+            }));
+        }
+    }
+    lines.sort_by_key(|line| std::cmp::Reverse(line.at_ms));
+    lines.truncate(limit);
+    json(&lines)
+}
+
+fn ok() -> Outcome {
+    Ok(text_reply(StatusCode::OK, "Ok.\n"))
+}
+
+fn json(value: &impl Serialize) -> Outcome {
+    Ok(typed("application/json", serde_json::to_string(value).map_err(failed)? + "\n"))
+}
+
+fn typed(content_type: &'static str, body: String) -> Response<Body> {
+    let mut reply = text_reply(StatusCode::OK, body);
+    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    reply.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    reply
+}
+
+fn unavailable(why: impl ToString) -> (StatusCode, String) {
+    (StatusCode::SERVICE_UNAVAILABLE, why.to_string())
+}
+
+fn failed(why: impl std::fmt::Display) -> (StatusCode, String) {
+    (StatusCode::INTERNAL_SERVER_ERROR, format!("{why:#}"))
 }
 
 fn not_allowed(method: &'static str) -> Response<Body> {
     let mut reply = text_reply(StatusCode::METHOD_NOT_ALLOWED, format!("Use {method}.\n"));
     reply.headers_mut().insert(ALLOW, HeaderValue::from_static(method));
     reply
-}
-
-/// An outage of ClickHouse or Redis does not count: the journal is there for that.
-fn ready(proxy: &Proxy) -> Response<Body> {
-    if *proxy.stopping.borrow() || proxy.tables.has_failed() {
-        return text_reply(StatusCode::SERVICE_UNAVAILABLE, "weir is stopping.\n");
-    }
-    text_reply(StatusCode::OK, "Ok.\n")
-}
-
-fn metrics(proxy: &Proxy) -> Response<Body> {
-    proxy.tables.all().iter().for_each(|hosted| hosted.table.measure());
-    let mut text = String::new();
-    if prometheus_client::encoding::text::encode(&mut text, &proxy.registry).is_err() {
-        return text_reply(StatusCode::INTERNAL_SERVER_ERROR, "The metrics cannot be encoded.\n");
-    }
-    let mut reply = text_reply(StatusCode::OK, text);
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(OPEN_METRICS));
-    reply
-}
-
-async fn flush(proxy: &Proxy, query: Option<&str>) -> Response<Body> {
-    let mut parameters = form_urlencoded::parse(query.unwrap_or_default().as_bytes());
-    let tables =
-        match parameters.find(|(name, _)| name == "table").map(|(_, name)| table_name(&name)) {
-            None => proxy.tables.all(),
-            Some(Ok(name)) => proxy.tables.get(&name).into_iter().collect(),
-            Some(Err(why)) => return text_reply(StatusCode::BAD_REQUEST, why + "\n"),
-        };
-    let flush_one = async |hosted: &Hosted| {
-        timeout(FLUSH_TIME_MAX, hosted.table.flush()).await.err().map(|_| {
-            let why =
-                hosted.table.trouble().map_or("the backlog is long".into(), |why| why.message);
-            format!("{}: {why}\n", hosted.table.name())
-        })
-    };
-    let failures = join_all(tables.iter().map(|hosted| flush_one(hosted))).await;
-    match failures.into_iter().flatten().collect::<String>() {
-        reasons if reasons.is_empty() => text_reply(StatusCode::OK, "Ok.\n"),
-        reasons => text_reply(StatusCode::SERVICE_UNAVAILABLE, reasons),
-    }
 }

@@ -11,8 +11,9 @@ use tokio::time::{sleep, timeout};
 use crate::config::{Config, Flags};
 use crate::data_dir::DataDir;
 use crate::proxy::Proxy;
+use crate::reload::{self, Fixed};
 use crate::tables::Hosted;
-use crate::{front_ends, intake, sweep};
+use crate::{front_ends, intake, status, sweep, vitals};
 
 // Together these stay under the 30 s that Kubernetes allows by default.
 const CONNECTIONS_TIME_MAX: Duration = Duration::from_secs(10);
@@ -22,6 +23,7 @@ const WORKERS_TIME_MAX: Duration = Duration::from_secs(3);
 const TROUBLE_POLL: Duration = Duration::from_secs(2);
 /// Time for the error replies to go out after the journal has failed.
 const LAST_REPLIES: Duration = Duration::from_millis(200);
+const DISCARD_REMINDER: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -38,7 +40,7 @@ pub fn run(Options { mut flags, discard }: Options) -> anyhow::Result<()> {
     let _lock = DataDir::new(&config.data_dir).lock()?;
     allow_more_files();
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(serve(config));
+    let outcome = runtime.block_on(serve(config, flags));
     runtime.shutdown_background();
     outcome
 }
@@ -51,13 +53,21 @@ fn allow_more_files() {
     }
 }
 
-async fn serve(config: Config) -> anyhow::Result<()> {
+async fn serve(config: Config, flags: Flags) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (hangups, fixed) = (signal(SignalKind::hangup())?, Fixed::read(&flags));
     let proxy = Proxy::start(config).await?;
+    if proxy.config.discard {
+        tokio::spawn(warn_of_discarding());
+    }
     let front_ends = front_ends::listen(&proxy).await?;
     tokio::spawn(intake::report_on_tables(proxy.clone()));
     tokio::spawn(sweep::run(proxy.clone()));
+    tokio::spawn(reload::run(proxy.clone(), hangups, (flags, fixed)));
+    tokio::spawn(status::keep_history(proxy.clone()));
+    tokio::spawn(vitals::watch_replicas(proxy.clone()));
+    tokio::spawn(vitals::watch_redis(proxy.clone()));
     let stopping = async {
         tokio::select! {
             _ = terminate.recv() => {}
@@ -78,6 +88,13 @@ async fn serve(config: Config) -> anyhow::Result<()> {
     }
 }
 
+async fn warn_of_discarding() {
+    loop {
+        tracing::warn!("DISCARDING: this is a load-test target, and no row reaches ClickHouse");
+        sleep(DISCARD_REMINDER).await;
+    }
+}
+
 async fn stop(proxy: &Proxy, front_ends: JoinSet<()>) {
     tracing::info!("stopping");
     proxy.stopping.send_replace(true);
@@ -94,7 +111,7 @@ async fn stop(proxy: &Proxy, front_ends: JoinSet<()>) {
 
 async fn deliver_all(proxy: &Proxy) {
     let deliver = async |hosted: &Hosted| {
-        while timeout(TROUBLE_POLL, hosted.table.flush()).await.is_err()
+        while timeout(TROUBLE_POLL, hosted.table.flush_unless_held()).await.is_err()
             && hosted.table.trouble().is_none()
         {}
     };

@@ -50,7 +50,7 @@ choice!(
     Ack { "journal" => Journal, "commit" => Commit }
 );
 choice!(Verify { "suspects" => Suspects, "all" => All });
-choice!(Dedup { "enforce" => Enforce });
+choice!(Dedup { "enforce" => Enforce, "shadow" => Shadow });
 
 #[derive(Clone, Copy, Debug)]
 pub struct Unit(pub TimeUnit);
@@ -112,6 +112,10 @@ impl TableSettings {
         self.now().keyed.clone()
     }
 
+    pub fn replace(&self, new: &Self) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = new.now();
+    }
+
     fn now(&self) -> Arc<Snapshot> {
         self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -133,6 +137,7 @@ fn unlisted(file: &File) -> Result<TableConfig, Problem> {
         quota_bytes: size(&batch.journal_quota).unwrap_or(4 << 30),
         insert_life,
         key: None,
+        shadow: false,
     };
     Ok(TableConfig { ack: batch.ack.as_ref().map_or(Ack::Journal, |ack| ack.0), policy })
 }
@@ -146,6 +151,7 @@ fn listed(table: &Table, base: &TableConfig, memory: usize) -> Result<TableConfi
         quota_bytes: size(&table.journal_quota).unwrap_or(base.policy.quota_bytes),
         insert_life: base.policy.insert_life,
         key: key(table, memory)?,
+        shadow: table.dedup.as_ref().is_some_and(|dedup| dedup.0 == Dedup::Shadow),
     };
     Ok(TableConfig { ack: table.ack.as_ref().map_or(base.ack, |ack| ack.0), policy })
 }

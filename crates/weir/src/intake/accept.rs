@@ -44,6 +44,7 @@ impl Admitted<'_> {
         format: &str,
         data: &[u8],
     ) -> Result<Option<Receipt>, Refusal> {
+        let started = Instant::now();
         let (hosted, gate) = match self.proxy.tables.enter(&self.table).await {
             Ok(entered) => entered,
             Err(error) => {
@@ -56,6 +57,9 @@ impl Admitted<'_> {
         if self.doubts_schema(&hosted, &decoded) && self.schema_has_changed().await {
             self.renew(caller, Some(Instant::now())).await?;
             decoded = self.decode(format, data);
+        }
+        if let Ok(rows) = &decoded {
+            self.proxy.note_unknown_fields(&self.table, &rows.skipped);
         }
         let Some(rows) = self.rows(caller, decoded, (format, data)).await? else { return Ok(None) };
         let receipt = Receipt { rows: rows.count(), bytes: rows.byte_size() };
@@ -71,6 +75,7 @@ impl Admitted<'_> {
                 Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, message)
             })??;
         }
+        self.proxy.note_reply(&self.table, started.elapsed());
         Ok(Some(receipt))
     }
 

@@ -137,6 +137,11 @@ impl Admitted<'_> {
         if self.is_keyed() {
             return Err(Refusal::unchecked(&self.table, &obstacle.detail));
         }
+        if self.proxy.tables.is_paused(&self.table) {
+            let (table, why) = (&self.table, &obstacle.detail);
+            let message = format!("{table} is paused, and these rows cannot be journaled: {why}");
+            return Err(Refusal::new(weir_wire::Code::TOO_MANY_PARTS, message));
+        }
         tracing::debug!(table = %self.table, "not batched: {}", obstacle.detail);
         self.proxy.count_unbatched(Some(&self.table), obstacle.reason);
         Ok(())

@@ -1,5 +1,7 @@
 //! The data directory: `tables/<database>.<table>/`, with both names escaped.
 
+mod marks;
+
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,11 +9,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use weir_delivery::LOG_DIRECTORIES;
-use weir_journal::Directory;
+use weir_journal::{Directory, Disk};
 use weir_upstream::TableName;
+
+pub use self::marks::Purpose;
 
 /// How long a process that is just going away gets to let go.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
+/// What file systems allow.
+const NAME_BYTES_MAX: usize = 255;
+const NAME_BYTES_KEPT: usize = 150;
+const NAME_FILE: &str = "name";
 
 #[derive(Clone)]
 pub struct DataDir(PathBuf);
@@ -26,6 +34,9 @@ impl DataDir {
         let path = self.0.display();
         Directory::create(&self.0.join("tables"))
             .with_context(|| format!("cannot create {path}"))?;
+        if let Err(error) = self.make_private() {
+            tracing::warn!("others may be able to read {path}: {error}");
+        }
         let (handle, started) = (File::open(&self.0)?, Instant::now());
         loop {
             match handle.try_lock() {
@@ -39,7 +50,25 @@ impl DataDir {
     }
 
     pub fn table(&self, table: &TableName) -> PathBuf {
-        self.0.join("tables").join(format!("{}.{}", escape(&table.database), escape(&table.name)))
+        let mut name = escaped(table);
+        if name.len() > NAME_BYTES_MAX {
+            let digest = blake3::hash(name.as_bytes()).to_hex();
+            name = format!("{}~{}", &name[..NAME_BYTES_KEPT], &digest[..32]);
+        }
+        self.0.join("tables").join(name)
+    }
+
+    /// Creates a table's directory. One whose name had to be cut holds the whole in a file.
+    pub fn create_table(&self, table: &TableName) -> io::Result<PathBuf> {
+        let (root, name) = (self.table(table), escaped(table));
+        if name.len() > NAME_BYTES_MAX && read_name(&root).as_ref() != Some(&name) {
+            let directory = Directory::create(&root)?;
+            let file = directory.create(NAME_FILE)?;
+            file.write_at(0, format!("1\n{name}\n").as_bytes())?;
+            file.sync()?;
+            directory.sync()?;
+        }
+        Ok(root)
     }
 
     /// Deletes a table's directory, but for dead letters and reports on views that it holds.
@@ -56,7 +85,9 @@ impl DataDir {
         std::fs::read_dir(&root)?
             .flatten()
             .for_each(|entry| drop(std::fs::remove_dir(entry.path())));
-        let _ = std::fs::remove_dir(&root);
+        if std::fs::read_dir(&root)?.flatten().all(|entry| entry.file_name() == NAME_FILE) {
+            std::fs::remove_dir_all(&root)?;
+        }
         Ok(())
     }
 
@@ -65,7 +96,8 @@ impl DataDir {
         let mut tables = Vec::new();
         for entry in std::fs::read_dir(self.0.join("tables"))? {
             let entry = entry?;
-            let name = entry.file_name().to_string_lossy().into_owned();
+            let own = || entry.file_name().to_string_lossy().into_owned();
+            let name = read_name(&entry.path()).unwrap_or_else(own);
             let table =
                 name.split_once('.').map(|(a, b)| TableName::new(&unescape(a), &unescape(b)));
             match table.filter(|table| self.table(table) == entry.path()) {
@@ -76,6 +108,15 @@ impl DataDir {
         tables.sort();
         Ok(tables)
     }
+}
+
+fn read_name(root: &Path) -> Option<String> {
+    let content = std::fs::read_to_string(root.join(NAME_FILE)).ok()?;
+    Some(content.strip_prefix("1\n")?.strip_suffix('\n')?.to_owned())
+}
+
+fn escaped(table: &TableName) -> String {
+    format!("{}.{}", escape(&table.database), escape(&table.name))
 }
 
 /// Every byte but a letter, a digit or `_` becomes `%XX`.
@@ -98,10 +139,14 @@ mod tests {
     fn any_name_stays_inside_the_directory_and_is_found_again() {
         let root = tempfile::tempdir().unwrap();
         let data = DataDir::new(root.path());
-        let tables = [TableName::new("..", "../x y+%41\n"), TableName::new("a.b", "é=&")];
+        let tables = [
+            TableName::new("..", "../x y+%41\n"),
+            TableName::new("a.b", "é=&"),
+            TableName::new("b", &"é".repeat(200)),
+        ];
         for table in &tables {
             assert_eq!(data.table(table).parent().unwrap(), root.path().join("tables"));
-            std::fs::create_dir_all(data.table(table)).unwrap();
+            std::fs::create_dir_all(data.create_table(table).unwrap()).unwrap();
         }
         assert_eq!(data.tables().unwrap(), tables);
     }

@@ -1,0 +1,90 @@
+//! Rows that do not reach the table: their dead letters, and their lines in the log of drops.
+
+use weir_columns::Block;
+use weir_journal::Seq;
+use weir_wire::Exception;
+
+use crate::batch::{Batch, State};
+use crate::books::{DROPS_MAX, key_text};
+use crate::context::{Context, blocking, lock};
+use crate::fault::Fault;
+use crate::{DeadLetter, DropReason, Dropped};
+
+/// Refusals kept for the clients that wait for a commit.
+const REFUSALS_MAX: usize = 4096;
+
+/// What else the log says of some drops.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Remark<'a> {
+    /// Without one, the rows of an INSERT share a line.
+    pub key: &'a [String],
+    pub letter: Option<&'a str>,
+    pub shadow: bool,
+}
+
+impl Context {
+    /// Moves rows of a batch to the dead letters, as their clients supplied them.
+    pub fn set_aside(
+        &self,
+        batch: &mut Batch,
+        (rows, key): (&[usize], &[String]),
+        (kind, reason): (DropReason, &Exception),
+    ) -> Result<(), Fault> {
+        for (block, rows) in batch.supplied(rows) {
+            let id =
+                self.dead_letter(block, rows.iter().map(|row| batch.rows[*row].seq), reason)?;
+            rows.iter().for_each(|row| batch.rows[*row].state = State::Settled);
+            let remark = Remark { key, letter: Some(&id), shadow: false };
+            self.log_drops(batch, rows.iter().map(|row| (*row, kind)).collect(), remark);
+        }
+        Ok(())
+    }
+
+    /// Writes a dead letter, durably, and returns its id. Clients that wait for the records `seqs`
+    /// get `reason`.
+    pub fn dead_letter(
+        &self,
+        rows: Block,
+        seqs: impl IntoIterator<Item = Seq>,
+        reason: &Exception,
+    ) -> Result<String, Fault> {
+        let count = rows.rows();
+        let letter = DeadLetter { written_ms: (self.clock)(), reason: reason.to_string(), rows };
+        let id = blocking(|| self.letters.write(&letter))
+            .map_err(|error| Fault::disk(format!("a dead letter cannot be written: {error}")))?;
+        // The server's message can quote values, so it stays out of the log.
+        tracing::error!(table = %self.name(), id, rows = count, code = reason.code.0, "dead letter");
+        self.books().tally.dead_lettered += count as u64;
+        let mut refusals = lock(&self.refusals);
+        for seq in seqs {
+            refusals.entry(seq).or_insert_with(|| reason.clone());
+            if refusals.len() > REFUSALS_MAX {
+                refusals.pop_first();
+            }
+        }
+        Ok(id)
+    }
+
+    /// Only as many as the log holds are spelled out, so a replay of millions costs little.
+    pub fn log_drops(&self, batch: &Batch, mut rows: Vec<(usize, DropReason)>, remark: Remark<'_>) {
+        if rows.is_empty() {
+            return;
+        }
+        rows.sort_unstable_by_key(|(row, _)| *row);
+        let together = |(a, _): &(usize, _), (b, _): &(usize, _)| {
+            remark.key.is_empty() && batch.rows[*a].seq == batch.rows[*b].seq
+        };
+        let now_ms = (self.clock)();
+        let line = |run: &[(usize, DropReason)]| {
+            let ((row, reason), of) = (run[0], &batch.rows[run[0].0]);
+            Dropped {
+                key: key_text(&batch.shapes[of.shape], of.index, remark.key),
+                letter: remark.letter.map(str::to_owned),
+                shadow: remark.shadow,
+                ..Dropped::new(now_ms, reason, &batch.origin(row).token, run.len())
+            }
+        };
+        let lines: Vec<_> = rows.chunk_by(together).rev().take(DROPS_MAX).map(line).collect();
+        lock(&self.drops).extend(lines.into_iter().rev());
+    }
+}

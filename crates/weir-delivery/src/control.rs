@@ -1,0 +1,117 @@
+//! A table as an operator sees it: report, pause, reconfigure, replay.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use crate::books::Reach;
+use crate::context::{blocking, lock};
+use crate::{DeadLetters, Dropped, Metrics, Policy, ShadowTally, Table, Tally};
+
+const QUIET_POLL: Duration = Duration::from_millis(200);
+
+/// The books at one moment.
+#[derive(Clone, Debug)]
+pub struct Report {
+    pub tally: Tally,
+    pub shadow: ShadowTally,
+    /// It has no offsets while `counting`, since they could be too high.
+    pub reach: Reach,
+    /// Whether a part of the journal that an earlier process left is not in the books yet.
+    pub counting: bool,
+    pub journal_bytes: u64,
+}
+
+impl Table {
+    pub fn policy(&self) -> Arc<Policy> {
+        self.context.policy()
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.context.metrics
+    }
+
+    pub fn tally(&self) -> Tally {
+        self.context.books().tally
+    }
+
+    pub fn report(&self) -> Report {
+        let (counting, journal_bytes) = (self.is_counting(), self.context.journal.pending_bytes());
+        let now_ms = (self.context.clock)();
+        let books = self.context.books();
+        let mut reach = books.reach(now_ms);
+        reach.offsets.retain(|_| !counting);
+        Report { tally: books.tally, shadow: books.shadow, reach, counting, journal_bytes }
+    }
+
+    pub fn is_counting(&self) -> bool {
+        let recovered = self.progress.borrow().recovered;
+        let books = self.context.books();
+        !recovered || books.first_uncounted() < books.first_own
+    }
+
+    /// Newest first.
+    pub fn drops(&self) -> Vec<Dropped> {
+        lock(&self.context.drops).newest_first()
+    }
+
+    pub fn letters(&self) -> &DeadLetters {
+        &self.context.letters
+    }
+
+    /// The partitions whose views must be recomputed. It blocks.
+    pub fn view_gaps(&self) -> io::Result<Vec<String>> {
+        self.context.view_gaps.partitions()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        *self.signals.paused.borrow()
+    }
+
+    /// Lets no further round start, also after a restart. It blocks.
+    pub fn pause(&self) -> io::Result<()> {
+        let settings = lock(&self.context.settings);
+        settings.standing.save_pause(true)?;
+        self.signals.paused.send_replace(true);
+        Ok(())
+    }
+
+    /// After [`Self::pause`], waits until no INSERT of this instance runs on any replica. One whose
+    /// reply was lost, or that an earlier process left, can outlive its connection.
+    pub async fn await_quiet(&self) {
+        drop(self.signals.round.lock().await);
+        let context = &self.context;
+        while lock(&context.strays).until.is_some_and(|until| Instant::now() < until) {
+            if matches!(context.replicas.runs_insert(&context.query_id_prefix()).await, Ok(false)) {
+                return;
+            }
+            sleep(QUIET_POLL).await;
+        }
+    }
+
+    /// Anything may have been written to the table meanwhile, so the filter turns cold first.
+    pub async fn resume(&self) -> io::Result<()> {
+        if self.is_paused() {
+            self.context.cool(Duration::ZERO).await;
+        }
+        blocking(|| {
+            let settings = lock(&self.context.settings);
+            settings.standing.save_pause(false)?;
+            self.signals.paused.send_replace(false);
+            Ok(())
+        })
+    }
+
+    /// Applies a policy from the next round on, but for its quota and its `insert_life`.
+    /// `around` is how long INSERTs that began before may go on writing around the filter.
+    pub async fn reconfigure(&self, policy: Policy, around: Duration) {
+        self.signals.max_rows.store(policy.max_rows, Ordering::Relaxed);
+        if blocking(|| self.context.reconfigure(policy)) {
+            self.context.cool(around).await;
+        }
+        self.signals.wake.notify_one();
+    }
+}

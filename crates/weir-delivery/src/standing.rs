@@ -1,0 +1,152 @@
+//! How a table is to be delivered, and what of that outlasts the process: a pause, and the key
+//! under which rows were acknowledged. `proto/records.md` specifies the files.
+//!
+//! After a crash or a lost reply, journaled rows may be in the table already, which only a lookup
+//! can tell. So when a key stops being enforced, it stays in force for the rows that came under it.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use weir_columns::{DecodeError, Put};
+use weir_journal::{Disk, Seq};
+
+use crate::entry::versioned;
+use crate::shelf::Shelf;
+use crate::{KeyPolicy, Policy};
+
+const VERSION: u8 = 1;
+const PAUSED: &str = "paused";
+const KEY: &str = "key";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct KeyNote {
+    columns: Vec<String>,
+    version: Option<String>,
+    ignore: Vec<String>,
+    /// The first record that came after the key's time, once that has ended.
+    until: Option<Seq>,
+}
+
+impl KeyNote {
+    fn encode(&self) -> Vec<u8> {
+        let mut out = vec![VERSION];
+        out.put_u64(self.until.unwrap_or(Seq::MAX));
+        for names in [&self.columns[..], self.version.as_slice(), &self.ignore] {
+            out.put_size(names.len());
+            names.iter().for_each(|name| out.put_string(name));
+        }
+        out
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let input = &mut versioned(bytes, VERSION)?;
+        let until = Some(input.u64()?).filter(|until| *until != Seq::MAX);
+        let mut names = || -> Result<Vec<String>, DecodeError> {
+            (0..input.size()?).map(|_| Ok(input.text()?.to_owned())).collect()
+        };
+        Ok(Self { columns: names()?, version: names()?.pop(), ignore: names()?, until })
+    }
+}
+
+pub(crate) struct Standing {
+    shelf: Shelf,
+    note: Option<KeyNote>,
+    /// What the disk holds, unless a write has failed.
+    saved: Option<Option<KeyNote>>,
+}
+
+impl Standing {
+    /// `end` is one past the journal's last record. Also returns whether the table is paused.
+    pub fn open(disk: Arc<dyn Disk>, end: Seq) -> io::Result<(Self, bool)> {
+        let (names, shelf) = (disk.list()?, Shelf(disk));
+        let has = |name| names.iter().any(|known| known == name);
+        let unreadable = |error| io::Error::other(format!("{}: {error}", shelf.0.path(KEY)));
+        let saved = match has(KEY) {
+            true => Some(KeyNote::decode(&shelf.get(KEY)?).map_err(unreadable)?),
+            false => None,
+        };
+        // A journal that was salvaged or deleted counts its records anew.
+        let note = saved.clone().map(|of| KeyNote { until: of.until.map(|at| at.min(end)), ..of });
+        Ok((Self { shelf, note, saved: Some(saved) }, has(PAUSED)))
+    }
+
+    /// Says that `policy` holds from the record `end` on.
+    pub fn follow(&mut self, policy: &Policy, end: Seq) {
+        if let Some(key) = policy.enforced() {
+            let KeyPolicy { columns, version, ignore, .. } = key.clone();
+            self.note = Some(KeyNote { columns, version, ignore, until: None });
+        } else if let Some(note) = &mut self.note {
+            note.until.get_or_insert(end);
+        }
+    }
+
+    /// The key that is no longer enforced, and the record before which it still counts. It has no
+    /// filter any more, so every row is looked up.
+    pub fn former_key(&self) -> Option<(KeyPolicy, Seq)> {
+        let note = self.note.as_ref().filter(|note| note.until.is_some())?;
+        let KeyNote { columns, version, ignore, until } = note.clone();
+        let (time, time_unit, horizon) = (None, None, Duration::ZERO);
+        let (verify_all, mirror_bytes) = (true, 0);
+        let key = KeyPolicy {
+            columns,
+            time,
+            time_unit,
+            horizon,
+            verify_all,
+            version,
+            ignore,
+            mirror_bytes,
+        };
+        Some((key, until?))
+    }
+
+    /// Does nothing if the key that ended at `until` has made way for another.
+    pub fn forget_former_key(&mut self, until: Seq) {
+        self.note.take_if(|note| note.until == Some(until));
+    }
+
+    pub fn is_saved(&self) -> bool {
+        self.saved.as_ref() == Some(&self.note)
+    }
+
+    pub fn save(&mut self) -> io::Result<()> {
+        if !self.is_saved() {
+            self.saved = None;
+            match &self.note {
+                Some(note) => self.shelf.put(KEY, &note.encode())?,
+                None => self.shelf.remove(KEY)?,
+            }
+            self.saved = Some(self.note.clone());
+        }
+        Ok(())
+    }
+
+    pub fn save_pause(&self, paused: bool) -> io::Result<()> {
+        if paused { self.shelf.put(PAUSED, &[VERSION]) } else { self.shelf.remove(PAUSED) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_journal::MemoryDisk;
+
+    use super::*;
+    use crate::testing::fixture;
+
+    #[test]
+    fn the_fixtures_are_a_pause_and_a_key_that_ended() {
+        let disk = Arc::new(MemoryDisk::new(0));
+        let (mut standing, paused) = Standing::open(disk.clone(), 0).unwrap();
+        let (columns, version) = (vec!["day".into(), "id".into()], Some("ver".into()));
+        standing.note = Some(KeyNote { columns, version, ignore: vec![], until: Some(12) });
+        standing.save().unwrap();
+        standing.save_pause(!paused).unwrap();
+        disk.crash();
+        let files = [KEY, PAUSED];
+        assert_eq!(files.map(|name| standing.shelf.get(name).unwrap()), files.map(fixture));
+        let (again, paused) = Standing::open(disk.clone(), 20).unwrap();
+        assert_eq!((again.note, paused), (standing.note, true));
+        assert_eq!(Standing::open(disk, 5).unwrap().0.former_key().unwrap().1, 5);
+    }
+}

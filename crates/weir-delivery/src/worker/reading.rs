@@ -1,0 +1,117 @@
+//! Reads the journal: into batches, ahead of them, and for the books.
+
+use std::sync::Arc;
+
+use tokio::task::JoinSet;
+use weir_columns::DecodeError;
+use weir_journal::Seq;
+
+use crate::batch::Batch;
+use crate::context::{Context, blocking};
+use crate::entry::Opened;
+use crate::fault::Fault;
+
+const READ_BYTES: usize = 1 << 20;
+
+/// A batch, and how far the journal has been read for it.
+#[derive(Default)]
+pub(super) struct Reading {
+    pub batch: Batch,
+    /// The first record that has not been read.
+    pub next: Seq,
+}
+
+/// Where reading stops. A batch with no more than `rows_before` takes a record of any size.
+#[derive(Clone, Copy)]
+pub(super) struct Limits {
+    pub end: Seq,
+    pub rows_before: usize,
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stop {
+    End,
+    Rows,
+    Bytes,
+}
+
+impl Reading {
+    pub async fn fill(&mut self, context: &Context, limits: Limits) -> Result<Stop, Fault> {
+        let mut bytes = self.batch.byte_size();
+        while self.next < limits.end {
+            let records = context.journal.read(self.next, READ_BYTES).await?;
+            let stop = blocking(|| {
+                for record in records.iter().take_while(|record| record.seq < limits.end) {
+                    let damaged = |error| unreadable(record.seq, error);
+                    let entry = Opened::new(&record.payload).map_err(damaged)?;
+                    let taken = self.batch.rows.len() - limits.rows_before;
+                    if taken > 0 && taken + entry.summary.rows > limits.rows {
+                        return Ok(Some(Stop::Rows));
+                    } else if taken > 0 && bytes >= limits.bytes {
+                        return Ok(Some(Stop::Bytes));
+                    }
+                    context.books().receive(record.seq, entry.summary);
+                    bytes += self.batch.absorb(record.seq, entry).map_err(damaged)?;
+                    self.next = record.seq + 1;
+                }
+                Ok::<_, Fault>(None)
+            })?;
+            if let Some(stop) = stop {
+                return Ok(stop);
+            }
+        }
+        Ok(Stop::End)
+    }
+}
+
+fn unreadable(seq: Seq, error: DecodeError) -> Fault {
+    Fault::fatal(format!("journal record {seq}: {error}"))
+}
+
+/// The start of the next batch, decoded on another core while this one is sorted and sent.
+#[derive(Default)]
+pub(super) struct Ahead {
+    task: JoinSet<Option<Reading>>,
+    /// The most that it may hold.
+    pub bytes: usize,
+}
+
+impl Ahead {
+    pub fn start(&mut self, context: Arc<Context>, from: Seq, limits: Limits) {
+        self.bytes = limits.bytes;
+        self.task.spawn(async move {
+            let mut reading = Reading { batch: Batch::default(), next: from };
+            // The worker meets any fault again when it reads for itself.
+            reading.fill(&context, limits).await.ok().map(|_| reading)
+        });
+    }
+
+    pub async fn take(&mut self) -> Option<Reading> {
+        self.bytes = 0;
+        self.task.join_next().await?.ok()?
+    }
+}
+
+/// Counts the records that an earlier process left. Delivery may be paused or failing meanwhile.
+pub(super) async fn census(context: Arc<Context>) {
+    loop {
+        let (next, end) = {
+            let books = context.books();
+            (books.first_uncounted(), books.first_own)
+        };
+        if next >= end {
+            return;
+        }
+        // A fault is the worker's to report, when it gets there.
+        let Ok(records) = context.journal.read(next, READ_BYTES).await else { return };
+        for record in records {
+            let Ok(entry) = Opened::new(&record.payload) else { return };
+            context.books().receive(record.seq, entry.summary);
+        }
+        if context.books().first_uncounted() == next {
+            return;
+        }
+    }
+}

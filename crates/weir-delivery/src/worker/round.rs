@@ -1,0 +1,127 @@
+//! One round: reach the pinned replica, read a batch, deliver it, release the journal.
+
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_upstream::{Error, Pinned};
+
+use super::Worker;
+use super::reading::{Limits, Stop};
+use crate::Policy;
+use crate::conform::conform;
+use crate::context::{blocking, lock};
+use crate::fault::Fault;
+
+const PARTS_INTERVAL: Duration = Duration::from_secs(2);
+
+impl Worker {
+    /// The journal is read only once a replica has answered, so a backlog stays on disk.
+    pub(super) async fn round(&mut self) -> Result<(), Fault> {
+        self.moved = false;
+        let context = self.context.clone();
+        let mut pinned = context.replicas.pinned().await?;
+        self.table = Some(pinned.table.clone());
+        if !pinned.table.is_merge_tree() {
+            return Err(Fault::held("the table is no longer of the MergeTree family"));
+        }
+        self.measure_strain(&mut pinned).await?;
+        if self.unkeyed.outbox.sealed.is_some() {
+            self.unkeyed.drain(&context, &mut pinned, &mut self.views).await?;
+            // These rows may have landed after their slices were loaded from the table.
+            context.cool(Duration::ZERO).await;
+        }
+        let policy = self.way.choose(&context)?;
+        self.read_batch(&policy).await?;
+        if self.reading.batch.rows.is_empty() {
+            return Ok(());
+        }
+        self.reading.batch.shapes.iter_mut().try_for_each(|of| conform(of, &pinned.table))?;
+        self.deliver(&mut pinned).await
+    }
+
+    async fn deliver(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
+        let (context, batch) = (&*self.context, &mut self.reading.batch);
+        if let Some(keyed) = self.way.keyed.as_mut().filter(|_| self.way.enforces) {
+            // Taking a key out of the configuration is how an operator frees the rows that lack it.
+            if let Some(until) = self.way.former_until
+                && !keyed.applies(&pinned.table, batch)
+            {
+                tracing::warn!(table = %context.name(), "the former key does not fit, and is let go");
+                lock(&context.settings).standing.forget_former_key(until);
+                return Ok(());
+            }
+            return keyed.deliver(context, pinned, batch, &mut self.views).await;
+        }
+        let bounds = (self.reading.next, self.signals.changed_ms.load(Ordering::Relaxed));
+        self.unkeyed.seal(context, pinned, (batch, self.way.keyed.as_mut()), bounds).await?;
+        self.unkeyed.drain(context, pinned, &mut self.views).await?;
+        if let Some(shadow) = &mut self.way.keyed {
+            shadow.tend(context, pinned).await;
+        }
+        Ok(())
+    }
+
+    async fn measure_strain(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
+        if self.parts_counted.is_some_and(|when| when.elapsed() < PARTS_INTERVAL) {
+            return Ok(());
+        }
+        self.parts_counted = Some(Instant::now());
+        let parts = match pinned.session.parts(self.context.name()).await {
+            // Without the grant on system.parts, the pace stays as configured.
+            Err(Error::Refused(_)) => pinned.session.ping().await.map(|()| 0)?,
+            parts => parts?,
+        };
+        self.strain = (parts, pinned.status.as_ref().map_or(0, |status| status.queue));
+        Ok(())
+    }
+
+    /// Adds up to one batch of records, unless the rows that wait already fill one.
+    async fn read_batch(&mut self, policy: &Policy) -> Result<(), Fault> {
+        let (rows, bytes) = (self.reading.batch.rows.len(), self.reading.batch.byte_size());
+        if let Some(ahead) = self.ahead.take().await.filter(|_| rows == 0) {
+            self.reading = ahead;
+        }
+        // Repeats wait for the batches of other instances. If waiting batches grew, two of them
+        // could come to wait for each other.
+        let closed = !self.way.enforces && rows > 0;
+        while bytes >= self.share.batch_bytes() && self.share.grow() {}
+        let room = policy.max_bytes.min(self.share.batch_bytes());
+        if closed || rows >= policy.max_rows || bytes >= room {
+            return Ok(());
+        }
+        let cut = Instant::now();
+        self.signals.rows.store(0, Ordering::Relaxed);
+        self.caught_up = None;
+        let most = bytes + policy.max_bytes;
+        let mut limits =
+            Limits { end: self.way.end, rows_before: rows, rows: policy.max_rows, bytes };
+        let stop = loop {
+            limits.bytes = most.min(self.share.batch_bytes());
+            match self.reading.fill(&self.context, limits).await? {
+                Stop::Bytes if limits.bytes < most && self.share.grow() => {}
+                stop => break stop,
+            }
+        };
+        if stop == Stop::End {
+            self.caught_up = self.way.former_until.is_none().then_some(cut);
+        } else if rows == 0 && self.failures == 0 && !self.share.is_contended() {
+            self.ahead.start(self.context.clone(), self.reading.next, limits);
+        }
+        Ok(())
+    }
+
+    /// Releases the records before the first that has a row waiting. After a crash the later ones
+    /// come back, and their rows are found in the table.
+    pub(super) async fn release(&mut self) -> Result<(), Fault> {
+        let (context, batch) = (&*self.context, &mut self.reading.batch);
+        let rows = batch.rows.len();
+        blocking(|| context.metrics.note_settled(batch.drop_settled(), (context.clock)()));
+        self.moved = batch.rows.len() < rows;
+        let first_open = batch.rows.first().map_or(self.reading.next, |row| row.seq);
+        if first_open > context.journal.released() {
+            context.journal.release(first_open).await?;
+        }
+        Ok(())
+    }
+}

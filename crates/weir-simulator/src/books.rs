@@ -1,0 +1,66 @@
+//! Each instance's books, checked against what clients were told and what the servers hold.
+
+use std::collections::BTreeSet;
+
+use weir_delivery::{Report, Tally};
+
+use crate::Property;
+use crate::audit::Answer;
+use crate::scenario::Key;
+use crate::world::World;
+
+impl World {
+    fn reports(&self) -> Vec<(usize, Report)> {
+        let hosts = self.hosts.iter().enumerate();
+        hosts.filter_map(|(number, host)| Some((number, host.table()?.report()))).collect()
+    }
+
+    /// At any time, no row is settled twice, and none that has yet to be stored is left out.
+    pub fn check_books(&mut self) {
+        for (host, Report { tally, counting, reach, .. }) in self.reports() {
+            // Working out what is owed is slow, so only some runs do.
+            let owed = if self.scenario.operated && !counting { self.owed(host) } else { 0 };
+            if tally.settled() + owed > tally.received || (owed > 0 && reach.oldest_ms.is_none()) {
+                self.violate(Property::Books, format!("weir{host} owes {owed} rows: {tally:?}"));
+            }
+        }
+    }
+
+    fn owed(&self, host: usize) -> u64 {
+        let dead = self.hosts[host].dead_rows();
+        let mut serials = BTreeSet::new();
+        for offer in self.history.offers.iter().filter(|offer| offer.host == host) {
+            if matches!(offer.answer, Answer::Acknowledged(_)) {
+                let owed = offer.rows.iter().filter(|row| !self.is_stored(offer, row));
+                serials.extend(owed.map(|row| row.serial as u64).filter(|of| !dead.contains(of)));
+            }
+        }
+        serials.len() as u64
+    }
+
+    /// Once all has drained, nothing is pending. Without faults, each figure is known exactly.
+    pub fn close_books(&mut self) {
+        let mut stored = 0;
+        for (host, Report { tally, counting, reach, .. }) in self.reports() {
+            let Tally { received, dead_lettered, .. } = tally;
+            stored += tally.stored;
+            let is_open = counting || tally.settled() != received || reach.oldest_ms.is_some();
+            let exact = || (self.acknowledged(host), self.hosts[host].dead_rows().len() as u64);
+            if is_open || (self.scenario.strikes == 0 && (received, dead_lettered) != exact()) {
+                self.violate(Property::Books, format!("weir{host} ends with {tally:?}"));
+            }
+        }
+        // A dead letter of a table without a key may hold rows that the table has too.
+        let is_exact = self.scenario.key != Key::None || !self.scenario.bad_rows;
+        let rows = self.servers.table().rows().count() as u64;
+        if self.scenario.strikes == 0 && is_exact && stored != rows {
+            self.violate(Property::Books, format!("{stored} rows count as stored, of {rows}"));
+        }
+    }
+
+    fn acknowledged(&self, host: usize) -> u64 {
+        let offers = self.history.offers.iter().filter(|offer| offer.host == host);
+        let taken = offers.filter(|offer| matches!(offer.answer, Answer::Acknowledged(_)));
+        taken.map(|offer| offer.rows.len() as u64).sum()
+    }
+}
