@@ -1,28 +1,38 @@
-//! ClickHouse's answers, kept for a short while, and for longer while it does not answer.
+//! ClickHouse's answers, kept for a short while, and for longer while no replica answers.
 
+mod key;
+mod pulse;
+mod room;
+#[cfg(test)]
+mod tests;
+
+use std::pin::pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use dashmap::DashMap;
-use tokio::time::Instant;
+use futures_util::FutureExt;
+use futures_util::future::maybe_done;
+use tokio::time::{Instant, timeout};
 
+pub use self::key::{Key, KeyBuilder};
+pub use self::pulse::Pulse;
 use crate::refusal::Refusal;
 
 /// A revoked grant or a changed password takes effect within this time.
 const FRESH: Duration = Duration::from_secs(30);
 /// From this age one caller asks again, while the others go on with the old answer.
 const RENEW: Duration = Duration::from_secs(25);
-/// How long a caller waits for a new answer when an old one can stand in.
-const RENEWAL_TIME_MAX: Duration = Duration::from_secs(2);
+/// Where an old answer could stand in: how long to wait for a new one, and then for any replica.
+const PATIENCE: Duration = Duration::from_secs(1);
 const OUTAGE_RETRY: Duration = Duration::from_secs(5);
-const ENTRIES_MAX: usize = 4096;
-
-/// A keyed hash of everything that the answer depends on. It may cover a password.
-pub type Key = blake3::Hash;
+/// How long a caller waits while others ask the same question.
+const TURN_WAIT_MAX: Duration = Duration::from_secs(25);
 
 pub struct Cache<V> {
     slots: DashMap<Key, Arc<Slot<V>>>,
     grace: Duration,
+    weigh: fn(&V) -> usize,
 }
 
 struct Slot<V> {
@@ -33,8 +43,9 @@ struct Slot<V> {
 struct Known<V> {
     value: Arc<V>,
     asked: Instant,
-    /// When the last renewal met an outage.
+    /// When the last renewal found no replica.
     failed: Option<Instant>,
+    claim: room::Claim,
 }
 
 enum Standing<V> {
@@ -42,159 +53,153 @@ enum Standing<V> {
     /// Usable, if somebody else is already asking.
     Due(Arc<V>),
     /// Usable only if ClickHouse does not answer.
-    Stale(Arc<V>),
+    Stale,
     Unknown,
 }
 
 impl<V> Cache<V> {
     /// Through an outage, an answer lasts for `grace` from when it was given.
     pub fn new(grace: Duration) -> Self {
-        Self { slots: DashMap::new(), grace }
+        Self::weighed(grace, |_| size_of::<V>())
     }
 
-    /// An answer counts as fresh only if `current` accepts it and the time that it was asked for.
+    /// `weigh` estimates the bytes that an answer holds.
+    pub fn weighed(grace: Duration, weigh: fn(&V) -> usize) -> Self {
+        Self { slots: DashMap::new(), grace, weigh }
+    }
+
+    /// The answer, if nobody has to ask for it.
+    pub fn fresh(&self, key: Key, current: impl Fn(&V, Instant) -> bool) -> Option<Arc<V>> {
+        match self.standing(self.slots.get(&key)?.value(), current) {
+            Standing::Good(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// For answers that let nobody in, and so may stand in whenever no new one comes.
     pub async fn get(
         &self,
         key: Key,
         current: impl Fn(&V, Instant) -> bool,
         ask: impl Future<Output = Result<V, Refusal>>,
     ) -> Result<Arc<V>, Refusal> {
-        let slot = self.slot(key);
-        let _asking = match self.standing(&slot, &current) {
-            Standing::Good(value) => return Ok(value),
-            Standing::Due(value) => match slot.asking.try_lock() {
-                Ok(turn) => turn,
-                Err(_) => return Ok(value),
-            },
-            Standing::Stale(_) | Standing::Unknown => slot.asking.lock().await,
+        self.get_for((key, ""), current, ask, |_| std::future::ready(false)).await
+    }
+
+    /// An answer counts as fresh only if `current` accepts it and the time that it was asked for.
+    ///
+    /// `is_up` tells whether a replica has answered anyone since a given time. If so, an old answer
+    /// does not stand in: a client can bring about its own timeouts and limits.
+    pub async fn get_for<Up: Future<Output = bool>>(
+        &self,
+        (key, user): (Key, &str),
+        current: impl Fn(&V, Instant) -> bool,
+        ask: impl Future<Output = Result<V, Refusal>>,
+        is_up: impl FnOnce(Instant) -> Up,
+    ) -> Result<Arc<V>, Refusal> {
+        // Declared first, and so dropped after the slot.
+        let _vacate = room::Vacate { cache: self, key };
+        let empty = || Arc::new(Slot { known: Mutex::new(None), asking: Default::default() });
+        let slot = self.slots.entry(key).or_insert_with(empty).clone();
+        let _asking = match (self.standing(&slot, &current), slot.asking.try_lock()) {
+            (Standing::Good(value), _) | (Standing::Due(value), Err(_)) => return Ok(value),
+            (_, Ok(turn)) => turn,
+            _ => timeout(TURN_WAIT_MAX, slot.asking.lock()).await.map_err(|_| down())?,
         };
         let asked = Instant::now();
-        let (answer, fallback) = match self.standing(&slot, &current) {
+        let answer = match self.standing(&slot, &current) {
             Standing::Good(value) => return Ok(value),
-            Standing::Unknown => (ask.await, None),
-            Standing::Due(old) | Standing::Stale(old) => {
-                let answer = tokio::time::timeout(RENEWAL_TIME_MAX, ask).await;
-                (answer.map_err(Refusal::unreachable).flatten(), Some(old))
+            Standing::Unknown => ask.await,
+            Standing::Due(_) | Standing::Stale => {
+                let failed = slot.known().as_ref().and_then(|known| known.failed);
+                match unless_down(ask, || is_up(failed.unwrap_or(asked))).await {
+                    Some(answer) => answer,
+                    None => {
+                        return slot.stand_in(Some(Instant::now()), Duration::MAX).ok_or_else(down);
+                    }
+                }
             }
         };
-        match (answer.map(Arc::new), fallback) {
-            (Ok(value), _) => {
-                *slot.known() = Some(Known { value: value.clone(), asked, failed: None });
-                Ok(value)
-            }
-            (Err(refusal), Some(old)) if refusal.is_outage() => {
-                slot.known().iter_mut().for_each(|known| known.failed = Some(Instant::now()));
-                Ok(old)
-            }
-            (Err(refusal), _) => {
+        match answer {
+            Ok(value) => Ok(self.keep(&slot, user, value, asked)),
+            Err(refusal) if refusal.is_outage() => slot.stand_in(None, FRESH).ok_or(refusal),
+            Err(refusal) => {
                 *slot.known() = None;
-                self.slots.remove(&key);
                 Err(refusal)
             }
         }
     }
 
+    fn keep(&self, slot: &Slot<V>, user: &str, value: V, asked: Instant) -> Arc<V> {
+        let (bytes, value) = ((self.weigh)(&value), Arc::new(value));
+        {
+            let mut known = slot.known();
+            let claim = room::Claim::new(user, bytes, known.as_ref().map(|old| &old.claim));
+            *known = Some(Known { value: value.clone(), asked, failed: None, claim });
+        }
+        self.make_room();
+        value
+    }
+
     fn standing(&self, slot: &Slot<V>, current: impl Fn(&V, Instant) -> bool) -> Standing<V> {
-        let Some(Known { value, asked, failed }) = &*slot.known() else { return Standing::Unknown };
-        let (age, current) = (asked.elapsed(), current(value, failed.unwrap_or(*asked)));
+        let Some(Known { value, asked, failed, claim }) = &mut *slot.known() else {
+            return Standing::Unknown;
+        };
+        let now = Instant::now();
+        claim.note_use(now);
+        let (age, current) = (now - *asked, current(value, failed.unwrap_or(*asked)));
         match failed {
             None if current && age < RENEW => Standing::Good(value.clone()),
             _ if age >= self.grace && !(current && age < FRESH) => Standing::Unknown,
-            Some(failed) if failed.elapsed() < OUTAGE_RETRY && current => {
+            Some(failed) if now - *failed < OUTAGE_RETRY && current => {
                 Standing::Good(value.clone())
             }
             Some(_) if current => Standing::Due(value.clone()),
             None if current && age < FRESH => Standing::Due(value.clone()),
-            _ => Standing::Stale(value.clone()),
+            _ => Standing::Stale,
         }
     }
+}
 
-    fn slot(&self, key: Key) -> Arc<Slot<V>> {
-        if let Some(slot) = self.slots.get(&key) {
-            return slot.clone();
-        }
-        if self.slots.len() >= ENTRIES_MAX {
-            self.evict_older_half();
-        }
-        let empty = || Arc::new(Slot { known: Mutex::new(None), asking: Default::default() });
-        self.slots.entry(key).or_insert_with(empty).clone()
+/// The answer, or `None` if there is no verdict and no replica is up.
+async fn unless_down<V, Up: Future<Output = bool>>(
+    ask: impl Future<Output = Result<V, Refusal>>,
+    is_up: impl FnOnce() -> Up,
+) -> Option<Result<V, Refusal>> {
+    let mut ask = pin!(maybe_done(ask));
+    let is_verdict =
+        |answer: &mut Result<V, Refusal>| !answer.as_ref().is_err_and(Refusal::is_outage);
+    let _ = timeout(PATIENCE, ask.as_mut()).await;
+    if !ask.as_mut().output_mut().is_some_and(is_verdict) {
+        let mut up = pin!(timeout(PATIENCE, is_up()).map(|up| up == Ok(true)));
+        let is_up = tokio::select! {
+            is_up = up.as_mut() => is_up,
+            () = ask.as_mut() => ask.as_mut().output_mut().is_some_and(is_verdict) || up.await,
+        };
+        is_up.then_some(())?;
+        ask.as_mut().await;
     }
+    ask.take_output()
+}
 
-    fn evict_older_half(&self) {
-        let asked = |slot: &Slot<V>| slot.known().as_ref().map(|known| known.asked);
-        let mut times: Vec<_> = self.slots.iter().map(|slot| asked(&slot)).collect();
-        times.sort_unstable();
-        let median = times.get(times.len() / 2).copied().flatten();
-        self.slots.retain(|_, slot| asked(slot) > median);
-    }
+fn down() -> Refusal {
+    Refusal::unreachable("ClickHouse does not answer")
 }
 
 impl<V> Slot<V> {
     fn known(&self) -> MutexGuard<'_, Option<Known<V>>> {
         lock(&self.known)
     }
+
+    /// Notes whether a renewal found no replica, and gives the old answer if it is young enough.
+    fn stand_in(&self, failed: Option<Instant>, age_max: Duration) -> Option<Arc<V>> {
+        let mut known = self.known();
+        let known = known.as_mut()?;
+        known.failed = failed;
+        (known.asked.elapsed() < age_max).then(|| known.value.clone())
+    }
 }
 
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Builds a [`Key`] from parts that cannot run into each other.
-pub struct KeyBuilder(blake3::Hasher);
-
-impl KeyBuilder {
-    /// The hash is keyed anew in each process, so a key in a memory dump is no password hash.
-    pub fn new() -> Self {
-        static SECRET: std::sync::LazyLock<[u8; 32]> = std::sync::LazyLock::new(|| {
-            use std::hash::{BuildHasher, RandomState};
-            std::array::from_fn(|at| RandomState::new().hash_one(at) as u8)
-        });
-        Self(blake3::Hasher::new_keyed(&SECRET))
-    }
-
-    pub fn add(&mut self, part: impl AsRef<[u8]>) -> &mut Self {
-        self.0.update(&part.as_ref().len().to_le_bytes()).update(part.as_ref());
-        self
-    }
-
-    pub fn finish(&self) -> Key {
-        self.0.finalize()
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use tokio::time::advance;
-    use weir_wire::Code;
-
-    use super::*;
-
-    async fn get(cache: &Cache<u8>, answer: Result<u8, Code>) -> Result<u8, Code> {
-        let ask = async { answer.map_err(|code| Refusal::new(code, "no")) };
-        let got = cache.get(KeyBuilder::new().finish(), |_, _| true, ask).await;
-        got.map(|value| *value).map_err(|refusal| refusal.code())
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_no_ends_an_old_yes_for_good() {
-        let cache = Cache::new(Duration::from_secs(900));
-        assert_eq!(get(&cache, Ok(1)).await, Ok(1));
-        assert_eq!(get(&cache, Err(Code::ACCESS_DENIED)).await, Ok(1));
-        advance(FRESH).await;
-        assert_eq!(get(&cache, Err(Code::ACCESS_DENIED)).await, Err(Code::ACCESS_DENIED));
-        assert_eq!(get(&cache, Err(Code::NETWORK_ERROR)).await, Err(Code::NETWORK_ERROR));
-    }
-
-    #[tokio::test(start_paused = true)]
-    async fn a_yes_outlasts_an_outage_until_the_grace_ends() {
-        let cache = Cache::new(Duration::from_secs(900));
-        assert_eq!(get(&cache, Ok(1)).await, Ok(1));
-        for _ in 0..8 {
-            advance(Duration::from_secs(100)).await;
-            assert_eq!(get(&cache, Err(Code::NETWORK_ERROR)).await, Ok(1));
-        }
-        advance(Duration::from_secs(100)).await;
-        assert_eq!(get(&cache, Err(Code::NETWORK_ERROR)).await, Err(Code::NETWORK_ERROR));
-        assert_eq!(get(&cache, Ok(2)).await, Ok(2));
-    }
 }

@@ -1,86 +1,107 @@
-//! Which views and tables show the rows of which table. Names are matched without their database,
-//! which can only make a statement wait when it need not.
+//! Which views and tables show the rows of which table. Sources are matched without their
+//! database, which can only make a statement wait when it need not.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use weir_formats::sql::outline;
+use weir_upstream::TableName;
 
 use crate::cache::KeyBuilder;
+use crate::passage::spelling;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
-const DERIVED: &str = "SELECT name, create_table_query FROM system.tables WHERE engine IN \
+const DERIVED: &str = "SELECT database, name, create_table_query FROM system.tables WHERE engine IN \
     ('View', 'MaterializedView', 'LiveView', 'WindowView', 'Distributed', 'Merge', 'Buffer', 'Alias') \
     AND lower(database) NOT IN ('system', 'information_schema')";
 
+#[derive(Default)]
 pub struct Lineage(Vec<Derived>);
 
 struct Derived {
-    /// Every name in its definition.
+    /// Every name in its definition. None if weir's account may not read that.
     sources: HashSet<String>,
-    /// Its own name, and that of the table that it writes to.
-    shows_in: Vec<String>,
+    /// Itself, and the table that it writes to.
+    shows_in: Vec<TableName>,
 }
 
 impl Lineage {
     pub async fn current(proxy: &Proxy) -> Result<Arc<Self>, Refusal> {
         let read = async {
             let rows = proxy.cluster.any().await?.select(DERIVED).await?;
-            let text = |column: usize, row| rows.columns.get(column)?.scalar(row);
-            let derived = |row| Some(Derived::new(text(0, row)?, text(1, row)?));
+            let text = |column: usize, row| {
+                Some(String::from_utf8_lossy(rows.columns.get(column)?.scalar(row)?))
+            };
+            let derived = |row| {
+                Some(Derived::new(TableName::new(&text(0, row)?, &text(1, row)?), &text(2, row)?))
+            };
             Ok(Self((0..rows.rows()).filter_map(derived).collect()))
         };
         let current = |_: &Self, asked| proxy.unchanged_since(asked);
         proxy.lineage.get(KeyBuilder::new().finish(), current, read).await
     }
 
-    /// `table`, and everything that it feeds, however indirectly.
-    pub fn fed_by<'a>(&'a self, table: &'a str) -> Vec<&'a str> {
+    /// `table`, and everything that it feeds, however indirectly. `None` if a view beside one of
+    /// them hides its definition, and so may carry the rows anywhere.
+    pub fn fed_by<'a>(&'a self, table: &'a TableName) -> Option<Vec<&'a TableName>> {
         let (mut fed, mut next) = (vec![table], 0);
         while let Some(source) = fed.get(next).copied() {
-            let readers = self.0.iter().filter(|derived| derived.sources.contains(source));
-            for name in readers.flat_map(|derived| &derived.shows_in) {
-                if !fed.contains(&name.as_str()) {
-                    fed.push(name);
+            for derived in &self.0 {
+                if derived.sources.is_empty() && derived.shows_in[0].database == source.database {
+                    return None;
+                }
+                for shown in &derived.shows_in {
+                    if derived.sources.contains(&source.name) && !fed.contains(&shown) {
+                        fed.push(shown);
+                    }
                 }
             }
             next += 1;
         }
-        fed
+        Some(fed)
     }
 }
 
 impl Derived {
-    fn new(name: &[u8], definition: &[u8]) -> Self {
-        let names = outline(definition, &[]).names;
-        let mut shows_in = vec![String::from_utf8_lossy(name).into_owned()];
-        // `CREATE MATERIALIZED VIEW db.view TO db.target (columns) AS ...`
-        if let Some(to) = memchr::memmem::find(definition, b" TO ") {
-            let rest = &definition[to..];
-            let ends = [&b" ("[..], b" AS "].map(|mark| memchr::memmem::find(rest, mark));
-            let target = &rest[..ends.into_iter().flatten().min().unwrap_or(rest.len())];
-            shows_in.extend(outline(&[b"DESCRIBE", target].concat(), &[]).names.pop());
-        }
-        Self { sources: names.into_iter().collect(), shows_in }
+    fn new(name: TableName, definition: &str) -> Self {
+        let sources = outline(definition.as_bytes(), &[]).names.into_iter().collect();
+        Self { sources, shows_in: [name].into_iter().chain(target(definition)).collect() }
     }
+}
+
+/// Of `CREATE MATERIALIZED VIEW db.view TO db.target (columns) AS ...`.
+fn target(definition: &str) -> Option<TableName> {
+    let (database, rest) = spelling::name(spelling::split(definition, " TO ")?.1)?;
+    let (name, _) = spelling::name(rest.strip_prefix('.')?)?;
+    Some(TableName { database, name })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn fed_by_t(views: &[(&str, &str)]) -> Option<String> {
+        let derived = |(name, text): &(&str, &str)| Derived::new(TableName::new("d", name), text);
+        let (lineage, t) = (Lineage(views.iter().map(derived).collect()), TableName::new("d", "t"));
+        Some(Vec::from_iter(lineage.fed_by(&t)?.iter().map(ToString::to_string)).join(", "))
+    }
+
     #[test]
     fn rows_are_followed_through_views_and_their_targets() {
-        let lineage = Lineage(
-            [
-                ("top", "CREATE VIEW d.top (`n` UInt8) AS SELECT n FROM d.`the sums`"),
-                ("mv", "CREATE MATERIALIZED VIEW d.mv TO d.`the sums` (`n` UInt8) AS SELECT n FROM d.t"),
-                ("apart", "CREATE VIEW d.apart AS SELECT * FROM d.other"),
-            ]
-            .map(|(name, definition)| Derived::new(name.as_bytes(), definition.as_bytes()))
-            .into(),
-        );
-        assert_eq!(lineage.fed_by("t"), ["t", "mv", "the sums", "top"]);
+        let fed = fed_by_t(&[
+            ("top", "CREATE VIEW d.top (`n` UInt8) AS SELECT n FROM e.`the sums`"),
+            (
+                "a TO b",
+                "CREATE MATERIALIZED VIEW d.`a TO b` TO e.`the sums` (`n` UInt8) AS SELECT n FROM d.t",
+            ),
+            ("apart", "CREATE VIEW d.apart AS SELECT * FROM d.other"),
+        ]);
+        assert_eq!(fed.unwrap(), "d.t, d.a TO b, e.the sums, d.top");
+    }
+
+    #[test]
+    fn a_view_that_hides_its_definition_may_feed_anything() {
+        assert_eq!(fed_by_t(&[("hidden", "")]), None);
     }
 }

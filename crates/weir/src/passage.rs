@@ -1,5 +1,10 @@
 //! What happens around a statement that passes through, so that it sees the rows that weir holds
-//! and weir sees what it changes.
+//! and weir sees what it changes. None of it happens for a client that may not run the statement.
+
+mod grants;
+mod intent;
+mod rights;
+pub mod spelling;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +12,13 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
-use weir_formats::sql::{Insert, Kind, Outline, Scan, Source};
+use weir_formats::sql::{Kind, Outline, Scan};
+use weir_upstream::TableName;
 use weir_wire::Code;
 
+use self::intent::Intent;
+use self::rights::Rights;
+use crate::intake::Caller;
 use crate::lineage::Lineage;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -20,169 +29,134 @@ const CHANGE_WAIT_MAX: Duration = Duration::from_secs(20);
 /// INSERTs wait this long for DDL on their table, and then go on with the schema that they know.
 const GATE_TIME_MAX: Duration = Duration::from_secs(5);
 const COLD_HOLD: Duration = Duration::from_secs(10);
-/// These change no rows, and may be what an operator needs to get delivery going again.
-const ADMINISTRATIVE: [&str; 4] = ["SYSTEM", "KILL", "GRANT", "REVOKE"];
 
 /// A statement that may now run. Call [`Self::finish`] before the client learns of its end.
 pub struct Passage {
     proxy: Arc<Proxy>,
     changes: bool,
+    /// Whether its success outdates what weir knows of tables and grants.
+    outdates: bool,
+    /// Whether its failure does: it may have done a part of its work on a table of weir's.
+    reshapes: bool,
     /// The address of a named table's pinned replica.
     pub address: Option<usize>,
-    /// Keyed tables that may gain rows around their filter.
+    /// Keyed tables that may gain rows around their filter, whether or not it succeeds.
     written: Vec<Arc<Hosted>>,
-    /// Tables whose window of remembered blocks the statement clears.
-    emptied: Vec<Arc<Hosted>>,
+    /// Tables that it has changed if it succeeds: it cleared their window of remembered blocks, or
+    /// added rows although the client seemed to have no right to.
+    changed: Vec<Arc<Hosted>>,
     /// They hold the gates and keep filters cold, until dropped.
     chores: JoinSet<()>,
 }
 
-/// What a statement may do, judged by its words.
-struct Intent<'a> {
-    outline: &'a Outline,
-    changes: bool,
-    /// It makes rows on the server, as `INSERT ... SELECT` and `ATTACH PARTITION` do.
-    adds_rows: bool,
-    /// The one table that it adds them to, if that is known.
-    target: Option<&'a str>,
-}
-
-impl<'a> Intent<'a> {
-    fn new(outline: &'a Outline, scan: &'a Scan) -> Self {
-        let (target, adds_rows) = match scan {
-            Scan::Insert(Insert { source: Source::Data { .. }, .. }) => (None, false),
-            Scan::Insert(insert) => (insert.table.as_ref().map(|table| &*table.name), true),
-            _ => (None, outline.adds_rows),
-        };
-        Self { outline, changes: outline.kind == Kind::Change, adds_rows, target }
-    }
-
-    /// Whether it must rather be refused than run ahead of undelivered rows.
-    fn is_strict(&self) -> bool {
-        let first = self.outline.names.first().map(|word| word.to_uppercase());
-        (self.changes || self.adds_rows) && !first.is_some_and(|w| ADMINISTRATIVE.contains(&&*w))
-    }
-
-    fn awaits(&self, hosted: &Hosted, user: &str) -> bool {
-        match self.outline.kind {
-            _ if self.changes || self.adds_rows => hosted.has_rows(),
-            // An unbatched INSERT must not overtake rows that merges will combine it with.
-            Kind::Insert => hosted.table.last_seen().is_none_or(|table| table.combines_rows()),
-            _ => hosted.has_rows_of(user),
-        }
-    }
-
-    /// Whether it can reach a table through a view. A ping such as `SELECT 1` cannot.
-    fn may_use_views(&self) -> bool {
-        match self.outline.kind {
-            Kind::Read => {
-                self.outline.overflow || ["FROM", "IN"].iter().any(|word| self.says(word))
-            }
-            _ => self.changes || self.adds_rows,
-        }
-    }
-
-    fn empties(&self) -> bool {
-        let drops_parts = self.says("DROP") && (self.says("PARTITION") || self.says("PART"));
-        self.changes && (self.says("TRUNCATE") || drops_parts)
-    }
-
-    fn says(&self, word: &str) -> bool {
-        self.outline.names.iter().any(|name| name.eq_ignore_ascii_case(word))
-    }
+/// A table with rows that a statement could see, and the names under which it could.
+struct Awaited {
+    hosted: Arc<Hosted>,
+    /// `None` if they are not known.
+    shown_in: Option<Vec<TableName>>,
 }
 
 impl Passage {
     pub async fn enter(
         proxy: &Arc<Proxy>,
-        user: &str,
+        caller: &mut dyn Caller,
         outline: &Outline,
         scan: &Scan,
     ) -> Result<Self, Refusal> {
-        let intent = Intent::new(outline, scan);
+        let (intent, started) = (Intent::new(outline, scan), Instant::now());
+        let may_run = caller.may_write() || intent.only_reads();
         let mut passage = Self {
             proxy: proxy.clone(),
-            changes: intent.changes,
+            changes: may_run && intent.changes,
+            outdates: may_run && intent.outdates_answers(),
+            reshapes: false,
             address: None,
             written: Vec::new(),
-            emptied: Vec::new(),
+            changed: Vec::new(),
             chores: JoinSet::new(),
         };
-        if !matches!(outline.kind, Kind::Metadata | Kind::Session) {
-            let is_named = |hosted: &Arc<Hosted>| names(outline, &hosted.table.name().name);
-            let (named, others): (Vec<_>, Vec<_>) =
-                proxy.tables.all().into_iter().partition(is_named);
-            passage.await_rows(&intent, user, &named, others).await?;
-            passage.watch(&intent, named).await;
+        if !may_run || matches!(outline.kind, Kind::Metadata | Kind::Session) {
+            return Ok(passage);
         }
+        let is_named = |hosted: &Arc<Hosted>| names(outline, &hosted.table.name().name);
+        let (named, others): (Vec<_>, Vec<_>) = proxy.tables.all().into_iter().partition(is_named);
+        let awaited = awaited(proxy, &intent, caller.user(), &named, others).await;
+        let disturbs =
+            !awaited.is_empty() || (!named.is_empty() && (intent.changes || intent.adds_rows));
+        let rights = if disturbs { Rights::ask(caller, &intent).await? } else { Rights::None };
+        passage.await_rows((&intent, &rights), started, &named, awaited).await?;
+        passage.watch((&intent, &rights), named).await;
         Ok(passage)
     }
 
     async fn await_rows(
         &mut self,
-        intent: &Intent<'_>,
-        user: &str,
+        (intent, rights): (&Intent<'_>, &Rights),
+        started: Instant,
         named: &[Arc<Hosted>],
-        mut others: Vec<Arc<Hosted>>,
+        awaited: Vec<Awaited>,
     ) -> Result<(), Refusal> {
         let strict = intent.is_strict();
-        let deadline = Instant::now() + if strict { CHANGE_WAIT_MAX } else { READ_WAIT_MAX };
-        others.retain(|hosted| intent.may_use_views() && intent.awaits(hosted, user));
-        let mut awaited = feeding(&self.proxy, intent.outline, others).await;
-        awaited.extend(named.iter().filter(|hosted| intent.awaits(hosted, user)).cloned());
+        let deadline = started + if strict { CHANGE_WAIT_MAX } else { READ_WAIT_MAX };
+        let reached = |awaited: &Awaited| match &awaited.shown_in {
+            Some(tables) => tables.iter().any(|table| rights.reach(table)),
+            None => !matches!(rights, Rights::None),
+        };
+        let awaited: Vec<_> = awaited.into_iter().filter(reached).map(|of| of.hosted).collect();
         let drained = drain(&awaited, deadline).await;
         let pin = awaited.iter().chain(named).find_map(|hosted| hosted.table.pin());
         self.address = pin.map(|pin| pin.address);
         if strict {
-            drained?;
+            drained.map_err(|hosted| undelivered(hosted, rights))?;
         }
-        if strict && intent.changes {
-            self.close_gates(named, deadline).await?;
+        let reshaped = named.iter().filter(|hosted| rights.reshape(hosted.table.name()));
+        let reshaped: Vec<_> = reshaped.cloned().collect();
+        if strict && intent.changes && !reshaped.is_empty() {
+            self.reshapes = true;
+            let closed = self.close_gates(&reshaped, deadline).await;
+            closed.map_err(|hosted| undelivered(hosted, rights))?;
         }
         Ok(())
     }
 
-    async fn watch(&mut self, intent: &Intent<'_>, named: Vec<Arc<Hosted>>) {
-        let config = self.proxy.config.clone();
-        let is_keyed =
-            |hosted: &Arc<Hosted>| config.table(hosted.table.name()).policy.key.is_some();
-        let (mut keyed, unkeyed): (Vec<_>, Vec<_>) = named.into_iter().partition(is_keyed);
-        if intent.adds_rows {
-            keyed
-                .retain(|hosted| intent.target.is_none_or(|name| name == hosted.table.name().name));
-            self.keep_cold(keyed).await;
-        }
-        if intent.empties() {
-            self.emptied = unkeyed;
+    async fn watch(&mut self, (intent, rights): (&Intent<'_>, &Rights), named: Vec<Arc<Hosted>>) {
+        for hosted in named {
+            let table = hosted.table.name();
+            let is_keyed = self.proxy.config.table(table).policy.key.is_some();
+            let is_target = intent.target.is_none_or(|name| name == table.name);
+            let gains_rows = is_keyed && intent.adds_rows && is_target;
+            if gains_rows && rights.fill(table) {
+                self.keep_cold(hosted).await;
+            } else if gains_rows || (!is_keyed && intent.empties() && rights.reshape(table)) {
+                self.changed.push(hosted);
+            }
         }
     }
 
     /// Whether anything hangs on the statement's end.
     pub fn awaits_end(&self) -> bool {
-        self.changes || !self.written.is_empty()
+        self.changes || !self.written.is_empty() || !self.changed.is_empty()
     }
 
     pub async fn finish(self, succeeded: bool) {
-        // Even a failed statement may have done a part of its work.
-        if self.changes {
+        if self.reshapes || (succeeded && self.outdates) {
             self.proxy.note_change();
         }
-        let emptied = self.emptied.iter().filter(|_| succeeded);
-        let tables = self.written.iter().chain(emptied);
+        let tables = self.written.iter().chain(self.changed.iter().filter(|_| succeeded));
         join_all(tables.map(|hosted| hosted.table.note_change(Duration::ZERO))).await;
     }
 
     /// Stops new INSERTs and delivers those that came meanwhile, so that none is decoded for the
     /// old schema and delivered to the new.
-    async fn close_gates(
+    async fn close_gates<'a>(
         &mut self,
-        tables: &[Arc<Hosted>],
+        tables: &'a [Arc<Hosted>],
         deadline: Instant,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), &'a Hosted> {
         let mut gates = Vec::new();
         for hosted in tables {
             let gate = timeout_at(deadline, hosted.gate.clone().write_owned()).await;
-            gates.push(gate.map_err(|_| undelivered(hosted))?);
+            gates.push(gate.map_err(|_| &**hosted)?);
         }
         drain(tables, deadline).await?;
         self.chores.spawn(async move {
@@ -192,17 +166,15 @@ impl Passage {
         Ok(())
     }
 
-    async fn keep_cold(&mut self, tables: Vec<Arc<Hosted>>) {
-        for hosted in tables.iter().cloned() {
-            hosted.table.note_change(COLD_HOLD).await;
-            self.chores.spawn(async move {
-                loop {
-                    sleep(COLD_HOLD / 3).await;
-                    hosted.table.note_change(COLD_HOLD).await;
-                }
-            });
-        }
-        self.written = tables;
+    async fn keep_cold(&mut self, hosted: Arc<Hosted>) {
+        hosted.table.note_change(COLD_HOLD).await;
+        self.written.push(hosted.clone());
+        self.chores.spawn(async move {
+            loop {
+                sleep(COLD_HOLD / 3).await;
+                hosted.table.note_change(COLD_HOLD).await;
+            }
+        });
     }
 }
 
@@ -210,33 +182,45 @@ pub fn names(outline: &Outline, table: &str) -> bool {
     outline.overflow || outline.database_wide || outline.names.iter().any(|name| name == table)
 }
 
-/// Those of `tables` that feed something that the statement names. In doubt, all of them.
-async fn feeding(
+/// The tables with rows that the statement names, or that feed something that it names.
+async fn awaited(
     proxy: &Proxy,
-    outline: &Outline,
-    mut tables: Vec<Arc<Hosted>>,
-) -> Vec<Arc<Hosted>> {
-    if !tables.is_empty()
-        && let Ok(lineage) = Lineage::current(proxy).await
-    {
-        let named = |name: &&str| names(outline, name);
-        tables.retain(|hosted| lineage.fed_by(&hosted.table.name().name).iter().any(named));
-    }
-    tables
-}
-
-async fn drain(tables: &[Arc<Hosted>], deadline: Instant) -> Result<(), Refusal> {
-    let drain_one = async |hosted: &Arc<Hosted>| {
-        timeout_at(deadline, hosted.table.flush_unless_held())
-            .await
-            .map_err(|_| undelivered(hosted))
+    intent: &Intent<'_>,
+    user: &str,
+    named: &[Arc<Hosted>],
+    others: Vec<Arc<Hosted>>,
+) -> Vec<Awaited> {
+    let others = others.into_iter().filter(|_| intent.may_use_views());
+    let mut tables: Vec<_> = others.chain(named.iter().cloned()).collect();
+    tables.retain(|hosted| intent.awaits(hosted, user));
+    let lineage = match tables.is_empty() || !intent.may_use_views() {
+        true => Some(Arc::default()),
+        false => Lineage::current(proxy).await.ok(),
     };
-    join_all(tables.iter().map(drain_one)).await.into_iter().collect()
+    let awaited = |hosted: Arc<Hosted>| {
+        let fed = lineage.as_ref().and_then(|lineage| lineage.fed_by(hosted.table.name()));
+        let shown_in = fed.map(|fed| {
+            Vec::from_iter(fed.into_iter().filter(|t| names(intent.outline, &t.name)).cloned())
+        });
+        (!shown_in.as_ref().is_some_and(Vec::is_empty)).then_some(Awaited { hosted, shown_in })
+    };
+    tables.into_iter().filter_map(awaited).collect()
 }
 
-fn undelivered(hosted: &Hosted) -> Refusal {
-    let why = hosted.table.trouble().map_or("the backlog is long".into(), |why| why.message);
+/// Fails with a table that still has rows at the deadline.
+async fn drain(tables: &[Arc<Hosted>], deadline: Instant) -> Result<(), &Hosted> {
+    let flushes = tables.iter().map(|of| timeout_at(deadline, of.table.flush_unless_held()));
+    let late = join_all(flushes).await.iter().position(Result::is_err);
+    late.map_or(Ok(()), |at| Err(&*tables[at]))
+}
+
+/// A client that knows the rows only through a view is not told whose they are.
+fn undelivered(hosted: &Hosted, rights: &Rights) -> Refusal {
     let table = hosted.table.name();
-    let message = format!("the statement was not run, as {table} has undelivered rows: {why}");
+    let why = hosted.table.trouble().map_or("the backlog is long".into(), |why| why.message);
+    let message = match rights.reach(table) {
+        true => format!("the statement was not run, as {table} has undelivered rows: {why}"),
+        false => "the statement was not run, as it could overtake undelivered rows".into(),
+    };
     Refusal::new(Code::TIMEOUT_EXCEEDED, message)
 }

@@ -10,6 +10,7 @@ pub struct ClickHouseBuilder {
     time_zone: Option<String>,
     users: String,
     profiles: String,
+    roles: String,
     server: String,
 }
 
@@ -32,7 +33,14 @@ impl ClickHouseBuilder {
         self
     }
 
-    /// Adds server settings, such as `<max_concurrent_queries>4</max_concurrent_queries>`.
+    /// Adds children to `<roles>`, such as `<writing><grants>...</grants></writing>`.
+    pub fn roles_xml(mut self, xml: &str) -> Self {
+        self.roles.push_str(xml);
+        self
+    }
+
+    /// Adds server settings, such as `<max_concurrent_queries>4</max_concurrent_queries>`. They
+    /// come first in the file, and so override its own.
     pub fn server_xml(mut self, xml: &str) -> Self {
         self.server.push_str(xml);
         self
@@ -47,6 +55,7 @@ impl ClickHouseBuilder {
             .replace("{more}", &self.server);
         let users = include_str!("users.xml")
             .replace("{more_profiles}", &self.profiles)
+            .replace("{roles}", &self.roles)
             .replace("{more_users}", &self.users);
         let scratch = Scratch::new("clickhouse");
         scratch.write("clickhouse-local.xml", &server);

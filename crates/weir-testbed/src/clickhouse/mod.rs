@@ -2,6 +2,7 @@
 
 mod builder;
 
+use std::fs;
 use std::process::Command;
 use std::sync::OnceLock;
 
@@ -136,6 +137,16 @@ impl ClickHouse {
     pub fn restart(&self) {
         let probe = Request::post("/").body("SELECT 1");
         self.server.restart(|| probe.succeeds(self.http_port()));
+    }
+
+    /// Replaces a piece of the XML that defines the users, and restarts: the server cannot reload it.
+    #[track_caller]
+    pub fn restart_with_users(&self, old_xml: &str, new_xml: &str) {
+        let path = self.server.directory().join("users.xml");
+        let users = fs::read_to_string(&path).expect("the server has lost its users");
+        assert!(users.contains(old_xml), "no user has {old_xml}");
+        fs::write(path, users.replace(old_xml, new_xml)).expect("the users cannot be written");
+        self.restart();
     }
 
     /// Stops the server with SIGSTOP: connections open, but nothing is answered.

@@ -1,4 +1,5 @@
 <clickhouse>
+  {more}
   <listen_host>127.0.0.1</listen_host>
   <http_port>{http_port}</http_port>
   <tcp_port>{native_port}</tcp_port>
@@ -9,5 +10,4 @@
   <background_schedule_pool_size>32</background_schedule_pool_size>
   <part_log><database>system</database><table>part_log</table></part_log>
   <query_log><database>system</database><table>query_log</table></query_log>
-  {more}
 </clickhouse>

@@ -4,6 +4,7 @@
     <readonly><readonly>1</readonly></readonly>
     {more_profiles}
   </profiles>
+  <roles>{roles}</roles>
   <users>
     <default>
       <password/>

@@ -2,12 +2,13 @@
 //!
 //! weir never interprets credentials, so every form of them works as it does on the server.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+use futures_util::future::select_all;
 use http_body_util::{BodyExt, Limited};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, ORIGIN, WWW_AUTHENTICATE};
 use hyper::http::response::Parts;
@@ -18,18 +19,23 @@ use weir_wire::{Code, Exception};
 
 use super::FrontEnd;
 use super::request::{Head, encode};
+use super::upload::Replay;
 use super::upstream::Outgoing;
 use crate::cache::{Key, KeyBuilder};
-use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, is_volatile};
+use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, stand_in};
 use crate::refusal::Refusal;
 
 /// Under the 30 s after which the Kafka sink gives up.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(20);
 const ANSWER_BYTES_MAX: usize = 1 << 30;
+/// A question that has no answer by then is also put to the next address, or on another connection.
+const SECOND_TRY_AFTER: Duration = Duration::from_secs(3);
+const TRIES: usize = 3;
 const SESSION_BUCKETS: usize = 4096;
 
 /// Parameters that belong to one request's statement, body or reply.
-const OWN: [&str; 10] = [
+const OWN: [&str; 11] = [
+    "close_session",
     "query",
     "query_id",
     "compress",
@@ -42,13 +48,20 @@ const OWN: [&str; 10] = [
     "stacktrace",
 ];
 
+/// In a multipart form, parameters that end so describe its tables.
+const OF_A_FORM: [&str; 4] = ["_format", "_types", "_structure", "_decompress"];
+
 /// Counts the statements that may have changed each HTTP session. Sessions share counters, which
 /// costs a neighbour one needless question.
-pub struct Sessions(Box<[AtomicU64]>);
+pub struct Sessions {
+    counters: Box<[AtomicU64]>,
+    hasher: RandomState,
+}
 
 impl Sessions {
     pub fn new() -> Self {
-        Self((0..SESSION_BUCKETS).map(|_| AtomicU64::new(0)).collect())
+        let counters = (0..SESSION_BUCKETS).map(|_| AtomicU64::new(0)).collect();
+        Self { counters, hasher: RandomState::new() }
     }
 
     pub fn note_change(&self, head: &Head) {
@@ -58,9 +71,8 @@ impl Sessions {
     }
 
     fn counter(&self, head: &Head) -> Option<&AtomicU64> {
-        let mut hasher = DefaultHasher::new();
-        head.parameter("session_id")?.hash(&mut hasher);
-        Some(&self.0[hasher.finish() as usize % SESSION_BUCKETS])
+        let hash = self.hasher.hash_one(head.parameter("session_id")?);
+        Some(&self.counters[hash as usize % SESSION_BUCKETS])
     }
 }
 
@@ -72,7 +84,11 @@ pub struct HttpCaller<'a> {
 impl HttpCaller<'_> {
     fn parameters(&self) -> impl Iterator<Item = (&str, &[u8])> {
         let all = self.head.parameters.iter().map(|(name, value)| (name.as_str(), &value[..]));
-        all.filter(|(name, _)| !OWN.contains(name) && !is_volatile(name))
+        let is_form = self.head.form_boundary().is_some();
+        let is_of_form =
+            move |name: &str| is_form && OF_A_FORM.iter().any(|end| name.ends_with(end));
+        all.filter(move |(name, _)| !OWN.contains(name) && !is_of_form(name))
+            .map(|(name, value)| (name, stand_in(name, value).map_or(value, str::as_bytes)))
     }
 
     fn headers(&self) -> impl Iterator<Item = (&HeaderName, &hyper::header::HeaderValue)> {
@@ -94,20 +110,30 @@ impl HttpCaller<'_> {
         };
         let more = more.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
         let path_and_query = format!("/?{}", encode(self.parameters().chain(more)));
-        let outgoing = Outgoing {
-            method: Method::POST,
-            path_and_query,
-            headers,
-            body: body.into(),
-            address: None,
+        let (proxy, body) = (&self.front.proxy, Replay::from(body));
+        let exchange = |(turn, address): (u32, usize)| {
+            let outgoing = Outgoing {
+                method: Method::POST,
+                path_and_query: path_and_query.clone(),
+                headers: headers.clone(),
+                body: body.clone(),
+                address: Some(address),
+            };
+            Box::pin(async move {
+                if turn > 0 {
+                    tokio::time::sleep(SECOND_TRY_AFTER * turn).await;
+                }
+                let (parts, body) = self.front.upstream.send(proxy, outgoing).await?.into_parts();
+                let body = Limited::new(body, ANSWER_BYTES_MAX).collect().await;
+                Ok::<_, Refusal>((parts, body.map_err(Refusal::unreachable)?.to_bytes()))
+            })
         };
-        let exchange = async {
-            let (parts, body) =
-                self.front.upstream.send(&self.front.proxy, outgoing).await?.into_parts();
-            let body = Limited::new(body, ANSWER_BYTES_MAX).collect().await;
-            Ok((parts, body.map_err(Refusal::unreachable)?.to_bytes()))
-        };
-        let answer = tokio::time::timeout(ANSWER_TIME_MAX, exchange).await;
+        // A session lives on one replica and takes one query at a time, and parsing may be slow.
+        let alone = external.is_some() || self.head.parameter("session_id").is_some();
+        let addresses: Vec<_> = proxy.addresses(None).collect();
+        let addresses = addresses.into_iter().cycle().take(if alone { 1 } else { TRIES });
+        let first = select_all((0..).zip(addresses).map(exchange));
+        let answer = tokio::time::timeout(ANSWER_TIME_MAX, first).await.map(|(answer, ..)| answer);
         let (parts, body) =
             answer.map_err(|_| Refusal::unreachable("ClickHouse does not answer")).flatten()?;
         if parts.status == StatusCode::OK
@@ -163,16 +189,20 @@ impl Caller for HttpCaller<'_> {
         let changes = self.front.sessions.counter(self.head).map(|n| n.load(Ordering::Relaxed));
         key.add("http").add(changes.unwrap_or(0).to_le_bytes());
         for (name, value) in self.parameters().filter(|(name, _)| !name.starts_with("param_")) {
-            key.add("parameter").add(name).add(value);
+            key.add("p").add(name).add(value);
         }
         for (name, value) in self.headers() {
-            key.add("header").add(name).add(value);
+            key.add("h").add(name).add(value);
         }
         key.finish()
     }
 
     fn user(&self) -> &str {
         &self.head.user
+    }
+
+    fn may_write(&self) -> bool {
+        self.head.may_write()
     }
 
     fn settings(&self) -> Vec<&str> {
@@ -203,7 +233,11 @@ impl Caller for HttpCaller<'_> {
     }
 
     async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal> {
-        let (parts, _) = self.ask(&format!("{head} FORMAT Native"), None).await?;
+        let (parts, body) = self.ask(&format!("{head} FORMAT Native"), None).await?;
+        // An error that comes after the status has gone out is in the body.
+        if let Some(exception) = Exception::parse(&String::from_utf8_lossy(&body)) {
+            return Err(exception.into());
+        }
         let lasting = |name: &str| {
             name.starts_with("access-control-")
                 || ["x-clickhouse-server-display-name", "x-clickhouse-timezone"].contains(&name)

@@ -39,8 +39,11 @@ impl FrontEnd {
             let (front, head) = (self.clone(), head.clone());
             let task = tokio::spawn(async move {
                 let reply = front.until_end(outgoing).await;
-                front.sessions.note_change(&head);
-                passage.finish(reply.as_ref().is_ok_and(|reply| reply.status().is_success())).await;
+                let succeeded = reply.as_ref().is_ok_and(|reply| reply.status().is_success());
+                if succeeded || reply.is_err() {
+                    front.sessions.note_change(&head);
+                }
+                passage.finish(succeeded).await;
                 reply
             });
             task.await.map_err(Refusal::unreachable)??

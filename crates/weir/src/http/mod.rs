@@ -24,7 +24,7 @@ use self::request::{Head, decode};
 use self::statement::Statement;
 use self::upload::{Shortfall, Upload};
 use self::upstream::Upstream;
-use crate::intake::{Obstacle, admit, guard, plain_insert};
+use crate::intake::{Obstacle, admit, guard, plain_insert, refuse_unchecked};
 use crate::listener::{Guest, serve_http};
 use crate::passage::Passage;
 use crate::proxy::Proxy;
@@ -71,6 +71,7 @@ impl FrontEnd {
         head: &Arc<Head>,
         mut upload: Upload,
     ) -> Result<Response<Body>, Refusal> {
+        head.check_credentials()?;
         if head.lacks_length() {
             let why = "a POST needs a Content-Length or chunked Transfer-Encoding";
             return Err(Refusal::new(Code::HTTP_LENGTH_REQUIRED, why));
@@ -85,16 +86,17 @@ impl FrontEnd {
             return Ok(reply);
         }
         let outline = statement.outline(head.form_boundary().is_some());
+        let mut caller = HttpCaller { front: self, head };
         if !batchable && head.may_write() {
-            guard(&self.proxy, &statement.scan, &outline).map_err(|refusal| {
-                match statement.whole {
-                    Err(Shortfall::Cut(cause) | Shortfall::Opaque(cause)) => cause,
-                    _ => refusal,
-                }
+            let guarded = guard(&self.proxy, &mut caller, &statement.scan, &outline).await;
+            guarded.map_err(|refusal| match statement.whole {
+                _ if refusal.is_failed_login() => refusal,
+                Err(Shortfall::Cut(cause) | Shortfall::Opaque(cause)) => cause,
+                _ => refusal,
             })?;
-            self.guard_path(head)?;
+            self.guard_path(&mut caller).await?;
         }
-        let passage = Passage::enter(&self.proxy, &head.user, &outline, &statement.scan).await?;
+        let passage = Passage::enter(&self.proxy, &mut caller, &outline, &statement.scan).await?;
         drop(statement.text);
         self.forward(head, upload, (passage, outline.kind)).await
     }
@@ -149,8 +151,8 @@ impl FrontEnd {
     }
 
     /// Recent servers take an upload to a path such as `/database/table.csv`.
-    fn guard_path(&self, head: &Head) -> Result<(), Refusal> {
-        let path = String::from_utf8_lossy(&decode(head.parts.uri.path())).into_owned();
+    async fn guard_path(&self, caller: &mut HttpCaller<'_>) -> Result<(), Refusal> {
+        let path = String::from_utf8_lossy(&decode(caller.head.parts.uri.path())).into_owned();
         let names = |table: &str| {
             path.split('/').any(|part| {
                 part.strip_prefix(table)
@@ -158,7 +160,9 @@ impl FrontEnd {
             })
         };
         match self.proxy.config.keyed().iter().find(|table| names(&table.name)) {
-            Some(table) => Err(Refusal::unchecked(table, "it needs a plain POST to /")),
+            Some(table) => {
+                Err(refuse_unchecked(caller, None, table, "it needs a plain POST to /").await)
+            }
             None => Ok(()),
         }
     }

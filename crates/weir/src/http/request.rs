@@ -5,6 +5,13 @@ use hyper::Method;
 use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
 use hyper::http::request::Parts;
 
+use crate::refusal::Refusal;
+
+/// A server behind a proxy may be set to believe these, and would take them for weir's word.
+const CLAIMS_OF_ORIGIN: [&str; 3] = ["x-forwarded-for", "x-real-ip", "forwarded"];
+/// It makes the server log in the user of the connection's certificate, which would be weir's.
+const BY_CERTIFICATE: &str = "x-clickhouse-ssl-certificate-auth";
+
 pub struct Head {
     pub parts: Parts,
     /// Decoded. A value need not be UTF-8: data can start in the URL.
@@ -13,7 +20,8 @@ pub struct Head {
 }
 
 impl Head {
-    pub fn new(parts: Parts) -> Self {
+    pub fn new(mut parts: Parts) -> Self {
+        CLAIMS_OF_ORIGIN.into_iter().for_each(|name| drop(parts.headers.remove(name)));
         let pairs =
             parts.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
         let parameters = pairs.map(|pair| {
@@ -23,6 +31,23 @@ impl Head {
         let mut head = Self { parameters: parameters.collect(), parts, user: String::new() };
         head.user = head.find_user().filter(|user| !user.is_empty()).unwrap_or("default".into());
         head
+    }
+
+    /// Refuses the ways to log in that cannot be relayed. ClickHouse judges all others.
+    pub fn check_credentials(&self) -> Result<(), Refusal> {
+        let has = |name: &str, start: &[u8]| {
+            self.parts.headers.get_all(name).iter().any(|value| {
+                value.as_bytes().get(..start.len()).is_some_and(|of| of.eq_ignore_ascii_case(start))
+            })
+        };
+        if has(BY_CERTIFICATE, b"on") {
+            return Err(Refusal::unrelayable("a login by client certificate"));
+        }
+        // A ticket is good for one request, and weir makes several.
+        if has("authorization", b"Negotiate") {
+            return Err(Refusal::unrelayable("a login by Kerberos"));
+        }
+        Ok(())
     }
 
     pub fn parameter(&self, name: &str) -> Option<&[u8]> {
@@ -65,15 +90,19 @@ impl Head {
         Some(boundary.split(';').next().unwrap_or_default().trim().trim_matches('"'))
     }
 
-    /// It only decides whose rows a read waits for. ClickHouse does all authentication.
+    /// The user that ClickHouse will check the password of, unless it refuses the mix of forms.
     fn find_user(&self) -> Option<String> {
         let basic = || {
             let (_, encoded) = self.header(AUTHORIZATION)?.split_once(' ')?;
             let decoded = base64::engine::general_purpose::STANDARD.decode(encoded.trim()).ok()?;
             Some(decoded[..memchr::memchr(b':', &decoded)?].to_vec())
         };
-        let named = self.parts.headers.get("x-clickhouse-user").map(|user| user.as_bytes());
-        let user = named.or(self.parameter("user")).map(<[u8]>::to_vec).or_else(basic)?;
+        let named = self.parts.headers.get("x-clickhouse-user").filter(|user| !user.is_empty());
+        let user = match named.map(|user| user.as_bytes()).or(self.parameter("user")) {
+            Some(user) => user.to_vec(),
+            None if self.parameter("password").is_some() => return None,
+            None => basic()?,
+        };
         Some(String::from_utf8_lossy(&user).into())
     }
 }

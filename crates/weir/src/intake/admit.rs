@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use weir_formats::sql::{Columns, Insert};
-use weir_upstream::{TableName, quote_name};
+use weir_upstream::TableName;
 
-use super::caller::{Caller, TOKEN_SETTING, is_volatile};
-use super::may_be;
-use super::permit::{Permit, head};
+use super::caller::{Caller, TOKEN_SETTING};
+use super::guard::{may_be, refuse_unchecked};
+use super::permit::{Permit, own_settings};
 use super::profile::Profile;
 use super::schema::{Obstacle, Schema};
 use crate::cache::{Key, KeyBuilder};
@@ -21,8 +21,8 @@ pub struct Admitted<'a> {
     pub(super) insert: &'a Insert,
     pub(super) table: TableName,
     pub(super) token: Vec<u8>,
-    /// Stands for the client and the statement's settings.
-    pub(super) identity: Key,
+    /// Stands for the client, the statement's settings, the table and the column list.
+    permit_key: Key,
     pub profile: Arc<Profile>,
     pub permit: Arc<Permit>,
 }
@@ -38,80 +38,106 @@ pub async fn admit<'a>(
         Ok(None)
     };
     let Some(target) = &insert.table else { return pass("statement") };
-    let mut identity = KeyBuilder::new();
-    identity.add(caller.identity().as_bytes());
     let settings = own_settings(insert);
-    for (name, value) in &settings {
-        identity.add(name).add(value);
-    }
-    let identity = identity.finish();
-
-    let current = |_: &Profile, asked| proxy.unchanged_since(asked);
-    let profile =
-        proxy.caches.profiles.get(identity, current, Profile::ask(caller, &settings)).await;
-    let keyed = proxy.config.keyed();
-    let profile = match (profile, keyed.iter().find(|keyed| may_be(target, keyed))) {
-        (Ok(profile), _) => profile,
-        (Err(refusal), _) if refusal.is_outage() => return Err(refusal),
-        (Err(_), None) => return pass("refused"),
-        (Err(refusal), Some(keyed)) => {
-            let table = target.database.iter().chain([&target.name]).map(|part| quote_name(part));
-            let table = table.collect::<Vec<_>>().join(".");
-            caller.insert_nothing(&head(&table, &insert.columns, &settings)).await?;
+    let identity = identity(caller, &settings);
+    let profile = match profile(proxy, caller, identity, &settings).await {
+        Ok(profile) => profile,
+        Err(refusal) if refusal.is_outage() => return Err(refusal),
+        Err(refusal) => {
+            let keyed = proxy.config.keyed();
+            let Some(keyed) = keyed.iter().find(|keyed| may_be(target, keyed)) else {
+                return pass("refused");
+            };
+            if refusal.is_failed_login() {
+                return Err(refusal);
+            }
             let why =
                 format!("the client's settings cannot be read: {}", refusal.exception.message);
-            return Err(Refusal::unchecked(keyed, why));
+            return Err(refuse_unchecked(caller, Some(insert), keyed, &why).await);
         }
     };
     if target.database.is_none() && profile.temporary_tables.contains(&target.name) {
         return pass("engine");
     }
     let table = TableName::new(target.database.as_ref().unwrap_or(&profile.database), &target.name);
-    let permit = match permit(proxy, caller, (identity, &table, insert), None).await {
+    let permit_key = permit_key(identity, &table, &insert.columns);
+    let permit = match permit(proxy, caller, (permit_key, &table, insert), None).await {
         Err(refusal) if !refusal.is_outage() && !is_keyed(proxy, &table) => return pass("refused"),
         permit => permit?,
     };
     let in_clause = insert.settings.iter().rfind(|(name, _)| name == TOKEN_SETTING);
     let token = in_clause.map(|(_, token)| token.as_bytes()).or(caller.token());
     let token = token.unwrap_or(profile.token.as_bytes()).to_vec();
-    let admitted = Admitted { proxy, insert, table, token, identity, profile, permit };
+    let admitted = Admitted { proxy, insert, table, token, permit_key, profile, permit };
     match admitted.schema() {
         Ok(_) => Ok(Some(admitted)),
         Err(obstacle) => admitted.decline(&obstacle).map(|()| None),
     }
 }
 
-fn own_settings(insert: &Insert) -> Vec<(&str, &str)> {
-    let stable = insert.settings.iter().filter(|(name, _)| !is_volatile(name));
-    stable.map(|(name, value)| (name.as_str(), value.as_str())).collect()
+fn identity(caller: &dyn Caller, settings: &[(&str, &str)]) -> Key {
+    if settings.is_empty() {
+        return caller.identity();
+    }
+    let mut key = KeyBuilder::new();
+    key.add(caller.identity().as_bytes());
+    settings.iter().fold(&mut key, |key, (name, value)| key.add(name).add(value)).finish()
+}
+
+async fn profile(
+    proxy: &Proxy,
+    caller: &mut dyn Caller,
+    identity: Key,
+    settings: &[(&str, &str)],
+) -> Result<Arc<Profile>, Refusal> {
+    let current = |_: &Profile, asked| proxy.unchanged_since(asked);
+    if let Some(profile) = proxy.caches.profiles.fresh(identity, current) {
+        return Ok(profile);
+    }
+    let (user, is_up) = (caller.user().to_owned(), |since| is_up(proxy, since));
+    let ask = Profile::ask(caller, settings);
+    Box::pin(proxy.caches.profiles.get_for((identity, &user), current, ask, is_up)).await
+}
+
+async fn is_up(proxy: &Proxy, since: Instant) -> bool {
+    proxy.caches.pulse.is_up(&proxy.cluster, since).await
 }
 
 fn is_keyed(proxy: &Proxy, table: &TableName) -> bool {
     proxy.config.table(table).policy.key.is_some()
 }
 
-async fn permit(
-    proxy: &Proxy,
-    caller: &mut dyn Caller,
-    (identity, table, insert): (Key, &TableName, &Insert),
-    not_before: Option<Instant>,
-) -> Result<Arc<Permit>, Refusal> {
+fn permit_key(identity: Key, table: &TableName, columns: &Columns) -> Key {
     let mut key = KeyBuilder::new();
     key.add(identity.as_bytes()).add(&table.database).add(&table.name);
-    match &insert.columns {
+    match columns {
         Columns::All => key.add("all"),
         Columns::Pattern => key.add("pattern"),
         Columns::Named(names) => names.iter().fold(key.add("named"), KeyBuilder::add),
         Columns::Except(names) => names.iter().fold(key.add("except"), KeyBuilder::add),
-    };
+    }
+    .finish()
+}
+
+async fn permit(
+    proxy: &Proxy,
+    caller: &mut dyn Caller,
+    (key, table, insert): (Key, &TableName, &Insert),
+    not_before: Option<Instant>,
+) -> Result<Arc<Permit>, Refusal> {
     let current = |permit: &Permit, asked| {
         proxy.unchanged_since(asked)
             && Some(asked) >= not_before
             && permit.matches_delivery(proxy, table)
     };
+    if let Some(permit) = proxy.caches.permits.fresh(key, current) {
+        return Ok(permit);
+    }
+    let (user, is_up) = (caller.user().to_owned(), |since| is_up(proxy, since));
     let settings = own_settings(insert);
     let ask = Permit::ask(proxy, caller, (table, &insert.columns), &settings);
-    proxy.caches.permits.get(key.finish(), current, ask).await
+    // Boxed, so that an INSERT that finds its permit does not carry the question's state around.
+    Box::pin(proxy.caches.permits.get_for((key, &user), current, ask, is_up)).await
 }
 
 impl Admitted<'_> {
@@ -153,7 +179,7 @@ impl Admitted<'_> {
         caller: &mut dyn Caller,
         not_before: Option<Instant>,
     ) -> Result<(), Refusal> {
-        let of = (self.identity, &self.table, self.insert);
+        let of = (self.permit_key, &self.table, self.insert);
         self.permit = permit(self.proxy, caller, of, not_before).await?;
         Ok(())
     }

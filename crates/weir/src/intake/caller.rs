@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 use hyper::HeaderMap;
-use weir_columns::Block;
+use weir_columns::{Block, Column};
 
 use crate::cache::Key;
 use crate::refusal::Refusal;
@@ -11,9 +11,10 @@ use crate::refusal::Refusal;
 pub const EXTERNAL: &str = "_weir";
 pub const TOKEN_SETTING: &str = "insert_deduplication_token";
 
-/// Whether a setting differs from one INSERT to the next, and says nothing of how to read it.
-pub fn is_volatile(setting: &str) -> bool {
-    [TOKEN_SETTING, "log_comment"].contains(&setting)
+/// What weir's questions say in place of a value that differs from one INSERT to the next, and
+/// tells nothing of how to read it. The setting itself stays, since a profile may forbid it.
+pub fn stand_in(setting: &str, value: &[u8]) -> Option<&'static str> {
+    ([TOKEN_SETTING, "log_comment"].contains(&setting) && !value.is_empty()).then_some("weir")
 }
 
 /// Bytes that a query reads as the table [`EXTERNAL`].
@@ -38,7 +39,10 @@ pub struct Manners {
 pub trait Caller: Send {
     /// Equal for two requests only if ClickHouse would treat their statements alike.
     fn identity(&self) -> Key;
+    /// As the client claims it, until ClickHouse has answered a question.
     fn user(&self) -> &str;
+    /// False if the request itself is read-only, as a GET is. weir's questions never are.
+    fn may_write(&self) -> bool;
     /// The names of the settings that came with the request.
     fn settings(&self) -> Vec<&str>;
     fn token(&self) -> Option<&[u8]>;
@@ -47,4 +51,18 @@ pub trait Caller: Send {
     -> Result<Block, Refusal>;
     /// Runs an INSERT with no rows. `head` is the statement up to its `FORMAT` or `VALUES`.
     async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal>;
+}
+
+/// The one row of a result whose columns are all arrays of strings.
+pub fn lists<const N: usize>(answer: &Block) -> Option<[Vec<String>; N]> {
+    let list = |mut column: &Column| {
+        // A scalar subquery may come back as Nullable.
+        while let Column::Nullable { values, .. } = column {
+            column = values;
+        }
+        let Column::Array { items, .. } = column else { return None };
+        (0..items.len()).map(|at| Some(String::from_utf8_lossy(items.scalar(at)?).into())).collect()
+    };
+    let lists: Option<Vec<_>> = answer.columns.iter().map(list).collect();
+    lists.filter(|_| answer.rows() == 1)?.try_into().ok()
 }

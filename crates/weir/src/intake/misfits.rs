@@ -1,6 +1,7 @@
 //! Bounds how often data that does not fit a cached schema makes weir read the schema again.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -10,8 +11,8 @@ const INTERVAL: Duration = Duration::from_millis(500);
 const FIELDS_MAX: usize = 1024;
 
 pub struct Misfits {
-    /// Fields that have matched no column before.
-    fields: HashSet<String>,
+    /// Hashes of the fields that have matched no column before. A name can be of any length.
+    fields: HashSet<u64>,
     /// When the allowance is whole again.
     rested: Instant,
 }
@@ -27,7 +28,8 @@ impl Misfits {
     pub fn may_look(&mut self, unknown_fields: &[String]) -> bool {
         let mut any_new = false;
         for field in unknown_fields {
-            any_new |= self.fields.len() < FIELDS_MAX && self.fields.insert(field.clone());
+            let hash = self.fields.hasher().hash_one(field);
+            any_new |= self.fields.len() < FIELDS_MAX && self.fields.insert(hash);
         }
         let now = Instant::now();
         let allowed = self.rested < now + INTERVAL * BURST;

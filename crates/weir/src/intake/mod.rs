@@ -6,9 +6,11 @@
 mod accept;
 mod admit;
 mod caller;
+mod guard;
 mod misfits;
 mod permit;
 mod profile;
+mod row_rights;
 mod schema;
 mod server_parse;
 
@@ -16,32 +18,35 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
-use weir_formats::sql::{self, Insert, Outline, Scan, Source};
+use weir_formats::sql::{Insert, Scan, Source};
 use weir_upstream::{Error, TableName};
-use weir_wire::Code;
 
 pub use self::accept::Receipt;
 pub use self::admit::{Admitted, admit};
-pub use self::caller::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, is_volatile};
+pub use self::caller::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, lists, stand_in};
+pub use self::guard::{guard, refuse_unchecked};
 use self::misfits::Misfits;
 use self::permit::Permit;
 use self::profile::Profile;
 pub use self::schema::{Obstacle, check_key};
-use crate::cache::Cache;
-use crate::passage::names;
+use crate::cache::{Cache, Pulse};
 use crate::proxy::Proxy;
-use crate::refusal::Refusal;
 
 pub struct Caches {
     profiles: Cache<Profile>,
     permits: Cache<Permit>,
     misfits: DashMap<TableName, Misfits>,
+    pub pulse: Pulse,
 }
 
 impl Caches {
     pub fn new(auth_grace: Duration) -> Self {
-        let (profiles, permits) = (Cache::new(auth_grace), Cache::new(auth_grace));
-        Self { profiles, permits, misfits: DashMap::new() }
+        Self {
+            profiles: Cache::weighed(auth_grace, Profile::bytes),
+            permits: Cache::weighed(auth_grace, Permit::bytes),
+            misfits: DashMap::new(),
+            pulse: Pulse::default(),
+        }
     }
 }
 
@@ -53,43 +58,6 @@ pub fn plain_insert(scan: &Scan) -> Option<(&Insert, &str, usize)> {
         ) => Some((insert, format, *offset)),
         _ => None,
     }
-}
-
-/// Checks a statement that passes through without having been admitted: it is refused if it may
-/// carry the client's data to a keyed table. Its words alone decide, whatever the database.
-pub fn guard(proxy: &Proxy, scan: &Scan, outline: &Outline) -> Result<(), Refusal> {
-    let (target, reason, why) = match scan {
-        Scan::Other | Scan::Insert(Insert { source: Source::Select { takes_data: false }, .. }) => {
-            return Ok(());
-        }
-        Scan::Insert(Insert { table: None, .. }) => {
-            (None, "statement", "it goes through a function")
-        }
-        Scan::Insert(Insert { table, source: Source::Select { .. }, .. }) => {
-            (table.as_ref(), "statement", "it reads them through input()")
-        }
-        Scan::Insert(insert) => (insert.table.as_ref(), "request", "it needs a plain POST to /"),
-        Scan::Unreadable | Scan::NeedMore => (None, "statement", "weir cannot read the statement"),
-    };
-    let may_reach = |keyed: &&TableName| match target {
-        Some(target) => may_be(target, keyed),
-        None => names(outline, &keyed.name),
-    };
-    let keyed = proxy.config.keyed();
-    let Some(keyed) = keyed.iter().find(may_reach) else {
-        proxy.count_unbatched(None, reason);
-        return Ok(());
-    };
-    let mut refusal = Refusal::unchecked(keyed, why);
-    if *scan == Scan::Unreadable {
-        refusal.exception.code = Code::SYNTAX_ERROR;
-    }
-    Err(refusal)
-}
-
-/// Whether a name in a statement can mean this table, given some current database.
-fn may_be(written: &sql::TableName, table: &TableName) -> bool {
-    written.name == table.name && written.database.as_ref().is_none_or(|db| *db == table.database)
 }
 
 /// Logs at start-up what would otherwise show only with the first INSERT.

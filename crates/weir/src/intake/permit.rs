@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use weir_formats::sql::Columns;
-use weir_upstream::{Error, TableInfo, TableName, quote_name};
+use weir_formats::sql::{Columns, Insert};
+use weir_upstream::{ColumnDefault, ColumnInfo, Error, TableInfo, TableName, quote_name};
 
-use super::caller::{Caller, Manners};
+use super::caller::{Caller, Manners, stand_in};
 use super::profile::clause;
+use super::row_rights::RowRights;
 use super::schema::{Obstacle, Schema};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -42,10 +43,22 @@ impl Permit {
             let config = proxy.config.table(name);
             let key = config.policy.key.as_ref();
             let schema = Schema::new(&mut *session, &table, columns, key).await?;
-            Ok::<_, Error>((table, schema))
+            let rights = match RowRights::read(&mut *session, name, &table).await {
+                Err(Error::Refused(why)) if !Refusal::from(why.clone()).is_outage() => {
+                    tracing::debug!(table = %name, "its views and DEFAULTs cannot be read: {why}");
+                    RowRights::default()
+                }
+                rights => rights?,
+            };
+            Ok::<_, Error>((table, schema, rights))
         };
         match described.await {
-            Ok((table, schema)) => Ok(Self { manners, table: Some(table), schema, seen }),
+            Ok((table, mut schema, rights)) => {
+                if let Ok(schema) = &mut schema {
+                    rights.check(caller, schema).await?;
+                }
+                Ok(Self { manners, table: Some(table), schema, seen })
+            }
             Err(Error::NoTable) if proxy.config.table(name).policy.key.is_none() => {
                 let schema = Err(Obstacle::new("account", Error::NoTable.to_string()));
                 Ok(Self { manners, table: None, schema, seen })
@@ -60,12 +73,32 @@ impl Permit {
     /// False once delivery, which looks at every batch, has found the table changed.
     pub fn matches_delivery(&self, proxy: &Proxy, name: &TableName) -> bool {
         let now = last_seen(proxy, name);
-        now.as_deref() == self.table.as_ref() || now == self.seen
+        now == self.seen || now.as_deref() == self.table.as_ref()
+    }
+
+    /// Roughly. Each column is in the table, the layout, the header and the server's description.
+    pub fn bytes(&self) -> usize {
+        let bytes = |column: &ColumnInfo| {
+            let default = match &column.default {
+                ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => text.len(),
+                ColumnDefault::None | ColumnDefault::Computed => 0,
+            };
+            4 * (size_of::<ColumnInfo>() + column.name.len() + column.type_name.len() + default)
+        };
+        self.table.iter().flat_map(|table| &table.columns).map(bytes).sum()
     }
 }
 
 fn last_seen(proxy: &Proxy, name: &TableName) -> Option<Arc<TableInfo>> {
     proxy.tables.get(name)?.table.last_seen()
+}
+
+/// The INSERT's `SETTINGS` clause, as weir's questions repeat it.
+pub fn own_settings(insert: &Insert) -> Vec<(&str, &str)> {
+    let settings = insert.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+    settings
+        .map(|(name, value)| (name, stand_in(name, value.as_bytes()).unwrap_or(value)))
+        .collect()
 }
 
 /// An INSERT up to its data. `table` is quoted.

@@ -4,13 +4,12 @@
 
 use std::collections::HashMap;
 
-use weir_columns::{Block, Column};
 use weir_formats::sql::REDIRECTING_SETTINGS;
 use weir_formats::{SettingClass, Settings, classify_setting};
 use weir_upstream::{quote_name, quote_text};
 use weir_wire::Code;
 
-use super::caller::{Caller, TOKEN_SETTING, is_volatile};
+use super::caller::{Caller, TOKEN_SETTING, lists};
 use crate::refusal::Refusal;
 
 /// One row, so that a `limit` in the client's profile cannot cut it short.
@@ -41,7 +40,7 @@ pub struct Profile {
     pub wants_quorum: bool,
     pub deduplicates: bool,
     pub sends_profile_events: bool,
-    /// A token that the session has set.
+    /// A token that the session has set. It means nothing if the request has one.
     pub token: String,
     /// The `SETTINGS` clause under which a SELECT reads data as the INSERT would.
     pub parsing_clause: String,
@@ -49,8 +48,7 @@ pub struct Profile {
 
 /// ` SETTINGS a = 'b', ...`, or nothing.
 pub fn clause<'a>(settings: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
-    let stable = settings.into_iter().filter(|(name, _)| !is_volatile(name));
-    let pairs: Vec<_> = stable
+    let pairs: Vec<_> = (settings.into_iter())
         .map(|(name, value)| format!("{} = {}", quote_name(name), quote_text(value)))
         .collect();
     if pairs.is_empty() { String::new() } else { format!(" SETTINGS {}", pairs.join(", ")) }
@@ -97,6 +95,12 @@ impl Profile {
             parsing_clause: clause(kept.chain(resets)),
         })
     }
+
+    /// Roughly, leaving out what every profile holds.
+    pub fn bytes(&self) -> usize {
+        let texts = [&self.database, &self.token, &self.parsing_clause].into_iter();
+        texts.chain(&self.temporary_tables).map(|text| size_of::<String>() + text.len()).sum()
+    }
 }
 
 fn obstructs(&(name, value, changed): &(&str, &str, bool)) -> bool {
@@ -105,18 +109,4 @@ fn obstructs(&(name, value, changed): &(&str, &str, bool)) -> bool {
         && !matches!(value, "" | "0" | "false" | "clickhouse")
         && name != "optimize_on_insert"
         && (redirects || classify_setting(name) == SettingClass::Storing)
-}
-
-/// The one row of a result whose columns are all arrays of strings.
-fn lists<const N: usize>(answer: &Block) -> Option<[Vec<String>; N]> {
-    let list = |mut column: &Column| {
-        // A scalar subquery may come back as Nullable.
-        while let Column::Nullable { values, .. } = column {
-            column = values;
-        }
-        let Column::Array { items, .. } = column else { return None };
-        (0..items.len()).map(|at| Some(String::from_utf8_lossy(items.scalar(at)?).into())).collect()
-    };
-    let lists: Option<Vec<_>> = answer.columns.iter().map(list).collect();
-    lists.filter(|_| answer.rows() == 1)?.try_into().ok()
 }

@@ -137,6 +137,12 @@ fn columns<'a>(
         required.iter().filter(|name| columns.iter().all(|column| column.name != **name));
     columns.extend(unlisted.filter_map(|name| table.column(name)).collect::<Vec<_>>());
     let field = |column: &&ColumnInfo| {
+        // The catalog puts this character for bytes that are not UTF-8.
+        let texts = [&column.name, &column.type_name, expression(column).unwrap_or_default()];
+        if texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+            let detail = format!("the definition of the column {:?} is not UTF-8", column.name);
+            return Err(Obstacle::new("type", detail));
+        }
         Field::new(&column.name, &column.type_name)
             .map_err(|error| Obstacle::new("type", format!("column {:?}: {error}", column.name)))
     };

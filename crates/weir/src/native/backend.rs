@@ -8,14 +8,22 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_columns::{Block, Field};
 use weir_upstream::{Connection, Error};
-use weir_wire::{ClientHello, ClientPacket, Code, Data, Query, ServerPacket, SettingValue};
+use weir_wire::{
+    ClientHello, ClientPacket, Code, Data, Query, ServerPacket, Setting, SettingValue,
+};
 
 use crate::cache::{Key, KeyBuilder};
-use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, is_volatile};
+use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, stand_in};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(20);
+/// What a Hello has in place of a user's name, or ahead of it, when a further exchange follows.
+const UNRELAYABLE: [(&str, &str); 3] = [
+    (" SSH KEY AUTHENTICATION ", "a login by SSH key"),
+    (" JWT AUTHENTICATION ", "a login by JWT on the native port"),
+    (" INTERSERVER SECRET ", "a login by inter-server secret"),
+];
 
 pub struct Backend {
     proxy: Arc<Proxy>,
@@ -54,6 +62,9 @@ impl Backend {
         if let Some(connection) = self.connection.take().filter(|_| stays) {
             return Ok(connection);
         }
+        if let Some((_, form)) = UNRELAYABLE.iter().find(|of| self.hello.user.starts_with(of.0)) {
+            return Err(Refusal::unrelayable(form).exception.into());
+        }
         let mut failure = Error::Unreachable("no replica is configured".into());
         for address in self.proxy.addresses(wanted) {
             self.address = address;
@@ -87,9 +98,18 @@ pub struct NativeCaller<'a> {
 impl NativeCaller<'_> {
     fn question(&self, sql: &str) -> Query {
         let mut query = self.query.with_text(sql);
-        query.settings.retain(|setting| !is_volatile(&setting.name));
+        for setting in &mut query.settings {
+            if let Some(text) = stand_in_for(setting) {
+                setting.value = SettingValue::Text(text.into());
+            }
+        }
         query
     }
+}
+
+fn stand_in_for(setting: &Setting) -> Option<&'static str> {
+    let SettingValue::Text(text) = &setting.value else { return None };
+    stand_in(&setting.name, text)
 }
 
 #[async_trait]
@@ -99,11 +119,13 @@ impl Caller for NativeCaller<'_> {
         let mut key = KeyBuilder::new();
         key.add("native").add(&hello.user).add(&hello.password).add(&hello.database).add(quota_key);
         key.add(hello.revision.0.to_le_bytes()).add(state.to_le_bytes());
-        for setting in self.query.settings.iter().filter(|setting| !is_volatile(&setting.name)) {
+        for setting in &self.query.settings {
             key.add(&setting.name).add(setting.flags.to_le_bytes());
             match &setting.value {
-                SettingValue::Text(text) => key.add(text),
-                SettingValue::Number(number) => key.add(number.to_string()),
+                SettingValue::Text(text) => {
+                    key.add(stand_in_for(setting).map_or(&text[..], str::as_bytes))
+                }
+                SettingValue::Number(number) => key.add(number.to_le_bytes()),
             };
         }
         key.finish()
@@ -111,6 +133,10 @@ impl Caller for NativeCaller<'_> {
 
     fn user(&self) -> &str {
         Some(self.backend.hello.user.as_str()).filter(|user| !user.is_empty()).unwrap_or("default")
+    }
+
+    fn may_write(&self) -> bool {
+        true
     }
 
     fn settings(&self) -> Vec<&str> {

@@ -17,7 +17,7 @@ use super::backend::{Backend, NativeCaller};
 use super::client::{Client, unexpected};
 use super::relay::{Answered, relay};
 use crate::cache::KeyBuilder;
-use crate::intake::{Caller, guard, plain_insert};
+use crate::intake::{guard, plain_insert};
 use crate::passage::Passage;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -72,12 +72,15 @@ impl<'a> Session<'a> {
             .add(&hello.password)
             .add(&hello.database)
             .add(hello.revision.0.to_le_bytes());
+        let (user, proxy) = (hello.user.clone(), &self.front.proxy);
         let connect = async {
             let connection = self.backend.take(None).await?;
             Ok(self.backend.connection.insert(connection).hello.clone())
         };
-        let current = |_: &_, asked| self.front.proxy.unchanged_since(asked);
-        Ok((*self.front.logins.get(key.finish(), current, connect).await?).clone())
+        let current = |_: &_, asked| proxy.unchanged_since(asked);
+        let is_up = |since| proxy.caches.pulse.is_up(&proxy.cluster, since);
+        let login = self.front.logins.get_for((key.finish(), &user), current, connect, is_up);
+        Ok((*login.await?).clone())
     }
 
     async fn greet(&mut self, hello: weir_wire::ServerHello) -> io::Result<()> {
@@ -169,8 +172,9 @@ impl<'a> Session<'a> {
             }
         }
         let outline = outline(&query.text, &parameters);
+        let mut caller = NativeCaller { backend: &mut self.backend, query };
         if batchable.is_none()
-            && let Err(refusal) = guard(&self.front.proxy, &scan, &outline)
+            && let Err(refusal) = guard(&self.front.proxy, &mut caller, &scan, &outline).await
         {
             return self.client.refuse(refusal).await;
         }
@@ -183,9 +187,9 @@ impl<'a> Session<'a> {
         (scan, outline): (&Scan, &Outline),
         answered: Answered,
     ) -> io::Result<()> {
-        let user = NativeCaller { backend: &mut self.backend, query }.user().to_owned();
         let entering = async {
-            let passage = Passage::enter(&self.front.proxy, &user, outline, scan).await?;
+            let mut caller = NativeCaller { backend: &mut self.backend, query };
+            let passage = Passage::enter(&self.front.proxy, &mut caller, outline, scan).await?;
             let connection = self.backend.take(passage.address).await?;
             Ok::<_, Refusal>((passage, connection))
         };
