@@ -45,6 +45,17 @@ pub fn redis_server() -> Option<PathBuf> {
     on_path("redis-server").or(private.is_file().then_some(private))
 }
 
+/// The conda environment with Valkey, on a machine that has it no other way.
+pub fn valkey_prefix() -> PathBuf {
+    root().join("valkey")
+}
+
+/// Valkey from `PATH`, or else from [`valkey_prefix`].
+pub fn valkey_server() -> Option<PathBuf> {
+    let private = valkey_prefix().join("bin/valkey-server");
+    on_path("valkey-server").or(private.is_file().then_some(private))
+}
+
 /// Where Debian's `clickhouse-server` package is unpacked. Installing it would add a service.
 pub fn replica_prefix() -> PathBuf {
     root().join("clickhouse-server")

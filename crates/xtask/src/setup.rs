@@ -14,6 +14,7 @@ const REQUIREMENTS: [&str; 2] = ["chdb-core==26.11.1", "clickhouse-driver[lz4,zs
 pub fn all() -> Result<()> {
     clickhouse()?;
     redis()?;
+    lock().and_then(|_lock| crate::setup_valkey::install())?;
     debian_packages()?;
     replica_server()
 }

@@ -14,7 +14,7 @@ use super::warm::seconds;
 use crate::plan::Group;
 
 /// The strays' share of a round is the table's `max_delay`, and at least this.
-const SHARE_MIN: Duration = Duration::from_millis(250);
+const SHARE_MIN: Duration = Duration::from_millis(100);
 
 pub(super) struct Agenda {
     /// The next one last, each with whether it may be left for a later round.

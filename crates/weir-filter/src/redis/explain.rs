@@ -3,9 +3,10 @@
 const LOGIN: &str = "check `user` and `password`";
 const ACL: &str = "the user's ACL lacks a command or a key that weir needs";
 const RESHARDING: &str = "the table's slot is on its way to another node";
+const HUNG_UP: &str = "if this lasts, the server may want rediss:// or a client certificate";
 
 /// A piece of a message, in lower case, and its advice.
-const HINTS: [(&str, &str); 14] = [
+const HINTS: [(&str, &str); 17] = [
     ("unknownissuer", "no trusted authority has signed the server's certificate: check `ca_file`"),
     ("badsignature", "no trusted authority has signed the server's certificate: check `ca_file`"),
     ("not valid for name", "the server's certificate is for another name"),
@@ -18,8 +19,11 @@ const HINTS: [(&str, &str); 14] = [
     ("acl failure", ACL),
     ("user executing the script", ACL),
     ("maxmemory", "Redis is full: raise `maxmemory`, shorten `horizon`, or let Redis evict"),
-    ("rehashing of slot", RESHARDING),
-    ("key moved (ask)", RESHARDING),
+    ("tryagain: ", RESHARDING),
+    ("ask: ", RESHARDING),
+    ("connection reset", HUNG_UP),
+    ("broken pipe", HUNG_UP),
+    ("unexpected end of file", HUNG_UP),
 ];
 
 pub fn explain(reason: &str, passwords: &[String]) -> String {

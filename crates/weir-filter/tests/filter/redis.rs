@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use weir_filter::{Claim, Filter, Store};
+use weir_filter::{Claim, Filter};
 use weir_testbed::{Port, Redis};
 
 use crate::support::*;
@@ -17,11 +17,6 @@ async fn warmed() -> (Bed, Filter) {
     warm(&filter, 0, &[]).await;
     assert_eq!(claim(&filter, 0, &[1]).await, "warm n");
     (bed, filter)
-}
-
-fn info(server: &Redis, field: &str) -> String {
-    let all = server.command(&["INFO"]);
-    all.lines().find_map(|line| line.strip_prefix(&format!("{field}:"))).unwrap().to_owned()
 }
 
 #[tokio::test]
@@ -72,7 +67,7 @@ async fn a_slice_that_shrank_makes_everything_cold() {
 #[tokio::test]
 async fn eviction_never_makes_a_stored_key_new() {
     let (bed, filter) = warmed().await;
-    let limit = info(bed.server(), "used_memory").parse::<u64>().unwrap() + (1 << 20);
+    let limit = bed.server().info("used_memory").parse::<u64>().unwrap() + (1 << 20);
     bed.server().command(&["CONFIG", "SET", "maxmemory-policy", "allkeys-lru"]);
     bed.server().command(&["CONFIG", "SET", "maxmemory", &limit.to_string()]);
     let stored = numbers(0..4000);
@@ -81,7 +76,7 @@ async fn eviction_never_makes_a_stored_key_new() {
         filter.finish_warming(ticket, &stored[..2000]).await.unwrap();
         claim(&filter, slice, &stored[2000..]).await;
     }
-    assert_ne!(info(bed.server(), "evicted_keys"), "0");
+    assert_ne!(bed.server().info("evicted_keys"), "0");
     for slice in 1..80 {
         assert!(!claim(&filter, slice, &stored).await.contains('n'));
     }
@@ -130,22 +125,6 @@ async fn it_connects_late_and_reconnects() {
 }
 
 #[tokio::test]
-async fn an_acl_user_works_and_its_password_is_never_shown() {
-    let server = Redis::start();
-    let rules = "ACL SETUSER weir on >s3cret ~weir:* +@read +@write +@scripting +info +time";
-    server.command(&rules.split(' ').collect::<Vec<_>>());
-    let store = |password: &str| {
-        Store::redis(&format!("redis://weir:{password}@127.0.0.1:{}", server.port()), "weir")
-    };
-    let filter = store("s3cret").unwrap().filter(TABLE, AMPLE);
-    warm(&filter, 0, &[1]).await;
-    assert!(filter.take_turn(HOUR).await.unwrap());
-    let refused = store("s3cret-2").unwrap().filter(TABLE, AMPLE).cool(HOUR).await.unwrap_err();
-    let malformed = Store::redis("redis://weir:s3cret@127.0.0.1:port", "weir").err().unwrap();
-    assert!(!format!("{refused} {refused:?} {malformed} {malformed:?}").contains("s3cret"));
-}
-
-#[tokio::test]
 async fn repeats_do_not_grow_a_slice() {
     let (bed, filter) = warmed().await;
     let ticket = ticket(&filter, 1).await.unwrap();
@@ -177,7 +156,7 @@ async fn an_unknown_version_is_refused() {
 }
 
 fn load_fixture(server: &Redis) {
-    let identity = format!("{}:{}", info(server, "run_id"), info(server, "master_replid"));
+    let identity = format!("{}:{}", server.info("run_id"), server.info("master_replid"));
     let store = r"
         local value = ARGV[2]:gsub('\\x(%x%x)', function(hex) return string.char(tonumber(hex, 16)) end)
         if ARGV[1] == '-' then return redis.call('SET', KEYS[1], value) end
@@ -202,6 +181,7 @@ async fn the_version_1_fixture_is_understood() {
     let entry = (std::array::from_fn(|at| at as u8 + 1), Vec::new());
     assert_eq!(bed.store.remember(TABLE, &[entry], HOUR).await.unwrap(), [b"remembered"]);
     assert!(!filter.take_turn(HOUR).await.unwrap());
+    assert_eq!(bed.store.claim_purpose("discard").await.unwrap(), "real");
 }
 
 /// Minutes at 10,000 rows a second, claimed once a second.
@@ -209,7 +189,7 @@ async fn the_version_1_fixture_is_understood() {
 async fn a_key_takes_at_most_ten_bytes() {
     const MINUTES: i64 = 3;
     let (bed, filter) = warmed().await;
-    let used = || info(bed.server(), "used_memory").parse::<f64>().unwrap();
+    let used = || bed.server().info("used_memory").parse::<f64>().unwrap();
     let (before, mut rng) = (used(), fastrand::Rng::with_seed(1));
     let per_key = || (used() - before) / (MINUTES as f64 * 600_000.0);
     for slice in 1..=MINUTES {
@@ -238,6 +218,6 @@ async fn a_key_takes_at_most_ten_bytes() {
     drop(filter);
     bed.server().command(&["CLIENT", "KILL", "TYPE", "normal"]);
     let bytes_per_key = per_key();
-    println!("{bytes_per_key:.2} bytes a key, Redis {}", info(bed.server(), "redis_version"));
+    println!("{bytes_per_key:.2} bytes a key, Redis {}", bed.server().info("redis_version"));
     assert!((8.0..=10.0).contains(&bytes_per_key));
 }

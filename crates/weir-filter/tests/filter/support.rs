@@ -21,7 +21,10 @@ impl Bed {
     }
 
     pub fn redis() -> Self {
-        let server = Redis::start();
+        Self::on(Redis::start())
+    }
+
+    pub fn on(server: Redis) -> Self {
         Self { store: Store::redis(&server.url(), "weir").unwrap(), server: Some(server) }
     }
 

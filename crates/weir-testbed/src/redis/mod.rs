@@ -1,43 +1,55 @@
-//! A real Redis that keeps nothing on disk.
+//! Real Redis and Valkey servers that keep nothing on disk: alone, under sentinels, or in a cluster.
+
+mod builder;
+mod cluster;
+mod sentinel;
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
-use std::process::Command;
 
 use rustix::process::Signal;
 
+pub use self::builder::RedisBuilder;
+pub use self::cluster::Cluster;
+pub use self::sentinel::Sentinels;
 use crate::process::Supervised;
-use crate::scratch::Scratch;
 use crate::wait::PATIENCE;
-use crate::{Port, installed};
+use crate::{Port, wait_until};
+
+/// The least that weir's user needs, as `docs/dedup.md` gives it.
+pub const LEAST_ACL: &str = "~weir:* +evalsha +script|load +info +time +get +set +append +getrange \
+                             +setrange +strlen +pexpire +pttl +hset +hmget +hgetall +hdel";
 
 /// A server with its own port. A restart empties it.
 pub struct Redis {
     server: Supervised,
+    /// Without TLS, and open to the test's own commands.
     port: Port,
+    tls_port: Option<Port>,
 }
 
 impl Redis {
     /// Starts the server and waits until it answers.
     pub fn start() -> Self {
-        let program =
-            installed::redis_server().expect("Redis is not installed: run `cargo xtask setup`");
-        let port = Port::reserve();
-        let mut command = Command::new(program);
-        command.args(["--bind", "127.0.0.1", "--save", "", "--port"]);
-        command.arg(port.number().to_string());
-        let server = Supervised::new("Redis", command, Scratch::new("redis"));
-        let redis = Self { server, port };
-        redis.restart();
-        redis
+        Self::builder().start()
+    }
+
+    pub fn builder() -> RedisBuilder {
+        RedisBuilder::default()
     }
 
     pub fn port(&self) -> u16 {
         self.port.number()
     }
 
+    /// The port that clients and other servers use: the one with TLS, if there is one.
+    pub fn public_port(&self) -> u16 {
+        self.tls_port.as_ref().unwrap_or(&self.port).number()
+    }
+
     pub fn url(&self) -> String {
-        format!("redis://127.0.0.1:{}", self.port())
+        let scheme = if self.tls_port.is_some() { "rediss" } else { "redis" };
+        format!("{scheme}://127.0.0.1:{}", self.public_port())
     }
 
     /// The `[redis]` section of weir's configuration.
@@ -49,6 +61,33 @@ impl Redis {
     /// nil as the empty string. Panics on an error reply.
     pub fn command(&self, words: &[&str]) -> String {
         self.try_command(words).unwrap_or_else(|error| panic!("Redis {words:?} failed: {error}"))
+    }
+
+    /// As [`command`](Self::command), for words without spaces.
+    pub fn run(&self, line: &str) -> String {
+        self.command(&Vec::from_iter(line.split(' ')))
+    }
+
+    /// One field of `INFO`, or the empty string.
+    pub fn info(&self, field: &str) -> String {
+        let (all, prefix) = (self.command(&["INFO"]), format!("{field}:"));
+        all.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap_or_default().to_owned()
+    }
+
+    /// Waits until this replica has all that `master` had.
+    pub fn await_copy_of(&self, master: &Self) {
+        let offset = |server: &Self, field| server.info(field).parse::<u64>().unwrap_or(0);
+        let goal = offset(master, "master_repl_offset");
+        wait_until("a replica to catch up", || {
+            self.info("master_link_status") == "up" && offset(self, "slave_repl_offset") >= goal
+        });
+    }
+
+    /// Cuts this replica off from `master` until it is thawed, so that it misses what follows.
+    pub fn fall_behind(&self, master: &Self) {
+        self.await_copy_of(master);
+        self.freeze();
+        master.run("CLIENT KILL TYPE replica");
     }
 
     fn try_command(&self, words: &[&str]) -> io::Result<String> {
