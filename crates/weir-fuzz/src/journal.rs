@@ -9,7 +9,8 @@ use weir_journal::{Disk, Error, Journal, MemoryDisk, Options, Record, Seq, salva
 
 use crate::bounded;
 
-const OPTIONS: Options = Options { quota_bytes: 4096, segment_bytes: 300 };
+/// Long enough for a run of small records to get zeros ahead of it.
+const OPTIONS: Options = Options { quota_bytes: 4096, segment_bytes: 700 };
 
 /// On a memory disk every call completes in its first poll.
 fn now<T>(future: impl Future<Output = T>) -> T {
@@ -72,7 +73,7 @@ impl Run {
             5 => self.disk.halt_after((amount % 16).into()),
             6 => self.disk.fail_next_sync(),
             7 => self.disk.set_capacity(Some(self.disk.used_bytes() + u64::from(amount))),
-            8 => self.restart(amount.is_multiple_of(2)),
+            8 => self.restart(amount % 2 == 0),
             _ => {
                 // Dies in the middle of a recovery.
                 self.disk.kill();
@@ -129,7 +130,7 @@ impl Run {
         let size = file.size().expect("the file has a size");
         let offset = match name.as_str() {
             "control" => u64::from(kind >> 6) * 4096 + u64::from(place % 80),
-            _ => u64::from(kind >> 7) * 256 + u64::from(place),
+            _ => u64::from(kind >> 6) * 256 + u64::from(place),
         };
         let mut byte = [0];
         let damaged = match kind % 8 {

@@ -78,6 +78,10 @@ impl Header {
     }
 
     pub fn matches(&self, payload: &[u8]) -> bool {
-        crc32fast::hash(payload) == self.payload_crc
+        self.has_checksum(crc32fast::hash(payload))
+    }
+
+    pub fn has_checksum(&self, payload_crc: u32) -> bool {
+        payload_crc == self.payload_crc
     }
 }

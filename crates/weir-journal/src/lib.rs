@@ -1,7 +1,8 @@
 //! A checksummed log of opaque records, with group commit. `proto/journal.md` specifies the bytes.
 //!
 //! From the bottom up: a [`Disk`] holds files; `frame`, `segment` and `control` give them their
-//! form; `writer`, `reader` and `recovery` are the synchronous core; [`Journal`] is the async shell.
+//! form; `writer`, `reader`, `survey` and `recovery` are the synchronous core; [`Journal`] is the
+//! async shell.
 
 mod control;
 mod disk;
@@ -14,7 +15,9 @@ mod queue;
 mod reader;
 mod recovery;
 mod salvage;
+mod scanner;
 mod segment;
+mod survey;
 mod wreck;
 mod writer;
 

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use tokio::sync::{Notify, oneshot, watch};
 
 use crate::index::lock;
-use crate::writer::Writer;
+use crate::writer::{Spent, Writer};
 use crate::{AppendError, Error, Options, PAYLOAD_BYTES_MAX, Seq, frame};
 
 type Reply<T> = oneshot::Sender<Result<T, AppendError>>;
@@ -134,10 +134,19 @@ impl Queue {
         // A send fails only if the caller has gone away.
         match request {
             Request::Append(payload, reply) => self.append_group(payload, reply),
-            Request::Release(before, reply) => {
-                drop(reply.send(self.write(0, |w| w.release(before))))
-            }
+            Request::Release(before, reply) => self.release(before, reply),
             Request::SyncMark(reply) => drop(reply.send(self.write(0, |w| w.sync_mark()))),
+        }
+    }
+
+    fn release(&self, before: Seq, reply: Reply<()>) {
+        let released = self.write(0, |writer| writer.release(before));
+        let takes_long = self.blocks && released.as_ref().is_ok_and(|spent| !spent.is_empty());
+        let finish = move || drop(reply.send(released.map(Spent::remove)));
+        if takes_long {
+            tokio::task::spawn_blocking(finish);
+        } else {
+            finish();
         }
     }
 

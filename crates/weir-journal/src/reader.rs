@@ -2,7 +2,8 @@
 
 use crate::disk::Folder;
 use crate::index::{SharedIndex, lock};
-use crate::segment::{Extent, Position, Scanner};
+use crate::scanner::Scanner;
+use crate::segment::{Extent, Position};
 use crate::{Error, Record, Seq};
 
 #[derive(Clone)]

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use crate::control::{Control, Identity, State};
 use crate::disk::Folder;
 use crate::segment::{self, Appender};
+use crate::survey::survey;
 use crate::wreck::Wreck;
 use crate::{Disk, Error, Options, Seq, frame, recovery};
 
@@ -58,7 +59,7 @@ pub fn salvage(disk: Arc<dyn Disk>) -> Result<SalvageReport, Error> {
         let cause = std::io::Error::other("there is no journal here");
         return Err(Error::io(&disk.path(""), "salvage", cause));
     }
-    let damage = match recovery::survey(&folder) {
+    let damage = match survey(&folder) {
         Ok(sound) => {
             let kept = sound.index.end() - sound.index.released.seq;
             return Ok(SalvageReport { kept, ..SalvageReport::default() });
@@ -117,7 +118,7 @@ impl Replacement<'_> {
     fn flush(&mut self) -> Result<(), Error> {
         if !self.payloads.is_empty() {
             let base = self.state.synced;
-            Appender::create(self.folder, self.state.identity, base)?.append(&self.payloads)?;
+            Appender::create(self.folder, self.state.identity, base)?.append(&self.payloads, 0)?;
             self.state.synced += self.payloads.len() as u64;
             self.state.segments = Some((self.state.released, base));
             self.payloads.clear();

@@ -4,7 +4,7 @@ use bytes::Bytes;
 
 use crate::control::Identity;
 use crate::disk::{File, Folder};
-use crate::frame::{self, Header, Place};
+use crate::frame::{Header, Place, cost};
 use crate::preamble::{self, Magic};
 use crate::{Error, Seq};
 
@@ -12,7 +12,10 @@ const MAGIC: Magic = b"weirseg";
 const SUFFIX: &str = ".seg";
 pub const FIRST_FRAME: u64 = preamble::bytes(3);
 /// Small frames are read and written together, this much at a time. Larger payloads are not copied.
-const BUFFER_BYTES: usize = 64 << 10;
+pub const BUFFER_BYTES: usize = 64 << 10;
+const BLANK_BYTES_MAX: u64 = 1 << 20;
+/// Zeros are written ahead only if this many groups like the present one fit into them.
+const BLANK_GROUPS_MIN: u64 = 8;
 
 pub fn name(base: Seq) -> String {
     format!("{base:020}{SUFFIX}")
@@ -64,6 +67,8 @@ pub struct Appender {
     pub file: File,
     pub extent: Extent,
     pub salt: u64,
+    /// The file has zeros from the extent's end up to here, as far as is known.
+    pub blank_until: u64,
 }
 
 impl Appender {
@@ -73,13 +78,17 @@ impl Appender {
         file.write(0, &preamble::encode(MAGIC, &[identity.id, identity.salt, base]))?;
         file.sync()?;
         folder.sync()?;
-        Ok(Self { file, extent: Extent { base, end: Position::start(base) }, salt: identity.salt })
+        let extent = Extent { base, end: Position::start(base) };
+        Ok(Self { file, extent, salt: identity.salt, blank_until: 0 })
     }
 
     /// Writes and syncs the payloads. After an error the extent is unchanged.
-    pub fn append(&mut self, payloads: &[Bytes]) -> Result<(), Error> {
+    ///
+    /// Zeros may be written after them, but not past `blank_until_max`.
+    pub fn append(&mut self, payloads: &[Bytes], blank_until_max: u64) -> Result<(), Error> {
         let Extent { base, mut end } = self.extent;
-        let mut buffer = Vec::new();
+        let bytes: u64 = payloads.iter().map(|payload| cost(payload.len() as u64)).sum();
+        let mut buffer = Vec::with_capacity(BUFFER_BYTES.min(bytes as usize));
         let mut written = end.offset;
         let mut write = |bytes: &[u8]| {
             let offset = written;
@@ -99,103 +108,31 @@ impl Appender {
             }
         }
         write(&buffer)?;
+        self.preallocate(end.offset, bytes, blank_until_max)?;
         self.file.sync()?;
         self.extent.end = end;
         Ok(())
     }
 
+    /// Syncing blocks that exist commits no metadata, which about halves its time on ext4. Merely
+    /// reserved blocks do not have that effect, so zeros are written. That doubles the bytes, and so
+    /// pays only in a segment that has shown traffic, and only for small groups.
+    fn preallocate(&mut self, end: u64, group_bytes: u64, until_max: u64) -> Result<(), Error> {
+        let until = until_max.min(end + end.min(BLANK_BYTES_MAX));
+        if end <= self.blank_until || until.saturating_sub(end) < BLANK_GROUPS_MIN * group_bytes {
+            return Ok(());
+        }
+        self.blank_until = until;
+        match self.file.write(end, &vec![0; (until - end) as usize]) {
+            Err(error) if error.is_no_space() => Ok(()),
+            written => written,
+        }
+    }
+
     /// Durably removes whatever lies past the extent.
-    pub fn cut(&self) -> Result<(), Error> {
+    pub fn cut(&mut self) -> Result<(), Error> {
+        self.blank_until = 0;
         self.file.truncate(self.extent.end.offset)?;
         self.file.sync()
-    }
-}
-
-/// The reading end of a segment.
-pub struct Scanner {
-    pub file: File,
-    pub size: u64,
-    base: Seq,
-    salt: u64,
-    window: Vec<u8>,
-    window_offset: u64,
-}
-
-impl Scanner {
-    pub fn open(folder: &Folder, salt: u64, base: Seq) -> Result<Self, Error> {
-        let file = folder.open(&name(base))?;
-        Ok(Self { size: file.size()?, file, base, salt, window: Vec::new(), window_offset: 0 })
-    }
-
-    /// Opens a segment for its synced part only, since the rest may change at any time.
-    pub fn within(folder: &Folder, salt: u64, extent: Extent) -> Result<Self, Error> {
-        let mut scanner = Self::open(folder, salt, extent.base)?;
-        scanner.size = scanner.size.min(extent.end.offset);
-        Ok(scanner)
-    }
-
-    /// The header of the record that belongs at `at`, if it is there and valid.
-    pub fn header(&mut self, at: Position) -> Result<Option<Header>, Error> {
-        Ok(self.any_header(at.offset)?.filter(|header| header.seq == at.seq))
-    }
-
-    /// The payload of the frame at `offset`, if it is whole.
-    pub fn payload(&mut self, offset: u64, header: &Header) -> Result<Option<Bytes>, Error> {
-        if offset + header.frame_bytes() > self.size {
-            return Ok(None);
-        }
-        let (start, bytes) = (offset + frame::HEADER_BYTES, header.payload_bytes as usize);
-        let payload = if bytes > BUFFER_BYTES {
-            self.file.read(start, bytes)?
-        } else {
-            self.buffered(start, bytes)?.to_vec()
-        };
-        Ok(header.matches(&payload).then(|| payload.into()))
-    }
-
-    /// The first valid header at or after `offset`, searched for byte by byte.
-    pub fn search(&mut self, offset: u64) -> Result<Option<(u64, Header)>, Error> {
-        for offset in offset..self.size {
-            if let Some(header) = self.any_header(offset)? {
-                return Ok(Some((offset, header)));
-            }
-        }
-        Ok(None)
-    }
-
-    /// Whether only zeros follow `offset`, as in a preallocated file.
-    pub fn is_blank_from(&mut self, offset: u64) -> Result<bool, Error> {
-        for offset in (offset..self.size).step_by(BUFFER_BYTES) {
-            let bytes = (self.size - offset).min(BUFFER_BYTES as u64) as usize;
-            if self.buffered(offset, bytes)?.iter().any(|byte| *byte != 0) {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// The error for a synced record that is not to be had at `at`.
-    pub fn unreadable(&self, at: Position) -> Error {
-        let what = format!("record {} had been synced, and is cut off or altered", at.seq);
-        Error::damaged(&self.file.path, at.offset, what)
-    }
-
-    fn any_header(&mut self, offset: u64) -> Result<Option<Header>, Error> {
-        if offset + frame::HEADER_BYTES > self.size {
-            return Ok(None);
-        }
-        let place = Place { salt: self.salt, base: self.base, offset };
-        Ok(Header::decode(self.buffered(offset, frame::HEADER_BYTES as usize)?, place))
-    }
-
-    /// The range must lie within `size` and fit the buffer.
-    fn buffered(&mut self, offset: u64, bytes: usize) -> Result<&[u8], Error> {
-        let window_end = self.window_offset + self.window.len() as u64;
-        if offset < self.window_offset || offset + bytes as u64 > window_end {
-            let available = (self.size - offset).min(BUFFER_BYTES as u64);
-            self.window = self.file.read(offset, available as usize)?;
-            self.window_offset = offset;
-        }
-        Ok(&self.window[(offset - self.window_offset) as usize..][..bytes])
     }
 }

@@ -6,7 +6,8 @@ use bytes::Bytes;
 
 use crate::control::{self, Control, Identity};
 use crate::disk::Folder;
-use crate::segment::{self, FIRST_FRAME, Scanner};
+use crate::scanner::Scanner;
+use crate::segment::{self, FIRST_FRAME};
 use crate::{Error, Record, Seq};
 
 pub struct Wreck<'a> {

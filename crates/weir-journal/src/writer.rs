@@ -3,9 +3,10 @@
 use bytes::Bytes;
 
 use crate::control::{Control, State};
+use crate::disk::Folder;
 use crate::index::lock;
 use crate::reader::Reader;
-use crate::segment::{self, Appender, Position};
+use crate::segment::{self, Appender, Extent, Position};
 use crate::{AppendError, Error, Seq};
 
 /// A fully released last segment is kept up to this size, as replacing it costs three syncs.
@@ -16,6 +17,28 @@ pub struct Writer {
     pub control: Control,
     pub tail: Option<Appender>,
     pub segment_bytes: u64,
+}
+
+/// Segments that the control file no longer names. Appends need not wait for their removal.
+#[must_use]
+pub struct Spent {
+    folder: Folder,
+    extents: Vec<Extent>,
+}
+
+impl Spent {
+    pub fn is_empty(&self) -> bool {
+        self.extents.is_empty()
+    }
+
+    /// No sync: recovery removes a segment that comes back.
+    pub fn remove(self) {
+        for extent in self.extents {
+            if let Err(error) = self.folder.remove(&segment::name(extent.base)) {
+                tracing::warn!(%error, "a released segment stays on disk until the next start");
+            }
+        }
+    }
 }
 
 /// For a step that leaves nothing behind when the disk is full.
@@ -30,7 +53,7 @@ impl Writer {
         match self.try_append(payloads) {
             Err(AppendError::Full) if released == synced && self.tail.is_some() => {
                 // The journal's own released records may be what fills the disk.
-                self.advance(Position::start(released), Seq::MAX)?;
+                self.advance(Position::start(released), Seq::MAX)?.remove();
                 self.try_append(payloads)
             }
             appended => appended,
@@ -39,8 +62,9 @@ impl Writer {
     }
 
     fn try_append(&mut self, payloads: &[Bytes]) -> Result<(), AppendError> {
+        let segment_bytes = self.segment_bytes;
         let tail = self.open_tail()?;
-        if let Err(error) = tail.append(payloads) {
+        if let Err(error) = tail.append(payloads, segment_bytes) {
             if error.is_no_space() {
                 tail.cut().map_err(AppendError::Failed)?;
             }
@@ -82,9 +106,9 @@ impl Writer {
     }
 
     /// Releases the records before `before`, which must be durable.
-    pub fn release(&mut self, before: Seq) -> Result<(), AppendError> {
+    pub fn release(&mut self, before: Seq) -> Result<Spent, AppendError> {
         if before <= self.control.state().released {
-            return Ok(());
+            return Ok(self.spent(Vec::new()));
         }
         let found = self.reader.seek(before).map_err(AppendError::Failed)?;
         let idle_bytes_max = IDLE_BYTES_MAX.min(self.segment_bytes);
@@ -97,8 +121,8 @@ impl Writer {
         }
     }
 
-    /// Records `released`, and only then removes the segments with a base below `keep_from`.
-    fn advance(&mut self, released: Position, keep_from: Seq) -> Result<(), AppendError> {
+    /// Records `released`, and only then gives up the segments with a base below `keep_from`.
+    fn advance(&mut self, released: Position, keep_from: Seq) -> Result<Spent, AppendError> {
         let state = self.control.state();
         let last = state.segments.map(|(_, last)| last).filter(|last| *last >= keep_from);
         let segments = last.map(|last| (keep_from, last));
@@ -112,13 +136,14 @@ impl Writer {
             let count = index.extents.partition_point(|extent| extent.base < keep_from);
             index.extents.drain(..count).collect()
         };
-        // No sync: recovery removes a segment that comes back.
-        for extent in spent {
-            if let Err(error) = self.reader.folder.remove(&segment::name(extent.base)) {
-                tracing::warn!(%error, "a released segment stays on disk until the next start");
-            }
-        }
-        Ok(())
+        // An empty segment has the name that the next one will get, so it cannot wait.
+        let (empty, used) = spent.into_iter().partition(|extent| extent.base == extent.end.seq);
+        self.spent(empty).remove();
+        Ok(self.spent(used))
+    }
+
+    fn spent(&self, extents: Vec<Extent>) -> Spent {
+        Spent { folder: self.reader.folder.clone(), extents }
     }
 
     pub fn sync_mark(&self) -> Result<(), AppendError> {

@@ -117,8 +117,11 @@ impl File {
 
     pub fn read(&self, offset: u64, bytes: usize) -> Result<Vec<u8>, Error> {
         let mut buffer = vec![0; bytes];
-        self.named("read", self.inner.read_at(offset, &mut buffer))?;
-        Ok(buffer)
+        self.read_into(offset, &mut buffer).map(|()| buffer)
+    }
+
+    pub fn read_into(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        self.named("read", self.inner.read_at(offset, buffer))
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {

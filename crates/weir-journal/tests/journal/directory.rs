@@ -175,3 +175,17 @@ async fn a_panic_in_the_writer_fails_the_journal() {
         ));
     }
 }
+
+#[test]
+fn segments_that_are_verified_at_once_report_the_first_damage() {
+    let disk = MemoryDisk::new(0);
+    append(&open(&disk).unwrap(), 0..100);
+    let reopen =
+        |stored: &Files| Journal::open(Arc::new(Gated(disk_with(stored), Arc::default())), SMALL);
+    let mut stored = files(&disk);
+    assert_eq!(reopen(&stored).unwrap().pending_bytes(), 100 * FRAME as u64);
+    for base in [99, 60, 57, 0] {
+        file(&mut stored, &segment(base))[PREAMBLE + HEADER] ^= 1;
+        assert!(reopen(&stored).err().unwrap().to_string().contains(&segment(base)));
+    }
+}

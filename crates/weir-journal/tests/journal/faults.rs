@@ -104,3 +104,24 @@ fn a_journal_from_before_a_crash_cannot_touch_the_disk() {
     now(dead.append(payload(9))).unwrap_err();
     assert_eq!(files(&disk), before);
 }
+
+#[test]
+fn zeros_ahead_of_the_frames_need_no_space_and_hide_no_damage() {
+    let open = |disk: &MemoryDisk| Journal::open(Arc::new(disk.clone()), Options::default());
+    let disk = MemoryDisk::new(0);
+    let journal = open(&disk).unwrap();
+    append(&journal, 0..20);
+    let stored = files(&disk);
+    let ahead = &stored[&segment(0)][PREAMBLE + 20 * FRAME..];
+    assert!(ahead.len() > FRAME && ahead.iter().all(|byte| *byte == 0));
+
+    let mut damaged = stored.clone();
+    file(&mut damaged, &segment(0))[PREAMBLE + 19 * FRAME..].fill(0);
+    assert!(matches!(open(&disk_with(&damaged)), Err(Error::Damaged { .. })));
+
+    // There is room for these frames, and not for the zeros that would follow them.
+    disk.set_capacity(Some(disk.used_bytes() + 30 * FRAME as u64));
+    append(&journal, 20..50);
+    disk.crash();
+    assert_eq!(read_all(&open(&disk).unwrap()), records(0..50));
+}

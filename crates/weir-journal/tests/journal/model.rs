@@ -8,7 +8,12 @@ use weir_journal::{AppendError, Journal, MemoryDisk, Options, Record, Seq};
 
 use crate::support::*;
 
-const OPTIONS: Options = Options { quota_bytes: 1500, segment_bytes: 300 };
+const QUOTA_BYTES: u64 = 1500;
+
+/// Short segments are sealed often, and long ones get zeros ahead of their frames.
+fn options(seed: u64) -> Options {
+    Options { quota_bytes: QUOTA_BYTES, segment_bytes: if seed % 3 == 1 { 5000 } else { 300 } }
+}
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -43,6 +48,7 @@ fn step() -> impl Strategy<Value = Step> {
 
 struct World {
     disk: MemoryDisk,
+    options: Options,
     journal: Journal,
     payloads: Vec<Bytes>,
     released: Seq,
@@ -54,9 +60,10 @@ struct World {
 impl World {
     fn run(seed: u64, steps: &[Step]) -> MemoryDisk {
         let disk = MemoryDisk::new(seed);
-        let journal = Journal::open(Arc::new(disk.clone()), OPTIONS).unwrap();
+        let journal = Journal::open(Arc::new(disk.clone()), options(seed)).unwrap();
         let mut world = World {
             disk,
+            options: options(seed),
             journal,
             payloads: Vec::new(),
             released: 0,
@@ -127,7 +134,7 @@ impl World {
 
     fn restart(&mut self, restart: Restart) {
         let id = self.journal.id();
-        let reopen = || Journal::open(Arc::new(self.disk.clone()), OPTIONS);
+        let reopen = || Journal::open(Arc::new(self.disk.clone()), self.options);
         if restart.power_cut {
             self.disk.crash()
         } else {
@@ -156,7 +163,7 @@ impl World {
         let pending: usize =
             self.records(self.released).iter().map(|r| HEADER + r.payload.len()).sum();
         assert_eq!(self.journal.pending_bytes(), pending as u64);
-        assert!(pending as u64 <= OPTIONS.quota_bytes);
+        assert!(pending as u64 <= QUOTA_BYTES);
         assert_eq!(
             (self.journal.released(), *self.journal.end().borrow()),
             (self.released, self.end())
