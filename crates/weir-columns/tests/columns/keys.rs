@@ -62,7 +62,7 @@ fn check_zone(zone: &str, more_keys: Vec<String>) {
         [expand(OF_DATES_AND_TIMES, "d d32 t t3"), expand(OF_TIMES, "t t3"), more_keys].concat();
     keys.extend(WHOLE_KEYS.split("; ").map(str::to_owned));
     let oracle = Oracle { server: &server, zone, samples: samples::block(zone) };
-    oracle.create("samples", "ENGINE = Memory");
+    oracle.create("samples", |_| true, "ENGINE = Memory");
     insert(&server, "samples", &oracle.samples, &[]);
     let faults: Vec<_> = keys
         .iter()
@@ -108,21 +108,24 @@ struct Oracle<'a> {
 }
 
 impl Oracle<'_> {
-    fn create(&self, table: &str, rest: &str) {
-        let columns = self
-            .samples
-            .fields
-            .iter()
-            .map(|field| format!("\"{}\" {}", field.name, field.type_name));
+    fn create(&self, table: &str, has_column: impl Fn(&str) -> bool, rest: &str) {
+        let fields = self.samples.fields.iter().filter(|field| has_column(&field.name));
+        let columns = fields.map(|field| format!("\"{}\" {}", field.name, field.type_name));
         let columns = columns.collect::<Vec<_>>().join(", ");
         let sql = format!("CREATE OR REPLACE TABLE {table} ({columns}) {rest}");
-        let allow = [("allow_suspicious_low_cardinality_types", "1")];
-        self.server.send(&Request::post("/").params(&allow).body(sql)).into_result().unwrap();
+        let params = [("allow_suspicious_low_cardinality_types", "1"), ("fsync_metadata", "0")];
+        self.server.send(&Request::post("/").params(&params).body(sql)).into_result().unwrap();
     }
 
     fn check(&self, written: &str) -> Result<(), String> {
+        // A part costs the server by the column, so those that the key cannot mean are left out.
+        let words = Vec::from_iter(written.split(|c: char| !c.is_ascii_alphanumeric()));
         self.create(
             "keyed",
+            |name| {
+                name == "row"
+                    || words.iter().any(|word| name.split(['.', ' ']).next() == Some(word))
+            },
             &format!("PARTITION BY {written} ORDER BY () SETTINGS allow_nullable_key = 1"),
         );
         let text = printed(self.server, "keyed", "partition_key");
@@ -195,7 +198,7 @@ impl Oracle<'_> {
         Rng::with_seed(format!("{key:?}").bytes().map(u64::from).sum()).shuffle(&mut runs);
         let mut rows = runs[..PARTITIONED_ROWS / 6].concat();
         rows.sort_unstable();
-        let block = self.samples.take(&rows);
+        let block = self.needed(key, &rows);
         insert(self.server, "keyed", &block, &[]);
         let ids = self.server.query("SELECT _partition_id FROM keyed ORDER BY row");
         let keys = key.sort_keys(&block).ok_or("no answer for a part of the rows")?;

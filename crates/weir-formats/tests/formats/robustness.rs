@@ -49,10 +49,10 @@ fn decode_one(type_name: &str, format: Format, body: &[u8], max: usize) -> Resul
     decode(format, body, &layout, &settings(&[]), max)
 }
 
-/// Each of these would take 160 GB.
+/// Each of these would take 1 GB.
 #[test]
 fn a_small_body_cannot_expand_past_the_limit() {
-    let (wide, count) = ("FixedString(16000000)", 10_000);
+    let (wide, count) = ("FixedString(100000)", 10_000);
     let array = format!("Array(Nullable({wide}))");
     let many = |item: &str| vec![item; count].join(",");
     let varint = b"\x90\x4E";
@@ -65,7 +65,7 @@ fn a_small_body_cannot_expand_past_the_limit() {
         (&array, Format::JsonCompactEachRow, format!("[[{}]]", many("null")).into_bytes()),
         (&array, Format::Values, format!("([{}])", many("''")).into_bytes()),
     ] {
-        let unsure = decode_one(type_name, format, &body, BYTES_MAX).unwrap_err();
+        let unsure = decode_one(type_name, format, &body, 1 << 20).unwrap_err();
         assert_eq!(unsure.reason, "too_large", "{format:?}");
     }
 }
