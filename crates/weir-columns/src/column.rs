@@ -45,6 +45,9 @@ pub(crate) fn start(ends: &[usize], row: usize) -> usize {
 }
 
 impl Column {
+    /// The spare capacity with which [`Put::put_prefix`] is quick.
+    pub const SLACK_BYTES: usize = 48;
+
     /// An empty column. `LowCardinality` values are held in full, without a dictionary.
     pub fn new(data_type: &DataType) -> Self {
         match data_type.plain() {
@@ -62,6 +65,26 @@ impl Column {
         }
     }
 
+    /// Makes room for more rows. Array items are left to grow, and strings get `string_bytes` each.
+    pub fn reserve(&mut self, rows: usize, string_bytes: usize) {
+        match self {
+            Self::Fixed { width, data } => data.reserve(rows * *width + Self::SLACK_BYTES),
+            Self::String { ends, data } => {
+                ends.reserve(rows);
+                data.reserve(rows * string_bytes + Self::SLACK_BYTES);
+            }
+            Self::Nullable { nulls, values } => {
+                nulls.reserve(rows);
+                values.reserve(rows, string_bytes);
+            }
+            Self::Array { ends, .. } => ends.reserve(rows),
+            Self::Tuple(items) => {
+                items.iter_mut().for_each(|item| item.reserve(rows, string_bytes))
+            }
+        }
+    }
+
+    #[inline]
     pub fn len(&self) -> usize {
         match self {
             Self::Fixed { width, data } => data.len() / width,
@@ -71,8 +94,12 @@ impl Column {
         }
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        match self {
+            Self::Fixed { data, .. } => data.is_empty(),
+            other => other.len() == 0,
+        }
     }
 
     /// The memory that the values take.
@@ -165,8 +192,8 @@ impl Column {
     /// Writes one cell as RowBinary. Two cells of a type are equal exactly if these bytes are.
     pub fn write_cell(&self, row: usize, out: &mut Vec<u8>) {
         match self {
-            Self::Fixed { width, data } => out.extend_from_slice(&data[row * width..][..*width]),
-            Self::String { ends, data } => out.put_string(&data[span(ends, row)]),
+            Self::Fixed { width, data } => out.put_prefix(&data[row * width..], *width),
+            Self::String { ends, data } => write_string(data, span(ends, row), out),
             Self::Nullable { nulls, values } => {
                 out.push(nulls[row]);
                 if nulls[row] == 0 {
@@ -180,4 +207,10 @@ impl Column {
             Self::Tuple(items) => items.iter().for_each(|item| item.write_cell(row, out)),
         }
     }
+}
+
+#[inline]
+pub(crate) fn write_string(data: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
+    out.put_size(span.len());
+    out.put_prefix(&data[span.start..], span.len());
 }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::column::start;
 use crate::low_cardinality::{self, Dictionary};
 use crate::native::{SIZE_MAX, dictionaries};
-use crate::{Column, Cursor, DataType, DecodeError};
+use crate::{Column, Cursor, DataType, DecodeError, Put};
 
 #[derive(Debug)]
 pub struct ColumnReader {
@@ -116,16 +116,23 @@ fn fill_strings(
 ) -> Result<(), DecodeError> {
     // The strings are measured first, so that each vector grows once.
     let (mut ahead, first) = (input.clone(), ends.len());
-    let mut end = data.len();
+    let (mut end, mut measured) = (data.len(), Ok(()));
     ends.reserve((rows - first).min(input.rest().len()));
-    let measured = (first..rows).try_for_each(|_| {
-        end += ahead.atomically(string)?.len();
+    for _ in first..rows {
+        match string(&mut ahead) {
+            Ok(value) => end += value.len(),
+            Err(error) => {
+                measured = Err(error);
+                break;
+            }
+        }
         ends.push(end);
-        Ok(())
-    });
-    data.reserve(end - data.len());
+    }
+    data.reserve(end - data.len() + Column::SLACK_BYTES);
     for _ in first..ends.len() {
-        data.extend_from_slice(input.string()?);
+        let bytes = input.size()?;
+        data.put_prefix(input.rest(), bytes);
+        input.take(bytes)?;
     }
     measured
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::Column;
 use crate::column::{span, start};
+use crate::{Column, Put};
 
 impl Column {
     /// Adds all rows of `other`.
@@ -40,12 +40,20 @@ impl Column {
 
     /// Adds `rows` of `other`, in that order.
     pub fn extend_from(&mut self, other: &Self, rows: &[usize]) {
+        match as_range(rows) {
+            Some(range) => self.append_range(other, range),
+            None => self.gather(other, rows),
+        }
+    }
+
+    fn gather(&mut self, other: &Self, rows: &[usize]) {
         match (self, other) {
             (Self::Fixed { width, data }, Self::Fixed { width: theirs, data: from }) => {
                 assert_eq!(width, theirs);
                 data.reserve(rows.len() * theirs);
                 match theirs {
                     1 => gather::<1>(data, from, rows),
+                    2 => gather::<2>(data, from, rows),
                     4 => gather::<4>(data, from, rows),
                     8 => gather::<8>(data, from, rows),
                     16 => gather::<16>(data, from, rows),
@@ -53,14 +61,17 @@ impl Column {
                 }
             }
             (Self::String { ends, data }, Self::String { ends: their_ends, data: from }) => {
+                let mean_bytes = from.len().div_ceil(their_ends.len().max(1));
+                data.reserve((rows.len() * mean_bytes).min(from.len()) + Self::SLACK_BYTES);
                 ends.extend(rows.iter().map(|row| {
-                    data.extend_from_slice(&from[span(their_ends, *row)]);
+                    let value = span(their_ends, *row);
+                    data.put_prefix(&from[value.start..], value.len());
                     data.len()
                 }));
             }
             (Self::Nullable { nulls, values }, Self::Nullable { nulls: theirs, values: from }) => {
                 nulls.extend(rows.iter().map(|row| theirs[*row]));
-                values.extend_from(from, rows);
+                values.gather(from, rows);
             }
             (Self::Array { ends, items }, Self::Array { ends: their_ends, items: from }) => {
                 let (base, mut wanted) = (items.len(), Vec::new());
@@ -71,7 +82,7 @@ impl Column {
                 items.extend_from(from, &wanted);
             }
             (Self::Tuple(items), Self::Tuple(theirs)) => {
-                items.iter_mut().zip(theirs).for_each(|(item, from)| item.extend_from(from, rows));
+                items.iter_mut().zip(theirs).for_each(|(item, from)| item.gather(from, rows));
             }
             _ => panic!("columns of different layouts"),
         }
@@ -98,6 +109,11 @@ impl Column {
     }
 }
 
+fn as_range(rows: &[usize]) -> Option<Range<usize>> {
+    let range = *rows.first()?..*rows.last()? + 1;
+    (range.len() == rows.len() && range.clone().eq(rows.iter().copied())).then_some(range)
+}
+
 /// Adds the ends of `rows`, moved to follow `base`, and returns what those rows span.
 fn append_ends(
     ends: &mut Vec<usize>,
@@ -113,5 +129,5 @@ fn append_ends(
 /// A width known at compile time turns each copy into one move.
 fn gather<const WIDTH: usize>(data: &mut Vec<u8>, from: &[u8], rows: &[usize]) {
     let (values, _) = from.as_chunks::<WIDTH>();
-    rows.iter().for_each(|row| data.extend_from_slice(&values[*row]));
+    data.extend(rows.iter().flat_map(|row| values[*row]));
 }

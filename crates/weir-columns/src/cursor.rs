@@ -50,10 +50,12 @@ impl<'a> Cursor<'a> {
         Self { rest: bytes, expansion_left: bytes_max }
     }
 
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.rest
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.rest.is_empty()
     }
@@ -87,6 +89,16 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn varint(&mut self) -> Result<u64, DecodeError> {
+        match self.rest {
+            [byte @ ..0x80, rest @ ..] => {
+                self.rest = rest;
+                Ok((*byte).into())
+            }
+            _ => self.long_varint(),
+        }
+    }
+
+    fn long_varint(&mut self) -> Result<u64, DecodeError> {
         let mut value = 0;
         for shift in (0..64).step_by(7) {
             let byte = self.u8()?;
@@ -155,13 +167,31 @@ pub trait Put {
     fn put_u64(&mut self, value: u64);
     fn put_varint(&mut self, value: u64);
     fn put_string(&mut self, value: impl AsRef<[u8]>);
+    /// Adds `source[..bytes]`. The more of `source` follows those, the likelier this is quick.
+    fn put_prefix(&mut self, source: &[u8], bytes: usize);
 
+    #[inline]
     fn put_size(&mut self, value: usize) {
         self.put_varint(value as u64);
     }
 }
 
 impl Put for Vec<u8> {
+    /// Copying a fixed size and taking back the excess needs no call, and no branch on the length.
+    #[inline]
+    fn put_prefix(&mut self, source: &[u8], bytes: usize) {
+        const CHUNK_BYTES: usize = crate::Column::SLACK_BYTES;
+        let end = self.len() + bytes;
+        match source.first_chunk::<CHUNK_BYTES>() {
+            Some(chunk) if bytes <= CHUNK_BYTES && self.capacity() - self.len() >= CHUNK_BYTES => {
+                self.extend_from_slice(chunk);
+                self.truncate(end);
+            }
+            _ => self.extend_from_slice(&source[..bytes]),
+        }
+    }
+
+    #[inline]
     fn put_u64(&mut self, value: u64) {
         self.extend_from_slice(&value.to_le_bytes());
     }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::column::write_string;
 pub use crate::column_reader::ColumnReader;
 use crate::{Block, Column, Cursor, DataType, DecodeError, Field, Put, low_cardinality};
 
@@ -28,6 +29,16 @@ impl Framing {
 }
 
 pub fn write_block(block: &Block, framing: Framing, out: &mut Vec<u8>) {
+    write_block_in_parts(block, framing, out, |_| {});
+}
+
+/// Hands `out` to `after_column` each time that it has grown by a column.
+pub fn write_block_in_parts(
+    block: &Block,
+    framing: Framing,
+    out: &mut Vec<u8>,
+    mut after_column: impl FnMut(&mut Vec<u8>),
+) {
     out.put_size(block.columns.len());
     out.put_size(block.rows());
     for (field, column) in block.fields.iter().zip(&block.columns) {
@@ -37,6 +48,7 @@ pub fn write_block(block: &Block, framing: Framing, out: &mut Vec<u8>) {
             out.push(0);
         }
         write_column(&field.data_type, column, out);
+        after_column(out);
     }
 }
 
@@ -140,7 +152,12 @@ pub(crate) fn write_values(data_type: &DataType, column: &Column, out: &mut Vec<
     let children = data_type.children();
     match column {
         Column::Fixed { data, .. } => out.extend_from_slice(data),
-        Column::String { ends, .. } => (0..ends.len()).for_each(|row| column.write_cell(row, out)),
+        Column::String { ends, data } => {
+            let mut start = 0;
+            for end in ends {
+                write_string(data, std::mem::replace(&mut start, *end)..*end, out);
+            }
+        }
         Column::Nullable { nulls, values } => {
             out.extend_from_slice(nulls);
             write_values(&children[0], values, out);

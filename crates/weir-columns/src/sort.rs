@@ -4,7 +4,7 @@
 //! sort itself knows nothing of types.
 
 use crate::column::span;
-use crate::{Column, DataType};
+use crate::{Column, DataType, Put};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -26,13 +26,16 @@ impl SortKeys {
     }
 
     pub(crate) fn directed(parts: &[(&DataType, &Column, Direction)], rows: usize) -> Self {
-        let mut bytes = Vec::new();
+        let size: usize = parts.iter().map(|(_, column, _)| column.byte_size()).sum();
+        let mut bytes = Vec::with_capacity(size + Column::SLACK_BYTES);
+        let parts = parts.iter().map(|(of, column, direction)| (Part::new(of, column), direction));
+        let parts: Vec<_> = parts.collect();
         let ends = (0..rows).map(|row| {
-            for (of, column, direction) in parts {
+            for (part, direction) in &parts {
                 let start = bytes.len();
-                write_ordered(of, column, row, &mut bytes);
+                part.write(row, &mut bytes);
                 // No value's bytes are a prefix of another's, so inverting them reverses the order.
-                if *direction == Direction::Descending {
+                if **direction == Direction::Descending {
                     bytes[start..].iter_mut().for_each(|byte| *byte = !*byte);
                 }
             }
@@ -42,6 +45,7 @@ impl SortKeys {
     }
 
     /// Equal for two rows exactly if ClickHouse ranks them equal.
+    #[inline]
     pub fn of(&self, row: usize) -> &[u8] {
         &self.bytes[span(&self.ends, row)]
     }
@@ -56,12 +60,69 @@ impl SortKeys {
     }
 }
 
+/// A column of the key, with what can be decided once for all of its rows.
+enum Part<'a> {
+    /// Of at most eight bytes. `flip` has the sign bit, if there is one.
+    Integers {
+        width: usize,
+        data: &'a [u8],
+        flip: u64,
+    },
+    StringsWithoutZeros {
+        ends: &'a [usize],
+        data: &'a [u8],
+    },
+    Other(&'a DataType, &'a Column),
+}
+
+impl<'a> Part<'a> {
+    fn new(data_type: &'a DataType, column: &'a Column) -> Self {
+        use DataType::{BFloat16, FixedString, Float32, Float64};
+        match (data_type.plain(), column) {
+            (FixedString(_) | BFloat16 | Float32 | Float64, _) => Self::Other(data_type, column),
+            (_, Column::Fixed { width: width @ ..=8, data }) => {
+                let flip = u64::from(data_type.is_signed_integer()) << 63;
+                Self::Integers { width: *width, data, flip }
+            }
+            (_, Column::String { ends, data }) if !data.contains(&0) => {
+                Self::StringsWithoutZeros { ends, data }
+            }
+            _ => Self::Other(data_type, column),
+        }
+    }
+
+    /// Writes the bytes of [`write_ordered`].
+    #[inline]
+    fn write(&self, row: usize, out: &mut Vec<u8>) {
+        match *self {
+            Self::Integers { width, data, flip } => {
+                let from = &data[row * width..];
+                let value = from.first_chunk().copied().unwrap_or_else(|| padded(from));
+                let ordered = u64::from_le_bytes(value) << (64 - 8 * width) ^ flip;
+                let end = out.len() + width;
+                out.extend_from_slice(&ordered.to_be_bytes());
+                out.truncate(end);
+            }
+            Self::StringsWithoutZeros { ends, data } => {
+                let value = span(ends, row);
+                out.put_prefix(&data[value.start..], value.len());
+                out.extend_from_slice(&[0, 0]);
+            }
+            Self::Other(data_type, column) => write_ordered(data_type, column, row, out),
+        }
+    }
+}
+
+/// Fewer than `N` bytes, followed by zeros.
+fn padded<const N: usize>(short: &[u8]) -> [u8; N] {
+    let mut bytes = [0; N];
+    bytes[..short.len()].copy_from_slice(short);
+    bytes
+}
+
 /// Settles most comparisons without leaving the array that is being sorted.
 fn prefix(key: &[u8]) -> u128 {
-    let mut bytes = [0; 16];
-    let known = key.len().min(16);
-    bytes[..known].copy_from_slice(&key[..known]);
-    u128::from_be_bytes(bytes)
+    u128::from_be_bytes(key.first_chunk().copied().unwrap_or_else(|| padded(key)))
 }
 
 fn write_ordered(data_type: &DataType, column: &Column, row: usize, out: &mut Vec<u8>) {

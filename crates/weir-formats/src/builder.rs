@@ -7,6 +7,9 @@ use crate::shape::Shape;
 use crate::unsure::Doubt;
 use crate::{Fill, Layout, Settings, Unsure, storable};
 
+const EXPECTED_ROWS_MAX: usize = 4096;
+/// What a string is expected to take: a UUID fits.
+const STRING_BYTES: usize = 36;
 const SKIPPED_NAMES_MAX: usize = 64;
 const SKIPPED_NAME_BYTES_MAX: usize = 256;
 
@@ -58,6 +61,7 @@ pub(crate) struct Builder<'a> {
     pub context: Context<'a>,
     rows: Rows,
     bytes_max: usize,
+    expected_rows: usize,
     /// Whether the session keeps to the server's time zone.
     one_zone: bool,
     /// The number of finished rows.
@@ -79,9 +83,36 @@ impl<'a> Builder<'a> {
             deferred: vec![Vec::new(); layout.shapes.len()],
             skipped: Vec::new(),
         };
-        Self { layout, settings, context, rows, bytes_max, one_zone, row: 0, column: None }
+        Self {
+            layout,
+            settings,
+            context,
+            rows,
+            bytes_max,
+            expected_rows: 0,
+            one_zone,
+            row: 0,
+            column: None,
+        }
     }
 
+    /// Makes room for about this many rows, so that the columns of a small INSERT never move.
+    /// A wrong guess wastes no more than a few times the input's size.
+    pub fn expect_rows(&mut self, rows: usize, input_bytes: usize) {
+        let row_bytes = self.layout.row_bytes;
+        let rows =
+            rows.min(EXPECTED_ROWS_MAX).min((4 * input_bytes).min(self.bytes_max) / row_bytes);
+        if rows > 0 {
+            self.rows
+                .block
+                .columns
+                .iter_mut()
+                .for_each(|column| column.reserve(rows, STRING_BYTES));
+            self.expected_rows = rows;
+        }
+    }
+
+    #[inline]
     pub fn row(&self) -> usize {
         self.row
     }
@@ -162,7 +193,11 @@ impl<'a> Builder<'a> {
                 context.spend(size_of::<usize>())?;
                 let row = column.len();
                 column.push_default(&shape.data_type);
-                self.rows.deferred[at].push(row);
+                let deferred = &mut self.rows.deferred[at];
+                if deferred.is_empty() {
+                    deferred.reserve(self.expected_rows);
+                }
+                deferred.push(row);
             }
         }
         Ok(true)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use weir_columns::{Column, DataType, Field};
 
+use crate::key_order::KeyOrder;
 use crate::scalar::Zone;
 use crate::shape::Shape;
 
@@ -24,10 +25,15 @@ pub enum Fill {
 pub struct Layout {
     fields: Arc<[Field]>,
     positions: HashMap<Box<[u8]>, usize>,
+    pub(crate) key_order: KeyOrder,
     pub(crate) fills: Vec<Fill>,
     pub(crate) shapes: Vec<Shape>,
+    /// The sum of the names' lengths.
+    pub(crate) name_bytes: usize,
     /// The sum of the shapes' `cell_bytes`.
     pub(crate) row_bytes: usize,
+    /// The columns that hold a `LowCardinality` anywhere.
+    pub(crate) with_dictionaries: Vec<usize>,
     /// Groups of array columns, such as `n.a` and `n.b`, whose lengths must agree in each row.
     pub(crate) nested: Vec<Vec<usize>>,
     pub(crate) server_zone_name: String,
@@ -45,9 +51,14 @@ impl Layout {
         let shapes: Vec<_> = fields.iter().map(|field| Shape::new(&field.data_type)).collect();
         Self {
             positions: fields.iter().map(|field| field.name.as_bytes().into()).zip(0..).collect(),
+            key_order: KeyOrder::new(&fields),
             fills,
+            name_bytes: fields.iter().map(|field| field.name.len()).sum(),
             row_bytes: shapes.iter().map(|shape| shape.cell_bytes).sum(),
             shapes,
+            with_dictionaries: (0..fields.len())
+                .filter(|at| has_dictionary(&fields[*at].data_type))
+                .collect(),
             nested: nested_groups(&fields),
             server_zone_name: server_zone.to_owned(),
             server_zone: Zone::named(server_zone),
@@ -62,6 +73,11 @@ impl Layout {
     pub(crate) fn position(&self, name: &[u8]) -> Option<usize> {
         self.positions.get(name).copied()
     }
+}
+
+fn has_dictionary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::LowCardinality(_))
+        || data_type.children().iter().any(has_dictionary)
 }
 
 fn nested_groups(fields: &[Field]) -> Vec<Vec<usize>> {

@@ -8,6 +8,7 @@
 mod builder;
 pub mod encoding;
 mod format;
+mod key_order;
 mod layout;
 mod readers;
 mod scalar;

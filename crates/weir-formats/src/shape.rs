@@ -2,12 +2,15 @@
 
 use weir_columns::{Column, DataType};
 
-use crate::scalar::Scalar;
+use crate::scalar::{Plain, Scalar};
 
 #[derive(Debug)]
 pub(crate) struct Shape {
     pub data_type: DataType,
     pub kind: Kind,
+    pub plain: Plain,
+    /// A scalar that is not `Nullable`, and of which any bytes are a value.
+    pub is_raw: bool,
     /// The memory that a cell takes, apart from its string bytes and array items.
     pub cell_bytes: usize,
     /// Whether the type's default is all zero bytes. In most places where the server makes up a
@@ -51,7 +54,13 @@ impl Shape {
             (_, DataType::Enum { values, .. }) => matches!(values[..], [(_, 0), ..]),
             _ => true,
         };
-        Self { data_type: data_type.clone(), kind, cell_bytes, default_is_zero }
+        let is_raw = matches!(&kind, Kind::Scalar(scalar) if scalar.admits_all());
+        let plain = match &kind {
+            Kind::Scalar(scalar) => Plain::of(scalar),
+            Kind::Nullable(inner) => inner.plain,
+            _ => Plain::Other,
+        };
+        Self { data_type: data_type.clone(), kind, plain, is_raw, cell_bytes, default_is_zero }
     }
 
     pub fn is_nullable(&self) -> bool {

@@ -1,6 +1,6 @@
 //! Values that parse, but that the server refuses or alters when it stores them.
 
-use weir_columns::{Column, DataType};
+use weir_columns::{Block, Column, DataType};
 
 use crate::unsure::Doubt;
 use crate::{Layout, Rows};
@@ -10,9 +10,10 @@ pub(crate) type Flaw = (Doubt, usize, Option<usize>);
 
 pub(crate) fn check(layout: &Layout, rows: &Rows) -> Result<(), Flaw> {
     layout.nested.iter().try_for_each(|group| check_nested(group, rows))?;
-    let mut columns = rows.block.fields.iter().zip(&rows.block.columns);
-    match columns.position(|(field, column)| is_altered(&field.data_type, column, false)) {
-        Some(at) => Err((Doubt::Value, at, None)),
+    let Block { fields, columns } = &rows.block;
+    let mut suspects = layout.with_dictionaries.iter();
+    match suspects.find(|at| is_altered(&fields[**at].data_type, &columns[**at], false)) {
+        Some(at) => Err((Doubt::Value, *at, None)),
         None => Ok(()),
     }
 }

@@ -7,6 +7,8 @@ use crate::{Feature, Revision, frame};
 
 /// Field 1 (not an overflow block), field 2 (no bucket), end of fields.
 const BLOCK_INFO: [u8; 8] = [1, 0, 2, 0xFF, 0xFF, 0xFF, 0xFF, 0];
+/// Smaller columns share a frame.
+const FRAME_BYTES_MIN: usize = 64 << 10;
 
 /// How a query's blocks travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,11 +51,19 @@ impl Data {
 
     pub(crate) fn encode(&self, transport: Transport, out: &mut Vec<u8>) {
         out.put_string(&self.table);
-        let mut raw = Vec::new();
-        let target = if transport.compressed { &mut raw } else { &mut *out };
-        target.reserve(self.block.byte_size());
-        target.extend_from_slice(&BLOCK_INFO);
-        native::write_block(&self.block, transport.framing(), target);
+        if !transport.compressed {
+            out.reserve(self.block.byte_size());
+            out.extend_from_slice(&BLOCK_INFO);
+            return native::write_block(&self.block, transport.framing(), out);
+        }
+        // Compressed as it is written, so that the block is never held a second time.
+        let mut raw = BLOCK_INFO.to_vec();
+        native::write_block_in_parts(&self.block, transport.framing(), &mut raw, |raw| {
+            if raw.len() >= FRAME_BYTES_MIN {
+                frame::write(raw, out);
+                raw.clear();
+            }
+        });
         frame::write(&raw, out);
     }
 }
@@ -93,8 +103,9 @@ impl DataReader {
     }
 
     pub(crate) fn held_bytes(&self) -> usize {
-        self.block.columns.iter().map(|(_, column)| column.byte_size()).sum::<usize>()
-            + self.raw.len()
+        let PartialBlock { columns, reader, .. } = &self.block;
+        let values: usize = columns.iter().map(|(_, column)| column.byte_size()).sum();
+        values + reader.as_ref().map_or(0, ColumnReader::dictionary_bytes) + self.raw.len()
     }
 
     fn read_frames(&mut self, input: &mut Cursor<'_>) -> Result<Block, DecodeError> {

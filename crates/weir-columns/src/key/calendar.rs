@@ -3,7 +3,7 @@
 use jiff::civil::Date;
 
 use super::numbers::{Numbers, fits};
-use super::zone::{DAY_SECONDS, DAYS, HOUR_SECONDS, Zone, date_of};
+use super::zone::{DAY_SECONDS, DAYS, HOUR_SECONDS, Zone};
 use crate::DataType;
 
 /// What the numbers of a date or time type count.
@@ -118,7 +118,7 @@ pub(super) fn extract(from: &Numbers, part: DatePart, zone: &mut Zone<'_>) -> Op
         }),
         _ => from.map(result, |value| {
             let local = clock.local(value, zone)?;
-            let date = date_of(local.div_euclid(DAY_SECONDS))?;
+            let date = zone.date(local.div_euclid(DAY_SECONDS))?;
             part.of(date, local.rem_euclid(DAY_SECONDS)).map(i128::from)
         }),
     }

@@ -22,11 +22,13 @@ pub(super) struct Zone<'a> {
     span: Range<i64>,
     offset: i64,
     midnight: Option<(i64, i64)>,
+    date: (i64, Date),
 }
 
 impl<'a> Zone<'a> {
     pub fn named(name: &'a str) -> Self {
-        Self { name, rules: TimeZone::get(name).ok(), span: 0..0, offset: 0, midnight: None }
+        let rules = TimeZone::get(name).ok();
+        Self { name, rules, span: 0..0, offset: 0, midnight: None, date: (0, EPOCH) }
     }
 
     /// The wall clock at `time`, in seconds since it showed the start of 1970.
@@ -47,6 +49,14 @@ impl<'a> Zone<'a> {
     /// When the clocks last changed, as of the time last given to [`Self::local`].
     pub fn last_change(&self) -> i64 {
         self.span.start
+    }
+
+    /// As [`date_of`].
+    pub fn date(&mut self, day: i64) -> Option<Date> {
+        if self.date.0 != day {
+            self.date = (day, date_of(day)?);
+        }
+        Some(self.date.1)
     }
 
     /// The first second of a day.

@@ -11,7 +11,7 @@ use crate::scalar::Scalar;
 use crate::settings::Csv;
 use crate::shape::{Place, Shape};
 use crate::text::escape::csv_string;
-use crate::text::{Scanner, literal};
+use crate::text::{Scanner, literal, shortcut};
 use crate::unsure::Doubt;
 
 pub(super) fn read(
@@ -71,6 +71,21 @@ impl Reader<'_> {
         // Blanks at the very end of the data are kept by some versions.
         Doubt::Syntax.unless(length == text.len() || !self.input.rest.is_empty())?;
         Ok(if length == text.len() { Field::Bare(text) } else { Field::Padded(&text[..length]) })
+    }
+
+    #[inline(never)]
+    fn any_cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+        let empty_as_default = self.settings.empty_as_default;
+        let (context, shape, column) = rows.cell(at);
+        if !shape.items().is_empty() {
+            return self.tuple(context, shape, column);
+        }
+        match self.field()? {
+            Field::Bare(NULL) => rows.null(at),
+            Field::Bare([]) if empty_as_default == Some(true) => rows.default(at),
+            Field::Bare([]) if empty_as_default.is_none() => Err(Doubt::Default),
+            field => value(field, context, shape, column),
+        }
     }
 
     fn tuple(
@@ -145,6 +160,7 @@ impl RowReader for Reader<'_> {
         Ok(!self.is_empty())
     }
 
+    #[inline]
     fn between_cells(&mut self) -> Result<(), Doubt> {
         self.input.expect(self.settings.delimiter)
     }
@@ -157,18 +173,16 @@ impl RowReader for Reader<'_> {
         Doubt::Syntax.unless(ended)
     }
 
+    #[inline(always)]
     fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
-        let empty_as_default = self.settings.empty_as_default;
-        let (context, shape, column) = rows.cell(at);
-        if !shape.items().is_empty() {
-            return self.tuple(context, shape, column);
+        let (input, delimiter) = (&mut self.input, self.settings.delimiter);
+        let (_, shape, column) = rows.cell(at);
+        if input.peek() == Some(b'"') && shortcut::string(input, b'"', column) {
+            input.take_while(is_blank);
+            return Ok(());
         }
-        match self.field()? {
-            Field::Bare(NULL) => rows.null(at),
-            Field::Bare([]) if empty_as_default == Some(true) => rows.default(at),
-            Field::Bare([]) if empty_as_default.is_none() => Err(Doubt::Default),
-            field => value(field, context, shape, column),
-        }
+        let ends = |next| next == delimiter || next == b'\n';
+        if shortcut::number(input, ends, shape, column) { Ok(()) } else { self.any_cell(rows, at) }
     }
 
     fn skip_cell(&mut self) -> Result<(), Doubt> {

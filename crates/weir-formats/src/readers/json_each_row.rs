@@ -27,7 +27,8 @@ fn read_objects(
     progress: &mut Progress,
     rows: &mut Builder<'_>,
 ) -> Result<(), Doubt> {
-    let mut objects = Objects::new(rows.layout.shapes.len());
+    let mut objects =
+        Objects { given_in: vec![usize::MAX; rows.layout.shapes.len()], scratch: Vec::new() };
     input.skip_space();
     while input.peek() == Some(b'{') {
         objects.read(input, rows)?;
@@ -47,45 +48,78 @@ fn read_objects(
     Doubt::Syntax.unless(input.at_end_of_statement()?)
 }
 
-/// What one object's keys tell about the next object's.
 struct Objects {
-    /// Entry 0 is the column that came first, and entry `at + 1` the one that followed column
-    /// `at`. Clients repeat their order, so one comparison mostly takes the place of hashing.
-    followers: Vec<usize>,
     /// For each column, the last row that gave it.
     given_in: Vec<usize>,
     scratch: Vec<u8>,
 }
 
 impl Objects {
-    fn new(columns: usize) -> Self {
-        let followers = (0..=columns).map(|at| at % columns).collect();
-        Self { followers, given_in: vec![usize::MAX; columns], scratch: Vec::new() }
-    }
-
     fn read(&mut self, input: &mut Scanner<'_>, rows: &mut Builder<'_>) -> Result<(), Doubt> {
         rows.begin_row()?;
-        let (layout, row) = (rows.layout, rows.row());
-        let (fields, mut slot, mut given) = (&layout.fields()[..], 0, 0);
-        input.list(*b"{}", |input| {
-            let key = json_string(input, &mut self.scratch)?;
-            input.punctuation(b':')?;
-            let mut at = self.followers[slot];
-            if fields[at].name.as_bytes() != key {
-                let Some(found) = layout.position(key) else {
-                    rows.skip_field(key)?;
-                    return json_syntax::skip(input, &mut self.scratch).map(drop);
-                };
-                (at, self.followers[slot]) = (found, found);
-            }
-            Doubt::RepeatedField.unless(self.given_in[at] != row)?;
-            (self.given_in[at], slot, given) = (row, at + 1, given + 1);
-            json::cell(input, rows, at)
-        })?;
-        if given < fields.len() {
-            let mut omitted = (0..fields.len()).filter(|at| self.given_in[*at] != row);
+        let (row, columns) = (rows.row(), self.given_in.len());
+        if input.apart(|input| self.members(input, rows))? < columns {
+            let mut omitted = (0..columns).filter(|at| self.given_in[*at] != row);
             omitted.try_for_each(|at| rows.omitted(at))?;
         }
         Ok(())
+    }
+
+    /// Returns how many columns were given.
+    #[inline(always)]
+    fn members(&mut self, input: &mut Scanner<'_>, rows: &mut Builder<'_>) -> Result<usize, Doubt> {
+        let (order, row) = (&rows.layout.key_order, rows.row());
+        let (mut slot, mut given) = (0, 0);
+        input.punctuation(b'{')?;
+        if input.eat(b'}') {
+            return Ok(0);
+        }
+        loop {
+            let column = match order.predicted(slot, input.rest) {
+                Some((at, length)) => {
+                    input.take(length);
+                    Some(at)
+                }
+                None => input.apart(|input| self.any_key(input, slot, rows))?,
+            };
+            if let Some(at) = column {
+                Doubt::RepeatedField.unless(self.given_in[at] != row)?;
+                (self.given_in[at], slot, given) = (row, at + 1, given + 1);
+                input.skip_space();
+                json::cell(input, rows, at)?;
+            }
+            if !input.eat(b',') {
+                input.skip_space();
+                if !input.eat(b',') {
+                    return input.expect(b'}').map(|()| given);
+                }
+            }
+            input.skip_space();
+        }
+    }
+
+    /// Reads a key and its colon. If the key matches no column, its value is skipped too.
+    #[inline(never)]
+    fn any_key(
+        &mut self,
+        input: &mut Scanner<'_>,
+        slot: usize,
+        rows: &mut Builder<'_>,
+    ) -> Result<Option<usize>, Doubt> {
+        let layout = rows.layout;
+        let key = json_string(input, &mut self.scratch)?;
+        input.punctuation(b':')?;
+        let is_key = |at: &usize| layout.fields()[*at].name.as_bytes() == key;
+        let column = layout
+            .key_order
+            .likely(slot)
+            .into_iter()
+            .find(is_key)
+            .or_else(|| layout.position(key).inspect(|at| layout.key_order.learn(slot, *at)));
+        if column.is_none() {
+            rows.skip_field(key)?;
+            json_syntax::skip(input, &mut self.scratch)?;
+        }
+        Ok(column)
     }
 }

@@ -54,6 +54,9 @@ fn read(
     Doubt::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
     Doubt::Unsupported.unless(!rows.layout.shapes.is_empty())?;
     let (family, header) = format.parts();
+    if family != Family::Native {
+        rows.expect_rows(data.len() / short_row_bytes(format, rows.layout) + 1, data.len());
+    }
     match family {
         Family::Native => native::read(data, progress, rows),
         Family::RowBinary => {
@@ -64,5 +67,13 @@ fn read(
         Family::Csv => csv::read(data, header, progress, rows),
         Family::Tsv => tsv::read(data, header, progress, rows),
         Family::Values => values::read(data, progress, rows),
+    }
+}
+
+/// A low guess at what a row takes in the input.
+fn short_row_bytes(format: Format, layout: &Layout) -> usize {
+    match format {
+        Format::JsonEachRow => layout.name_bytes + 10 * layout.shapes.len(),
+        _ => 6 * layout.shapes.len(),
     }
 }

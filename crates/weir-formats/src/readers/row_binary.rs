@@ -1,6 +1,6 @@
 //! RowBinary, with or without default markers and a header.
 
-use weir_columns::{Column, Cursor};
+use weir_columns::{Column, Cursor, Put};
 
 use super::Progress;
 use super::header::{self, HeaderReader, Texts};
@@ -64,14 +64,27 @@ impl RowReader for Reader<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
         let (context, shape, column) = rows.cell(at);
         // The marker comes before a Nullable's own flag, so NULL and the default stay distinct.
         if self.with_defaults && flag(&mut self.input)? {
             return rows.default(at);
         }
-        value(&mut self.input, context, shape, column)
+        let rest = self.input.rest();
+        match (column, rest) {
+            (Column::Fixed { width, data }, _) if shape.is_raw => {
+                self.input.take(*width)?;
+                data.put_prefix(rest, *width);
+            }
+            (Column::String { ends, data }, [length @ ..0x80, rest @ ..]) => {
+                self.input.take(1 + usize::from(*length))?;
+                data.put_prefix(rest, (*length).into());
+                ends.push(data.len());
+            }
+            (column, _) => value(&mut self.input, context, shape, column)?,
+        }
+        Ok(())
     }
 }
 

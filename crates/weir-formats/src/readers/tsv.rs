@@ -10,7 +10,7 @@ use crate::format::Header;
 use crate::settings::Tsv;
 use crate::shape::Place;
 use crate::text::escape::tsv_string;
-use crate::text::{Scanner, literal};
+use crate::text::{Scanner, literal, shortcut};
 use crate::unsure::Doubt;
 
 const NULL: &[u8] = b"\\N";
@@ -89,6 +89,10 @@ impl RowReader for Reader<'_> {
     }
 
     fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+        let (_, shape, column) = rows.cell(at);
+        if shortcut::number(&mut self.input, |next| matches!(next, b'\t' | b'\n'), shape, column) {
+            return Ok(());
+        }
         let field = match self.field()? {
             NULL => return rows.null(at),
             [] if self.settings.empty_as_default => {

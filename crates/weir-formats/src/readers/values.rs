@@ -5,7 +5,7 @@ use super::positional::{Order, RowReader, read_rows};
 use crate::builder::Builder;
 use crate::scalar::Scalar;
 use crate::shape::{Kind, Place};
-use crate::text::{Scanner, literal};
+use crate::text::{Scanner, literal, shortcut};
 use crate::unsure::Doubt;
 
 pub(super) fn read(
@@ -28,6 +28,28 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    #[inline(never)]
+    fn any_cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+        if self.expression(rows, at)? {
+            return Ok(());
+        }
+        if self.has_expression[at] {
+            Doubt::Value
+                .unless(rows.cell(at).1.is_nullable() && literal::eat_null(&mut self.input))?;
+            return rows.null(at);
+        }
+        if literal::eat_null(&mut self.input) {
+            // For an enum the server turns to its SQL parser, which may be switched off.
+            let is_enum = matches!(rows.cell(at).1.kind, Kind::Scalar(Scalar::Enum(_)));
+            return if is_enum { Err(Doubt::Null) } else { rows.null(at) };
+        }
+        if self.input.eat_word(b"DEFAULT") || self.input.eat_word(b"default") {
+            return rows.default(at);
+        }
+        let (context, shape, column) = rows.cell(at);
+        literal::value(&mut self.input, context, shape.begin(column))
+    }
+
     /// Reads the cell and returns true, if it is an expression.
     fn expression(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<bool, Doubt> {
         let (context, shape, column) = rows.cell(at);
@@ -61,6 +83,7 @@ impl RowReader for Reader<'_> {
         self.input.punctuation(b'(').map(|()| true)
     }
 
+    #[inline]
     fn between_cells(&mut self) -> Result<(), Doubt> {
         self.input.punctuation(b',')
     }
@@ -71,24 +94,22 @@ impl RowReader for Reader<'_> {
         Ok(())
     }
 
+    #[inline(always)]
     fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
-        if self.expression(rows, at)? {
-            return Ok(());
-        }
-        if self.has_expression[at] {
-            Doubt::Value
-                .unless(rows.cell(at).1.is_nullable() && literal::eat_null(&mut self.input))?;
-            return rows.null(at);
-        }
-        if literal::eat_null(&mut self.input) {
-            // For an enum the server turns to its SQL parser, which may be switched off.
-            let is_enum = matches!(rows.cell(at).1.kind, Kind::Scalar(Scalar::Enum(_)));
-            return if is_enum { Err(Doubt::Null) } else { rows.null(at) };
-        }
-        if self.input.eat_word(b"DEFAULT") || self.input.eat_word(b"default") {
-            return rows.default(at);
-        }
+        let (input, has_expression) = (&mut self.input, &mut self.has_expression[at]);
         let (context, shape, column) = rows.cell(at);
-        literal::value(&mut self.input, context, shape.begin(column))
+        let is_done = match input.peek() {
+            Some(b'\'')
+                if context.rules.settings.values_take_expressions
+                    && shortcut::quoted_number(input, b'\'', shape, column) =>
+            {
+                *has_expression = true;
+                true
+            }
+            _ if *has_expression => false,
+            Some(b'\'') => shortcut::string(input, b'\'', column),
+            _ => shortcut::number(input, |next| matches!(next, b',' | b')'), shape, column),
+        };
+        if is_done { Ok(()) } else { self.any_cell(rows, at) }
     }
 }

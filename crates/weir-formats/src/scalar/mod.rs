@@ -7,11 +7,13 @@ mod float;
 mod identifier;
 mod moment;
 mod number;
+mod plain;
 mod zone;
 
 use std::collections::HashMap;
 
 pub(crate) use number::Number;
+pub(crate) use plain::Plain;
 use weir_columns::{Column, DataType};
 pub(crate) use zone::Zone;
 

@@ -1,5 +1,7 @@
 //! Sorts ClickHouse's settings by what they can do to an INSERT of data.
 
+use std::sync::LazyLock;
+
 /// What a setting can do to the rows of an INSERT.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SettingClass {
@@ -69,25 +71,50 @@ const NEUTRAL: &[&str] = &[
 
 /// The class of a setting, by its name alone.
 pub fn classify_setting(name: &str) -> SettingClass {
-    let classes = [
-        (STORING, SettingClass::Storing),
-        (NOT_PARSING, SettingClass::Neutral),
-        (PARSING, SettingClass::Parsing),
-        (NEUTRAL, SettingClass::Neutral),
-    ];
-    let found = classes.into_iter().find(|(patterns, _)| matches_any(patterns, name));
-    found.map_or(SettingClass::Unknown, |(_, class)| class)
+    static CLASSES: LazyLock<[(Patterns, SettingClass); 4]> = LazyLock::new(|| {
+        [
+            (Patterns::new(STORING), SettingClass::Storing),
+            (Patterns::new(NOT_PARSING), SettingClass::Neutral),
+            (Patterns::new(PARSING), SettingClass::Parsing),
+            (Patterns::new(NEUTRAL), SettingClass::Neutral),
+        ]
+    });
+    let found = CLASSES.iter().find(|(patterns, _)| patterns.contain(name));
+    found.map_or(SettingClass::Unknown, |(_, class)| *class)
 }
 
-/// Each group holds patterns between spaces. A pattern has one `*`, one at each end, or none.
-pub(super) fn matches_any(groups: &[&str], name: &str) -> bool {
-    groups.iter().flat_map(|group| group.split_ascii_whitespace()).any(|pattern| {
-        match pattern.split_once('*') {
-            None => name == pattern,
-            Some((start, end)) => match end.strip_suffix('*') {
-                Some(middle) => name.contains(middle),
-                None => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
-            },
-        }
-    })
+/// Taken apart once, since a server lists well over a thousand settings.
+pub(super) struct Patterns(Vec<Pattern>);
+
+enum Pattern {
+    Whole(&'static str),
+    Ends(&'static str, &'static str),
+    Middle(&'static str),
+}
+
+impl Patterns {
+    /// Each group holds patterns between spaces. A pattern has one `*`, one at each end, or none.
+    pub fn new(groups: &[&'static str]) -> Self {
+        let parse = |pattern: &'static str| match pattern.split_once('*') {
+            None => Pattern::Whole(pattern),
+            Some((start, end)) => {
+                end.strip_suffix('*').map_or(Pattern::Ends(start, end), Pattern::Middle)
+            }
+        };
+        Self(groups.iter().flat_map(|group| group.split_ascii_whitespace()).map(parse).collect())
+    }
+
+    pub fn contain(&self, name: &str) -> bool {
+        let initial = name.bytes().next();
+        self.0.iter().any(|pattern| match *pattern {
+            Pattern::Whole(whole) => name == whole,
+            Pattern::Ends(start, _) if !start.is_empty() && start.bytes().next() != initial => {
+                false
+            }
+            Pattern::Ends(start, end) => {
+                name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end))
+            }
+            Pattern::Middle(middle) => name.contains(middle),
+        })
+    }
 }

@@ -1,6 +1,6 @@
 //! Which formats a parsing setting may affect, for the settings that are not modelled by value.
 
-use super::class::matches_any;
+use super::class::Patterns;
 use crate::format::Family::{self, Csv, Json, Native, RowBinary, Tsv, Values};
 
 const ALL: &[Family] = &[Native, RowBinary, Json, Csv, Tsv, Values];
@@ -73,7 +73,7 @@ pub(super) fn affected(name: &str, value: &str, changed: bool) -> &'static [Fami
             value.parse::<u64>().ok() >= relied_on.parse().ok()
         }
         Some((_, relied_on)) => value == *relied_on,
-        None => !changed || matches_any(HARMLESS, name),
+        None => !changed || Patterns::new(HARMLESS).contain(name),
     };
     if harmless {
         return &[];

@@ -3,19 +3,32 @@
 use weir_columns::Column;
 
 use super::escape::json_string;
-use super::{Scanner, json_syntax};
+use super::{Scanner, json_syntax, shortcut};
 use crate::builder::{Builder, Context, push_zero};
 use crate::scalar::Scalar;
 use crate::shape::{Place, Shape};
 use crate::unsure::Doubt;
 
 /// Reads the value of column `at`.
-#[inline]
+#[inline(always)]
 pub(crate) fn cell(
     input: &mut Scanner<'_>,
     rows: &mut Builder<'_>,
     at: usize,
 ) -> Result<(), Doubt> {
+    let (_, shape, column) = rows.cell(at);
+    let is_done = match input.peek() {
+        Some(b'"') => {
+            shortcut::string(input, b'"', column)
+                || shortcut::quoted_number(input, b'"', shape, column)
+        }
+        _ => shortcut::number(input, |next| matches!(next, b',' | b'}' | b']'), shape, column),
+    };
+    if is_done { Ok(()) } else { input.apart(|input| any_cell(input, rows, at)) }
+}
+
+#[inline(never)]
+fn any_cell(input: &mut Scanner<'_>, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
     if input.eat_word(b"null") {
         return rows.null(at);
     }

@@ -5,5 +5,6 @@ pub(crate) mod json;
 pub(crate) mod json_syntax;
 pub(crate) mod literal;
 mod scanner;
+pub(crate) mod shortcut;
 
 pub(crate) use scanner::{BOM, Scanner};

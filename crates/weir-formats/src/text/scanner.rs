@@ -18,6 +18,15 @@ impl<'a> Scanner<'a> {
         Self::new(text.strip_prefix(BOM).unwrap_or(text))
     }
 
+    /// Lends a copy to a function that is not inlined, so that this one can stay in registers.
+    #[inline(always)]
+    pub fn apart<T>(&mut self, read: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let value = read(&mut copy);
+        *self = copy;
+        value
+    }
+
     #[inline]
     pub fn peek(&self) -> Option<u8> {
         self.rest.first().copied()
@@ -55,20 +64,25 @@ impl<'a> Scanner<'a> {
         if self.eat(byte) { Ok(()) } else { Err(self.unexpected()) }
     }
 
+    #[inline]
     pub fn unexpected(&self) -> Doubt {
         if self.rest.is_empty() { Doubt::Cut } else { Doubt::Syntax }
     }
 
     #[inline]
     pub fn skip_space(&mut self) {
-        self.take_while(|byte| matches!(byte, b' ' | b'\n' | b'\r' | b'\t'));
+        while let [b' ' | b'\n' | b'\r' | b'\t', rest @ ..] = self.rest {
+            self.rest = rest;
+        }
     }
 
     /// Takes `symbol` and the white space around it.
     #[inline]
     pub fn punctuation(&mut self, symbol: u8) -> Result<(), Doubt> {
-        self.skip_space();
-        self.expect(symbol)?;
+        if !self.eat(symbol) {
+            self.skip_space();
+            self.expect(symbol)?;
+        }
         self.skip_space();
         Ok(())
     }
