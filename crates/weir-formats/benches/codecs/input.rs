@@ -22,7 +22,7 @@ pub struct Events {
 
 impl Events {
     pub fn new() -> Self {
-        let lines = SCHEMA.lines().skip_while(|line| *line != "(").skip(1);
+        let lines = SCHEMA.lines().skip_while(|line| !line.ends_with('(')).skip(1);
         let (fields, fills): (Vec<_>, _) = lines.map_while(column).unzip();
         let settings = Settings::new(SETTINGS_ON.map(|name| (name, "1", false)));
         Self { layout: Layout::new(fields.into(), fills, "UTC"), settings }
@@ -69,7 +69,7 @@ pub fn native(block: &Block) -> Vec<u8> {
 
 /// A line of the CREATE statement, unless it declares an index.
 fn column(line: &str) -> Option<(Field, Fill)> {
-    let line = line.split("--").next()?.trim().trim_end_matches(',');
+    let line = line.trim().trim_end_matches(',');
     let (name, rest) = line.split_once(' ').filter(|(name, _)| *name != "INDEX")?;
     let (type_name, default) = rest.split_once(" DEFAULT ").unwrap_or((rest, ""));
     let field = Field::new(name, type_name.trim()).unwrap();

@@ -12,7 +12,7 @@ use weir_formats::{Format, sql};
 use weir_wire::frame;
 
 /// Enough that the processor cannot learn the branches of one body.
-const ROWS: usize = 19 * 2048;
+const ROWS: usize = 19 * 512;
 const SINK_ROWS: usize = 19;
 const JDBC_ROWS: usize = 2048;
 

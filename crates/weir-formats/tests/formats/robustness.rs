@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use weir_columns::Field;
+use weir_columns::native::{Framing, write_block};
+use weir_columns::{Field, KeyExpr};
 use weir_formats::{Fill, Format, Layout, Rows, Settings, Unsure, decode};
 
 use crate::generate::Generator;
@@ -86,4 +87,52 @@ fn deep_json_and_endless_unknown_fields_are_bounded() {
     let unknown: String = (0..1000).map(|index| format!("{{\"{index}{long}\":1}}")).collect();
     let rows = decode_one("String", Format::JsonEachRow, unknown.as_bytes(), BYTES_MAX).unwrap();
     assert_eq!((rows.skipped.len(), rows.skipped[0].len()), (64, 256));
+}
+
+/// Unoptimised, and in a quarter of the stack that weir's threads have.
+#[test]
+fn the_deepest_type_and_the_deepest_json_fit_a_small_stack() {
+    let nest = |open: &str, inside: &str, close: &str, depth: usize| {
+        format!("{}{inside}{}", open.repeat(depth), close.repeat(depth))
+    };
+    let deepest = move || {
+        let type_name = nest("Array(", "String", ")", 31);
+        assert!(Field::new("a", &format!("Array({type_name})")).is_err());
+        let decode = |format, body: &[u8]| decode_one(&type_name, format, body, BYTES_MAX).unwrap();
+        let json = format!("[{}]", nest("[", &nest("{\"k\":", "1", "}", 99), "]", 31));
+        let block = decode(Format::JsonCompactEachRow, json.as_bytes()).block;
+        assert_eq!((block.fields[0].data_type.depth(), block.longest_string()), (31, 99 * 6 + 1));
+        decode(Format::Values, format!("({})", nest("[", "''", "]", 31)).as_bytes());
+        let (mut cells, mut native) = (Vec::new(), Vec::new());
+        block.columns[0].write_cell(0, &mut cells);
+        write_block(&block, Framing::Plain, &mut native);
+        assert_eq!(decode(Format::RowBinary, &cells).block, block);
+        assert_eq!(decode(Format::Native, &native).block, block);
+        let keys = KeyExpr::parse("a", "UTC").unwrap().sort_keys(&block.take(&[0, 0])).unwrap();
+        assert_eq!(keys.of(0), keys.of(1));
+    };
+    std::thread::Builder::new().stack_size(512 << 10).spawn(deepest).unwrap().join().unwrap();
+}
+
+#[test]
+fn a_predicted_key_is_only_a_guess() {
+    let fields = ["a", "ab", r"a\\", r"a\"].map(|name| Field::new(name, "UInt8").unwrap());
+    let layout = Layout::new(Arc::from(fields), vec![Fill::TypeDefault; 4], "UTC");
+    let settings = settings(&[]);
+    for (object, expected) in [
+        (r#"{"a":1,"ab":2,"a\\":3}"#, Some([1, 2, 0, 3])),
+        (r#"{"ab":1,"abc":2,"a" :3,"a\\\\":4}"#, Some([3, 1, 4, 0])),
+        (r#"{"a":1,"ab":2,"a":3}"#, None),
+        (r#"{"\u0061":1,"a":2}"#, None),
+        (r#"{"a":1,}"#, None),
+    ] {
+        // The second round meets what the first has learned.
+        for _ in 0..2 {
+            let body = format!("{object:80}");
+            let rows = decode(Format::JsonEachRow, body.as_bytes(), &layout, &settings, BYTES_MAX);
+            let cell = |rows: &Rows, at: usize| rows.block.columns[at].integer(0, false).unwrap();
+            let cells = rows.ok().map(|rows| [0, 1, 2, 3].map(|at| cell(&rows, at)));
+            assert_eq!(cells, expected, "{object}");
+        }
+    }
 }
