@@ -21,10 +21,11 @@ pub(super) fn read(
     rows: &mut Builder<'_>,
 ) -> Result<(), Doubt> {
     let input = header::skip_bom(data, header, progress, rows.layout)?;
-    let settings = &rows.settings.csv;
+    let (settings, is_last) = (&rows.settings.csv, progress.is_last);
+    let detect = settings.detect_header;
     read_rows(
         &mut Reader { input, settings, scratch: Vec::new() },
-        |reader, rows| header::declared_or_detected(reader, header, settings.detect_header, rows),
+        |reader, rows| header::declared_or_detected(reader, header, detect, is_last, rows),
         progress,
         rows,
     )

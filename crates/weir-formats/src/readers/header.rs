@@ -76,13 +76,14 @@ pub(super) fn declared_or_detected(
     reader: &mut impl HeaderReader,
     header: Header,
     detect: Option<bool>,
+    is_last: bool,
     rows: &mut Builder<'_>,
 ) -> Result<Order, Doubt> {
     if header != Header::None || detect == Some(false) || reader.is_empty() {
         return declared(reader, header, rows);
     }
     let (layout, at_first) = (rows.layout, reader.clone());
-    let names = reader.texts()?;
+    let names = whole_texts(reader, is_last)?;
     let mut named: Vec<_> = names.iter().filter_map(|name| layout.position(name)).collect();
     let only_names = named.len() == names.len();
     named.sort_unstable();
@@ -96,7 +97,7 @@ pub(super) fn declared_or_detected(
     // A second row is skipped too if all its fields are types, of which the server knows more.
     if !reader.is_empty() {
         let at_second = reader.clone();
-        let second = reader.texts()?;
+        let second = whole_texts(reader, is_last)?;
         if second.iter().all(|text| may_be_type(text)) {
             Doubt::Header.unless(only_names && types_match(&second, &order, layout))?;
         } else {
@@ -104,6 +105,12 @@ pub(super) fn declared_or_detected(
         }
     }
     Ok(order)
+}
+
+/// A part of a row cannot tell whether the row is a header.
+fn whole_texts(reader: &mut impl HeaderReader, is_last: bool) -> Result<Texts, Doubt> {
+    let texts = reader.texts()?;
+    Doubt::Cut.unless(is_last || !reader.is_empty()).map(|()| texts)
 }
 
 fn may_be_type(text: &[u8]) -> bool {

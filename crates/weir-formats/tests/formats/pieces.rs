@@ -100,6 +100,7 @@ fn separators_marks_and_headers_may_be_cut_anywhere() {
         ("JSONEachRow", "{\"a\":1};{\"a\":2}", None),
         ("JSONEachRow", "{\"a\":1}\u{FEFF}{\"a\":2}", None),
         ("CSV", "b,a\nString,UInt32\n\"x\"\"\n\",12\r\ny ,345", Some(2)),
+        ("TSV", "z\ta_column_that_the_table_does_not_have\ta\tb\n1\t2\t3\tx\n", Some(1)),
         ("CSV", "1,x\na,b\n", None),
         ("CSV", "1,x\n\r2,y\n", None),
         ("TSVWithNames", "b\n\u{FEFF}x\n\u{FEFF}y\n\n", Some(3)),
