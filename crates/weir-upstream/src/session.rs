@@ -24,6 +24,10 @@ pub trait Session: Send {
     fn is_idle(&self) -> bool;
     async fn ping(&mut self) -> Result<(), Error>;
     async fn select(&mut self, sql: &str) -> Result<Block, Error>;
+    /// Like [`Self::select`], for a query that reads a table and may take up to `limit`.
+    async fn select_within(&mut self, sql: &str, _limit: Duration) -> Result<Block, Error> {
+        self.select(sql).await
+    }
 
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error>;
     /// The table's UUID and, if it is replicated, its path in Keeper.

@@ -22,58 +22,157 @@ mod sweep;
 mod tables;
 mod vitals;
 
-use std::io::IsTerminal;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
-use tracing_subscriber::EnvFilter;
+use clap::{Arg, CommandFactory, Parser, Subcommand};
+
+use crate::commands::{Outcome, Usage, help, logs};
 
 /// A ClickHouse ingest proxy: it journals small INSERTs, drops duplicate keys, and sends large
 /// sorted blocks.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = help::WEIR)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// The form of the log, on standard error [env: WEIR_LOG_FORMAT] [default: text]
+    #[arg(long, global = true, value_name = "FORMAT", display_order = 900)]
+    log_format: Option<logs::Format>,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the proxy
-    #[command(after_help = "Examples:
-  weir serve --key default.events=settle_ms,id,rev
-  weir serve --replica db1 --replica db2 --redis redis://127.0.0.1:6379 --key shop.orders=id
-  weir serve --config weir.toml")]
+    #[command(after_help = help::SERVE)]
     Serve(Box<commands::serve::Options>),
+    /// Try a configuration against the live services, and say which promises hold
+    #[command(after_help = help::CHECK)]
+    Check(Box<commands::check::Arguments>),
+    /// Show a running weir's books, backlog, replicas and troubles
+    #[command(after_help = help::STATUS)]
+    Status(commands::status::Arguments),
+    /// Wait until every row acknowledged so far is stored, dropped as a duplicate or dead-lettered
+    #[command(after_help = help::FLUSH)]
+    Flush(commands::control::Waiting),
+    /// Stop writing to ClickHouse, and go on taking rows
+    #[command(after_help = help::PAUSE)]
+    Pause(commands::control::Waiting),
+    /// End a pause
+    #[command(after_help = help::RESUME)]
+    Resume(commands::control::Arguments),
+    /// Read, replay or drop the rows that could not be stored
+    #[command(subcommand, after_help = help::DEAD_LETTERS)]
+    DeadLetters(Box<commands::dead_letters::Command>),
+    /// Find stored duplicates, replicas that disagree, and views to recompute
+    #[command(after_help = help::AUDIT, mut_args = hide_if_of_serving)]
+    Audit(Box<commands::audit::Arguments>),
     /// Put load on weir or on any ClickHouse endpoint
     Bench(Box<weir_bench::Options>),
-    /// Read the rows that could not be stored
-    #[command(subcommand)]
-    DeadLetters(commands::dead_letters::Command),
     /// Mend a journal that weir refuses to open
-    #[command(subcommand)]
+    #[command(subcommand, after_help = help::JOURNAL)]
     Journal(commands::journal::Command),
+    /// Print a script that completes weir's commands in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
+}
+
+/// An audit takes the flags of `serve`, and has no use for these.
+fn hide_if_of_serving(flag: Arg) -> Arg {
+    let name = flag.get_id().as_str();
+    let unused = name.starts_with("listen_") || ["redis", "discard"].contains(&name);
+    flag.hide(unused)
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_env("WEIR_LOG").unwrap_or_else(|_| "info".into()))
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        .with_writer(std::io::stderr)
-        .init();
-    let outcome = match command {
-        Command::Serve(options) => commands::serve::run(*options),
-        Command::Bench(options) => weir_bench::run(*options).map_err(Into::into),
-        Command::DeadLetters(command) => commands::dead_letters::run(&command),
-        Command::Journal(command) => commands::journal::run(&command),
-    };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
+    let cli = Cli::parse();
+    let format = logs::Format::chosen(cli.log_format);
+    let as_json = matches!(format, Ok(logs::Format::Json));
+    let outcome = format.map_err(Into::into).and_then(|format| {
+        format.start();
+        run(cli.command)
+    });
+    ExitCode::from(match outcome {
+        Ok(Outcome::Clean) => 0,
+        Ok(Outcome::Findings) => 3,
         Err(error) => {
-            eprintln!("weir: {error:#}");
-            ExitCode::from(if error.is::<config::ConfigError>() { 2 } else { 1 })
+            report(&error, as_json);
+            if error.is::<config::ConfigError>() || error.is::<Usage>() { 2 } else { 1 }
         }
+    })
+}
+
+fn run(command: Command) -> anyhow::Result<Outcome> {
+    match command {
+        Command::Check(arguments) => return commands::check::run(&arguments),
+        Command::Status(arguments) => return commands::status::run(&arguments),
+        Command::DeadLetters(command) => return commands::dead_letters::run(&command),
+        Command::Audit(arguments) => return commands::audit::run(&arguments),
+        Command::Serve(options) => commands::serve::run(*options)?,
+        Command::Flush(arguments) => commands::control::flush(&arguments)?,
+        Command::Pause(arguments) => commands::control::pause(&arguments)?,
+        Command::Resume(arguments) => commands::control::resume(&arguments)?,
+        Command::Bench(options) => weir_bench::run(*options)?,
+        Command::Journal(command) => commands::journal::run(&command)?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+    }
+    Ok(Outcome::Clean)
+}
+
+/// Says nothing if all that happened is that a reader such as `head` has left.
+fn report(error: &anyhow::Error, as_json: bool) {
+    let bare = error.chain().next().and_then(|outermost| outermost.downcast_ref::<io::Error>());
+    if bare.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return;
+    }
+    let message = format!("{error:#}");
+    if as_json {
+        tracing::error!("{message}");
+    } else {
+        let _ = writeln!(io::stderr(), "weir: {}", commands::output::printable(&message));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The arguments of each line that runs weir, up to where the shell takes over.
+    fn invocations(text: &str) -> Vec<Vec<String>> {
+        let words = |line: &str| {
+            let words = line.split_whitespace().take_while(|word| !["|", ">", "#"].contains(word));
+            words.map(|word| word.trim_matches(['\'', '"']).to_owned()).collect()
+        };
+        let text = text.replace("\\\n", " ");
+        text.lines().map(str::trim).filter(|line| line.starts_with("weir ")).map(words).collect()
+    }
+
+    fn assert_all_parse(text: &str, place: &str) {
+        let found = invocations(text);
+        assert!(!found.is_empty(), "{place} has no example");
+        for words in found {
+            assert!(Cli::try_parse_from(&words).is_ok(), "{place}: {}", words.join(" "));
+        }
+    }
+
+    #[test]
+    fn every_command_has_examples_that_parse() {
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert_all_parse(help.split("\n\n").next().unwrap(), command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+
+    #[test]
+    fn the_manuals_examples_parse() {
+        let manual = include_str!("../../../docs/commands.md");
+        let blocks = manual.split("```sh").skip(1).filter_map(|rest| rest.split("```").next());
+        assert_all_parse(&String::from_iter(blocks), "docs/commands.md");
     }
 }

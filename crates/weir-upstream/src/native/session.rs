@@ -142,8 +142,12 @@ impl Session for NativeSession {
     }
 
     async fn select(&mut self, sql: &str) -> Result<Block, Error> {
+        self.select_within(sql, ANSWER_TIME_MAX).await
+    }
+
+    async fn select_within(&mut self, sql: &str, limit: Duration) -> Result<Block, Error> {
         let query = self.query("", sql, Vec::new(), &READ_SETTINGS);
-        self.read(query, Block::default(), ANSWER_TIME_MAX).await
+        self.read(query, Block::default(), limit).await
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error> {

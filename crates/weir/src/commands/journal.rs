@@ -9,6 +9,7 @@ use weir_journal::Directory;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Keep every readable record of a damaged journal, and set its damaged files aside
+    #[command(after_help = super::help::JOURNAL)]
     Salvage {
         /// The directory that start-up named
         directory: PathBuf,

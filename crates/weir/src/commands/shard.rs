@@ -1,0 +1,87 @@
+//! The servers behind the configured addresses, for the commands that ask each of them.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use weir_columns::Block;
+use weir_upstream::{Cluster, Error, Lease, Session, TableName, quote_text};
+
+use crate::config::Config;
+
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
+
+pub struct Shard {
+    cluster: Cluster,
+    /// In order. There is at least one.
+    pub names: Vec<String>,
+}
+
+impl Shard {
+    /// Dials until no address leads to a new server, since one address may front several.
+    pub async fn find(config: &Config) -> Result<Self, Error> {
+        let cluster = Cluster::new(config.dialer());
+        let mut names = vec![cluster.any().await?.server().to_owned()];
+        while let Ok(found) = cluster.session(&|name| names.iter().all(|seen| seen != name)).await {
+            names.push(found.server().to_owned());
+        }
+        names.sort();
+        Ok(Self { cluster, names })
+    }
+
+    /// A session serves until its first error. After one, take another.
+    pub async fn session(&self, server: &str) -> Result<Lease, Error> {
+        self.cluster.session(&|name| name == server).await
+    }
+
+    /// Asks a quick question. `rest` is what follows the selected expressions.
+    pub async fn rows<const N: usize>(
+        &self,
+        server: &str,
+        expressions: [&str; N],
+        rest: &str,
+    ) -> Result<Vec<[String; N]>, Error> {
+        select(&mut *self.session(server).await?, expressions, rest, ANSWER_TIME_MAX).await
+    }
+
+    /// `None` if the server refuses, as one that is too old for the statement does.
+    pub async fn try_anywhere(&self, sql: &str) -> Option<Block> {
+        self.session(&self.names[0]).await.ok()?.select(sql).await.ok()
+    }
+
+    /// Whether a row policy applies to weir's account. A query's plan shows that without any
+    /// further grant, once the table has rows.
+    pub async fn has_row_policy(&self, table: &TableName) -> bool {
+        let explain = format!("EXPLAIN actions = 1 SELECT _part FROM {}", table.quoted());
+        let Some(plan) = self.try_anywhere(&explain).await else { return false };
+        let lines = (0..plan.rows()).filter_map(|row| plan.columns.first()?.scalar(row));
+        lines.map(String::from_utf8_lossy).any(|line| {
+            line.contains("Row level filter") || line.contains("Row-level security filter")
+        })
+    }
+}
+
+/// Each expression's value as text, row by row.
+pub async fn select<const N: usize>(
+    session: &mut dyn Session,
+    expressions: [&str; N],
+    rest: &str,
+    limit: Duration,
+) -> Result<Vec<[String; N]>, Error> {
+    let columns = expressions.map(|expression| format!("toString({expression})")).join(", ");
+    let block = session.select_within(&format!("SELECT {columns} {rest}"), limit).await?;
+    let cell = |column: usize, row| {
+        let value = block.columns.get(column).and_then(|column| column.scalar(row));
+        String::from_utf8_lossy(value.unwrap_or_default()).into_owned()
+    };
+    Ok((0..block.rows()).map(|row| std::array::from_fn(|column| cell(column, row))).collect())
+}
+
+pub fn number(text: &str) -> anyhow::Result<u64> {
+    text.parse().with_context(|| format!("ClickHouse gave {text:?} for a number"))
+}
+
+/// The condition that picks a table out of a system table.
+pub fn is_table(table: &TableName, name_column: &str) -> String {
+    let (database, name) = (quote_text(&table.database), quote_text(&table.name));
+    format!("database = {database} AND {name_column} = {name}")
+}
