@@ -1,0 +1,21 @@
+<clickhouse>
+  <listen_host>0.0.0.0</listen_host>
+  <logger>
+    <level>information</level>
+    <console>1</console>
+  </logger>
+  <keeper_server>
+    <tcp_port>9181</tcp_port>
+    <server_id>1</server_id>
+    <log_storage_path>/var/lib/clickhouse/coordination/log</log_storage_path>
+    <snapshot_storage_path>/var/lib/clickhouse/coordination/snapshots</snapshot_storage_path>
+    <enable_ipv6>false</enable_ipv6>
+    <raft_configuration>
+      <server>
+        <id>1</id>
+        <hostname>keeper</hostname>
+        <port>9234</port>
+      </server>
+    </raft_configuration>
+  </keeper_server>
+</clickhouse>
