@@ -7,6 +7,7 @@ mod demo;
 mod interop;
 mod scale;
 mod setup;
+mod setup_tools;
 mod setup_valkey;
 mod shell;
 

@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 use weir_testbed::installed;
 
+use crate::setup_tools;
 use crate::shell::run;
 
 const REQUIREMENTS: [&str; 2] = ["chdb-core==26.11.1", "clickhouse-driver[lz4,zstd]"];
@@ -16,7 +17,9 @@ pub fn all() -> Result<()> {
     redis()?;
     lock().and_then(|_lock| crate::setup_valkey::install())?;
     debian_packages()?;
-    replica_server()
+    replica_server()?;
+    let _lock = lock()?;
+    setup_tools::install()
 }
 
 /// Installs chdb-core, and the Python client of the native protocol, in a virtual environment.
@@ -69,7 +72,8 @@ fn debian_packages() -> Result<()> {
         ("libzookeeper-java", installed::zookeeper_jar()),
         ("spin", installed::on_path("spin")),
     ];
-    let missing = found.iter().filter(|(_, path)| path.is_none());
+    let tools = setup_tools::PACKAGES.map(|(program, of)| (of, installed::on_path(program)));
+    let missing = found.iter().chain(&tools).filter(|(_, path)| path.is_none());
     let missing: Vec<&str> = missing.map(|&(package, _)| package).collect();
     if missing.is_empty() {
         return Ok(());

@@ -68,7 +68,10 @@ pub fn node(source: &Path, output: &Path) -> Result<()> {
     }
     let install = ["ci", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund"];
     quietly(Command::new("npm").args(install).current_dir(output))?;
-    quietly(Command::new(output.join("node_modules/.bin/eslint")).current_dir(output))?;
+    let eslint = || Command::new(output.join("node_modules/.bin/eslint"));
+    quietly(eslint().current_dir(output))?;
+    let page = weir_testbed::installed::workspace_root().join("crates/weir/src/admin/page");
+    quietly(eslint().arg("--config").arg(output.join("eslint.config.js")).current_dir(page))?;
     Ok(())
 }
 
