@@ -1,5 +1,5 @@
-//! Which views and tables show the rows of which table. Sources are matched without their
-//! database, which can only make a statement wait when it need not.
+//! Which views and tables show the rows of which table. Whatever mentions a table's name and its
+//! database counts as reading it, which can only make a statement wait when it need not.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -51,8 +51,9 @@ impl Lineage {
                 if derived.sources.is_empty() && derived.shows_in[0].database == source.database {
                     return None;
                 }
+                let reads = [&source.database, &source.name].map(|of| derived.sources.contains(of));
                 for shown in &derived.shows_in {
-                    if derived.sources.contains(&source.name) && !fed.contains(&shown) {
+                    if reads == [true; 2] && !fed.contains(&shown) {
                         fed.push(shown);
                     }
                 }
@@ -96,6 +97,7 @@ mod tests {
                 "CREATE MATERIALIZED VIEW d.`a TO b` TO e.`the sums` (`n` UInt8) AS SELECT n FROM d.t",
             ),
             ("apart", "CREATE VIEW d.apart AS SELECT * FROM d.other"),
+            ("namesake", "CREATE VIEW f.namesake AS SELECT * FROM f.t"),
         ]);
         assert_eq!(fed.unwrap(), "d.t, d.a TO b, e.the sums, d.top");
     }

@@ -3,6 +3,7 @@
 //! Asking spares weir from knowing how profiles, roles, sessions, `USE` and `SET` combine.
 
 use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex};
 
 use weir_formats::sql::REDIRECTING_SETTINGS;
 use weir_formats::{SettingClass, Settings, classify_setting};
@@ -10,6 +11,7 @@ use weir_upstream::{quote_name, quote_text};
 use weir_wire::Code;
 
 use super::caller::{Caller, TOKEN_SETTING, lists};
+use crate::cache::lock;
 use crate::refusal::Refusal;
 
 /// One row, so that a `limit` in the client's profile cannot cut it short.
@@ -79,7 +81,7 @@ impl Profile {
         Ok(Self {
             database: database.concat(),
             temporary_tables,
-            parsing: Settings::new(rows.iter().copied()),
+            parsing: Settings::new(rows.iter().copied().filter(|(name, ..)| is_of_parsing(name))),
             obstacle: rows.iter().find(|row| obstructs(row)).map(|(name, ..)| (*name).to_owned()),
             keeps_rows_apart: value.get("optimize_on_insert") == Some(&"0"),
             unknown: unknown.map(str::to_owned),
@@ -101,6 +103,21 @@ impl Profile {
         let texts = [&self.database, &self.token, &self.parsing_clause].into_iter();
         texts.chain(&self.temporary_tables).map(|text| size_of::<String>() + text.len()).sum()
     }
+}
+
+/// Remembered, since matching all of a server's settings against every pattern is most of the cost
+/// of a new client.
+fn is_of_parsing(name: &str) -> bool {
+    const NAMES_MAX: usize = 1 << 14;
+    static KNOWN: LazyLock<Mutex<HashMap<String, bool>>> = LazyLock::new(Mutex::default);
+    let mut known = lock(&KNOWN);
+    known.get(name).copied().unwrap_or_else(|| {
+        let is_of_parsing = classify_setting(name) == SettingClass::Parsing;
+        if known.len() < NAMES_MAX {
+            known.insert(name.to_owned(), is_of_parsing);
+        }
+        is_of_parsing
+    })
 }
 
 fn obstructs(&(name, value, changed): &(&str, &str, bool)) -> bool {
