@@ -6,7 +6,6 @@ use weir_delivery::{Report, Tally};
 
 use crate::Property;
 use crate::audit::Answer;
-use crate::scenario::Key;
 use crate::world::World;
 
 impl World {
@@ -50,8 +49,9 @@ impl World {
                 self.violate(Property::Books, format!("weir{host} ends with {tally:?}"));
             }
         }
-        // A dead letter of a table without a key may hold rows that the table has too.
-        let is_exact = self.scenario.key != Key::None || !self.scenario.bad_rows;
+        // A view that throws leaves rows in the table that are sent again as corrections, or
+        // become dead letters.
+        let is_exact = !(self.scenario.bad_rows && self.scenario.has_views);
         let rows = self.servers.table().rows().count() as u64;
         if self.scenario.strikes == 0 && is_exact && stored != rows {
             self.violate(Property::Books, format!("{stored} rows count as stored, of {rows}"));

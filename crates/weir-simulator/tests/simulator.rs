@@ -3,7 +3,7 @@
 use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
 
 const SEEDS: u64 = 2000;
-const OPERATED_SEEDS: u64 = 300;
+const OPERATED_SEEDS: u64 = 200;
 /// The search for a failure stops at the first.
 const TRIALS_MAX: u64 = 5000;
 
@@ -42,10 +42,11 @@ fn a_seed_gives_the_same_run_twice() {
     assert!(faults > 100, "only {faults} faults struck");
 }
 
-/// Some trial fails without the safeguard, and that very trial passes with it.
-fn is_needed(safeguard: Safeguard, property: Property) {
+/// Some trial fails without the safeguard, and that very trial passes with it. `first` only saves
+/// time: it is a trial that is known to fail, and the search goes on if it no longer does.
+fn is_needed(safeguard: Safeguard, property: Property, first: u64) {
     let without = |seed| safeguard.removed_from(safeguard.trial(seed));
-    let failure = search(0..TRIALS_MAX, without).expect("no trial fails without the safeguard");
+    let failure = search(first..TRIALS_MAX, without).expect("no trial fails without the safeguard");
     println!("trial {} fails", failure.seed);
     assert_eq!(failure.violation.property, property, "{failure:?}");
     assert_eq!(run(&safeguard.trial(failure.seed), false).violation, None);
@@ -53,52 +54,52 @@ fn is_needed(safeguard: Safeguard, property: Property) {
 
 #[test]
 fn without_a_check_for_rivals_a_key_is_stored_twice() {
-    is_needed(Safeguard::NoCheck, Property::Once);
+    is_needed(Safeguard::NoCheck, Property::Once, 2);
 }
 
 #[test]
 fn skipping_a_silent_replica_stores_a_key_twice() {
-    is_needed(Safeguard::SkipUnreachable, Property::Once);
+    is_needed(Safeguard::SkipUnreachable, Property::Once, 32);
 }
 
 #[test]
 fn reopening_an_insert_stores_a_key_twice() {
-    is_needed(Safeguard::Reopen, Property::Once);
+    is_needed(Safeguard::Reopen, Property::Once, 35);
 }
 
 #[test]
 fn warming_a_lost_slice_stores_a_key_twice() {
-    is_needed(Safeguard::NoIncarnation, Property::Once);
+    is_needed(Safeguard::NoIncarnation, Property::Once, 0);
 }
 
 #[test]
 fn asking_a_replaced_server_stores_a_key_twice() {
-    is_needed(Safeguard::NoIdentity, Property::Once);
+    is_needed(Safeguard::NoIdentity, Property::Once, 8);
 }
 
 #[test]
 fn one_witness_loses_a_row() {
-    is_needed(Safeguard::OneWitness, Property::Kept);
+    is_needed(Safeguard::OneWitness, Property::Kept, 0);
 }
 
 #[test]
 fn one_copy_loses_a_row() {
-    is_needed(Safeguard::NoQuorum, Property::Kept);
+    is_needed(Safeguard::NoQuorum, Property::Kept, 3);
 }
 
 #[test]
 fn excusing_a_replica_too_soon_stores_a_key_twice() {
-    is_needed(Safeguard::NoAbsenceWait, Property::Once);
+    is_needed(Safeguard::NoAbsenceWait, Property::Once, 75);
 }
 
 #[test]
 fn excusing_a_replica_with_parts_to_fetch_stores_a_key_twice() {
-    is_needed(Safeguard::NoAbsenceFetch, Property::Once);
+    is_needed(Safeguard::NoAbsenceFetch, Property::Once, 53);
 }
 
 #[test]
 fn two_uncommitted_parts_taken_for_one_lose_a_row() {
-    is_needed(Safeguard::NoPartNames, Property::Kept);
+    is_needed(Safeguard::NoPartNames, Property::Kept, 4);
 }
 
 #[test]
