@@ -1,8 +1,9 @@
 //! The memory that the workers of all tables share.
 //!
 //! A round works with several copies of its batch, and gives them back at its end. Rows that must
-//! wait stay in memory, and count too. A round gets at most half of what those leave, so stuck
-//! tables make batches smaller and never stop the others.
+//! wait stay in memory, and count too. A round gets under half of what those leave, so stuck
+//! tables make batches smaller and never stop the others, and two slow rounds leave room for the
+//! small batches of live tables.
 
 use std::pin::pin;
 use std::sync::{Arc, Mutex};
@@ -104,7 +105,7 @@ impl Share {
         let others =
             Use { working: used.working - self.own.working, kept: used.kept - self.own.kept };
         let free = self.shared.total.saturating_sub(others.kept);
-        let wanted = bytes.saturating_mul(COPIES).min(free / 2).max(BATCH_BYTES_MIN * COPIES);
+        let wanted = bytes.saturating_mul(COPIES).min(free / 16 * 7).max(BATCH_BYTES_MIN * COPIES);
         let wanted = wanted.max(self.own.working);
         if others.working > 0 && others.working + wanted > free {
             return false;
@@ -135,14 +136,15 @@ mod tests {
 
     #[tokio::test]
     async fn a_third_backlog_waits_until_a_round_ends() {
-        let budget = Budget::new(100 * MIB);
+        let budget = Budget::new(80 * MIB);
         let [mut a, mut b, mut c] = [(); 3].map(|()| budget.share());
         assert!(begins(&mut a, usize::MAX).await && begins(&mut b, usize::MAX).await);
-        assert_eq!((a.batch_bytes(), budget.used()), (10 * MIB, 100 * MIB));
-        assert!(!a.grow() && !begins(&mut c, MIB).await);
+        assert_eq!((a.batch_bytes(), budget.used()), (7 * MIB, 70 * MIB));
+        assert!(!a.grow() && !begins(&mut c, 3 * MIB).await);
+        assert!(begins(&mut budget.share(), 1000).await);
         drop(a);
-        assert!(begins(&mut c, MIB).await && c.grow());
-        assert_eq!(c.batch_bytes(), 2 * MIB);
+        assert!(begins(&mut c, 3 * MIB).await && c.grow());
+        assert_eq!(c.batch_bytes(), 6 * MIB);
     }
 
     #[tokio::test]

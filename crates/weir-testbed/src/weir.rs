@@ -176,11 +176,20 @@ impl Weir {
 
     /// The resident memory of the process that no file backs, in bytes.
     pub fn memory(&self) -> u64 {
+        self.memory_figure("RssAnon:")
+    }
+
+    /// The most that has been resident since it started, in bytes.
+    pub fn peak_memory(&self) -> u64 {
+        self.memory_figure("VmHWM:")
+    }
+
+    fn memory_figure(&self, name: &str) -> u64 {
         let status = fs::read_to_string(format!("/proc/{}/status", self.server.id()));
         let status = status.expect("weir does not run");
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
+        let line = status.lines().find_map(|line| line.strip_prefix(name));
         let kibibytes = line.and_then(|line| line.trim().strip_suffix(" kB")?.parse::<u64>().ok());
-        kibibytes.expect("the status has no RssAnon") << 10
+        kibibytes.expect("the status lacks the figure") << 10
     }
 
     /// Sends SIGTERM and waits for the end.

@@ -76,8 +76,14 @@ fn labels_are_escaped_and_bounded_and_go_with_their_table() {
         listed.difference(&served).map(|name| name.replace("weir_replica_", "")).collect();
     assert_eq!(unserved, of_replication);
 
+    rig.sql(&format!("CREATE TABLE DB.gone (id UInt8, CONSTRAINT c CHECK id > 1) {PLAIN}"));
+    rig.insert("gone", "", "1");
+    rig.weir.flush();
+    rig.sql("DROP TABLE DB.gone");
     rig.sql(&format!("DROP TABLE {odd}"));
     wait_until("the table's series to go", || !scrape(&rig.weir).contains(&label));
+    assert_eq!((rig.table("gone"), rig.metric("weir_dead_letters", "gone", &[])), (json!(null), 1));
+    assert_eq!(troubles(&rig.status()), ["dead_letters"]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod books;
 mod discard;
 mod letters;
+mod memory;
 mod metrics;
 mod pause;
 mod reload;

@@ -1,14 +1,12 @@
 //! Replays and drops dead letters.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::StatusCode;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 use weir_columns::Block;
-use weir_delivery::{AcceptError, DEAD_LETTERS_DIRECTORY, DeadLetters, Entry};
-use weir_journal::Directory;
+use weir_delivery::{AcceptError, DeadLetters, Entry};
 use weir_upstream::TableName;
 
 use super::parameters::{Parameters, bad};
@@ -66,11 +64,8 @@ impl Found {
             return Err(bad("Give `table` and `id`."));
         };
         let missing = (StatusCode::NOT_FOUND, format!("{table} has no dead letter {id:?}."));
-        let path = DataDir::new(&proxy.config.data_dir).table(&table).join(DEAD_LETTERS_DIRECTORY);
-        if !path.is_dir() {
-            return Err(missing);
-        }
-        let letters = DeadLetters::new(Arc::new(Directory::create(&path).map_err(failed)?));
+        let letters = DataDir::new(&proxy.config.data_dir).letters(&table).map_err(failed)?;
+        let Some(letters) = letters else { return Err(missing) };
         let id = letters.ids().map_err(failed)?.into_iter().find(|known| known == id);
         Ok(Self { table, id: id.ok_or(missing)?, letters })
     }

@@ -5,10 +5,11 @@ mod marks;
 use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use weir_delivery::LOG_DIRECTORIES;
+use weir_delivery::{DEAD_LETTERS_DIRECTORY, DeadLetters, LOG_DIRECTORIES};
 use weir_journal::{Directory, Disk};
 use weir_upstream::TableName;
 
@@ -71,6 +72,12 @@ impl DataDir {
         Ok(root)
     }
 
+    /// `None` if the table has no directory for them.
+    pub fn letters(&self, table: &TableName) -> io::Result<Option<DeadLetters>> {
+        let path = self.table(table).join(DEAD_LETTERS_DIRECTORY);
+        path.is_dir().then(|| Ok(DeadLetters::new(Arc::new(Directory::create(&path)?)))).transpose()
+    }
+
     /// Deletes a table's directory, but for dead letters and reports on views that it holds.
     pub fn remove_logs(&self, table: &TableName) -> io::Result<()> {
         let (root, trash) = (self.table(table), self.0.join("trash"));
@@ -93,6 +100,11 @@ impl DataDir {
 
     /// The tables that have a directory, in order.
     pub fn tables(&self) -> io::Result<Vec<TableName>> {
+        self.scan(|path| tracing::warn!(path = %path.display(), "not a table's directory"))
+    }
+
+    /// As [`Self::tables`], and hands any other entry to `stranger`.
+    pub fn scan(&self, stranger: impl Fn(&Path)) -> io::Result<Vec<TableName>> {
         let mut tables = Vec::new();
         for entry in std::fs::read_dir(self.0.join("tables"))? {
             let entry = entry?;
@@ -102,7 +114,7 @@ impl DataDir {
                 name.split_once('.').map(|(a, b)| TableName::new(&unescape(a), &unescape(b)));
             match table.filter(|table| self.table(table) == entry.path()) {
                 Some(table) => tables.push(table),
-                None => tracing::warn!(path = %entry.path().display(), "not a table's directory"),
+                None => stranger(&entry.path()),
             }
         }
         tables.sort();

@@ -13,6 +13,8 @@ const DELAY_SECONDS_LONG: u64 = 60;
 const LOG_USED_MUCH: f64 = 0.8;
 const LOG_DAYS_FEW: f64 = 30.;
 const NAMES_SHOWN: usize = 5;
+const LETTERS_STEP: &str =
+    "Read the reasons with `weir dead-letters list`, then replay or drop each.";
 
 #[derive(Default)]
 struct List(Vec<Trouble>);
@@ -55,8 +57,7 @@ pub fn for_table(table: &Table, delivery: Option<weir_delivery::Trouble>) -> Vec
     }
     if table.dead_letters > 0 {
         let message = format!("Rows could not be stored. Dead letters: {}.", table.dead_letters);
-        let step = "Read the reasons with `weir dead-letters list`, then replay or drop each.";
-        list.add((Error, "dead_letters"), message, step);
+        list.add((Error, "dead_letters"), message, LETTERS_STEP);
     }
     if !table.unknown_fields.is_empty() {
         let fields = some(table.unknown_fields.keys());
@@ -101,6 +102,11 @@ pub fn for_process(proxy: &Proxy, status: &Status) -> Vec<Trouble> {
     if let Some(error) = status.redis.as_ref().and_then(|redis| redis.error.as_ref()) {
         let step = "Delivery to keyed tables needs it. `weir check` tries the settings.";
         list.add((Warning, "redis"), format!("Redis is not usable: {error}"), step);
+    }
+    if !status.dead_letters.is_empty() {
+        let message =
+            format!("Dropped tables left dead letters: {}.", some(status.dead_letters.keys()));
+        list.add((Error, "dead_letters"), message, LETTERS_STEP);
     }
     let reloaded = lock(&proxy.reloaded);
     if let Some(error) = &reloaded.error {

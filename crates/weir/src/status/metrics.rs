@@ -99,6 +99,9 @@ impl Sheet {
 
     fn process(&mut self, proxy: &Proxy, status: &Status) {
         self.put("build_info", &[("version", &status.version)], Level(1), "The version");
+        for (table, letters) in &status.dead_letters {
+            self.put("dead_letters", &[("table", table)], Level(*letters), "Dead letters on disk");
+        }
         let (started, reloaded) = (status.started_ms / 1000, lock(&proxy.reloaded).error.is_none());
         let (delivery, mirrors) = proxy.tables.memory();
         let redis = status.redis.as_ref().and_then(|redis| flag(redis.up));

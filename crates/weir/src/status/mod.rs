@@ -6,18 +6,21 @@ mod intake;
 mod metrics;
 pub mod model;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use weir_delivery::{Report, ShadowTally, Tally};
+use weir_upstream::TableName;
 
 pub use self::history::{History, keep_history};
 pub use self::intake::IntakeCounts;
 pub use self::metrics::open_metrics;
 use self::model::{Backlog, Books, KafkaOffset, Mode, Shadow, Status, Table};
 use crate::cache::lock;
+use crate::data_dir::DataDir;
 use crate::proxy::{Proxy, now_ms};
 use crate::tables::Hosted;
 
@@ -41,11 +44,23 @@ pub async fn snapshot(proxy: &Proxy) -> (Status, Vec<Arc<Hosted>>) {
         troubles: Vec::new(),
         tables: block_in_place(|| hosted.iter().map(|hosted| table(proxy, hosted)).collect()),
         replicas: proxy.vitals.replicas(),
-        redis: proxy.vitals.redis(),
+        redis: proxy.config.redis.as_ref().map(|redis| proxy.vitals.redis(&redis.namespace)),
         unbatched: proxy.intake.unbatched_beside(|name| proxy.tables.get(name).is_some()),
+        dead_letters: block_in_place(|| letters_left_behind(proxy)),
     };
     status.troubles = advice::for_process(proxy, &status);
     (status, hosted)
+}
+
+/// A dropped table is let go, and its dead letters stay.
+fn letters_left_behind(proxy: &Proxy) -> BTreeMap<String, u64> {
+    let data = DataDir::new(&proxy.config.data_dir);
+    let count = |table: TableName| {
+        let letters = data.letters(&table).ok()??.ids().ok()?.len() as u64;
+        (letters > 0).then(|| (table.to_string(), letters))
+    };
+    let tables = data.scan(|_| ()).unwrap_or_default().into_iter();
+    tables.filter(|table| proxy.tables.get(table).is_none()).filter_map(count).collect()
 }
 
 /// It reads directories.

@@ -25,6 +25,8 @@ pub struct Status {
     pub redis: Option<Redis>,
     /// INSERTs that passed through to a table that weir does not hold, by reason.
     pub unbatched: BTreeMap<String, u64>,
+    /// The dead letters of tables that were dropped, by table.
+    pub dead_letters: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

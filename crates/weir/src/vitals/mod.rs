@@ -30,7 +30,7 @@ const REPLICAS_MAX: usize = 64;
 pub struct Vitals {
     tracks: Mutex<BTreeMap<String, Track>>,
     search_error: Mutex<Option<String>>,
-    redis: Mutex<Option<Redis>>,
+    redis: Mutex<Redis>,
 }
 
 impl Vitals {
@@ -41,8 +41,9 @@ impl Vitals {
         shown.filter(|replica| replica.up || replica.error.is_some()).collect()
     }
 
-    pub fn redis(&self) -> Option<Redis> {
-        lock(&self.redis).clone()
+    /// Until the first answer it is not up, and has no error.
+    pub fn redis(&self, namespace: &str) -> Redis {
+        Redis { namespace: namespace.into(), ..lock(&self.redis).clone() }
     }
 
     /// Why the last search for replicas ended before it had found as many as it expected.

@@ -39,9 +39,7 @@ fn taken(config: &Config) -> String {
 
 /// It claims the namespace again each time, since Redis may have been emptied.
 pub async fn watch_redis(proxy: Arc<Proxy>) {
-    let (Some(config), Some(store)) = (&proxy.config.redis, proxy.tables.shared_store()) else {
-        return;
-    };
+    let Some(store) = proxy.tables.shared_store() else { return };
     let purpose = Purpose::of(&proxy.config);
     loop {
         let claimed = async {
@@ -54,8 +52,7 @@ pub async fn watch_redis(proxy: Arc<Proxy>) {
             Ok(_) => Some(taken(&proxy.config)),
             Err(error) => Some(error.to_string()),
         };
-        let (namespace, up) = (config.namespace.clone(), error.is_none());
-        *lock(&proxy.vitals.redis) = Some(Redis { namespace, up, error });
+        *lock(&proxy.vitals.redis) = Redis { up: error.is_none(), error, ..Redis::default() };
         sleep(INTERVAL).await;
     }
 }
