@@ -178,7 +178,7 @@ impl Tables {
         let (table, worker) = weir_delivery::open(name.clone(), policy, &self.surroundings, &disk)
             .map_err(|error| match &error {
                 OpenError::Journal { cause: weir_journal::Error::Damaged { .. }, directory } => anyhow!(
-                    "{error}\nRestore the file, or run `weir journal salvage {}`, which keeps every \
+                    "{error}. Restore the file, or run `weir journal salvage {}`, which keeps every \
                      readable record and says which are lost.",
                     root.join(directory).display()
                 ),
