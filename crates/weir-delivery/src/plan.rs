@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, HashMap};
 use weir_columns::{Block, Column, Field, KeyExpr, SortKeys};
 use weir_upstream::TableInfo;
 
-use crate::batch::Batch;
+use crate::batch::{Batch, Row};
 use crate::fill::fill;
 
 /// What one INSERT sends.
@@ -40,8 +40,12 @@ impl Group {
 }
 
 /// The rows that send the same columns, in the order of their acknowledgement.
-struct Form {
+struct Form<'a> {
+    /// With `uncopied`, only the columns that the keys read.
     block: Block,
+    /// Where all columns are, if the rows have one shape. They are then copied once, in their
+    /// final order.
+    uncopied: Option<Vec<Source<'a>>>,
     rows: Vec<usize>,
     partitions: Option<SortKeys>,
     ranks: Option<SortKeys>,
@@ -49,32 +53,36 @@ struct Form {
 
 /// `batch` must conform to `table`. Rows that agree on the columns `key` keep their order.
 pub(crate) fn plan(batch: &Batch, table: &TableInfo, key: &[String], now_ms: u64) -> Vec<Group> {
-    let forms = forms(batch, table, now_ms);
+    let fills: Vec<_> = table.columns.iter().map(|of| fill(of, &table.time_zone, now_ms)).collect();
+    let forms = forms(batch, table, key, &fills);
     let waves = waves(&forms, table, key, batch.rows.len());
     let mut members = BTreeMap::<_, Vec<usize>>::new();
     for (number, form) in forms.iter().enumerate() {
-        for (at, row) in form.rows.iter().enumerate() {
-            members.entry((waves[*row], form.partition(at), number)).or_default().push(at);
+        let place = |at: usize| (waves[form.rows[at]], form.partition(at), number);
+        let all = Vec::from_iter(0..form.rows.len());
+        for run in all.chunk_by(|a, b| place(*a) == place(*b)) {
+            members.entry(place(run[0])).or_default().extend_from_slice(run);
         }
     }
+    let combines_rows = table.combines_rows();
     let group = |((wave, partition, number), mut at): ((usize, &[u8], usize), Vec<usize>)| {
         let form = &forms[number];
         if let Some(ranks) = &form.ranks {
             ranks.sort(&mut at);
         }
         let tied = |nth: usize| nth > 0 && form.rank(at[nth - 1]) == form.rank(at[nth]);
-        Group {
-            block: form.block.take(&at),
-            rows: at.iter().map(|at| form.rows[*at]).collect(),
-            follows: (0..at.len()).map(|nth| table.combines_rows() && tied(nth)).collect(),
-            partition: partition.to_vec(),
-            wave,
-        }
+        let rows: Vec<_> = at.iter().map(|at| form.rows[*at]).collect();
+        let block = match &form.uncopied {
+            Some(sources) => gather(sources.iter(), rows.iter().map(|row| &batch.rows[*row])),
+            None => form.block.take(&at),
+        };
+        let follows = (0..at.len()).map(|nth| combines_rows && tied(nth)).collect();
+        Group { block, rows, follows, partition: partition.to_vec(), wave }
     };
     members.into_iter().map(group).collect()
 }
 
-impl Form {
+impl Form<'_> {
     fn partition(&self, at: usize) -> &[u8] {
         self.partitions.as_ref().map_or(&[], |keys| keys.of(at))
     }
@@ -85,9 +93,36 @@ impl Form {
     }
 }
 
-fn forms(batch: &Batch, table: &TableInfo, now_ms: u64) -> Vec<Form> {
-    let fills: Vec<_> = table.columns.iter().map(|of| fill(of, &table.time_zone, now_ms)).collect();
-    let sources: Vec<_> = batch.shapes.iter().map(|shape| sources(shape, table, &fills)).collect();
+fn forms<'a>(
+    batch: &'a Batch,
+    table: &TableInfo,
+    key: &[String],
+    fills: &'a [Option<(Field, Column)>],
+) -> Vec<Form<'a>> {
+    let [partition, sorting] =
+        [&table.partition_key, &table.sorting_key].map(|key| KeyExpr::parse(key, &table.time_zone));
+    let form = |block: Block, rows, uncopied| Form {
+        partitions: partition.as_ref().and_then(|key| key.sort_keys(&block)),
+        ranks: sorting.as_ref().and_then(|key| key.sort_keys(&block)),
+        block,
+        uncopied,
+        rows,
+    };
+    let mut sources: Vec<_> = batch.shapes.iter().map(|of| sources(of, table, fills)).collect();
+    if let [only] = &sources[..] {
+        let mut read: Vec<&str> = key.iter().map(String::as_str).collect();
+        read.extend([&partition, &sorting].into_iter().flatten().flat_map(KeyExpr::columns));
+        // A block without columns has no rows, so the first is always among them.
+        let is_read = |at: usize| at == 0 || read.contains(&only[at].field.name.as_str());
+        let keys = (0..only.len()).filter(|at| is_read(*at)).map(|at| &only[at]);
+        let block = gather(keys, batch.rows.iter());
+        return vec![form(block, Vec::from_iter(0..batch.rows.len()), sources.pop())];
+    }
+    merge(batch, &sources).into_iter().map(|(block, rows)| form(block, rows, None)).collect()
+}
+
+/// Joins the shapes that send the same columns. Returns each such block with its batch rows.
+fn merge(batch: &Batch, sources: &[Vec<Source<'_>>]) -> Vec<(Block, Vec<usize>)> {
     let mut blocks = Vec::<(Block, Vec<usize>)>::new();
     let mut number_of = |sources: &Vec<Source<'_>>| {
         let fields: Vec<_> = sources.iter().map(|source| source.field.clone()).collect();
@@ -107,15 +142,21 @@ fn forms(batch: &Batch, table: &TableInfo, now_ms: u64) -> Vec<Form> {
         rows.extend(first..first + run.len());
         first += run.len();
     }
-    let [partition, sorting] =
-        [&table.partition_key, &table.sorting_key].map(|key| KeyExpr::parse(key, &table.time_zone));
-    let form = |(block, rows): (Block, Vec<usize>)| Form {
-        partitions: partition.as_ref().and_then(|key| key.sort_keys(&block)),
-        ranks: sorting.as_ref().and_then(|key| key.sort_keys(&block)),
-        block,
-        rows,
+    blocks
+}
+
+/// A block of rows that all have the shape of `sources`.
+fn gather<'a>(
+    sources: impl Iterator<Item = &'a Source<'a>>,
+    rows: impl Iterator<Item = &'a Row>,
+) -> Block {
+    let (own, filled): (Vec<_>, Vec<_>) = rows.map(|row| (row.index, 0)).unzip();
+    let column = |source: &Source<'_>| {
+        let mut column = Column::new(&source.field.data_type);
+        column.extend_from(source.column, if source.supplied { &own } else { &filled });
+        (source.field.clone(), column)
     };
-    blocks.into_iter().map(form).collect()
+    sources.map(column).collect()
 }
 
 struct Source<'a> {
@@ -140,7 +181,7 @@ fn sources<'a>(
 
 /// Rows whose order matters can fall into different groups, and sorting can swap two rows with one
 /// key. Each time either happens, the later row moves to a later wave.
-fn waves(forms: &[Form], table: &TableInfo, key: &[String], rows: usize) -> Vec<usize> {
+fn waves(forms: &[Form<'_>], table: &TableInfo, key: &[String], rows: usize) -> Vec<usize> {
     let mut waves = vec![0; rows];
     let by_key = !key.is_empty() && (forms.len() > 1 || !key_decides_place(table, key));
     let by_rank = table.combines_rows() && (forms.len() > 1 || by_key);
