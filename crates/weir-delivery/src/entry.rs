@@ -1,10 +1,12 @@
 //! One acknowledged INSERT, as its journal record holds it. `proto/records.md` specifies the bytes.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use weir_columns::native::{self, Framing};
-use weir_columns::{Block, Cursor, DecodeError, Put};
+use weir_columns::{Block, Cursor, DecodeError, Field, Put};
 
 use crate::books::Summary;
 
@@ -85,10 +87,28 @@ impl Rows {
     }
 }
 
-fn without(block: Block, dropped: impl Fn(usize) -> bool) -> Option<Block> {
-    let columns = block.fields.iter().cloned().zip(block.columns).enumerate();
-    let kept: Block = columns.filter(|(at, _)| !dropped(*at)).map(|(_, column)| column).collect();
-    (!kept.columns.is_empty()).then_some(kept)
+fn without(mut block: Block, dropped: impl Fn(usize) -> bool) -> Option<Block> {
+    let kept = Vec::from_iter((0..block.columns.len()).map(|at| !dropped(at)));
+    let mut flags = kept.iter();
+    block.columns.retain(|_| flags.next() == Some(&true));
+    block.fields = kept_fields(block.fields, kept);
+    (!block.columns.is_empty()).then_some(block)
+}
+
+/// A client omits the same columns in every INSERT, so the last answer is kept. Copying the names
+/// and types would cost as much as decoding several rows.
+fn kept_fields(all: Arc<[Field]>, kept: Vec<bool>) -> Arc<[Field]> {
+    type Answer = (Arc<[Field]>, Vec<bool>, Arc<[Field]>);
+    thread_local!(static LAST: RefCell<Option<Answer>> = const { RefCell::new(None) });
+    LAST.with_borrow_mut(|last| {
+        last.take_if(|(of, flags, _)| !Arc::ptr_eq(of, &all) || *flags != kept);
+        let (.., fields) = last.get_or_insert_with(|| {
+            let fields = all.iter().zip(&kept).filter(|(_, kept)| **kept);
+            let fields = fields.map(|(field, _)| field.clone()).collect();
+            (all, kept, fields)
+        });
+        fields.clone()
+    })
 }
 
 impl Entry {
