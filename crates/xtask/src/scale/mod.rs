@@ -55,7 +55,13 @@ pub fn run(options: Options) -> Result<()> {
     }
 
     eprintln!("Streaming {seconds} s");
-    let stream = measure(&sites, (0..seconds).map(|second| rows.second(second)), Site::deliver)?;
+    // Filling takes minutes, and the stream must lie ahead of the clock as it is now.
+    let present = Rows::new(rate);
+    for site in &sites {
+        site.await_slice(&rows, present.slice(seconds - 1))?;
+    }
+    let inserts = (0..seconds).map(|second| present.second(second));
+    let stream = measure(&sites, inserts, Site::deliver)?;
     let memory = sites.each_ref().map(Site::memory);
 
     eprintln!("Replaying {replay} rows");

@@ -13,7 +13,7 @@ const MINUTE_MS: u64 = 60_000;
 pub struct Rows {
     /// Per second of event time.
     pub rate: u64,
-    /// The start of the minute in which the run began.
+    /// The start of the minute in which it was made.
     origin_ms: u64,
 }
 
@@ -28,6 +28,11 @@ impl Rows {
         // Well clear of the minutes that weir takes for the present.
         let end_ms = self.origin_ms - 30 * MINUTE_MS;
         select(&format!("{end_ms} - 1 - intDiv(number * 1000, {})", self.rate), numbers)
+    }
+
+    /// The filter's slice for a second of the stream: four to a minute, the second for milliseconds.
+    pub fn slice(&self, second: u64) -> u64 {
+        (self.origin_ms / MINUTE_MS + 1 + second / 60) * 4 + 1
     }
 
     /// One second of the stream, which lies in the minutes that weir warms ahead of the clock.

@@ -95,6 +95,18 @@ impl<'a> Site<'a> {
         Ok(())
     }
 
+    /// Keeps rounds coming until weir has warmed this slice ahead of the clock.
+    pub fn await_slice(&self, rows: &Rows, slice: u64) -> Result<()> {
+        let key = format!("weir:{{t:{}.t}}:slice:{slice}", self.name);
+        let (duplicate, since) = (self.native(&rows.history(0..1)), Instant::now());
+        while self.redis.command(&["GETRANGE", &key, "1", "1"]) != "w" {
+            self.deliver(&duplicate)?;
+            sleep(Duration::from_millis(300));
+            ensure!(since.elapsed() < STALL_MAX, "{key} stays cold:\n{}", self.weir.log());
+        }
+        Ok(())
+    }
+
     pub fn native(&self, query: &str) -> Vec<u8> {
         self.server.query_bytes(&format!("{query} FORMAT Native"))
     }
