@@ -160,14 +160,11 @@ def large():
             client.execute("INSERT INTO u VALUES", rows)
             # The same connection is still watched.
             client.execute("INSERT INTO t VALUES", rows[:1])
-            assert (
-                code(lambda client=client: client.execute("INSERT INTO t VALUES", rows))
-                == 48
-            )
+            client.execute("INSERT INTO t VALUES", rows)
     assert client.execute("SELECT count(), sum(length(s)) FROM u") == [
         (12000, 12000000)
     ]
-    assert client.execute("SELECT count() FROM t") == [(1,)]
+    assert client.execute("SELECT count() FROM t") == [(3000,)]
 
 
 globals()[SCENARIO]()

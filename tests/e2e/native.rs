@@ -51,7 +51,7 @@ fn python_gets_clickhouses_errors() {
 }
 
 #[test]
-fn python_passes_a_large_insert_through_unless_there_is_a_key() {
+fn python_passes_a_large_insert_through_or_has_it_deduplicated() {
     let twins = drive("large", "[limits]\nmax_insert_bytes = \"1MiB\"\n");
     assert_eq!(twins.count("weir_unbatched_inserts_total", "u"), 4);
 }

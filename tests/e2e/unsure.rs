@@ -89,7 +89,7 @@ fn what_cannot_be_checked_against_a_key_is_refused_with_the_reason() {
     for (request, reason) in [
         (insert("rich", "JSONEachRow", r#"{"id":1,"j":{}}"#), "type JSON"),
         (insert("u", "CSV", "1,a,0"), "no column \"typo\""),
-        (insert("t", "CSV", "1,a,0\n".repeat(20_000)), "max_insert_bytes"),
+        (insert("t", "TSKV", "id=1\n".repeat(30_000)), "max_insert_bytes"),
         (insert("t", "TSKV", "id=1\n").basic_auth("sink", "sink-secret"), "CREATE TEMPORARY TABLE"),
         (insert("t", "CSV", "id=1\n").param("input_format", "TSKV"), "input_format"),
         (sql("INSERT INTO t (COLUMNS('id')) VALUES (1)"), "pattern"),

@@ -206,7 +206,12 @@ impl Weir {
 
     /// Kills the process if it runs, starts it on the same ports and journal, and waits for `/ready`.
     pub fn restart(&self) {
-        self.server.restart(|| Request::get("/ready").succeeds(self.admin_port()));
+        self.restart_until(|| Request::get("/ready").succeeds(self.admin_port()));
+    }
+
+    /// As [`restart`](Self::restart), for a weir whose admin port speaks TLS.
+    pub fn restart_until(&self, is_ready: impl Fn() -> bool) {
+        self.server.restart(is_ready);
     }
 
     /// As [`restart`](Self::restart), for a start that must fail. Returns how it ended.

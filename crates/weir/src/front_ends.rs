@@ -46,7 +46,8 @@ pub async fn listen(proxy: &Arc<Proxy>) -> anyhow::Result<JoinSet<()>> {
     Ok(front_ends)
 }
 
-async fn serve_admin(proxy: Arc<Proxy>, Guest { stream, peer, surplus }: Guest) {
+async fn serve_admin(proxy: Arc<Proxy>, guest: Guest) {
+    let Guest { peer, surplus, .. } = guest;
     let (proxy, token) = (&proxy, proxy.config.listen.admin_token.as_deref());
     let answer = |request: Request<Incoming>| async move {
         match guard::refusal(&request, peer, token) {
@@ -55,7 +56,7 @@ async fn serve_admin(proxy: Arc<Proxy>, Guest { stream, peer, surplus }: Guest) 
         }
     };
     if !surplus {
-        serve_http(stream, &proxy.config.limits, pending(), answer).await;
+        serve_http(guest, (&proxy.config.limits, &proxy.budget), pending(), answer).await;
     }
 }
 

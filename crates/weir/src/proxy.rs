@@ -5,10 +5,11 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::sync::watch;
 use tokio::time::Instant;
-use weir_delivery::{Budget, Surroundings};
+use weir_delivery::Surroundings;
 use weir_filter::Store;
 use weir_upstream::{Cluster, TableName};
 
+use crate::budget::Budget;
 use crate::cache::{Cache, lock};
 use crate::config::{Config, RedisConfig};
 use crate::data_dir::{DataDir, Purpose};
@@ -25,6 +26,7 @@ pub struct Proxy {
     pub cluster: Cluster,
     pub tables: Arc<Tables>,
     pub headroom: Headroom,
+    pub budget: Arc<Budget>,
     pub caches: Caches,
     pub lineage: Cache<Lineage>,
     pub intake: IntakeCounts,
@@ -55,12 +57,13 @@ impl Proxy {
             shared_store,
             local_store: Store::memory(config.limits.filter_memory),
             clock: Arc::new(now_ms),
-            budget: Budget::new(config.limits.memory / 2),
+            budget: weir_delivery::Budget::new(config.limits.memory / 2),
             discard: config.discard,
         };
         Ok(Arc::new(Self {
             tables: Tables::open(config.clone(), surroundings).await?,
             headroom: Headroom::new(config.data_dir.clone()),
+            budget: Budget::new(&config),
             caches: Caches::new(config.auth_grace),
             lineage: Cache::new(config.auth_grace),
             intake: IntakeCounts::default(),

@@ -10,6 +10,7 @@ mod setup;
 mod setup_tools;
 mod setup_valkey;
 mod shell;
+mod test;
 
 use std::env;
 use std::ffi::OsString;
@@ -46,19 +47,7 @@ fn main() -> Result<()> {
         Chore::Bench(options) => bench::run(options),
         Chore::Scale(options) => scale::run(options),
         Chore::Setup => setup::all(),
-        Chore::Test { .. } => {
-            setup::all()?;
-            // clap drops a leading `--`, which cargo needs.
-            let arguments = env::args_os().skip(2);
-            // Most tests wait for servers, so more of them fit than a small machine has cores.
-            let threads = env::var_os("RUST_TEST_THREADS").unwrap_or("4".into());
-            let mut cargo = shell::cargo();
-            shell::run(
-                cargo
-                    .env("RUST_TEST_THREADS", threads)
-                    .args(["test", "--workspace"])
-                    .args(arguments),
-            )
-        }
+        // clap drops a leading `--`, which cargo needs.
+        Chore::Test { .. } => test::run(&Vec::from_iter(env::args_os().skip(2))),
     }
 }

@@ -61,15 +61,18 @@ pub fn redis() -> Result<()> {
     )
 }
 
-/// Installs ZooKeeper's library, Java, ClickHouse's client, and spin with the compiler that it
-/// runs. None of these packages has a service.
+/// Installs ZooKeeper's library, Java, clients, and spin with the compiler that it runs. Only
+/// HAProxy has a service, and that listens on no port.
 fn debian_packages() -> Result<()> {
     let _lock = lock()?;
     let found = [
         ("clickhouse-client", installed::on_path("clickhouse-client")),
+        ("curl", installed::on_path("curl")),
         ("default-jre-headless", installed::on_path("java")),
         ("gcc", installed::on_path("gcc")),
+        ("haproxy", installed::haproxy()),
         ("libzookeeper-java", installed::zookeeper_jar()),
+        ("openssl", installed::on_path("openssl")),
         ("spin", installed::on_path("spin")),
     ];
     let tools = setup_tools::PACKAGES.map(|(program, of)| (of, installed::on_path(program)));

@@ -1,1 +1,4 @@
 //! TLS, and who may reach the listeners.
+
+mod doors;
+mod tls;

@@ -86,7 +86,7 @@ impl Request {
         Connection::open(port)?.send(self)
     }
 
-    pub(crate) fn succeeds(&self, port: u16) -> bool {
+    pub fn succeeds(&self, port: u16) -> bool {
         self.send(port).is_ok_and(|reply| reply.status == 200)
     }
 

@@ -7,8 +7,8 @@ use weir_columns::{Cursor, DecodeError};
 use weir_net::Stream;
 
 const READ_BYTES_MIN: usize = 16 << 10;
-/// A buffer that has grown past this is freed once it is empty.
-const KEPT_BYTES_MAX: usize = 256 << 10;
+/// A buffer that has grown past this shrinks once it is mostly empty.
+const KEPT_BYTES_MAX: usize = 64 << 10;
 
 pub struct Link {
     stream: Stream,
@@ -35,8 +35,8 @@ impl Link {
     /// Waits for more bytes. The end of the stream is an error. Cancel-safe.
     pub async fn fill(&mut self) -> io::Result<()> {
         self.input.drain(..std::mem::take(&mut self.consumed));
-        if self.input.is_empty() && self.input.capacity() > KEPT_BYTES_MAX {
-            self.input = Vec::new();
+        if self.input.capacity() > KEPT_BYTES_MAX.max(8 * self.input.len()) {
+            self.input.shrink_to_fit();
         }
         // Growing with the input keeps a long packet from being parsed again at every read.
         self.input.reserve(self.input.len().max(READ_BYTES_MIN));

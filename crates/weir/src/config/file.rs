@@ -43,6 +43,11 @@ impl File {
                 let mut quoted = error.message().split('`').skip(1).step_by(2);
                 message += &suggestion(quoted.next().unwrap_or_default(), quoted);
             }
+            if let Some((found, expected)) = message.rsplit_once(", expected ")
+                && found.starts_with("invalid type: string")
+            {
+                message = format!("a string cannot stand here: expected {expected}");
+            }
             if message.ends_with("expected a string") {
                 message = "the value must stand in quotes, with its unit if it has one".into();
             }

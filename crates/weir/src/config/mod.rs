@@ -40,7 +40,6 @@ pub struct Config {
     pub limits: Limits,
     pub tables: TableSettings,
     /// Rows take their whole path, and are not written.
-    #[allow(dead_code)]
     pub discard: bool,
 }
 
@@ -169,7 +168,11 @@ mod tests {
 
     #[test]
     fn an_error_does_not_show_a_password() {
-        for text in ["[clickhouse]\npasword = 'hunter2'", "[clickhouse]\npassword = 'hunter2"] {
+        for text in [
+            "[clickhouse]\npasword = 'hunter2'",
+            "redis = 'redis://:hunter2@a'",
+            "[clickhouse]\npassword = 'hunter2",
+        ] {
             assert!(!load(text).err().unwrap().contains("hunter2"));
         }
     }

@@ -18,8 +18,8 @@ use weir_columns::{Block, Cursor};
 use weir_wire::{Code, Exception};
 
 use super::FrontEnd;
+use super::replay::Replay;
 use super::request::{Head, encode};
-use super::upload::Replay;
 use super::upstream::Outgoing;
 use crate::cache::{Key, KeyBuilder};
 use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, stand_in};

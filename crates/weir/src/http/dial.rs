@@ -13,12 +13,16 @@ use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tower_service::Service;
-use weir_net::{Endpoint, Stream};
+use weir_net::Endpoint;
+
+use crate::listener::Paced;
 
 /// For the connection, and as much again for its TLS handshake.
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 /// Notices a server that vanishes during a long query.
 const KEEPALIVE: Duration = Duration::from_secs(30);
+/// How long a server may take nothing of a body: ClickHouse's own `send_timeout`.
+const STALL_TIME_MAX: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Dial {
@@ -49,12 +53,13 @@ impl Service<Uri> for Dial {
         let (connecting, endpoint) = (self.tcp.call(uri), self.endpoint.clone());
         Box::pin(async move {
             let socket = connecting.await?.into_inner();
-            Ok(Dialed(TokioIo::new(timeout(CONNECT_TIME_MAX, endpoint.secure(socket)).await??)))
+            let stream = timeout(CONNECT_TIME_MAX, endpoint.secure(socket)).await??;
+            Ok(Dialed(TokioIo::new(Paced::new(stream, STALL_TIME_MAX, None))))
         })
     }
 }
 
-pub struct Dialed(TokioIo<Stream>);
+pub struct Dialed(TokioIo<Paced>);
 
 impl Connection for Dialed {
     fn connected(&self) -> Connected {
@@ -79,6 +84,18 @@ impl Write for Dialed {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        slices: &[io::IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write_vectored(context, slices)
+    }
+
+    fn is_write_vectored(&self) -> bool {
+        self.0.is_write_vectored()
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -12,9 +12,9 @@ use weir_formats::sql::Kind;
 use weir_wire::frame;
 
 use super::FrontEnd;
+use super::replay::Replay;
 use super::reply::{Body, is_framed};
 use super::request::{Head, decode};
-use super::upload::Upload;
 use super::upstream::Outgoing;
 use crate::passage::Passage;
 use crate::refusal::Refusal;
@@ -30,10 +30,10 @@ impl FrontEnd {
     pub(super) async fn forward(
         self: &Arc<Self>,
         head: &Arc<Head>,
-        upload: Upload,
+        body: Replay,
         (passage, kind): (Passage, Kind),
     ) -> Result<Response<Body>, Refusal> {
-        let outgoing = outgoing(head, upload, passage.address);
+        let outgoing = outgoing(head, body, passage.address);
         let reply = if passage.awaits_end() || kind == Kind::Session {
             // The statement goes on if the client leaves, so what follows its end must too.
             let (front, head) = (self.clone(), head.clone());
@@ -83,7 +83,7 @@ fn compresses_itself(head: &Head) -> bool {
     head.flag("compress") && head.parameter("network_compression_method").is_none()
 }
 
-fn outgoing(head: &Head, upload: Upload, address: Option<usize>) -> Outgoing {
+fn outgoing(head: &Head, body: Replay, address: Option<usize>) -> Outgoing {
     let (uri, mut headers) = (&head.parts.uri, head.parts.headers.clone());
     let mut path_and_query = uri.path_and_query().map_or("/", |whole| whole.as_str()).to_owned();
     drop_hop_by_hop(&mut headers);
@@ -94,13 +94,7 @@ fn outgoing(head: &Head, upload: Upload, address: Option<usize>) -> Outgoing {
             pairs.filter(|pair| decode(pair.split('=').next().unwrap_or(pair)) != b"compress");
         path_and_query = format!("{}?{}", uri.path(), kept.collect::<Vec<_>>().join("&"));
     }
-    Outgoing {
-        method: head.parts.method.clone(),
-        path_and_query,
-        headers,
-        body: upload.into_replay(),
-        address,
-    }
+    Outgoing { method: head.parts.method.clone(), path_and_query, headers, body, address }
 }
 
 fn drop_hop_by_hop(headers: &mut HeaderMap) {

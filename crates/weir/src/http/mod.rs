@@ -1,16 +1,19 @@
 //! The HTTP front end.
 
 mod caller;
+mod content;
 mod dial;
 mod forward;
+mod insert;
+mod replay;
 mod reply;
 mod request;
 mod statement;
+mod stream;
 mod upload;
 mod upstream;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use hyper::body::Incoming;
 use hyper::http::Extensions;
@@ -19,13 +22,15 @@ use weir_formats::sql::{HEAD_BYTES_MAX, Scan};
 use weir_wire::Code;
 
 use self::caller::{HttpCaller, Sessions};
+use self::content::Shortfall;
+use self::insert::Taken;
 pub use self::reply::{Body, text_reply};
 use self::request::{Head, decode};
 use self::statement::Statement;
-use self::upload::{Shortfall, Upload};
+use self::upload::Upload;
 use self::upstream::Upstream;
-use crate::intake::{Obstacle, admit, guard, plain_insert, refuse_unchecked};
-use crate::listener::{Guest, serve_http};
+use crate::intake::{INLINE_BYTES_MAX, guard, may_pass, plain_insert, refuse_unchecked};
+use crate::listener::{Guest, serve_http, too_many_connections};
 use crate::passage::Passage;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -46,22 +51,34 @@ impl FrontEnd {
         Ok(Arc::new(Self { proxy, upstream, sessions, spelling: reply::spelling().await? }))
     }
 
-    pub async fn serve(self: Arc<Self>, Guest { stream, .. }: Guest) {
-        let (limits, stop) = (&self.proxy.config.limits, self.proxy.stopped());
-        serve_http(stream, limits, stop, |request| self.answer(request)).await;
+    pub async fn serve(self: Arc<Self>, guest: Guest) {
+        let (proxy, surplus) = (&self.proxy, guest.surplus);
+        let answer = |request| self.answer(request, surplus);
+        serve_http(guest, (&proxy.config.limits, &proxy.budget), proxy.stopped(), answer).await;
     }
 
-    async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+    async fn answer(self: &Arc<Self>, request: Request<Incoming>, surplus: bool) -> Response<Body> {
         let (parts, body) = request.into_parts();
         let head = Arc::new(Head::new(parts));
         if !head.may_write() && ["/ping", "/"].contains(&&*head.parts.uri.to_string()) {
             return text_reply(StatusCode::OK, "Ok.\n");
         }
-        let outcome = self.run(&head, Upload::new(body)).await;
-        let mut reply = outcome.unwrap_or_else(|refusal| reply::refusal(&head, &refusal));
+        let mut upload = Upload::new(&self.proxy, body);
+        let outcome =
+            if surplus { Err(too_many_connections()) } else { self.run(&head, &mut upload).await };
+        let mut reply = match outcome {
+            Ok(reply) => reply,
+            Err(refusal) => {
+                upload.drain().await;
+                reply::refusal(&head, &refusal)
+            }
+        };
         // A reply that passes through brings the server's own spelling.
         if reply.extensions().is_empty() {
             *reply.extensions_mut() = self.spelling.clone();
+        }
+        if self.proxy.config.discard {
+            reply::mark_discarding(&mut reply);
         }
         reply
     }
@@ -69,21 +86,20 @@ impl FrontEnd {
     async fn run(
         self: &Arc<Self>,
         head: &Arc<Head>,
-        mut upload: Upload,
+        upload: &mut Upload,
     ) -> Result<Response<Body>, Refusal> {
         head.check_credentials()?;
         if head.lacks_length() {
             let why = "a POST needs a Content-Length or chunked Transfer-Encoding";
             return Err(Refusal::new(Code::HTTP_LENGTH_REQUIRED, why));
         }
-        upload.read(PEEK_BYTES).await?;
-        let mut statement = Statement::new(head, &upload, PEEK_BYTES);
-        if statement.scan == Scan::NeedMore {
-            self.read_on(head, &mut upload, &mut statement).await?;
-        }
-        let batchable = head.is_plain() && plain_insert(&statement.scan).is_some();
-        if batchable && let Some(reply) = self.insert(head, &mut upload, &mut statement).await? {
-            return Ok(reply);
+        let mut statement = self.statement(head, upload).await?;
+        let batchable = is_batchable(head, &statement);
+        if batchable {
+            statement = match self.insert(head, upload, statement).await? {
+                Taken::Yes(reply) => return Ok(reply),
+                Taken::No(statement) => statement,
+            };
         }
         let outline = statement.outline(head.form_boundary().is_some());
         let mut caller = HttpCaller { front: self, head };
@@ -96,58 +112,25 @@ impl FrontEnd {
             })?;
             self.guard_path(&mut caller).await?;
         }
+        drop((statement.text, statement.share));
+        may_pass(&self.proxy, &statement.scan)?;
         let passage = Passage::enter(&self.proxy, &mut caller, &outline, &statement.scan).await?;
-        drop(statement.text);
-        self.forward(head, upload, (passage, outline.kind)).await
+        Box::pin(self.forward(head, upload.take_replay(&self.proxy), (passage, outline.kind))).await
     }
 
-    /// Reads and decodes a body that the first look did not cover, up to the limit of an INSERT.
-    async fn read_on(
-        &self,
-        head: &Head,
-        upload: &mut Upload,
-        statement: &mut Statement,
-    ) -> Result<(), Refusal> {
-        let bytes_max = self.proxy.config.limits.max_insert_bytes;
-        if matches!(statement.whole, Err(Shortfall::Long)) && bytes_max > PEEK_BYTES {
-            upload.read(bytes_max).await?;
-            *statement = tokio::task::block_in_place(|| Statement::new(head, upload, bytes_max));
+    /// Looks at as much of the body as it takes to know what to do with it.
+    async fn statement(&self, head: &Head, upload: &mut Upload) -> Result<Statement, Refusal> {
+        let (budget, most) = (&self.proxy.budget, self.proxy.config.limits.max_insert_bytes);
+        let mut statement = Statement::read(budget, head, upload, INLINE_BYTES_MAX).await?;
+        if statement.is_long() && !is_batchable(head, &statement) {
+            drop(statement);
+            statement = Statement::read(budget, head, upload, PEEK_BYTES).await?;
         }
-        Ok(())
-    }
-
-    /// `None` means that the INSERT passes through.
-    async fn insert(
-        &self,
-        head: &Head,
-        upload: &mut Upload,
-        statement: &mut Statement,
-    ) -> Result<Option<Response<Body>>, Refusal> {
-        let (started, scan) = (Instant::now(), statement.scan.clone());
-        let Some((insert, format, offset)) = plain_insert(&scan) else { return Ok(None) };
-        let mut caller = HttpCaller { front: self, head };
-        let admitted = admit(&self.proxy, &mut caller, insert).await;
-        // A client that is still sending would meet a closed connection, and not read the error.
-        if !matches!(admitted, Ok(None)) {
-            self.read_on(head, upload, statement).await?;
+        if statement.is_long() && statement.scan == Scan::NeedMore && most > PEEK_BYTES {
+            drop(statement);
+            statement = Statement::read(budget, head, upload, most).await?;
         }
-        let Some(mut admitted) = admitted? else { return Ok(None) };
-        let fits = statement.text.len() - offset <= self.proxy.config.limits.max_insert_bytes;
-        match &statement.whole {
-            Ok(()) if fits => {}
-            Ok(()) | Err(Shortfall::Long) => {
-                return admitted.decline(&Obstacle::too_large()).map(|()| None);
-            }
-            Err(Shortfall::Cut(refusal)) => return Err(refusal.clone()),
-            Err(Shortfall::Opaque(refusal)) => {
-                let declined =
-                    admitted.decline(&Obstacle::new("encoding", "the body is not decodable"));
-                return declined.map(|()| None).map_err(|_| refusal.clone());
-            }
-        }
-        let receipt = admitted.accept(&mut caller, format, &statement.text[offset..]).await?;
-        let headers = &admitted.permit.manners.http_headers;
-        Ok(receipt.map(|receipt| reply::acknowledgement(head, headers, receipt, started.elapsed())))
+        Ok(statement)
     }
 
     /// Recent servers take an upload to a path such as `/database/table.csv`.
@@ -166,4 +149,8 @@ impl FrontEnd {
             None => Ok(()),
         }
     }
+}
+
+fn is_batchable(head: &Head, statement: &Statement) -> bool {
+    head.is_plain() && plain_insert(&statement.scan).is_some()
 }

@@ -65,6 +65,12 @@ pub fn acknowledgement(
     reply
 }
 
+/// Says that weir is a load-test target, which stores nothing.
+pub fn mark_discarding(reply: &mut Response<Body>) {
+    let value = HeaderValue::from_static("rows are not stored");
+    reply.headers_mut().insert(HeaderName::from_static("x-weir-discard"), value);
+}
+
 pub fn refusal(head: &Head, refusal: &Refusal) -> Response<Body> {
     let (status, text) = (refusal.status(), format!("{}\n", refusal.exception));
     let mut body = Vec::new();
@@ -89,7 +95,9 @@ pub fn is_framed(head: &Head, status: StatusCode) -> bool {
 fn query_id(head: &Head) -> Option<HeaderValue> {
     let given = head.parameter("query_id").or(head.parts.headers.get(QUERY_ID).map(AsRef::as_ref));
     if let Some(given) = given.filter(|id| !id.is_empty()) {
-        return HeaderValue::from_bytes(given).ok();
+        // As ClickHouse does, less its control characters.
+        let printable = given.iter().copied().filter(|byte| *byte >= b' ');
+        return HeaderValue::from_bytes(&Vec::from_iter(printable)).ok();
     }
     let hex = format!("{:032x}", fastrand::u128(..));
     let uuid =

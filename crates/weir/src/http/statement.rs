@@ -1,36 +1,71 @@
 //! The statement of a request, from its URL and its body.
 
 use memchr::memmem;
+use tokio::task::block_in_place;
 use weir_formats::sql::{Outline, Scan, outline, scan};
 
+use super::content::{Shortfall, content, is_compressed};
 use super::request::{Head, query_parameters};
-use super::upload::{Shortfall, Upload};
+use super::upload::Upload;
+use crate::budget::{Budget, Share};
+use crate::intake::{INLINE_BYTES_MAX, cost};
+use crate::refusal::Refusal;
 
 pub struct Statement {
     /// The SQL and any data after it, as far as they are known.
     pub text: Vec<u8>,
     pub whole: Result<(), Shortfall>,
     pub scan: Scan,
+    /// Covers the text, and the work of taking it as an INSERT.
+    pub share: Share,
     parameters: Vec<(String, String)>,
 }
 
 impl Statement {
-    /// Looks at what has been read of the body, decoding at most `bytes_max` of it.
-    pub fn new(head: &Head, upload: &Upload, bytes_max: usize) -> Self {
+    /// Reads and decodes at most `bytes_max` of the body. The caller holds no share of the
+    /// budget, which this might wait for.
+    pub async fn read(
+        budget: &Budget,
+        head: &Head,
+        upload: &mut Upload,
+        bytes_max: usize,
+    ) -> Result<Self, Refusal> {
+        upload.read(bytes_max).await?;
+        let body = if is_compressed(head) { bytes_max } else { upload.raw().len().min(bytes_max) };
+        let share =
+            budget.take(cost(body + head.parameter("query").map_or(0, <[u8]>::len))).await?;
+        let work = || Self::new(head, upload, bytes_max, share);
+        let mut statement = if body > INLINE_BYTES_MAX { block_in_place(work) } else { work() };
+        statement.share.shrink(cost(statement.text.len()));
+        Ok(statement)
+    }
+
+    pub fn is_long(&self) -> bool {
+        matches!(self.whole, Err(Shortfall::Long))
+    }
+
+    /// Keeps only the SQL, which ends at `offset`, and gives back the memory.
+    pub fn forget_data(&mut self, offset: usize) {
+        self.text.truncate(offset);
+        self.text.shrink_to_fit();
+        self.share.shrink(0);
+    }
+
+    fn new(head: &Head, upload: &Upload, bytes_max: usize, share: Share) -> Self {
         let mut text = head.parameter("query").unwrap_or_default().to_vec();
         let mut fields = Vec::new();
         let whole = if let Some(boundary) = head.form_boundary() {
             let mut form = Vec::new();
-            let whole = upload.content(head, bytes_max, &mut form);
+            let whole = content(head, upload, bytes_max, &mut form);
             fields = form_fields(&form, boundary);
             text.extend(fields.iter().filter(|(name, _)| name == "query").flat_map(|(_, sql)| sql));
             whole
         } else {
             text.extend((!text.is_empty()).then_some(b'\n'));
-            upload.content(head, bytes_max, &mut text)
+            content(head, upload, bytes_max, &mut text)
         };
         let parameters = query_parameters(head.parameters.iter().chain(&fields));
-        Self { scan: scan(&text, whole.is_ok(), &parameters), text, whole, parameters }
+        Self { scan: scan(&text, whole.is_ok(), &parameters), text, whole, share, parameters }
     }
 
     pub fn outline(&self, is_form: bool) -> Outline {

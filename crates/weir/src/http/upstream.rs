@@ -10,7 +10,7 @@ use weir_net::Endpoint;
 use weir_wire::Code;
 
 use super::dial::Dial;
-use super::upload::Replay;
+use super::replay::Replay;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 

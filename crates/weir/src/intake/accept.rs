@@ -4,28 +4,20 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 use weir_columns::{Block, Column, DataType};
-use weir_delivery::{AcceptError, Entry, Rows};
-use weir_formats::{Format, decode};
-use weir_journal::Durable;
+use weir_delivery::Rows;
 use weir_wire::Code;
 
 use super::admit::Admitted;
+use super::bounds;
 use super::caller::Caller;
-use super::schema::{Obstacle, Schema};
+use super::decoding::{Decoded, complete, scattered};
+use super::schema::Obstacle;
 use super::server_parse::ServerParse;
-use crate::config::Ack;
-use crate::proxy::now_ms;
+use crate::budget::Share;
 use crate::refusal::Refusal;
 use crate::tables::Hosted;
 
-// Each wait ends before the 30 s after which the Kafka sink gives up.
-const FULL_JOURNAL_WAIT: Duration = Duration::from_secs(20);
-const COMMIT_WAIT: Duration = Duration::from_secs(25);
 const SCHEMA_LOOK_TIME_MAX: Duration = Duration::from_secs(1);
-/// Decoded rows can be larger than their text: omitted cells take room too.
-const EXPANSION_MAX: usize = 3;
-/// Decoding more than this takes long enough to hold up other replies.
-const INLINE_BYTES_MAX: usize = 128 << 10;
 
 /// What the client is told of an acknowledged INSERT.
 #[derive(Clone, Copy, Default)]
@@ -34,15 +26,13 @@ pub struct Receipt {
     pub bytes: usize,
 }
 
-type Decoded = Result<weir_formats::Rows, Obstacle>;
-
 impl Admitted<'_> {
-    /// `None` means that the INSERT must pass through after all.
+    /// `None` means that the INSERT must pass through after all. `share` covers the data's cost.
     pub async fn accept(
         &mut self,
         caller: &mut dyn Caller,
-        format: &str,
-        data: &[u8],
+        (format, data): (&str, &[u8]),
+        share: &mut Share,
     ) -> Result<Option<Receipt>, Refusal> {
         let started = Instant::now();
         let (hosted, gate) = match self.proxy.tables.enter(&self.table).await {
@@ -53,54 +43,33 @@ impl Admitted<'_> {
             }
         };
         self.renew(caller, None).await?;
-        let mut decoded = self.decode(format, data);
+        let mut decoded = self.decode(format, data, share).await?;
         if self.doubts_schema(&hosted, &decoded) && self.schema_has_changed().await {
             self.renew(caller, Some(Instant::now())).await?;
-            decoded = self.decode(format, data);
+            decoded = self.decode(format, data, share).await?;
         }
-        if let Ok(rows) = &decoded {
-            self.proxy.note_unknown_fields(&self.table, &rows.skipped);
+        match &decoded {
+            Ok(rows) => {
+                bounds::check(&self.proxy.config.limits, &rows.block)?;
+                self.proxy.note_unknown_fields(&self.table, &rows.skipped);
+            }
+            Err(obstacle) if obstacle.reason == "too_large" && self.is_keyed() => {
+                drop(gate);
+                share.shrink(data.len());
+                return Box::pin(self.accept_large(caller, format, &data)).await.map(Some);
+            }
+            Err(_) => {}
         }
         let Some(rows) = self.rows(caller, decoded, (format, data)).await? else { return Ok(None) };
         let receipt = Receipt { rows: rows.count(), bytes: rows.byte_size() };
         if receipt.rows == 0 {
             return Ok(Some(receipt));
         }
-        let durable = self.journal(&hosted, caller.user(), rows).await?;
+        let durable = self.journal(&hosted, &self.entry(caller.user(), rows, None)).await?;
         drop(gate);
-        if self.profile.wants_quorum || self.proxy.config.table(&self.table).ack == Ack::Commit {
-            timeout(COMMIT_WAIT, hosted.table.committed(&durable)).await.map_err(|_| {
-                let why = hosted.table.trouble().map_or(String::new(), |why| format!(": {why}"));
-                let message = format!("the rows are journaled, and not yet in ClickHouse{why}");
-                Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, message)
-            })??;
-        }
+        self.await_commit(&hosted, &durable).await?;
         self.proxy.note_reply(&self.table, started.elapsed());
         Ok(Some(receipt))
-    }
-
-    fn decode(&self, format: &str, data: &[u8]) -> Decoded {
-        let schema = self.schema()?;
-        if let Some(setting) = &self.profile.unknown {
-            return Err(Obstacle::new("setting", format!("the setting {setting} is new to it")));
-        }
-        let known = Format::from_name(format);
-        let format =
-            known.ok_or_else(|| Obstacle::new("format", format!("the format {format}")))?;
-        let bytes_max = self.proxy.config.limits.max_insert_bytes * EXPANSION_MAX;
-        let work = || decode(format, data, &schema.layout, &self.profile.parsing, bytes_max);
-        let rows =
-            if data.len() > INLINE_BYTES_MAX { tokio::task::block_in_place(work) } else { work() };
-        let rows = rows.map_err(|unsure| Obstacle::new(unsure.reason, unsure.detail))?;
-        let mut columns = rows.block.fields.iter().zip(&rows.deferred);
-        match columns
-            .find(|(field, rows)| !rows.is_empty() && schema.required.contains(&field.name))
-        {
-            Some((field, _)) => {
-                Err(Obstacle::new("default", format!("{:?} is omitted", field.name)))
-            }
-            None => Ok(rows),
-        }
     }
 
     /// The table may have been altered behind weir's back. Delivery would notice with its next
@@ -122,7 +91,7 @@ impl Admitted<'_> {
         }
     }
 
-    async fn schema_has_changed(&self) -> bool {
+    pub(super) async fn schema_has_changed(&self) -> bool {
         let look = async { self.proxy.cluster.any().await?.describe(&self.table).await };
         match timeout(SCHEMA_LOOK_TIME_MAX, look).await {
             Ok(Ok(table)) => Some(table) != self.permit.table,
@@ -141,13 +110,12 @@ impl Admitted<'_> {
             Ok(schema) => schema,
             Err(obstacle) => return self.decline(&obstacle).map(|()| None),
         };
-        let scattered = || Obstacle::new("default", "the rows omit columns in too many ways");
         let obstacle = match decoded.map(|rows| complete(schema, rows.block, rows.deferred)) {
             Ok(Some(rows)) => return Ok(Some(rows)),
             Ok(None) => scattered(),
             Err(obstacle) => obstacle,
         };
-        if !self.is_keyed() || obstacle.reason == "too_large" {
+        if !self.is_keyed() {
             return self.decline(&obstacle).map(|()| None);
         }
         self.proxy.count_server_parsed(&self.table, obstacle.reason);
@@ -159,61 +127,12 @@ impl Admitted<'_> {
             format,
             data,
         };
-        let (block, omitted) = parse.run(caller, &obstacle.detail).await?;
+        let (block, omitted) = Box::pin(parse.run(caller, &obstacle.detail)).await?;
+        bounds::check(&self.proxy.config.limits, &block)?;
         check_nested(&block)?;
         // The omitted cells hold their DEFAULTs, which can stand if they must.
         Ok(complete(schema, block.clone(), omitted).or_else(|| complete(schema, block, Vec::new())))
     }
-
-    async fn journal(&self, hosted: &Hosted, user: &str, rows: Rows) -> Result<Durable, Refusal> {
-        let entry = Entry {
-            accepted_ms: now_ms(),
-            user: user.to_owned(),
-            token: self.token.clone(),
-            deduplicate: self.profile.deduplicates,
-            rows,
-        };
-        let started = Instant::now();
-        let accepted = match timeout(FULL_JOURNAL_WAIT, self.proxy.headroom.wait()).await {
-            Ok(()) => {
-                hosted
-                    .table
-                    .accept(&entry, FULL_JOURNAL_WAIT.saturating_sub(started.elapsed()))
-                    .await
-            }
-            Err(_) => Err(AcceptError::Full),
-        };
-        match accepted {
-            Ok(durable) => {
-                hosted.note_write(user, durable.seq());
-                Ok(durable)
-            }
-            Err(AcceptError::Full) => {
-                let why = hosted.table.trouble().map_or(String::new(), |why| format!(": {why}"));
-                let message = format!("the journal of {} is full, or its disk is{why}", self.table);
-                Err(Refusal::new(Code::TOO_MANY_PARTS, message))
-            }
-            Err(AcceptError::Fatal(fatal)) => {
-                self.proxy.tables.fail(fatal);
-                Err(Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, "the journal's disk has failed"))
-            }
-        }
-    }
-}
-
-/// Adds the key columns that the INSERT did not name.
-fn complete(schema: &Schema, mut block: Block, mut omitted: Vec<Vec<usize>>) -> Option<Rows> {
-    if !schema.implied.is_empty() {
-        let firsts = vec![0; block.rows()];
-        let implied = schema.implied.iter().map(|(field, value)| {
-            let mut column = Column::new(&field.data_type);
-            column.extend_from(value, &firsts);
-            (field.clone(), column)
-        });
-        block = block.fields.iter().cloned().zip(block.columns).chain(implied).collect();
-    }
-    omitted.resize(block.columns.len(), Vec::new());
-    Rows::with_omissions(block, &omitted)
 }
 
 /// The server checks this when it writes, and so not when it only parses.

@@ -141,7 +141,7 @@ async fn permit(
 }
 
 impl Admitted<'_> {
-    pub(super) fn is_keyed(&self) -> bool {
+    pub fn is_keyed(&self) -> bool {
         is_keyed(self.proxy, &self.table)
     }
 

@@ -5,11 +5,15 @@
 
 mod accept;
 mod admit;
+mod bounds;
 mod caller;
+mod decoding;
 mod guard;
+mod large;
 mod misfits;
 mod permit;
 mod profile;
+mod record;
 mod row_rights;
 mod schema;
 mod server_parse;
@@ -18,19 +22,24 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use dashmap::DashMap;
-use weir_formats::sql::{Insert, Scan, Source};
+use weir_formats::sql::{self, Insert, Scan};
 use weir_upstream::{Error, TableName};
+use weir_wire::Code;
 
 pub use self::accept::Receipt;
 pub use self::admit::{Admitted, admit};
+pub use self::bounds::past;
 pub use self::caller::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, lists, stand_in};
+pub use self::decoding::{INLINE_BYTES_MAX, cost};
 pub use self::guard::{guard, refuse_unchecked};
+pub use self::large::{Reader, Source};
 use self::misfits::Misfits;
 use self::permit::Permit;
 use self::profile::Profile;
 pub use self::schema::{Obstacle, check_key};
 use crate::cache::{Cache, Pulse};
 use crate::proxy::Proxy;
+use crate::refusal::Refusal;
 
 pub struct Caches {
     profiles: Cache<Profile>,
@@ -54,10 +63,17 @@ impl Caches {
 pub fn plain_insert(scan: &Scan) -> Option<(&Insert, &str, usize)> {
     match scan {
         Scan::Insert(
-            insert @ Insert { table: Some(_), source: Source::Data { format, offset }, .. },
+            insert @ Insert { table: Some(_), source: sql::Source::Data { format, offset }, .. },
         ) => Some((insert, format, *offset)),
         _ => None,
     }
+}
+
+/// A load-test target lets no INSERT through, since it promises to write nothing.
+pub fn may_pass(proxy: &Proxy, scan: &Scan) -> Result<(), Refusal> {
+    let why = "it runs with --discard, and this INSERT could only pass through to ClickHouse";
+    let writes = proxy.config.discard && *scan != Scan::Other;
+    if writes { Err(Refusal::new(Code::NOT_IMPLEMENTED, why)) } else { Ok(()) }
 }
 
 /// Logs at start-up what would otherwise show only with the first INSERT.

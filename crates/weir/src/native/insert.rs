@@ -5,20 +5,27 @@ use std::io;
 use weir_columns::native::{Framing, write_block};
 use weir_columns::{Block, Column, DecodeError};
 use weir_formats::sql::Insert;
-use weir_wire::{ClientPacket, Data, Feature, Query, ServerPacket};
+use weir_wire::{ClientPacket, Code, Data, Feature, Query, ServerPacket};
 
 use super::backend::NativeCaller;
-use super::client::{Client, unexpected};
+use super::client::{Client, Received, Unread, unexpected};
 use super::relay::Answered;
 use super::session::Session;
-use crate::intake::{Admitted, Obstacle, Receipt, admit};
+use crate::budget::Spool;
+use crate::intake::{Admitted, Obstacle, Receipt, admit, cost, past};
+use crate::proxy::Proxy;
+use crate::refusal::Refusal;
+
+/// A larger block is spooled in slices, which can be journaled one by one.
+const SLICE_BYTES: usize = 2 << 20;
 
 enum Blocks {
     /// All of them, in the Native format.
-    Complete(Vec<u8>),
+    Complete(Spool),
     Cancelled,
-    /// The client is still sending.
+    /// The client is still sending, in this case and the next.
     Unbatchable(Obstacle),
+    Refused(Refusal),
 }
 
 impl Session<'_> {
@@ -38,34 +45,23 @@ impl Session<'_> {
             Ok(None) => return Ok(false),
             Err(refusal) => return client.refuse(refusal).await.map(|()| true),
         };
-        let blocks;
-        let (format, data) = match inline {
-            Some(inline) => inline,
-            None => {
-                match receive_blocks(
-                    client,
-                    &admitted,
-                    answered,
-                    proxy.config.limits.max_insert_bytes,
-                )
-                .await?
-                {
-                    Blocks::Complete(complete) => {
-                        blocks = complete;
-                        ("Native", &blocks[..])
-                    }
-                    Blocks::Cancelled => {
-                        return client.send(&[ServerPacket::EndOfStream]).await.map(|()| true);
-                    }
-                    Blocks::Unbatchable(obstacle) => {
-                        let Err(refusal) = admitted.decline(&obstacle) else { return Ok(false) };
-                        client.refuse(refusal).await?;
-                        return client.discard_until_end(Vec::new()).await.map(|()| true);
-                    }
+        let outcome = match inline {
+            Some(inline) => accept(proxy, client, &mut admitted, &mut caller, inline).await,
+            None => match receive_blocks(proxy, client, &admitted, answered).await? {
+                Blocks::Complete(spool) => {
+                    accept_blocks(proxy, client, &mut admitted, &mut caller, &spool).await
                 }
-            }
+                Blocks::Cancelled => {
+                    return client.send(&[ServerPacket::EndOfStream]).await.map(|()| true);
+                }
+                Blocks::Unbatchable(obstacle) => match admitted.decline(&obstacle) {
+                    Ok(()) => return Ok(false),
+                    Err(refusal) => return refuse_midway(client, refusal).await,
+                },
+                Blocks::Refused(refusal) => return refuse_midway(client, refusal).await,
+            },
         };
-        match admitted.accept(&mut caller, format, data).await {
+        match outcome {
             Ok(None) => return Ok(false),
             Ok(Some(receipt)) => {
                 let mut packets = Vec::from_iter(inline.map(|_| progress(receipt)));
@@ -77,6 +73,43 @@ impl Session<'_> {
         }
         Ok(true)
     }
+}
+
+async fn refuse_midway(client: &mut Client, refusal: Refusal) -> io::Result<bool> {
+    client.decoder.reset();
+    client.await_query();
+    client.refuse(refusal).await?;
+    client.discard_until_end(Vec::new()).await.map(|()| true)
+}
+
+async fn accept(
+    proxy: &Proxy,
+    client: &mut Client,
+    admitted: &mut Admitted<'_>,
+    caller: &mut NativeCaller<'_>,
+    (format, data): (&str, &[u8]),
+) -> Result<Option<Receipt>, Refusal> {
+    proxy.budget.grow(&mut client.share, client.raw.len() + cost(data.len())).await?;
+    admitted.accept(caller, (format, data), &mut client.share).await
+}
+
+async fn accept_blocks(
+    proxy: &Proxy,
+    client: &mut Client,
+    admitted: &mut Admitted<'_>,
+    caller: &mut NativeCaller<'_>,
+    spool: &Spool,
+) -> Result<Option<Receipt>, Refusal> {
+    if spool.len() > proxy.config.limits.max_insert_bytes {
+        if !admitted.is_keyed() {
+            return admitted.decline(&Obstacle::too_large()).map(|()| None);
+        }
+        client.release();
+        return Box::pin(admitted.accept_large(caller, "Native", spool)).await.map(Some);
+    }
+    proxy.budget.grow(&mut client.share, client.raw.len() + cost(spool.len())).await?;
+    let data = spool.slice(0, spool.len()).map_err(Spool::failure)?;
+    admitted.accept(caller, ("Native", &data), &mut client.share).await
 }
 
 fn progress(Receipt { rows, bytes }: Receipt) -> ServerPacket {
@@ -91,10 +124,10 @@ fn profile_events(client: &Client, admitted: &Admitted<'_>) -> Option<ServerPack
 }
 
 async fn receive_blocks(
+    proxy: &Proxy,
     client: &mut Client,
     admitted: &Admitted<'_>,
     answered: &mut Answered,
-    bytes_max: usize,
 ) -> io::Result<Blocks> {
     let manners = &admitted.permit.manners;
     let own = || admitted.schema().map(|schema| Block::new(schema.layout.fields().clone()));
@@ -104,13 +137,26 @@ async fn receive_blocks(
     client.send(&opening).await?;
     answered.header = true;
 
-    let mut native = Vec::new();
-    while native.len() <= bytes_max {
+    let (limits, is_keyed) = (&proxy.config.limits, admitted.is_keyed());
+    if is_keyed {
+        (client.keeps_raw, client.decoder.block_bytes_max) = (false, limits.max_block_bytes);
+    }
+    let mut spool = Spool::new(&proxy.budget);
+    loop {
+        if is_keyed && spool.len() > limits.max_decompressed_bytes {
+            return Ok(Blocks::Refused(past("the INSERT", "max_decompressed_bytes")));
+        }
+        if !is_keyed && spool.len().max(client.raw.len()) > limits.max_insert_bytes {
+            return Ok(Blocks::Unbatchable(Obstacle::too_large()));
+        }
         match client.receive_more().await? {
-            Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Blocks::Complete(native)),
+            Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Blocks::Complete(spool)),
             Ok(ClientPacket::Data(data)) => {
-                if data.block.rows() > 0 {
-                    write_block(&by_name(&header, data.block), Framing::Plain, &mut native);
+                if let Err(refusal) = keep(by_name(&header, data.block), &mut spool).await {
+                    return Ok(Blocks::Refused(refusal));
+                }
+                if is_keyed {
+                    client.release();
                 }
                 if let Some(packet) = profile_events(client, admitted) {
                     client.send(&[packet]).await?;
@@ -118,14 +164,39 @@ async fn receive_blocks(
                 }
             }
             Ok(ClientPacket::Cancel) => return Ok(Blocks::Cancelled),
-            Err(DecodeError::TooLarge) => break,
-            Err(DecodeError::Type(error)) => {
-                return Ok(Blocks::Unbatchable(Obstacle::new("type", error.to_string())));
-            }
-            other => return Err(client.hang_up(unexpected(other)).await),
+            other => return give_up(client, other, is_keyed).await,
         }
     }
-    Ok(Blocks::Unbatchable(Obstacle::too_large()))
+}
+
+async fn give_up(client: &mut Client, received: Received, is_keyed: bool) -> io::Result<Blocks> {
+    Ok(match received {
+        Err(Unread::Undecodable(DecodeError::TooLarge)) if is_keyed => {
+            Blocks::Refused(past("one block of this INSERT", "max_block_bytes"))
+        }
+        Err(Unread::Undecodable(DecodeError::TooLarge)) => {
+            Blocks::Unbatchable(Obstacle::too_large())
+        }
+        Err(Unread::Undecodable(DecodeError::Type(error))) => {
+            Blocks::Unbatchable(Obstacle::new("type", error.to_string()))
+        }
+        Err(Unread::Refused(refusal)) if refusal.code() == Code::MEMORY_LIMIT_EXCEEDED => {
+            Blocks::Refused(refusal)
+        }
+        other => return Err(client.hang_up(unexpected(other)).await),
+    })
+}
+
+async fn keep(block: Block, spool: &mut Spool) -> Result<(), Refusal> {
+    let step = block.rows().div_ceil(1 + block.byte_size() / SLICE_BYTES);
+    for start in (0..block.rows()).step_by(step.max(1)) {
+        let rows = start..block.rows().min(start + step);
+        let slice = (step < block.rows()).then(|| block.take(&Vec::from_iter(rows)));
+        let mut bytes = Vec::new();
+        write_block(slice.as_ref().unwrap_or(&block), Framing::Plain, &mut bytes);
+        spool.push(&bytes).await?;
+    }
+    Ok(())
 }
 
 /// On this wire the server drops a column that the header lacks, and fills a missing one with

@@ -36,8 +36,8 @@ impl FrontEnd {
         Arc::new(Self { proxy, logins: Cache::new(grace), text_settings: Cache::new(grace) })
     }
 
-    pub async fn serve(self: Arc<Self>, Guest { stream, .. }: Guest) {
-        if let Err(error) = Session::run(&self, stream).await {
+    pub async fn serve(self: Arc<Self>, guest: Guest) {
+        if let Err(error) = Session::run(&self, guest).await {
             tracing::debug!("a native connection ended: {error}");
         }
     }

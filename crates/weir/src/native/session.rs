@@ -3,10 +3,8 @@
 use std::io;
 use std::time::Duration;
 
-use tokio::time::timeout;
-use weir_columns::DecodeError;
+use tokio::time::{sleep, timeout};
 use weir_formats::sql::{Kind, Outline, Scan, has_inline_data, outline, scan};
-use weir_net::Stream;
 use weir_upstream::Connection;
 use weir_wire::{
     ClientHello, ClientPacket, Code, Feature, Query, Revision, ServerPacket, SettingValue,
@@ -14,17 +12,16 @@ use weir_wire::{
 
 use super::FrontEnd;
 use super::backend::{Backend, NativeCaller};
-use super::client::{Client, unexpected};
+use super::client::{Client, HELLO_BYTES_MAX, Received, unexpected};
 use super::relay::{Answered, relay};
 use crate::cache::KeyBuilder;
-use crate::intake::{guard, plain_insert};
+use crate::intake::{guard, may_pass, plain_insert};
+use crate::listener::{Guest, SURPLUS_TIME_MAX, too_many_connections};
 use crate::passage::Passage;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
 const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
-/// Until it has logged in, a client gets little memory.
-const HELLO_BYTES_MAX: usize = 64 << 10;
 /// What weir has to say to a client that speaks HTTP here.
 const WRONG_PORT: &str =
     "HTTP/1.0 400 Bad Request\r\n\r\nThis is weir's native port. Use its HTTP port.\r\n";
@@ -38,9 +35,11 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub async fn run(front: &'a FrontEnd, stream: Stream) -> io::Result<()> {
-        let mut client = Client::new(stream, HELLO_BYTES_MAX);
-        let hello = match timeout(HELLO_TIME_MAX, client.receive()).await?? {
+    pub async fn run(front: &'a FrontEnd, guest: Guest) -> io::Result<()> {
+        let mut client = Client::new(front.proxy.clone(), guest.stream);
+        let patience = if guest.surplus { SURPLUS_TIME_MAX } else { HELLO_TIME_MAX };
+        let hello = match timeout(patience, client.receive()).await?? {
+            Ok(_) if guest.surplus => return client.refuse(too_many_connections()).await,
             Ok(ClientPacket::Hello(hello)) => hello,
             _ if client.link.buffered().starts_with(b"GET ")
                 || client.link.buffered().starts_with(b"POST ") =>
@@ -100,13 +99,12 @@ impl<'a> Session<'a> {
             // The connection that judged the login was opened without it.
             self.backend.connection = None;
         }
-        self.client.limit(self.front.proxy.config.limits.max_insert_bytes);
         Ok(())
     }
 
     async fn serve(&mut self) -> io::Result<()> {
         while !self.backend.has_lost_session() {
-            self.client.raw = Vec::new();
+            self.client.await_query();
             match self.next_packet().await? {
                 Ok(ClientPacket::Cancel) => {
                     if let Some(connection) =
@@ -121,7 +119,7 @@ impl<'a> Session<'a> {
                 }
                 Ok(ClientPacket::Query(query)) => {
                     self.copying = false;
-                    self.query(&query).await?;
+                    Box::pin(self.query(&query)).await?;
                 }
                 other => return Err(self.client.hang_up(unexpected(other)).await),
             }
@@ -130,10 +128,11 @@ impl<'a> Session<'a> {
     }
 
     /// Copies the server's bytes to the client until the client speaks.
-    async fn next_packet(&mut self) -> io::Result<Result<ClientPacket, DecodeError>> {
+    async fn next_packet(&mut self) -> io::Result<Received> {
         loop {
             tokio::select! {
                 packet = self.client.receive() => return packet,
+                () = sleep(self.front.proxy.config.limits.native_idle_timeout) => return Err(io::Error::other("it was idle")),
                 () = stopped(&self.front.proxy, self.copying) => return Err(io::Error::other("weir stops")),
                 heard = hear(self.backend.connection.as_mut()) => match &mut self.backend.connection {
                     Some(connection) if self.copying => {
@@ -188,6 +187,7 @@ impl<'a> Session<'a> {
         answered: Answered,
     ) -> io::Result<()> {
         let entering = async {
+            may_pass(&self.front.proxy, scan)?;
             let mut caller = NativeCaller { backend: &mut self.backend, query };
             let passage = Passage::enter(&self.front.proxy, &mut caller, outline, scan).await?;
             let connection = self.backend.take(passage.address).await?;
@@ -223,7 +223,7 @@ impl<'a> Session<'a> {
 async fn stopped(proxy: &Proxy, copying: bool) {
     proxy.stopped().await;
     if copying {
-        tokio::time::sleep(Duration::from_secs(1)).await;
+        sleep(Duration::from_secs(1)).await;
     }
 }
 

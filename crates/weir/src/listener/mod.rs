@@ -1,24 +1,23 @@
 //! Accepts connections, and lets them finish when weir stops.
 
-use std::convert::Infallible;
+mod http;
+mod paced;
+
 use std::net::{IpAddr, SocketAddr};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper::{Request, Response};
-use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use weir_net::{Acceptor, Stream};
 
-use crate::config::{Config, Limits, Listener};
-use crate::http::Body;
+pub use self::http::{SURPLUS_TIME_MAX, serve_http};
+pub use self::paced::Paced;
+use crate::config::{Config, Listener};
+use crate::refusal::Refusal;
 
 /// Running out of file descriptors passes, but not at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -29,8 +28,6 @@ const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
 const SURPLUS_MAX: usize = 128;
 /// How often a listener logs that it turned somebody away.
 const COMPLAINT_PAUSE: Duration = Duration::from_secs(10);
-/// ClickHouse takes a URL of 1 MiB.
-const HEAD_BYTES_MAX: usize = 2 << 20;
 
 /// A connection that has been let in.
 pub struct Guest {
@@ -38,6 +35,11 @@ pub struct Guest {
     pub peer: IpAddr,
     /// It is one too many, and is only to be told so.
     pub surplus: bool,
+}
+
+pub fn too_many_connections() -> Refusal {
+    let why = "[limits] max_connections is reached; try again";
+    Refusal::new(weir_wire::Code::TOO_MANY_SIMULTANEOUS_QUERIES, why)
 }
 
 pub struct Door {
@@ -81,7 +83,7 @@ impl Door {
                         let (tls, serve, peer) = (self.tls.clone(), serve.clone(), peer.ip());
                         connections.spawn(async move {
                             match secure(socket, tls).await {
-                                Ok(stream) => serve(Guest { stream, peer, surplus }).await,
+                                Ok(stream) => Box::pin(serve(Guest { stream, peer, surplus })).await,
                                 Err(error) => tracing::debug!(%peer, "no TLS handshake: {error}"),
                             }
                         });
@@ -132,32 +134,5 @@ async fn secure(socket: TcpStream, tls: Option<Acceptor>) -> std::io::Result<Str
     match tls {
         Some(tls) => timeout(HANDSHAKE_TIME_MAX, Box::pin(tls.accept(socket))).await?,
         None => Ok(Stream::Plain(socket)),
-    }
-}
-
-/// Answers one connection's requests. After `stop`, the request in progress is the last.
-pub async fn serve_http<F: Future<Output = Response<Body>>>(
-    stream: Stream,
-    limits: &Limits,
-    stop: impl Future<Output = ()>,
-    answer: impl Fn(Request<Incoming>) -> F,
-) {
-    let service = service_fn(|request| {
-        let reply = answer(request);
-        async { Ok::<_, Infallible>(reply.await) }
-    });
-    let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(limits.idle_timeout);
-    builder.max_buf_size(HEAD_BYTES_MAX).title_case_headers(true).preserve_header_case(true);
-    let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
-    let ended = tokio::select! {
-        ended = &mut connection => ended,
-        () = stop => {
-            connection.as_mut().graceful_shutdown();
-            connection.await
-        }
-    };
-    if let Err(error) = ended {
-        tracing::debug!("an HTTP connection ended: {error}");
     }
 }

@@ -1,0 +1,85 @@
+//! `cargo xtask test`.
+//!
+//! Most tests of the binary wait for servers, and most others compute. Running both kinds at once
+//! keeps a small machine busy.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+use std::{env, thread};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::{setup, shell};
+
+/// The test programs that start `weir serve`.
+const WAITING: [&str; 2] = ["drill", "e2e"];
+
+struct Program {
+    name: String,
+    executable: PathBuf,
+    directory: PathBuf,
+}
+
+/// With any argument but `--locked`, this is `cargo test --workspace` after the set-up.
+pub fn run(arguments: &[OsString]) -> Result<()> {
+    if arguments.iter().any(|argument| argument != "--locked") {
+        setup::all()?;
+        return shell::run(
+            with_threads(&mut shell::cargo()).args(["test", "--workspace"]).args(arguments),
+        );
+    }
+    let (installed, built) = both(setup::all, || build(arguments));
+    let (waiting, computing): (Vec<_>, Vec<_>) =
+        installed.and(built)?.into_iter().partition(|program| WAITING.contains(&&*program.name));
+    let (computing, waiting) = both(|| failures(&computing, true), || failures(&waiting, false));
+    let failed = [computing?, waiting?].concat();
+    ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+    Ok(())
+}
+
+fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        (first.join().expect("it has printed why"), second)
+    })
+}
+
+/// More tests fit than a small machine has cores.
+fn with_threads(command: &mut Command) -> &mut Command {
+    command.env("RUST_TEST_THREADS", env::var_os("RUST_TEST_THREADS").unwrap_or("4".into()))
+}
+
+fn build(arguments: &[OsString]) -> Result<Vec<Program>> {
+    let mut cargo = shell::cargo();
+    cargo.args(["test", "--workspace", "--no-run", "--message-format=json-render-diagnostics"]);
+    let build = cargo.args(arguments).stderr(Stdio::inherit()).output();
+    let build = build.context("cannot start cargo")?;
+    ensure!(build.status.success(), "cannot build the tests");
+    let program = |message: serde_json::Value| {
+        message["profile"]["test"].as_bool().filter(|is_test| *is_test)?;
+        Some(Program {
+            name: message["target"]["name"].as_str()?.to_owned(),
+            executable: message["executable"].as_str()?.into(),
+            directory: Path::new(message["manifest_path"].as_str()?).parent()?.into(),
+        })
+    };
+    let messages = serde_json::Deserializer::from_slice(&build.stdout).into_iter();
+    Ok(messages.map_while(Result::ok).filter_map(program).collect())
+}
+
+/// Runs the programs one after another, and names those that fail. Each one's output comes whole.
+fn failures(programs: &[Program], yields: bool) -> Result<Vec<String>> {
+    let mut failed = Vec::new();
+    for Program { name, executable, directory } in programs {
+        let (mut command, start) = (Command::new("nice"), Instant::now());
+        command.args(["-n", if yields { "5" } else { "0" }]).arg(executable).current_dir(directory);
+        let output =
+            with_threads(&mut command).output().with_context(|| format!("cannot run {name}"))?;
+        let [out, err] = [&output.stdout, &output.stderr].map(|of| String::from_utf8_lossy(of));
+        println!("== {name}, {:.0?}{out}{err}", start.elapsed());
+        failed.extend((!output.status.success()).then(|| name.clone()));
+    }
+    Ok(failed)
+}
