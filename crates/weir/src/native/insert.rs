@@ -16,8 +16,8 @@ use crate::intake::{Admitted, Obstacle, Receipt, admit, cost, past};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
-/// A larger block is spooled in slices, which can be journaled one by one.
-const SLICE_BYTES: usize = 2 << 20;
+/// A larger block is spooled in slices, each of which fits a piece of a large INSERT.
+const SLICE_BYTES: usize = 512 << 10;
 
 enum Blocks {
     /// All of them, in the Native format.
