@@ -1,6 +1,7 @@
 //! The `weir` command.
 
 mod admin;
+mod allocator;
 mod budget;
 mod cache;
 mod commands;

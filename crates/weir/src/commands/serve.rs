@@ -35,6 +35,7 @@ pub struct Options {
 }
 
 pub fn run(Options { mut flags, discard }: Options) -> anyhow::Result<()> {
+    crate::allocator::limit_arenas();
     flags.discard = discard;
     let config = Config::load(&flags)?;
     let _lock = DataDir::new(&config.data_dir).lock()?;
