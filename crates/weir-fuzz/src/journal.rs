@@ -73,7 +73,7 @@ impl Run {
             5 => self.disk.halt_after((amount % 16).into()),
             6 => self.disk.fail_next_sync(),
             7 => self.disk.set_capacity(Some(self.disk.used_bytes() + u64::from(amount))),
-            8 => self.restart(amount % 2 == 0),
+            8 => self.restart(amount.is_multiple_of(2)),
             _ => {
                 // Dies in the middle of a recovery.
                 self.disk.kill();

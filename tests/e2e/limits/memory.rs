@@ -37,7 +37,10 @@ fn two_hundred_large_bodies_at_a_stalled_server_stay_within_the_budget() {
         match outcome {
             Ok(()) => acknowledged.lock().unwrap().push(100 + sender),
             Err(reply) => {
-                assert!(["Code: 241", "Code: 210", "timed out"].iter().any(|of| reply.contains(of)), "{reply}")
+                assert!(
+                    ["Code: 241", "Code: 210", "timed out"].iter().any(|of| reply.contains(of)),
+                    "{reply}"
+                )
             }
         }
     };

@@ -1,7 +1,5 @@
 //! The backlogs of many tables drain within one budget.
 
-use std::ffi::OsStr;
-
 use weir_testbed::http::Request;
 use weir_testbed::{Weir, wait_until};
 
@@ -19,10 +17,7 @@ const GROWTH_BYTES_MAX: u64 = 64 << 20;
 fn many_backlogs_drain_within_the_memory_budget() {
     let keys = (0..TABLES).step_by(2).map(|at| format!("[tables.'DB.t{at}']\nkey = ['id']\n"));
     let toml = String::from_iter(keys) + HOLD_BATCHES + "[limits]\nmemory = '64MiB'\n";
-    // As the manual advises. Otherwise glibc keeps freed batches in an arena for each thread.
-    let environment = [("MALLOC_ARENA_MAX", OsStr::new("2"))];
-    let rig =
-        Rig::with("memory", &toml, |toml| Weir::start_with_environment(WEIR, toml, &environment));
+    let rig = Rig::with("memory", &toml, |toml| Weir::start(WEIR, toml));
     let tables = Vec::from_iter((0..TABLES).map(|at| format!("t{at}")));
     rig.weir.admin(&Request::post("/pause"));
     for table in &tables {
