@@ -88,6 +88,8 @@ fn a_mistake_in_the_configuration_is_shown_without_its_password() {
         "[clickhouse]\npassword = \"a\"\npassword = \"hunter2\"",
         "[clickhouse]\nreplicas = [{ http = \"http://u:hunter2@a\", native = \"tcp://a\" }]",
         "[clickhouse]\nreplicas = [{ http = \"http://a/?password=hunter2\", native = \"tcp://a\" }]",
+        "[clickhouse]\nreplicas = [\"https://u:hunter2@a\"]",
+        "[redis]\ncluster = \"redis://:hunter2@a\"",
         "[redis]\nurl = \"redis://:hunter2@a:port\"",
     ] {
         fs::write(&file, toml).unwrap();

@@ -9,7 +9,17 @@ use weir_testbed::http::lz4;
 use super::stage::{MIB, Stage, block, insert, rows};
 
 #[test]
+#[ignore = "full size: `cargo xtask test -- --ignored`"]
 fn a_gigabyte_reaches_a_keyed_table_once_in_bounded_memory() {
+    reaches_a_keyed_table_once(1024);
+}
+
+#[test]
+fn a_body_as_large_as_the_budget_reaches_a_keyed_table_once() {
+    reaches_a_keyed_table_once(256);
+}
+
+fn reaches_a_keyed_table_once(mibs: usize) {
     const ROW_BYTES: usize = 64 << 10;
     let stage = Stage::start("memory = '256MiB'");
     // Each MiB starts with the last row of the one before.
@@ -18,13 +28,14 @@ fn a_gigabyte_reaches_a_keyed_table_once_in_bounded_memory() {
         let cut = stage.stream(("t", "RowBinary", ""), body(40), false).unwrap();
         assert!(cut.contains("Code: 33"), "{cut}");
         assert_eq!(stage.stored("t"), [0; 3]);
-        let reply = stage.stream(("t", "RowBinary", ""), body(1024), true).unwrap();
+        let reply = stage.stream(("t", "RowBinary", ""), body(mibs), true).unwrap();
         assert!(
-            reply.starts_with("HTTP/1.1 200") && reply.contains(r#"written_rows":"16384""#),
+            reply.starts_with("HTTP/1.1 200")
+                && reply.contains(&format!(r#"written_rows":"{}""#, mibs * 16)),
             "{reply}"
         );
     });
-    let distinct = 1024 * 15 + 1;
+    let distinct = mibs * 15 + 1;
     assert_eq!(stage.stored("t"), [distinct, distinct, distinct * ROW_BYTES]);
     assert_eq!(stage.stored("calm")[0], calm);
     stage.assert_peak_below(256 * MIB);

@@ -56,7 +56,7 @@ impl Config {
                 let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
                 ConfigError(format!("{name}, line {line}: {message}"))
             }
-            None => ConfigError(message),
+            None => ConfigError(format!("{name}: {message}")),
         })
     }
 
