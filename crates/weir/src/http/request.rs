@@ -122,6 +122,9 @@ pub fn query_parameters<'a>(
 }
 
 pub fn decode(text: &str) -> Vec<u8> {
+    if memchr::memchr2(b'%', b'+', text.as_bytes()).is_none() {
+        return text.into();
+    }
     percent_encoding::percent_decode_str(&text.replace('+', " ")).collect()
 }
 
