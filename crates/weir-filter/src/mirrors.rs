@@ -9,7 +9,9 @@ use tokio::time::Instant;
 use crate::lock;
 use crate::mirror::Mirror;
 
-const IDLE_MAX: Duration = Duration::from_secs(5 * 60);
+/// Outlasts a job that writes once a minute. Each further minute keeps another slice in memory,
+/// which is 9 MiB at 10,000 rows a second.
+const IDLE_MAX: Duration = Duration::from_secs(90);
 /// How many of a filter's slices may wait to be compacted. Those left out only keep spare room.
 const RETIRED_MAX: usize = 1024;
 
