@@ -64,8 +64,7 @@ fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) {
     let redis = Redis::start();
     let weir =
         Weir::start(WEIR, &[&shard.weir_config(), &redis.weir_config(), BRISK, KEYED].concat());
-    let request = Request::post("/").param("insert_deduplication_token", "topic-0-0-0");
-    let request = request.param("input_format_skip_unknown_fields", "1");
+    let request = Request::post("/").param("input_format_skip_unknown_fields", "1");
     let row = r#"INSERT INTO t FORMAT JSONEachRow {"id": 0, "renamed": 1}"#;
     weir.send(&request.body(row)).into_result().unwrap();
     execute(&weir, "CREATE TABLE passing (n UInt8) ENGINE = Null");
@@ -76,6 +75,7 @@ fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let mut missing = Missing(words.filter(|word| word.starts_with("weir_")).collect());
     assert!(missing.0.len() > 25);
+    assert!(missing.0.remove(KAFKA_OFFSET) && has_a_kafka_offset());
     let mut ids = 1..;
     // The days that the log has left are known only once it has moved.
     wait_until("a sample of each metric", || {
@@ -88,6 +88,18 @@ fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) {
         std::thread::sleep(Duration::from_millis(200));
         missing.0.is_empty()
     });
+}
+
+const KAFKA_OFFSET: &str = "weir_kafka_undelivered_offset";
+
+/// It comes from a token, which 18.16 refuses.
+fn has_a_kafka_offset() -> bool {
+    let server = weir_testbed::ClickHouse::start();
+    server.query("CREATE TABLE t (id UInt64) ENGINE MergeTree ORDER BY id");
+    let weir = Weir::start(WEIR, &(server.weir_config() + "[batch]\nmax_delay = '10m'\n"));
+    let request = Request::post("/").param("insert_deduplication_token", "topic-0-7-7");
+    weir.send(&request.body("INSERT INTO t VALUES (1)")).into_result().unwrap();
+    weir.metric(KAFKA_OFFSET, &[]) == 7
 }
 
 /// Names what is left when the wait for it fails.
