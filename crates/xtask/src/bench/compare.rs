@@ -13,8 +13,8 @@ use super::server::{Ports, Server};
 use super::trial::{self, Figures};
 use super::{chart, targets};
 
-/// A pilot is long enough to go by once it takes this share of a trial's time.
-const PILOT_SHARE: f64 = 0.2;
+/// A run counts once it takes this share of the time that was asked for.
+const LONG_ENOUGH: f64 = 0.8;
 
 #[derive(clap::Args)]
 #[group(id = "compare")]
@@ -81,9 +81,11 @@ fn measure(
                 let figures = trial::run(generator, server, scenario, inserts);
                 figures.with_context(|| format!("the scenario {} failed", scenario.name))
             };
-            let inserts = size.map_or_else(|| inserts(scenario, options.seconds, trial), Ok)?;
+            let (inserts, figures) = match *size {
+                Some(inserts) => (inserts, trial(inserts)?),
+                None => first_run(scenario, options.seconds, trial)?,
+            };
             *size = Some(inserts);
-            let figures = trial(inserts)?;
             let (name, rate) = (&scenario.name, figures.rows_per_second);
             eprintln!("run {run} of {}: {name}, {rate:.0} rows/s", options.runs);
             runs.push(figures);
@@ -92,22 +94,20 @@ fn measure(
     Ok(runs)
 }
 
-fn inserts(
+/// Also returns how many INSERTs it took. A short run is mostly fixed costs, such as a proxy's
+/// timer, so the count is raised until a run really lasts.
+fn first_run(
     scenario: &Scenario,
     seconds: u64,
-    pilot: impl Fn(u64) -> Result<Figures>,
-) -> Result<u64> {
-    match scenario.length {
-        Length::OneInsert => return Ok(1),
-        Length::Paced => return Ok(SINK_RATE * seconds),
-        Length::Saturated => {}
-    }
-    let mut inserts = 4;
+    trial: impl Fn(u64) -> Result<Figures>,
+) -> Result<(u64, Figures)> {
+    let mut inserts = if scenario.length == Length::Paced { SINK_RATE * seconds } else { 1 };
     loop {
-        let share = pilot(inserts)?.seconds / seconds as f64;
-        if share >= PILOT_SHARE {
-            return Ok((inserts as f64 / share).ceil() as u64);
+        let figures = trial(inserts)?;
+        let share = figures.seconds / seconds as f64;
+        if scenario.length != Length::Saturated || share >= LONG_ENOUGH {
+            return Ok((inserts, figures));
         }
-        inserts = (inserts as f64 * (1.5 * PILOT_SHARE / share).max(2.0)) as u64;
+        inserts = (inserts as f64 / share).ceil() as u64;
     }
 }

@@ -54,7 +54,7 @@ pub enum Path {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Length {
-    /// As many INSERTs as fill the time, going by a short first run. A fixed time would not do:
+    /// As many INSERTs as fill the time, going by shorter runs. A fixed time would not do:
     /// a proxy can acknowledge minutes of work in a second.
     Saturated,
     Paced,
