@@ -107,5 +107,5 @@ fn idle_connections_long_heads_and_a_body_that_expands_to_2_gib_leave_others_ser
         assert!(idle.iter_mut().all(|of| of.send(&Request::get("/ping")).is_ok()));
     });
     assert_eq!((stage.stored("t")[0], stage.stored("calm")[0]), (0, calm));
-    stage.assert_peak_below(CAP);
+    stage.assert_peak_below(256 * MIB);
 }
