@@ -1,19 +1,29 @@
 //! Group commit. Requests queue up, and one worker at a time serves all that it finds.
 //!
-//! The worker belongs to no caller, so a caller that goes away stalls nobody.
+//! The worker belongs to no caller, so a caller that goes away stalls nobody. It is a task, and only
+//! the disk's work runs on another thread: a group then wakes a thread twice, whatever its size.
 
 use std::collections::VecDeque;
 use std::io;
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use tokio::sync::{Notify, oneshot, watch};
+use tokio::task::{spawn_blocking, yield_now};
 
 use crate::index::lock;
 use crate::writer::{Spent, Writer};
 use crate::{AppendError, Error, Options, PAYLOAD_BYTES_MAX, Seq, frame};
 
+/// A sync costs as much CPU as two small INSERTs, so a group may go on filling for this long, and
+/// up to this size.
+const GATHER_TIME_MAX: Duration = Duration::from_millis(1);
+const GATHER_BYTES_MAX: u64 = 256 << 10;
+
 type Reply<T> = oneshot::Sender<Result<T, AppendError>>;
+/// Tells the callers of a request's outcome.
+type Replies = Box<dyn FnOnce() + Send>;
 
 pub enum Request {
     /// Its size must have been reserved.
@@ -112,9 +122,9 @@ impl Queue {
         drop(waiting);
         let worker = Worker { queue: self.clone(), finished: false };
         if self.blocks {
-            tokio::task::spawn_blocking(|| worker.run());
+            tokio::spawn(worker.run());
         } else {
-            worker.run();
+            worker.run_inline();
         }
     }
 
@@ -130,28 +140,41 @@ impl Queue {
         request
     }
 
-    fn serve(&self, request: Request) {
+    /// Lets the tasks that are ready add their records, for as long as each turn brings more. It
+    /// never sleeps, so a lone record is not held up.
+    async fn gather(&self) {
+        let started = Instant::now();
+        let mut bytes = lock(&self.status).reserved_bytes;
+        while bytes < GATHER_BYTES_MAX && started.elapsed() < GATHER_TIME_MAX {
+            yield_now().await;
+            let before = std::mem::replace(&mut bytes, lock(&self.status).reserved_bytes);
+            if bytes == before {
+                return;
+            }
+        }
+    }
+
+    fn serve(&self, request: Request) -> Replies {
         // A send fails only if the caller has gone away.
         match request {
             Request::Append(payload, reply) => self.append_group(payload, reply),
             Request::Release(before, reply) => self.release(before, reply),
-            Request::SyncMark(reply) => drop(reply.send(self.write(0, |w| w.sync_mark()))),
+            Request::SyncMark(reply) => {
+                let synced = self.write(0, |writer| writer.sync_mark());
+                Box::new(|| drop(reply.send(synced)))
+            }
         }
     }
 
-    fn release(&self, before: Seq, reply: Reply<()>) {
+    fn release(&self, before: Seq, reply: Reply<()>) -> Replies {
         let released = self.write(0, |writer| writer.release(before));
         let takes_long = self.blocks && released.as_ref().is_ok_and(|spent| !spent.is_empty());
         let finish = move || drop(reply.send(released.map(Spent::remove)));
-        if takes_long {
-            tokio::task::spawn_blocking(finish);
-        } else {
-            finish();
-        }
+        if takes_long { Box::new(|| drop(spawn_blocking(finish))) } else { Box::new(finish) }
     }
 
     /// Commits this append together with those right behind it, up to a segment's worth.
-    fn append_group(&self, payload: Bytes, reply: Reply<Seq>) {
+    fn append_group(&self, payload: Bytes, reply: Reply<Seq>) -> Replies {
         let mut bytes = frame::cost(payload.len() as u64);
         let (mut payloads, mut replies) = (vec![payload], vec![reply]);
         let mut waiting = lock(&self.waiting);
@@ -165,9 +188,11 @@ impl Queue {
         }
         drop(waiting);
         let first = self.write(bytes, |writer| writer.append(&payloads));
-        for (number, reply) in (0..).zip(replies) {
-            drop(reply.send(first.clone().map(|first| first + number)));
-        }
+        Box::new(move || {
+            for (number, reply) in (0..).zip(replies) {
+                drop(reply.send(first.clone().map(|first| first + number)));
+            }
+        })
     }
 
     /// Runs one change unless the journal has failed, and publishes its effect before any reply.
@@ -201,9 +226,19 @@ struct Worker {
 }
 
 impl Worker {
-    fn run(mut self) {
+    async fn run(mut self) {
         while let Some(request) = self.queue.next() {
-            self.queue.serve(request);
+            self.queue.gather().await;
+            let queue = self.queue.clone();
+            let Ok(reply) = spawn_blocking(move || queue.serve(request)).await else { return };
+            reply();
+        }
+        self.finished = true;
+    }
+
+    fn run_inline(mut self) {
+        while let Some(request) = self.queue.next() {
+            self.queue.serve(request)();
         }
         self.finished = true;
     }
