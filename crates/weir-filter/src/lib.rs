@@ -17,6 +17,7 @@ mod store;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use filter::{Answer, Claim, Filter, Ticket};
+pub use mirror::FINGERPRINT_BYTES;
 pub use redis::{Login, Probe, RedisOptions, Sentinel, Topology};
 pub use store::Store;
 

@@ -6,8 +6,9 @@
 use crate::backend::{Exchange, Outcome, Prefix};
 use crate::prints::Prints;
 
-/// A hash set at its emptiest: nine bytes a bucket, seven of sixteen buckets in use.
-pub const FINGERPRINT_BYTES: usize = 21;
+/// What a fingerprint takes of the mirrors' budget: eight bytes, and as many again while its slice
+/// is read or grows.
+pub const FINGERPRINT_BYTES: usize = 16;
 const MIRROR_BYTES: usize = 256;
 /// A tail is worth reading up to this many fingerprints per claim, and per fingerprint claimed.
 const TAIL_PER_CLAIM: usize = 8192;
@@ -45,7 +46,7 @@ impl Mirror {
         fingerprints.sort_unstable();
         fingerprints.dedup();
         let tail_max = tail_worth(fingerprints.len()) + self.credit;
-        let mirrored = fingerprints.extract_if(.., |print| self.fingerprints.contains(print));
+        let mirrored = fingerprints.extract_if(.., |print| self.fingerprints.contains(*print));
         let mirrored = mirrored.collect();
         Exchange { slice, seen: self.seen, tail_max, unseen: fingerprints, mirrored }
     }
@@ -73,7 +74,7 @@ impl Mirror {
     }
 
     /// Follows the slice to `now`, and returns the claimed fingerprints that it had lacked.
-    fn advance(&mut self, exchange: Exchange, tail: Vec<u64>, now: Prefix) -> Vec<u64> {
+    fn advance(&mut self, exchange: Exchange, mut tail: Vec<u64>, now: Prefix) -> Vec<u64> {
         let mut appended = exchange.unseen;
         if self.seen.is_none_or(|seen| seen.incarnation != now.incarnation) {
             self.fingerprints = Prints::default();
@@ -81,11 +82,13 @@ impl Mirror {
             appended.sort_unstable();
         }
         (self.seen, self.credit) = (Some(now), 0);
-        self.fingerprints.reserve(tail.len() + appended.len());
-        self.fingerprints.extend(tail);
-        appended.retain(|print| self.fingerprints.insert(*print));
-        // A tail full of repeats reserves more than it fills.
-        self.fingerprints.shrink_to_fit();
+        tail.sort_unstable();
+        tail.dedup();
+        tail.retain(|print| !self.fingerprints.contains(*print));
+        // The plan has already left out what the mirror held.
+        appended.retain(|print| tail.binary_search(print).is_err());
+        self.fingerprints.add(&tail);
+        self.fingerprints.add(&appended);
         appended
     }
 }

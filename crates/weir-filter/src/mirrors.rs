@@ -10,7 +10,7 @@ use crate::lock;
 use crate::mirror::Mirror;
 
 /// Outlasts a job that writes once a minute. Each further minute keeps another slice in memory,
-/// which is 9 MiB at 10,000 rows a second.
+/// which is 5 MB at 10,000 rows a second.
 const IDLE_MAX: Duration = Duration::from_secs(90);
 /// How many of a filter's slices may wait to be compacted. Those left out only keep spare room.
 const RETIRED_MAX: usize = 1024;
@@ -114,7 +114,7 @@ mod tests {
     use crate::backend::{Outcome, Prefix};
 
     /// Room for two of the mirrors below.
-    const BUDGET: usize = 50_000;
+    const BUDGET: usize = 40_000;
 
     fn mirror_at(mirrors: &Mirrors, (owner, slice): Place, time: Instant) {
         let mut loan = mirrors.lend(owner, [slice].into_iter(), time);

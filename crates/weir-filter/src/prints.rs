@@ -1,42 +1,66 @@
-//! Sets of fingerprints. They are hashes already, so one multiplication is enough to place them.
+//! Sets of fingerprints, in sorted lists: a hash set would take up to 21 bytes for each.
 
-use std::collections::HashSet;
-use std::hash::{BuildHasher, Hasher};
+/// The recent list is merged into the other once it has this share of its length.
+const RECENT_SHARE: usize = 16;
 
-use crate::backend::random;
+/// An addition moves the short list, and only now and then the long one.
+#[derive(Default)]
+pub struct Prints {
+    earlier: Vec<u64>,
+    recent: Vec<u64>,
+}
 
-pub type Prints = HashSet<u64, Spread>;
+impl Prints {
+    pub fn len(&self) -> usize {
+        self.earlier.len() + self.recent.len()
+    }
 
-/// Seeded at random, so that no choice of keys crowds one bucket.
-#[derive(Clone, Copy)]
-pub struct Spread(u64);
+    pub fn contains(&self, print: u64) -> bool {
+        self.earlier.binary_search(&print).is_ok() || self.recent.binary_search(&print).is_ok()
+    }
 
-impl Default for Spread {
-    fn default() -> Self {
-        Self(random())
+    /// Adds fingerprints that ascend, and that it lacks.
+    pub fn add(&mut self, prints: &[u64]) {
+        if (self.recent.len() + prints.len()) * RECENT_SHARE < self.earlier.len() {
+            return merge(&mut self.recent, prints);
+        }
+        merge(&mut self.earlier, prints);
+        merge(&mut self.earlier, &std::mem::take(&mut self.recent));
     }
 }
 
-impl BuildHasher for Spread {
-    type Hasher = Self;
-
-    fn build_hasher(&self) -> Self {
-        *self
+/// From the back, so that it needs no second list.
+fn merge(list: &mut Vec<u64>, more: &[u64]) {
+    let mut unmoved = list.len();
+    list.reserve_exact(more.len());
+    list.extend_from_slice(more);
+    for (before, print) in more.iter().enumerate().rev() {
+        let greater = list[..unmoved].iter().rev().take_while(|old| *old > print).count();
+        let at = unmoved - greater;
+        list.copy_within(at..unmoved, at + before + 1);
+        list[at + before] = *print;
+        unmoved = at;
     }
 }
 
-impl Hasher for Spread {
-    fn write_u64(&mut self, print: u64) {
-        const GOLDEN_RATIO: u128 = 0x9E37_79B9_7F4A_7C15;
-        let product = u128::from(self.0 ^ print) * GOLDEN_RATIO;
-        self.0 = product as u64 ^ (product >> 64) as u64;
-    }
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
 
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|byte| self.write_u64((*byte).into()));
-    }
+    use super::*;
 
-    fn finish(&self) -> u64 {
-        self.0
+    #[test]
+    fn it_holds_what_a_set_would_and_no_spare_room() {
+        let (mut rng, mut prints) = (fastrand::Rng::with_seed(1), Prints::default());
+        let mut model = BTreeSet::new();
+        for _ in 0..300 {
+            let count = if rng.usize(..20) == 0 { 200 } else { rng.usize(..8) };
+            let drawn = BTreeSet::from_iter((0..count).map(|_| rng.u64(..5000)));
+            prints.add(&Vec::from_iter(drawn.difference(&model).copied()));
+            model.extend(drawn);
+            assert!((0..5000).all(|print| prints.contains(print) == model.contains(&print)));
+            assert_eq!(prints.len(), model.len());
+            assert_eq!(prints.earlier.capacity() + prints.recent.capacity(), model.len());
+        }
     }
 }

@@ -49,8 +49,8 @@ fn the_mirrors_of_all_tables_share_one_budget() {
     let mut streams = tables.map(|(table, ..)| (table, Stream::default()));
     for (table, stream) in &mut streams {
         rig.await_warm(table, || stream.rows([0]));
-        rig.deliver(0, table, &stream.rows(0..6000));
-        assert!((6000 * 8..=BUDGET).contains(&mirror_bytes()), "{}", mirror_bytes());
+        rig.deliver(0, table, &stream.rows(0..7000));
+        assert!((7000 * 8..=BUDGET).contains(&mirror_bytes()), "{}", mirror_bytes());
     }
     assert!(mirror_bytes() > BUDGET * 3 / 4);
     // A mirror that had to go is read again.

@@ -2,6 +2,7 @@
 
 use weir_columns::{DataType, KeyExpr};
 use weir_delivery::KeyPolicy;
+use weir_filter::FINGERPRINT_BYTES;
 use weir_upstream::{ColumnDefault, TableInfo};
 
 use super::report::{Findings, Promise};
@@ -10,7 +11,6 @@ use crate::commands::output::{bytes, grouped};
 use crate::intake::check_key;
 
 const TOPIC: &str = "key";
-const FINGERPRINT_BYTES: u64 = 8;
 
 pub fn check(key: &KeyPolicy, info: &TableInfo, rows: u64, findings: &mut Findings) {
     if let Err(why) = check_key(key, info) {
@@ -26,7 +26,7 @@ pub fn check(key: &KeyPolicy, info: &TableInfo, rows: u64, findings: &mut Findin
             .warning(TOPIC, format!("the table has no column {name:?}"))
             .fix("correct `ignore`");
     }
-    let needed = rows.saturating_mul(FINGERPRINT_BYTES);
+    let needed = rows.saturating_mul(FINGERPRINT_BYTES as u64);
     if key.time.is_none() && !key.verify_all && needed > key.mirror_bytes as u64 {
         let (rows, needed) = (grouped(rows), bytes(needed));
         findings
