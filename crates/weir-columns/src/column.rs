@@ -49,6 +49,7 @@ impl Column {
     pub const SLACK_BYTES: usize = 48;
 
     /// An empty column. `LowCardinality` values are held in full, without a dictionary.
+    #[inline]
     pub fn new(data_type: &DataType) -> Self {
         match data_type.plain() {
             DataType::Nullable(inner) => {
@@ -84,6 +85,30 @@ impl Column {
         }
     }
 
+    /// Makes room for `factor` times the present values, so that a column that is going to grow
+    /// that far is not moved on the way.
+    pub fn reserve_times(&mut self, factor: f64) {
+        fn reserve<T>(values: &mut Vec<T>, factor: f64) {
+            values.reserve_exact((values.len() as f64 * (factor - 1.0)) as usize);
+        }
+        match self {
+            Self::Fixed { data, .. } => reserve(data, factor),
+            Self::String { ends, data } => {
+                reserve(ends, factor);
+                reserve(data, factor);
+            }
+            Self::Nullable { nulls, values } => {
+                reserve(nulls, factor);
+                values.reserve_times(factor);
+            }
+            Self::Array { ends, items } => {
+                reserve(ends, factor);
+                items.reserve_times(factor);
+            }
+            Self::Tuple(items) => items.iter_mut().for_each(|item| item.reserve_times(factor)),
+        }
+    }
+
     #[inline]
     pub fn len(&self) -> usize {
         match self {
@@ -103,13 +128,23 @@ impl Column {
     }
 
     /// The memory that the values take.
+    #[inline]
     pub fn byte_size(&self) -> usize {
         match self {
             Self::Fixed { data, .. } => data.len(),
             Self::String { ends, data } => size_of_val(&ends[..]) + data.len(),
+            nested => nested.nested_byte_size(),
+        }
+    }
+
+    /// Apart, since a function that calls itself is not inlined.
+    #[inline(never)]
+    fn nested_byte_size(&self) -> usize {
+        match self {
             Self::Nullable { nulls, values } => nulls.len() + values.byte_size(),
             Self::Array { ends, items } => size_of_val(&ends[..]) + items.byte_size(),
             Self::Tuple(items) => items.iter().map(Self::byte_size).sum(),
+            scalars => scalars.byte_size(),
         }
     }
 
@@ -210,7 +245,7 @@ impl Column {
 }
 
 #[inline]
-pub(crate) fn write_string(data: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
+fn write_string(data: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
     out.put_size(span.len());
     out.put_prefix(&data[span.start..], span.len());
 }

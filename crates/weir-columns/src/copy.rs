@@ -1,9 +1,12 @@
 //! Moves rows between columns of one layout.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use crate::column::{span, start};
-use crate::{Column, Put};
+use crate::{Column, strings};
+
+const CACHE_LINE_BYTES: usize = 64;
 
 impl Column {
     /// Adds all rows of `other`.
@@ -51,6 +54,7 @@ impl Column {
             (Self::Fixed { width, data }, Self::Fixed { width: theirs, data: from }) => {
                 assert_eq!(width, theirs);
                 data.reserve(rows.len() * theirs);
+                preload(from, rows);
                 match theirs {
                     1 => gather::<1>(data, from, rows),
                     2 => gather::<2>(data, from, rows),
@@ -61,13 +65,9 @@ impl Column {
                 }
             }
             (Self::String { ends, data }, Self::String { ends: their_ends, data: from }) => {
-                let mean_bytes = from.len().div_ceil(their_ends.len().max(1));
-                data.reserve((rows.len() * mean_bytes).min(from.len()) + Self::SLACK_BYTES);
-                ends.extend(rows.iter().map(|row| {
-                    let value = span(their_ends, *row);
-                    data.put_prefix(&from[value.start..], value.len());
-                    data.len()
-                }));
+                preload(their_ends, rows);
+                preload(from, rows);
+                strings::gather((their_ends, from), rows, (ends, data));
             }
             (Self::Nullable { nulls, values }, Self::Nullable { nulls: theirs, values: from }) => {
                 nulls.extend(rows.iter().map(|row| theirs[*row]));
@@ -106,6 +106,17 @@ impl Column {
             }
             Self::Tuple(items) => items.iter_mut().for_each(|item| item.truncate(rows)),
         }
+    }
+}
+
+/// Reads values in order, if `rows` would touch most of their cache lines anyway. Memory gives them
+/// many times faster so than in the order of a sort.
+fn preload<T: Copy>(values: &[T], rows: &[usize]) {
+    if rows.len() >= size_of_val(values) / CACHE_LINE_BYTES {
+        values
+            .iter()
+            .step_by(CACHE_LINE_BYTES / size_of::<T>())
+            .for_each(|value| _ = black_box(*value));
     }
 }
 

@@ -9,6 +9,8 @@ mod key;
 mod low_cardinality;
 pub mod native;
 mod sort;
+mod spares;
+mod strings;
 mod type_name;
 mod types;
 

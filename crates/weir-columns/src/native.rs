@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::column::write_string;
 pub use crate::column_reader::ColumnReader;
-use crate::{Block, Column, Cursor, DataType, DecodeError, Field, Put, low_cardinality};
+use crate::{Block, Column, Cursor, DataType, DecodeError, Field, Put, low_cardinality, strings};
 
 pub const COLUMNS_MAX: usize = 100_000;
 /// ClickHouse's own limit on a string, and ours on a row count.
@@ -29,27 +28,26 @@ impl Framing {
 }
 
 pub fn write_block(block: &Block, framing: Framing, out: &mut Vec<u8>) {
-    write_block_in_parts(block, framing, out, |_| {});
+    write_dimensions(block, out);
+    for (field, column) in block.fields.iter().zip(&block.columns) {
+        write_named_column(field, column, framing, out);
+    }
 }
 
-/// Hands `out` to `after_column` each time that it has grown by a column.
-pub fn write_block_in_parts(
-    block: &Block,
-    framing: Framing,
-    out: &mut Vec<u8>,
-    mut after_column: impl FnMut(&mut Vec<u8>),
-) {
+/// The counts of columns and rows that open a block.
+pub fn write_dimensions(block: &Block, out: &mut Vec<u8>) {
     out.put_size(block.columns.len());
     out.put_size(block.rows());
-    for (field, column) in block.fields.iter().zip(&block.columns) {
-        out.put_string(&field.name);
-        out.put_string(&field.type_name);
-        if framing == Framing::WithSerializationFlag {
-            out.push(0);
-        }
-        write_column(&field.data_type, column, out);
-        after_column(out);
+}
+
+#[inline]
+pub fn write_named_column(field: &Field, column: &Column, framing: Framing, out: &mut Vec<u8>) {
+    out.put_string(&field.name);
+    out.put_string(&field.type_name);
+    if framing == Framing::WithSerializationFlag {
+        out.push(0);
     }
+    write_column(&field.data_type, column, out);
 }
 
 pub fn read_block(input: &mut Cursor<'_>, framing: Framing) -> Result<Block, DecodeError> {
@@ -119,22 +117,45 @@ fn read_values_of(
 }
 
 /// Writes a column's values. A column with no rows takes no bytes.
+#[inline]
 pub fn write_column(data_type: &DataType, column: &Column, out: &mut Vec<u8>) {
-    if !column.is_empty() {
-        (0..dictionaries(data_type)).for_each(|_| out.put_u64(low_cardinality::VERSION));
-        write_values(data_type, column, out);
+    match column {
+        Column::Fixed { data, .. } if is_bare(data_type) => out.extend_from_slice(data),
+        Column::String { ends, data } if is_bare(data_type) => strings::write(ends, data, out),
+        _ if column.is_empty() => {}
+        _ => {
+            (0..dictionaries(data_type)).for_each(|_| out.put_u64(low_cardinality::VERSION));
+            write_values(data_type, column, out);
+        }
     }
 }
 
-/// Appends `rows` values to `column`, which is unusable after an error.
+/// Appends `rows` values that have all arrived to `column`, which is unusable after an error.
+#[inline]
 pub fn read_column(
     input: &mut Cursor<'_>,
     data_type: &DataType,
     rows: usize,
     column: &mut Column,
 ) -> Result<(), DecodeError> {
-    let rows = column.len()..column.len().saturating_add(rows);
-    ColumnReader::new(data_type, rows).read(input, data_type, column)
+    match column {
+        Column::Fixed { width, data } if is_bare(data_type) => {
+            input.take(rows.saturating_mul(*width)).map(|values| data.extend_from_slice(values))
+        }
+        Column::String { ends, data } if is_bare(data_type) => {
+            strings::read(input, rows, (ends, data))
+        }
+        _ => {
+            let rows = column.len()..column.len().saturating_add(rows);
+            ColumnReader::new(data_type, rows).read(input, data_type, column)
+        }
+    }
+}
+
+/// Whether a column of scalars travels as its values alone.
+#[inline]
+fn is_bare(data_type: &DataType) -> bool {
+    !matches!(data_type, DataType::LowCardinality(_))
 }
 
 /// Each dictionary's version comes before all of a column's values, however deep it sits.
@@ -152,12 +173,7 @@ pub(crate) fn write_values(data_type: &DataType, column: &Column, out: &mut Vec<
     let children = data_type.children();
     match column {
         Column::Fixed { data, .. } => out.extend_from_slice(data),
-        Column::String { ends, data } => {
-            let mut start = 0;
-            for end in ends {
-                write_string(data, std::mem::replace(&mut start, *end)..*end, out);
-            }
-        }
+        Column::String { ends, data } => strings::write(ends, data, out),
         Column::Nullable { nulls, values } => {
             out.extend_from_slice(nulls);
             write_values(&children[0], values, out);

@@ -79,7 +79,7 @@ impl<'a> Builder<'a> {
         let rules = Rules { settings, server_zone };
         let context = Context { rules, scratch: Vec::new(), bytes_left: bytes_max };
         let rows = Rows {
-            block: Block::new(layout.fields().clone()),
+            block: Block::recycled(layout.fields().clone()),
             deferred: vec![Vec::new(); layout.shapes.len()],
             skipped: Vec::new(),
         };
@@ -187,7 +187,10 @@ impl<'a> Builder<'a> {
             _ if !one_zone && !is_timeless() => return Err(Doubt::Zone),
             (Fill::Constant(value), _) => {
                 context.spend(value.byte_size().saturating_sub(shape.cell_bytes))?;
-                column.append(value);
+                match value.scalar(0) {
+                    Some(scalar) => column.push_scalar(scalar),
+                    None => column.append(value),
+                }
             }
             (Fill::Deferred, _) => {
                 context.spend(size_of::<usize>())?;

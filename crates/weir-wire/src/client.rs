@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use weir_columns::{Cursor, DecodeError, Put};
+use weir_columns::{Block, Cursor, DecodeError, Put};
 
 use crate::data::DataReader;
-use crate::{ClientHello, Data, Query, Revision, Transport};
+use crate::{BlockParts, ClientHello, Data, Query, Revision, Transport};
 
 const HELLO: u64 = 0;
 const QUERY: u64 = 1;
@@ -44,6 +44,17 @@ impl ClientPacket {
             Self::Cancel => out.put_varint(CANCEL),
             Self::Ping => out.put_varint(PING),
         }
+    }
+
+    /// Begins the Data packet of a block of an INSERT, and returns the rest of it.
+    pub fn begin_data<'a>(
+        block: &'a Block,
+        transport: Transport,
+        out: &mut Vec<u8>,
+    ) -> BlockParts<'a> {
+        out.put_varint(DATA);
+        out.put_string("");
+        BlockParts::new(block, transport)
     }
 
     /// Whether `bytes`, which were copied without being decoded, end with the empty block.

@@ -1,5 +1,7 @@
 //! The body of a Data packet: a table name and a block, which may be inside compressed frames.
 
+use std::ops::Range;
+
 use weir_columns::native::{self, ColumnReader, Framing};
 use weir_columns::{Block, Column, Cursor, DataType, DecodeError, Field, Put};
 
@@ -7,8 +9,8 @@ use crate::{Feature, Revision, frame};
 
 /// Field 1 (not an overflow block), field 2 (no bucket), end of fields.
 const BLOCK_INFO: [u8; 8] = [1, 0, 2, 0xFF, 0xFF, 0xFF, 0xFF, 0];
-/// Smaller columns share a frame.
-const FRAME_BYTES_MIN: usize = 64 << 10;
+/// Smaller columns share a part, and with it a frame.
+const PART_BYTES_MIN: usize = 64 << 10;
 
 /// How a query's blocks travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,20 +53,61 @@ impl Data {
 
     pub(crate) fn encode(&self, transport: Transport, out: &mut Vec<u8>) {
         out.put_string(&self.table);
-        if !transport.compressed {
-            out.reserve(self.block.byte_size());
-            out.extend_from_slice(&BLOCK_INFO);
-            return native::write_block(&self.block, transport.framing(), out);
+        let mut parts = BlockParts::new(&self.block, transport);
+        while parts.next_bytes().is_some() {
+            parts.write_next(out);
         }
-        // Compressed as it is written, so that the block is never held a second time.
-        let mut raw = BLOCK_INFO.to_vec();
-        native::write_block_in_parts(&self.block, transport.framing(), &mut raw, |raw| {
-            if raw.len() >= FRAME_BYTES_MIN {
-                frame::write(raw, out);
-                raw.clear();
-            }
-        });
-        frame::write(&raw, out);
+    }
+}
+
+/// Encodes a Data packet's block a few columns at a time, so that it is never held a second time.
+pub struct BlockParts<'a> {
+    block: &'a Block,
+    transport: Transport,
+    /// The first column of the next part. `None` after the last part.
+    next: Option<usize>,
+    uncompressed: Vec<u8>,
+}
+
+impl<'a> BlockParts<'a> {
+    pub(crate) fn new(block: &'a Block, transport: Transport) -> Self {
+        Self { block, transport, next: Some(0), uncompressed: Vec::new() }
+    }
+
+    /// About how large the next part is before compression, if there is one.
+    pub fn next_bytes(&self) -> Option<usize> {
+        self.next_columns().map(|(_, bytes)| bytes)
+    }
+
+    pub fn write_next(&mut self, out: &mut Vec<u8>) {
+        let Some((columns, _)) = self.next_columns() else { return };
+        let Self { block, transport, .. } = *self;
+        self.next = Some(columns.end).filter(|end| *end < block.columns.len());
+        self.uncompressed.clear();
+        let raw = if transport.compressed { &mut self.uncompressed } else { &mut *out };
+        if columns.start == 0 {
+            raw.extend_from_slice(&BLOCK_INFO);
+            native::write_dimensions(block, raw);
+        }
+        for at in columns {
+            native::write_named_column(
+                &block.fields[at],
+                &block.columns[at],
+                transport.framing(),
+                raw,
+            );
+        }
+        frame::write(&self.uncompressed, out);
+    }
+
+    fn next_columns(&self) -> Option<(Range<usize>, usize)> {
+        let (mut columns, mut bytes) = (self.next?..self.next?, 0);
+        while bytes < PART_BYTES_MIN
+            && let Some(column) = self.block.columns.get(columns.end)
+        {
+            (columns.end, bytes) = (columns.end + 1, bytes + column.byte_size());
+        }
+        Some((columns, bytes))
     }
 }
 

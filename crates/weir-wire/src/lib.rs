@@ -14,7 +14,7 @@ mod revision;
 mod server;
 
 pub use client::{ClientDecoder, ClientPacket};
-pub use data::{Data, Transport};
+pub use data::{BlockParts, Data, Transport};
 pub use exception::{Code, Exception};
 pub use hello::{ClientHello, ServerHello};
 pub use query::{Query, Setting, SettingValue};

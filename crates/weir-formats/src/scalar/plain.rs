@@ -125,18 +125,17 @@ fn padded(text: &[u8]) -> Window {
 /// The value and the length of a run of digits, unless it is empty or passes 64 bits.
 #[inline(always)]
 fn digits(window: &Window, start: usize) -> Option<(u64, usize)> {
-    let eight = |at: usize| window[start + at..].first_chunk().copied().map(up_to_eight);
-    let (first, count) = eight(0)?;
+    let (first, count) = up_to_eight(*window[start..].first_chunk()?);
     if count < 8 {
         return (count > 0).then_some((first, count));
     }
-    let (second, count) = eight(8)?;
+    let (second, count) = up_to_eight(*window[start + 8..].first_chunk()?);
     let value = first * POWERS[count] + second;
     if count < 8 {
         return Some((value, 8 + count));
     }
-    let (third, count) = eight(16).filter(|(_, count)| *count < 8)?;
-    Some((value.checked_mul(POWERS[count])?.checked_add(third)?, 16 + count))
+    let (third, count) = up_to_eight(*window[start + 16..].first_chunk()?);
+    (count < 8).then_some((value.checked_mul(POWERS[count])?.checked_add(third)?, 16 + count))
 }
 
 /// The value and the count of the digits that open these bytes.

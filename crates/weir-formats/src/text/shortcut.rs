@@ -52,11 +52,14 @@ pub(crate) fn string(input: &mut Scanner<'_>, quote: u8, column: &mut Column) ->
 #[inline(always)]
 fn find_either(text: &[u8], wanted: [u8; 2]) -> Option<usize> {
     const EACH: u64 = u64::from_le_bytes([1; 8]);
-    let words = text.as_chunks().0.iter().take(SHORT_STRING_BYTES / 8);
-    words.enumerate().find_map(|(index, word)| {
+    let words = text[..text.len().min(SHORT_STRING_BYTES)].as_chunks().0;
+    for (index, word) in words.iter().enumerate() {
         // A zero lane gets its top bit set. A borrow can only spoil the lanes after such a one.
         let zeros = |lanes: u64| lanes.wrapping_sub(EACH) & !lanes & (EACH * 0x80);
         let [a, b] = wanted.map(|byte| zeros(u64::from_le_bytes(*word) ^ (EACH * u64::from(byte))));
-        (a | b != 0).then(|| 8 * index + (a | b).trailing_zeros() as usize / 8)
-    })
+        if a | b != 0 {
+            return Some(8 * index + (a | b).trailing_zeros() as usize / 8);
+        }
+    }
+    None
 }
