@@ -4,10 +4,11 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use weir_testbed::events::Format;
+use weir_testbed::http::Request;
 use weir_testbed::traffic::{self, INSERTS_PER_SECOND, Topic, rows_of};
-use weir_testbed::wait_until;
+use weir_testbed::{LZ4, Relay, Weir, clickhouse_section, wait_until};
 
-use crate::common::{Bed, counter, insert_all, rows_counted, sink_to};
+use crate::common::{Bed, HOLD_BATCHES, WEIR, counter, insert_all, rows_counted, sink_to};
 
 /// A part a second gives a ratio of 124. Over this long a run, that leaves room for the partial
 /// batches at both ends and for the senders to fall some seconds behind.
@@ -53,11 +54,34 @@ fn a_lone_insert_is_delivered_without_a_flush() {
 
 #[test]
 fn a_full_batch_does_not_wait_for_the_delay() {
+    for limit in ["max_rows = 100", "max_bytes = \"40KiB\""] {
+        let bed = Bed::new();
+        let weir = bed.weir(&format!("{HOLD_BATCHES}{limit}\n"));
+        let groups = Topic::new(3).groups(12);
+        insert_all(&sink_to(&weir), &groups);
+        wait_until("a full batch", || bed.events.rows(&bed.server) > 0);
+        weir.flush();
+        bed.assert_holds(Format::JsonEachRow, &rows_of(&groups));
+    }
+}
+
+#[test]
+fn blocks_are_compressed_as_configured_and_by_default_not_on_loopback() {
     let bed = Bed::new();
-    let weir = bed.weir("[batch]\nmax_delay = \"10m\"\nmax_rows = 100\n");
-    let groups = Topic::new(3).groups(12);
-    insert_all(&sink_to(&weir), &groups);
-    wait_until("a full batch", || bed.events.rows(&bed.server) > 0);
-    weir.flush();
-    bed.assert_holds(Format::JsonEachRow, &rows_of(&groups));
+    bed.server.query("CREATE TABLE t (n UInt8, s String) ENGINE = MergeTree ORDER BY n");
+    // Large enough to be sent in several parts.
+    let text = "money ".repeat(100_000);
+    let choices = [("", false), ("compression = 'none'", false), (LZ4, true)];
+    for (number, (choice, is_compressed)) in choices.into_iter().enumerate() {
+        let relay = Relay::to(&[bed.server.native_port()]);
+        let section = clickhouse_section(&[(bed.server.http_port(), relay.port())]);
+        let weir = Weir::start(WEIR, &format!("{section}{choice}"));
+        let insert = format!("INSERT INTO t (s, n) FORMAT TSV\n{text}\t{number}");
+        weir.send(&Request::post("/").body(insert)).into_result().unwrap();
+        weir.flush();
+        assert_eq!(weir.metric("weir_blocks_total", &[("table", "default.t")]), 1);
+        assert_eq!(relay.bytes_sent() < text.len(), is_compressed, "{choice}");
+    }
+    let stored = "SELECT countIf(s = repeat('money ', 100000)), sum(n) FROM t";
+    assert_eq!(bed.server.query(stored).trim(), "3\t3");
 }

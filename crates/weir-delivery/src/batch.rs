@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use weir_columns::{Block, Column, Cursor, DecodeError, native};
+use weir_columns::{Block, Cursor, DecodeError, native};
 use weir_journal::Seq;
 use weir_wire::Exception;
 
@@ -11,6 +11,11 @@ use crate::entry::Opened;
 
 /// An [`Origin`] with a token of the usual size.
 const ORIGIN_BYTES: usize = 128;
+
+/// What a record takes in a batch, beside its values.
+pub(crate) fn overhead(rows: usize) -> usize {
+    rows * size_of::<Row>() + ORIGIN_BYTES
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Row {
@@ -75,7 +80,7 @@ impl Batch {
     /// parsing of types and a copy. Returns by how many bytes the batch grew.
     pub fn absorb(&mut self, seq: Seq, entry: Opened<'_>) -> Result<usize, DecodeError> {
         let Opened { summary, deduplicate, whole, columns } = entry;
-        let overhead = summary.rows * size_of::<Row>() + ORIGIN_BYTES;
+        let overhead = overhead(summary.rows);
         for (shape, block) in self.shapes.iter_mut().enumerate().rev() {
             let Some((_, input)) = columns.clone().filter(|(n, _)| *n == block.columns.len())
             else {
@@ -83,7 +88,7 @@ impl Batch {
             };
             let (first, bytes) = (block.rows(), block.byte_size());
             if append(block, input, summary.rows) != Ok(true) {
-                block.columns.iter_mut().for_each(|column| truncate(column, first));
+                block.columns.iter_mut().for_each(|column| column.truncate(first));
                 continue;
             }
             let row = |index| Row { seq, shape, index, state: State::Waiting };
@@ -96,6 +101,13 @@ impl Batch {
         let bytes = entry.rows.byte_size();
         self.push(seq, entry);
         Ok(bytes + overhead)
+    }
+
+    /// Makes room for `factor` times the present rows.
+    pub fn reserve_times(&mut self, factor: f64) {
+        let columns = self.shapes.iter_mut().flat_map(|shape| &mut shape.columns);
+        columns.for_each(|column| column.reserve_times(factor));
+        self.rows.reserve_exact((self.rows.len() as f64 * (factor - 1.0)) as usize);
     }
 
     pub fn origin(&self, row: usize) -> &Origin {
@@ -170,23 +182,6 @@ fn append(block: &mut Block, mut input: Cursor<'_>, rows: usize) -> Result<bool,
         native::read_column(&mut input, &field.data_type, rows, column)?;
     }
     Ok(input.string()?.is_empty() && input.is_empty())
-}
-
-fn truncate(column: &mut Column, rows: usize) {
-    let cut = |ends: &mut Vec<usize>| {
-        ends.truncate(rows);
-        ends.last().copied().unwrap_or(0)
-    };
-    match column {
-        Column::Fixed { width, data } => data.truncate(rows * *width),
-        Column::String { ends, data } => data.truncate(cut(ends)),
-        Column::Nullable { nulls, values } => {
-            nulls.truncate(rows);
-            truncate(values, rows);
-        }
-        Column::Array { ends, items } => truncate(items, cut(ends)),
-        Column::Tuple(items) => items.iter_mut().for_each(|item| truncate(item, rows)),
-    }
 }
 
 #[cfg(test)]

@@ -12,8 +12,9 @@ use tokio::sync::Notify;
 
 use crate::context::lock;
 
-/// The batch, its sorted blocks, the one that is sent, its encoding, and the next batch.
-const COPIES: usize = 5;
+/// The batch, its sorted blocks, the next batch, and one for keys, an outbox record or a block
+/// without its duplicates.
+const COPIES: usize = 4;
 /// A batch is never cut below this, and one of this size need not queue.
 pub(crate) const BATCH_BYTES_MIN: usize = 256 << 10;
 
@@ -46,9 +47,17 @@ impl Budget {
         used.working + used.kept
     }
 
+    pub(crate) fn batch_bytes_max(&self) -> usize {
+        (round_bytes_max(self.0.total) / COPIES).max(BATCH_BYTES_MIN)
+    }
+
     pub(crate) fn share(&self) -> Share {
         Share { shared: self.0.clone(), own: Use::default() }
     }
+}
+
+fn round_bytes_max(free: usize) -> usize {
+    free / 16 * 7
 }
 
 /// One worker's part.
@@ -105,7 +114,8 @@ impl Share {
         let others =
             Use { working: used.working - self.own.working, kept: used.kept - self.own.kept };
         let free = self.shared.total.saturating_sub(others.kept);
-        let wanted = bytes.saturating_mul(COPIES).min(free / 16 * 7).max(BATCH_BYTES_MIN * COPIES);
+        let wanted =
+            bytes.saturating_mul(COPIES).min(round_bytes_max(free)).max(BATCH_BYTES_MIN * COPIES);
         let wanted = wanted.max(self.own.working);
         if others.working > 0 && others.working + wanted > free {
             return false;
@@ -136,10 +146,10 @@ mod tests {
 
     #[tokio::test]
     async fn a_third_backlog_waits_until_a_round_ends() {
-        let budget = Budget::new(80 * MIB);
+        let budget = Budget::new(64 * MIB);
         let [mut a, mut b, mut c] = [(); 3].map(|()| budget.share());
         assert!(begins(&mut a, usize::MAX).await && begins(&mut b, usize::MAX).await);
-        assert_eq!((a.batch_bytes(), budget.used()), (7 * MIB, 70 * MIB));
+        assert_eq!((a.batch_bytes(), budget.used()), (7 * MIB, 56 * MIB));
         assert!(!a.grow() && !begins(&mut c, 3 * MIB).await);
         assert!(begins(&mut budget.share(), 1000).await);
         drop(a);

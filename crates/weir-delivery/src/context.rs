@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::Instant;
 use weir_columns::Block;
 use weir_filter::{Filter, Store};
 use weir_journal::{Journal, Seq};
+pub(crate) use weir_upstream::blocking;
 use weir_upstream::{Cluster, Error, Insert, Pinned, Replicas, TableName};
 use weir_wire::Exception;
 
@@ -165,7 +165,7 @@ impl Context {
     }
 
     /// Ends the open INSERT. This is the only place where rows leave for ClickHouse.
-    pub async fn finish(&self, pinned: &mut Pinned, block: Option<Block>) -> Result<(), Error> {
+    pub async fn finish(&self, pinned: &mut Pinned, block: Option<&Block>) -> Result<(), Error> {
         let sent = pinned.session.finish(block.filter(|_| !self.discard)).await;
         lock(&self.strays).unanswered = !matches!(sent, Ok(()) | Err(Error::Refused(_)));
         sent
@@ -190,12 +190,4 @@ pub(crate) fn same_types(a: &Block, b: &Block) -> bool {
     let mut pairs = a.fields.iter().zip(&*b.fields);
     a.fields.len() == b.fields.len()
         && pairs.all(|(a, b)| a.data_type.plain() == b.data_type.plain())
-}
-
-/// Runs work that takes long enough to hold up other tasks: a sort, an fsync.
-pub(crate) fn blocking<T>(work: impl FnOnce() -> T) -> T {
-    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
-        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
-        _ => work(),
-    }
 }

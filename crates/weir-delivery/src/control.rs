@@ -2,7 +2,6 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -108,7 +107,7 @@ impl Table {
     /// Applies a policy from the next round on, but for its quota and its `insert_life`.
     /// `around` is how long INSERTs that began before may go on writing around the filter.
     pub async fn reconfigure(&self, policy: Policy, around: Duration) {
-        self.signals.max_rows.store(policy.max_rows, Ordering::Relaxed);
+        self.signals.fullness.follow(&policy);
         if blocking(|| self.context.reconfigure(policy)) {
             self.context.cool(around).await;
         }

@@ -17,6 +17,7 @@ mod control;
 mod entry;
 mod fault;
 mod fill;
+mod fullness;
 mod keyed;
 mod letters;
 mod metrics;

@@ -9,6 +9,7 @@ use weir_upstream::{Replicas, TableName};
 
 use crate::books::Books;
 use crate::context::{Context, Settings};
+use crate::fullness::Fullness;
 use crate::standing::Standing;
 use crate::table::{Progress, Signals};
 use crate::unkeyed::{Ledger, Outbox, Unkeyed};
@@ -51,8 +52,8 @@ pub fn open(
     let done = if outbox.is_empty() { backlog.start } else { 0 };
     let (publisher, progress) =
         watch::channel(Progress { read: done, done, ..Progress::default() });
-    let (paused, max_rows) = (watch::Sender::new(paused), policy.max_rows.into());
-    let signals = Signals { paused, max_rows, ..Signals::default() };
+    let fullness = Fullness::new(&policy, surroundings.budget.batch_bytes_max());
+    let signals = Signals { paused: watch::Sender::new(paused), fullness, ..Signals::default() };
     let settings = Settings { policy: Arc::new(policy.clone()), filter: None, standing };
     let context = Arc::new(Context {
         settings: Mutex::new(settings),

@@ -1,17 +1,20 @@
 //! A table as the front ends see it: append rows, and wait for them to be settled.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout_at};
+use weir_columns::Block;
 use weir_journal::{AppendError, Durable, Seq};
 use weir_upstream::{Server, TableInfo, TableName};
 use weir_wire::Exception;
 
+use crate::batch::overhead;
 use crate::books::Summary;
 use crate::context::{Context, lock};
+use crate::fullness::Fullness;
 use crate::{Entry, Fatal, Trouble};
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
@@ -46,16 +49,13 @@ pub(crate) struct Signals {
     pub wake: Notify,
     /// Somebody waits for the records before this.
     pub urgent: AtomicU64,
-    /// Rows appended since the worker last read.
-    pub rows: AtomicUsize,
+    pub fullness: Fullness,
     /// When a statement last changed the table.
     pub changed_ms: AtomicU64,
     pub stopping: watch::Sender<bool>,
     pub paused: watch::Sender<bool>,
     /// Held by the worker during a round.
     pub round: tokio::sync::Mutex<()>,
-    /// The policy's, where a reply can read it without a lock.
-    pub max_rows: AtomicUsize,
 }
 
 #[derive(Clone)]
@@ -71,9 +71,12 @@ impl Table {
     }
 
     /// Returns once the entry is on disk. A full journal is given `patience` to make room.
-    pub async fn accept(&self, entry: &Entry, patience: Duration) -> Result<Durable, AcceptError> {
+    pub async fn accept(&self, entry: Entry, patience: Duration) -> Result<Durable, AcceptError> {
         let Context { journal, metrics, .. } = &*self.context;
         let (payload, deadline) = (entry.encode(), Instant::now() + patience);
+        let (rows, bytes) = (entry.rows.count(), entry.rows.byte_size());
+        // Now, so that the INSERTs that come during the sync can use its buffers.
+        entry.rows.shapes.into_iter().for_each(Block::recycle);
         let durable = loop {
             match journal.append(payload.clone()).await {
                 Ok(durable) => break durable,
@@ -86,13 +89,10 @@ impl Table {
             };
             timeout_at(deadline, room).await.map_err(|_| AcceptError::Full)?;
         };
-        let rows = entry.rows.count();
         metrics.inserts.inc();
         let summary = Summary { rows, accepted_ms: entry.accepted_ms, token: &entry.token };
         self.context.books().receive(durable.seq(), summary);
-        // Only once: during an outage, each wake would cut the worker's pause short.
-        let before = self.signals.rows.fetch_add(rows, Ordering::Relaxed);
-        if (before + 1..=before + rows).contains(&self.signals.max_rows.load(Ordering::Relaxed)) {
+        if self.signals.fullness.add(rows, bytes + overhead(rows)) {
             self.signals.wake.notify_one();
         }
         Ok(durable)

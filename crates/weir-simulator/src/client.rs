@@ -130,7 +130,7 @@ async fn offer(world: &Shared, host: usize, table: Table, rows: &[Row], entry: &
         world.history.offers.push(Offer { host, rows, table, answer: Answer::Unknown });
         (world.history.offers.len() - 1, world.hosts[host].life)
     });
-    let accepted = table.accept(entry, Duration::from_secs(2)).await;
+    let accepted = table.accept(entry.clone(), Duration::from_secs(2)).await;
     let waits = world.with(|world| {
         let answer = match &accepted {
             Ok(durable) => Answer::Acknowledged(durable.seq()),

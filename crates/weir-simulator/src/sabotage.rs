@@ -244,7 +244,7 @@ impl Session for Bent {
         self.inner.keep_alive(header).await
     }
 
-    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error> {
+    async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error> {
         if let (Safeguard::Reopen, Some(insert), Some(table)) =
             (self.by.removed, self.inner.insert.clone(), self.table.clone())
             && !self.by.network.world.with(|world| world.is_open(&insert.query_id))

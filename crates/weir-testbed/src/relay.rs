@@ -3,7 +3,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, Mutex};
 use std::thread;
@@ -22,6 +22,7 @@ struct Shared {
     targets: Vec<u16>,
     trap: Mutex<Option<(Vec<String>, Sender<HeldRequest>)>>,
     closed: AtomicBool,
+    bytes_sent: AtomicUsize,
 }
 
 /// A request that is yet to be caught.
@@ -50,8 +51,8 @@ impl Relay {
     pub fn to(targets: &[u16]) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("cannot listen");
         let port = listener.local_addr().expect("a listener has an address").port();
-        let (trap, closed) = Default::default();
-        let shared = Arc::new(Shared { targets: targets.to_vec(), trap, closed });
+        let (trap, closed, bytes_sent) = Default::default();
+        let shared = Arc::new(Shared { targets: targets.to_vec(), trap, closed, bytes_sent });
         let relay = Self { port, shared: shared.clone() };
         thread::spawn(move || {
             let is_open = |_: &TcpStream| !shared.closed.load(Ordering::Relaxed);
@@ -65,6 +66,11 @@ impl Relay {
 
     pub fn port(&self) -> u16 {
         self.port
+    }
+
+    /// What clients have sent so far, over all connections.
+    pub fn bytes_sent(&self) -> usize {
+        self.shared.bytes_sent.load(Ordering::Relaxed)
     }
 
     /// Catches the next request that contains all of `needles` within one read, as a short one does.
@@ -141,6 +147,7 @@ impl Shared {
                 });
             });
             pump(client, &server, |bytes| {
+                self.bytes_sent.fetch_add(bytes.len(), Ordering::Relaxed);
                 let mut trap = self.trap.lock().unwrap();
                 let sprung = trap.take_if(|(needles, _)| contains_all(bytes, needles));
                 drop(trap);

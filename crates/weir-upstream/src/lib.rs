@@ -4,6 +4,7 @@
 //! sessions by server, and [`Replicas`] holds one table's pin and surveys its replicas. Both rest
 //! on [`Dialer`] alone, so a simulator can stand in for the servers.
 
+mod blocking;
 mod cluster;
 mod error;
 mod native;
@@ -12,9 +13,10 @@ mod session;
 mod survey;
 mod table;
 
+pub use blocking::blocking;
 pub use cluster::{Cluster, Lease};
 pub use error::Error;
-pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text};
+pub use native::{Account, Compression, Connection, Link, NativeDialer, quote_name, quote_text};
 pub use replicas::{Pinned, Replicas, Server};
 pub use session::{Current, Dialer, Insert, KeyRange, Lookup, ReplicaStatus, Session};
 pub use survey::{Survey, Vantage};

@@ -54,7 +54,7 @@ pub trait Session: Send {
     /// Keeps the server from giving up on the open INSERT.
     async fn keep_alive(&mut self, header: &Block) -> Result<(), Error>;
     /// Ends the open INSERT, with one block or with none.
-    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error>;
+    async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -15,7 +15,7 @@ use futures_util::FutureExt;
 use futures_util::future::maybe_done;
 use tokio::time::{Instant, timeout};
 
-pub use self::key::{Key, KeyBuilder};
+pub use self::key::{Key, KeyBuilder, digest};
 pub use self::pulse::Pulse;
 use crate::refusal::Refusal;
 

@@ -110,10 +110,9 @@ impl Keyed {
         if let (Some(partition), false) = (&partition, outgoing.is_empty()) {
             round.views.doubt(partition)?;
         }
-        let block = (!outgoing.is_empty()).then(|| {
-            let whole = outgoing.len() == verdicts.len();
-            blocking(|| if whole { group.block.clone() } else { group.block.take(&outgoing) })
-        });
+        let is_part = (1..verdicts.len()).contains(&outgoing.len());
+        let part = is_part.then(|| blocking(|| group.block.take(&outgoing)));
+        let block = (!outgoing.is_empty()).then(|| part.as_ref().unwrap_or(&group.block));
         let sent = context.finish(round.pinned, block).await;
         Ok(Outcome { verdicts, partition, sent })
     }
@@ -131,7 +130,9 @@ impl Keyed {
         let mut verdicts = vec![Verdict::Wait; order.len()];
         let mut suspects = Vec::new();
         for (rows, new) in runs.into_iter().zip(new) {
-            if new {
+            if let (true, [row]) = (new, rows) {
+                verdicts[*row] = Verdict::Send;
+            } else if new {
                 judge.decide((keys.of(rows[0]), rows), (&[], inquiry.copies), &mut verdicts);
             } else {
                 suspects.push(rows);

@@ -4,7 +4,7 @@ use weir_upstream::{Error, Insert, Pinned};
 use weir_wire::Code;
 
 use super::outbox::{Parcel, Step};
-use crate::context::{Context, blocking, lock};
+use crate::context::{Context, lock};
 use crate::fault::{Fault, blames_rows, is_from_view};
 use crate::views::ViewWatch;
 use crate::{DropReason, Dropped};
@@ -27,8 +27,7 @@ pub(super) async fn send(
         context.open(pinned, &insert, &parcel.block).await?;
         partition.iter().try_for_each(|partition| views.doubt(partition))?;
         parcel.was_sent = true;
-        let Err(error) = context.finish(pinned, Some(blocking(|| parcel.block.clone()))).await
-        else {
+        let Err(error) = context.finish(pinned, Some(&parcel.block)).await else {
             await_copies(context, pinned, may_be_dropped).await?;
             context.confirm_table(pinned).await?;
             context.metrics.note_block(parcel.seqs.len());

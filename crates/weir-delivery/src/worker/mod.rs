@@ -167,8 +167,7 @@ impl Worker {
 
     fn is_urgent(&self) -> bool {
         self.signals.urgent.load(Ordering::Relaxed) > self.reading.next
-            || self.signals.rows.load(Ordering::Relaxed)
-                >= self.signals.max_rows.load(Ordering::Relaxed)
+            || self.signals.fullness.is_full()
     }
 
     fn publish(&mut self, outcome: Result<(), Fault>) -> Result<(), Fatal> {

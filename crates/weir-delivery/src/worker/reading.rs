@@ -12,6 +12,8 @@ use crate::entry::Opened;
 use crate::fault::Fault;
 
 const READ_BYTES: usize = 1 << 20;
+/// Room that is never written takes no memory, and a column that outgrows its room is moved.
+const SPARE_FACTOR: f64 = 1.1;
 
 /// A batch, and how far the journal has been read for it.
 #[derive(Default)]
@@ -40,7 +42,18 @@ pub(super) enum Stop {
 impl Reading {
     pub async fn fill(&mut self, context: &Context, limits: Limits) -> Result<Stop, Fault> {
         let mut bytes = self.batch.byte_size();
+        let (first, mut is_sized) = (self.next, bytes > 0);
         while self.next < limits.end {
+            if bytes > 0 && !std::mem::replace(&mut is_sized, true) {
+                // The records so far tell what the others will take.
+                let factors = [
+                    (limits.end - first) as f64 / (self.next - first) as f64,
+                    limits.rows as f64 / self.batch.rows.len() as f64,
+                    limits.bytes as f64 / bytes as f64,
+                ];
+                self.batch
+                    .reserve_times(factors.into_iter().fold(f64::MAX, f64::min) * SPARE_FACTOR);
+            }
             let records = context.journal.read(self.next, READ_BYTES).await?;
             let stop = blocking(|| {
                 for record in records.iter().take_while(|record| record.seq < limits.end) {

@@ -91,7 +91,7 @@ impl Worker {
             return Ok(());
         }
         let cut = Instant::now();
-        self.signals.rows.store(0, Ordering::Relaxed);
+        self.signals.fullness.reset();
         self.caught_up = None;
         let most = bytes + policy.max_bytes;
         let mut limits =

@@ -264,13 +264,13 @@ impl Session for Connection {
         Ok(())
     }
 
-    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error> {
+    async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error> {
         self.hop(CRITICAL).await?;
         self.world.with(|world| {
             let End { host, replica, .. } = self.end;
-            let serials = block.as_ref().map(|block| crate::row::cells(block, "serial"));
+            let serials = block.map(|block| crate::row::cells(block, "serial"));
             world.note(format_args!("weir{host} sends r{replica} {serials:?}"));
-            world.send_block(self.query_id(), block.as_ref());
+            world.send_block(self.query_id(), block);
         });
         let outcome = self.await_outcome().await?;
         self.hop(CRITICAL).await?;

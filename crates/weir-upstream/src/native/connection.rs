@@ -7,10 +7,9 @@ use weir_columns::Block;
 use weir_net::Endpoint;
 use weir_wire::{
     ClientHello, ClientPacket, Data, Query, Revision, ServerDecoder, ServerHello, ServerPacket,
-    Transport,
 };
 
-use crate::{Error, Link};
+use crate::{Error, Link, blocking};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 const PING_TIME_MAX: Duration = Duration::from_secs(2);
@@ -92,13 +91,32 @@ impl Connection {
         self.idle = false;
         let transport = self.decoder.transport;
         let large = |packet: &ClientPacket| matches!(packet, ClientPacket::Data(data) if data.block.byte_size() > INLINE_BYTES_MAX);
-        let bytes = if packets.iter().any(large) {
-            let encoding = tokio::task::spawn_blocking(move || encode(&packets, transport));
-            encoding.await.map_err(|error| Error::NotNow(error.to_string()))?
+        let mut out = Vec::new();
+        let mut encode = || packets.iter().for_each(|packet| packet.encode(transport, &mut out));
+        if packets.iter().any(large) {
+            blocking(encode)
         } else {
-            encode(&packets, transport)
-        };
-        Ok(self.link.write(&bytes).await?)
+            encode()
+        }
+        Ok(self.link.write(&out).await?)
+    }
+
+    /// Sends one block of an INSERT. The server reads its first columns while the next are encoded.
+    pub async fn send_block(&mut self, block: &Block) -> Result<(), Error> {
+        self.idle = false;
+        let mut out = Vec::new();
+        let mut parts = ClientPacket::begin_data(block, self.decoder.transport, &mut out);
+        while let Some(bytes) = parts.next_bytes() {
+            let mut encode = || parts.write_next(&mut out);
+            if bytes > INLINE_BYTES_MAX {
+                blocking(encode)
+            } else {
+                encode()
+            }
+            self.link.write(&out).await?;
+            out.clear();
+        }
+        Ok(())
     }
 
     /// The next packet. An Exception packet comes as an error.
@@ -139,10 +157,4 @@ impl Connection {
         }
         Ok(result)
     }
-}
-
-fn encode(packets: &[ClientPacket], transport: Transport) -> Vec<u8> {
-    let mut out = Vec::new();
-    packets.iter().for_each(|packet| packet.encode(transport, &mut out));
-    out
 }

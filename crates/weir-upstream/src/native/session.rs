@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_columns::Block;
 use weir_net::Endpoint;
-use weir_wire::{ClientHello, ClientPacket, Data, Feature, Query, Revision, Setting};
+use weir_wire::{ClientHello, Data, Feature, Query, Revision, Setting};
 
 use super::catalog::texts;
 use super::sql;
@@ -63,10 +63,21 @@ pub struct Account {
     pub password: String,
 }
 
+/// Whether blocks travel in LZ4 frames.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Compression {
+    /// Not to a server on this machine, where it only costs both sides time.
+    #[default]
+    Auto,
+    Lz4,
+    None,
+}
+
 pub struct NativeDialer {
     /// Each is `host:port`.
     pub addresses: Vec<Endpoint>,
     pub account: Account,
+    pub compression: Compression,
 }
 
 #[async_trait]
@@ -86,8 +97,12 @@ impl Dialer for NativeDialer {
         };
         let connection = Connection::open(&self.addresses[address], &hello, b"").await?;
         let server = connection.hello.display_name.clone();
-        let mut session =
-            NativeSession { connection, server, windows: None, insert_life: Duration::ZERO };
+        let compressed = match self.compression {
+            Compression::Auto => !self.addresses[address].is_loopback(),
+            chosen => chosen == Compression::Lz4,
+        };
+        let (windows, insert_life) = (None, Duration::ZERO);
+        let mut session = NativeSession { connection, server, compressed, windows, insert_life };
         // Servers on one machine share a display name unless it is configured.
         match session.rows(["substitution"], "system.macros WHERE macro = 'replica'").await {
             Ok(rows) => match &rows[..] {
@@ -104,6 +119,7 @@ impl Dialer for NativeDialer {
 pub(super) struct NativeSession {
     pub(super) connection: Connection,
     server: String,
+    compressed: bool,
     /// The server's default deduplication windows, once asked for.
     pub(super) windows: Option<Vec<[String; 2]>>,
     insert_life: Duration,
@@ -117,7 +133,9 @@ impl NativeSession {
         if revision.has(Feature::TextSettings) {
             settings.extend(modern.iter().map(|(name, value)| Setting::text(name, value)));
         }
-        Query::new(revision, id, sql, settings)
+        let mut query = Query::new(revision, id, sql, settings);
+        query.compressed = self.compressed;
+        query
     }
 
     async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {
@@ -233,15 +251,15 @@ impl Session for NativeSession {
     }
 
     async fn keep_alive(&mut self, header: &Block) -> Result<(), Error> {
-        let no_rows = vec![ClientPacket::Data(Data::of(header.clone()))];
-        timeout(ANSWER_TIME_MAX, self.connection.send(no_rows)).await?
+        timeout(ANSWER_TIME_MAX, self.connection.send_block(header)).await?
     }
 
-    async fn finish(&mut self, block: Option<Block>) -> Result<(), Error> {
-        let data = block.map(Data::of).into_iter().chain([Data::default()]);
+    async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error> {
         let limit = self.insert_life + ANSWER_TIME_MAX;
         let finishing = async {
-            self.connection.send(data.map(ClientPacket::Data).collect()).await?;
+            for block in block.into_iter().chain([&Block::default()]) {
+                self.connection.send_block(block).await?;
+            }
             while self.connection.next_block().await?.is_some() {}
             Ok(())
         };

@@ -40,7 +40,7 @@ pub async fn replay(proxy: &Proxy, parameters: &Parameters) -> Outcome {
     let full = || unavailable("The journal is full, or its disk is.");
     timeout(ROOM_WAIT_MAX, proxy.headroom.wait()).await.map_err(|_| full())?;
     let (hosted, _gate) = proxy.tables.enter(&found.table).await.map_err(failed)?;
-    match hosted.table.accept(&entry, ROOM_WAIT_MAX).await {
+    match hosted.table.accept(entry, ROOM_WAIT_MAX).await {
         Ok(_) => found.remove(count, "replayed"),
         Err(AcceptError::Full) => Err(full()),
         Err(AcceptError::Fatal(fatal)) => {

@@ -18,10 +18,11 @@ use weir_columns::{Block, Cursor};
 use weir_wire::{Code, Exception};
 
 use super::FrontEnd;
+use super::parameters::encode;
 use super::replay::Replay;
-use super::request::{Head, encode};
+use super::request::Head;
 use super::upstream::Outgoing;
-use crate::cache::{Key, KeyBuilder};
+use crate::cache::{Key, KeyBuilder, digest};
 use crate::intake::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, stand_in};
 use crate::refusal::Refusal;
 
@@ -83,7 +84,7 @@ pub struct HttpCaller<'a> {
 
 impl HttpCaller<'_> {
     fn parameters(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let all = self.head.parameters.iter().map(|(name, value)| (name.as_str(), &value[..]));
+        let all = self.head.parameters.iter();
         let is_form = self.head.form_boundary().is_some();
         let is_of_form =
             move |name: &str| is_form && OF_A_FORM.iter().any(|end| name.ends_with(end));
@@ -165,7 +166,7 @@ fn form(
         }
     };
     // Derived from the data by a keyed hash, so that the data cannot contain it.
-    let boundary = KeyBuilder::new().add(data).finish().to_hex();
+    let boundary = digest(data).to_hex();
     let content_type = format!("multipart/form-data; boundary={boundary}");
     headers.extend(content_type.parse().ok().map(|value| (CONTENT_TYPE, value)));
     let opening = format!(

@@ -12,9 +12,10 @@ use weir_formats::sql::Kind;
 use weir_wire::frame;
 
 use super::FrontEnd;
+use super::parameters::decode;
 use super::replay::Replay;
 use super::reply::{Body, is_framed};
-use super::request::{Head, decode};
+use super::request::Head;
 use super::upstream::Outgoing;
 use crate::passage::Passage;
 use crate::refusal::Refusal;

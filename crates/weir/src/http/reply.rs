@@ -18,6 +18,7 @@ use crate::refusal::Refusal;
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
+const PLAIN_TEXT: HeaderValue = HeaderValue::from_static("text/plain; charset=UTF-8");
 const QUERY_ID: HeaderName = HeaderName::from_static("x-clickhouse-query-id");
 const SUMMARY: HeaderName = HeaderName::from_static("x-clickhouse-summary");
 const EXCEPTION_CODE: HeaderName = HeaderName::from_static("x-clickhouse-exception-code");
@@ -39,11 +40,14 @@ pub async fn spelling() -> anyhow::Result<Extensions> {
     Ok(reply.await?.into_parts().0.extensions)
 }
 
+fn full(text: impl Into<Bytes>) -> Body {
+    Full::new(text.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
 pub fn text_reply(status: StatusCode, text: impl Into<Bytes>) -> Response<Body> {
-    let mut reply =
-        Response::new(Full::new(text.into()).map_err(|never| match never {}).boxed_unsync());
+    let mut reply = Response::new(full(text));
     *reply.status_mut() = status;
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=UTF-8"));
+    reply.headers_mut().insert(CONTENT_TYPE, PLAIN_TEXT);
     reply
 }
 
@@ -53,16 +57,32 @@ pub fn acknowledgement(
     receipt: Receipt,
     spent: Duration,
 ) -> Response<Body> {
-    let Receipt { rows, bytes } = receipt;
-    let summary = format!(
-        r#"{{"read_rows":"{rows}","read_bytes":"{bytes}","written_rows":"{rows}","written_bytes":"{bytes}","total_rows_to_read":"0","result_rows":"{rows}","result_bytes":"{bytes}","elapsed_ns":"{}"}}"#,
-        spent.as_nanos()
-    );
-    let mut reply = text_reply(StatusCode::OK, "");
-    reply.headers_mut().extend(servers.clone());
-    reply.headers_mut().extend(summary.parse().ok().map(|summary| (SUMMARY, summary)));
-    reply.headers_mut().extend(query_id(head).map(|id| (QUERY_ID, id)));
+    let mut reply = Response::new(full(""));
+    let headers = reply.headers_mut();
+    headers.reserve(servers.len() + 3);
+    headers.insert(CONTENT_TYPE, PLAIN_TEXT);
+    for (name, value) in servers {
+        headers.append(name, value.clone());
+    }
+    headers.extend(summary(receipt, spent).map(|summary| (SUMMARY, summary)));
+    headers.extend(query_id(head).map(|id| (QUERY_ID, id)));
     reply
+}
+
+fn summary(Receipt { rows, bytes }: Receipt, spent: Duration) -> Option<HeaderValue> {
+    let [mut a, mut b, mut c] = [itoa::Buffer::new(); 3];
+    let (rows, bytes, spent) = (a.format(rows), b.format(bytes), c.format(spent.as_nanos() as u64));
+    let parts = [
+        [r#"{"read_rows":""#, rows],
+        [r#"","read_bytes":""#, bytes],
+        [r#"","written_rows":""#, rows],
+        [r#"","written_bytes":""#, bytes],
+        [r#"","total_rows_to_read":"0","result_rows":""#, rows],
+        [r#"","result_bytes":""#, bytes],
+        [r#"","elapsed_ns":""#, spent],
+        [r#""}"#, ""],
+    ];
+    parts.as_flattened().concat().try_into().ok()
 }
 
 /// Says that weir is a load-test target, which stores nothing.
@@ -96,8 +116,9 @@ fn query_id(head: &Head) -> Option<HeaderValue> {
     let given = head.parameter("query_id").or(head.parts.headers.get(QUERY_ID).map(AsRef::as_ref));
     if let Some(given) = given.filter(|id| !id.is_empty()) {
         // As ClickHouse does, less its control characters.
-        let printable = given.iter().copied().filter(|byte| *byte >= b' ');
-        return HeaderValue::from_bytes(&Vec::from_iter(printable)).ok();
+        let mut printable = given.to_vec();
+        printable.retain(|byte| *byte >= b' ');
+        return printable.try_into().ok();
     }
     let hex = format!("{:032x}", fastrand::u128(..));
     let uuid =

@@ -2,56 +2,56 @@
 
 use base64::Engine;
 use hyper::Method;
-use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING};
+use hyper::header::{
+    AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HeaderName, TRANSFER_ENCODING,
+};
 use hyper::http::request::Parts;
 
+use super::parameters::Parameters;
 use crate::refusal::Refusal;
 
 /// A server behind a proxy may be set to believe these, and would take them for weir's word.
-const CLAIMS_OF_ORIGIN: [&str; 3] = ["x-forwarded-for", "x-real-ip", "forwarded"];
+static CLAIMS_OF_ORIGIN: [HeaderName; 3] =
+    [HeaderName::from_static("x-forwarded-for"), HeaderName::from_static("x-real-ip"), FORWARDED];
 /// It makes the server log in the user of the connection's certificate, which would be weir's.
-const BY_CERTIFICATE: &str = "x-clickhouse-ssl-certificate-auth";
+static BY_CERTIFICATE: HeaderName = HeaderName::from_static("x-clickhouse-ssl-certificate-auth");
+static USER: HeaderName = HeaderName::from_static("x-clickhouse-user");
 
 pub struct Head {
     pub parts: Parts,
-    /// Decoded. A value need not be UTF-8: data can start in the URL.
-    pub parameters: Vec<(String, Vec<u8>)>,
+    pub parameters: Parameters,
     pub user: String,
 }
 
 impl Head {
     pub fn new(mut parts: Parts) -> Self {
-        CLAIMS_OF_ORIGIN.into_iter().for_each(|name| drop(parts.headers.remove(name)));
-        let pairs =
-            parts.uri.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
-        let parameters = pairs.map(|pair| {
-            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
-            (String::from_utf8_lossy(&decode(name)).into(), decode(value))
-        });
-        let mut head = Self { parameters: parameters.collect(), parts, user: String::new() };
-        head.user = head.find_user().filter(|user| !user.is_empty()).unwrap_or("default".into());
+        CLAIMS_OF_ORIGIN.iter().for_each(|name| drop(parts.headers.remove(name)));
+        let parameters = Parameters::parse(parts.uri.query().unwrap_or_default());
+        let mut head = Self { parameters, parts, user: String::new() };
+        head.user =
+            head.find_user().filter(|user| !user.is_empty()).unwrap_or_else(|| "default".into());
         head
     }
 
     /// Refuses the ways to log in that cannot be relayed. ClickHouse judges all others.
     pub fn check_credentials(&self) -> Result<(), Refusal> {
-        let has = |name: &str, start: &[u8]| {
+        let has = |name: &HeaderName, start: &[u8]| {
             self.parts.headers.get_all(name).iter().any(|value| {
                 value.as_bytes().get(..start.len()).is_some_and(|of| of.eq_ignore_ascii_case(start))
             })
         };
-        if has(BY_CERTIFICATE, b"on") {
+        if has(&BY_CERTIFICATE, b"on") {
             return Err(Refusal::unrelayable("a login by client certificate"));
         }
         // A ticket is good for one request, and weir makes several.
-        if has("authorization", b"Negotiate") {
+        if has(&AUTHORIZATION, b"Negotiate") {
             return Err(Refusal::unrelayable("a login by Kerberos"));
         }
         Ok(())
     }
 
     pub fn parameter(&self, name: &str) -> Option<&[u8]> {
-        self.parameters.iter().find(|(found, _)| found == name).map(|(_, value)| &value[..])
+        self.parameters.iter().find(|(found, _)| *found == name).map(|(_, value)| value)
     }
 
     pub fn flag(&self, name: &str) -> bool {
@@ -97,7 +97,7 @@ impl Head {
             let decoded = base64::engine::general_purpose::STANDARD.decode(encoded.trim()).ok()?;
             Some(decoded[..memchr::memchr(b':', &decoded)?].to_vec())
         };
-        let named = self.parts.headers.get("x-clickhouse-user").filter(|user| !user.is_empty());
+        let named = self.parts.headers.get(&USER).filter(|user| !user.is_empty());
         let user = match named.map(|user| user.as_bytes()).or(self.parameter("user")) {
             Some(user) => user.to_vec(),
             None if self.parameter("password").is_some() => return None,
@@ -105,32 +105,4 @@ impl Head {
         };
         Some(String::from_utf8_lossy(&user).into())
     }
-}
-
-/// The values of `{name:Type}` among URL parameters or form fields. One given twice is left out,
-/// since weir could pick the other value than the server.
-pub fn query_parameters<'a>(
-    all: impl Iterator<Item = &'a (String, Vec<u8>)> + Clone,
-) -> Vec<(String, String)> {
-    let mut counts = std::collections::HashMap::<_, usize>::new();
-    all.clone().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
-    let parameter = |(name, value): &(String, Vec<u8>)| {
-        let short = name.strip_prefix("param_").filter(|_| counts[name] == 1)?;
-        Some((short.to_owned(), String::from_utf8(value.clone()).ok()?))
-    };
-    all.filter_map(parameter).collect()
-}
-
-pub fn decode(text: &str) -> Vec<u8> {
-    if memchr::memchr2(b'%', b'+', text.as_bytes()).is_none() {
-        return text.into();
-    }
-    percent_encoding::percent_decode_str(&text.replace('+', " ")).collect()
-}
-
-pub fn encode<'a>(parameters: impl Iterator<Item = (&'a str, &'a [u8])>) -> String {
-    let escape = |bytes: &[u8]| form_urlencoded::byte_serialize(bytes).collect::<String>();
-    let pairs =
-        parameters.map(|(name, value)| format!("{}={}", escape(name.as_bytes()), escape(value)));
-    pairs.collect::<Vec<_>>().join("&")
 }

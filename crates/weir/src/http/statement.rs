@@ -5,7 +5,8 @@ use tokio::task::block_in_place;
 use weir_formats::sql::{Outline, Scan, outline, scan};
 
 use super::content::{Shortfall, content, is_compressed};
-use super::request::{Head, query_parameters};
+use super::parameters::query_parameters;
+use super::request::Head;
 use super::upload::Upload;
 use crate::budget::{Budget, Share};
 use crate::intake::{INLINE_BYTES_MAX, cost};
@@ -52,7 +53,9 @@ impl Statement {
     }
 
     fn new(head: &Head, upload: &Upload, bytes_max: usize, share: Share) -> Self {
-        let mut text = head.parameter("query").unwrap_or_default().to_vec();
+        let query = head.parameter("query").unwrap_or_default();
+        let mut text = Vec::with_capacity(query.len() + 1 + upload.raw().len().min(bytes_max));
+        text.extend_from_slice(query);
         let mut fields = Vec::new();
         let whole = if let Some(boundary) = head.form_boundary() {
             let mut form = Vec::new();
@@ -64,7 +67,8 @@ impl Statement {
             text.extend((!text.is_empty()).then_some(b'\n'));
             content(head, upload, bytes_max, &mut text)
         };
-        let parameters = query_parameters(head.parameters.iter().chain(&fields));
+        let fields = fields.iter().map(|(name, value)| (name.as_str(), &value[..]));
+        let parameters = query_parameters(head.parameters.iter().chain(fields));
         Self { scan: scan(&text, whole.is_ok(), &parameters), text, whole, share, parameters }
     }
 

@@ -65,7 +65,7 @@ impl Admitted<'_> {
         if receipt.rows == 0 {
             return Ok(Some(receipt));
         }
-        let durable = self.journal(&hosted, &self.entry(caller.user(), rows, None)).await?;
+        let durable = self.journal(&hosted, self.entry(caller.user(), rows, None)).await?;
         drop(gate);
         self.await_commit(&hosted, &durable).await?;
         self.proxy.note_reply(&self.table, started.elapsed());

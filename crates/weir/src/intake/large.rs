@@ -75,7 +75,7 @@ impl Admitted<'_> {
         let journaling = async {
             while let Some(rows) = cutter.next(&mut share).await? {
                 let entry = self.entry(&user, rows, Some(records.len()));
-                records.push(self.journal(&hosted, &entry).await?);
+                records.push(self.journal(&hosted, entry).await?);
             }
             Ok(())
         };

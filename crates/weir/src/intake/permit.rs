@@ -1,6 +1,6 @@
 //! ClickHouse's word that a client may insert into a table, with the schema that it was given for.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use weir_formats::sql::{Columns, Insert};
 use weir_upstream::{ColumnDefault, ColumnInfo, Error, TableInfo, TableName, quote_name};
@@ -9,6 +9,7 @@ use super::caller::{Caller, Manners, stand_in};
 use super::profile::clause;
 use super::row_rights::RowRights;
 use super::schema::{Obstacle, Schema};
+use crate::cache::lock;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
@@ -21,8 +22,8 @@ pub struct Permit {
     /// `None` if weir's own account cannot see the table.
     pub table: Option<TableInfo>,
     pub schema: Result<Schema, Obstacle>,
-    /// How delivery had last seen the table when this was asked for.
-    seen: Option<Arc<TableInfo>>,
+    /// How delivery had last seen the table when this was asked for, or last found to hold.
+    seen: Mutex<Option<Arc<TableInfo>>>,
 }
 
 impl Permit {
@@ -32,7 +33,7 @@ impl Permit {
         (name, columns): (&TableName, &Columns),
         settings: &[(&str, &str)],
     ) -> Result<Self, Refusal> {
-        let seen = last_seen(proxy, name);
+        let seen = Mutex::new(last_seen(proxy, name));
         let manners = match caller.insert_nothing(&head(&name.quoted(), columns, settings)).await {
             Err(refusal) if WRITE_CODES.contains(&refusal.code().0) => Manners::default(),
             other => other?,
@@ -72,8 +73,13 @@ impl Permit {
 
     /// False once delivery, which looks at every batch, has found the table changed.
     pub fn matches_delivery(&self, proxy: &Proxy, name: &TableName) -> bool {
-        let now = last_seen(proxy, name);
-        now == self.seen || now.as_deref() == self.table.as_ref()
+        let (now, mut seen) = (last_seen(proxy, name), lock(&self.seen));
+        let matches = now == *seen || now.as_deref() == self.table.as_ref();
+        if matches {
+            // Until the next batch, comparing the two pointers is then enough.
+            *seen = now;
+        }
+        matches
     }
 
     /// Roughly. Each column is in the table, the layout, the header and the server's description.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use weir_delivery::{AcceptError, Entry, Rows};
 use weir_journal::Durable;
 use weir_wire::Code;
@@ -29,20 +29,21 @@ impl Admitted<'_> {
         Entry { accepted_ms: now_ms(), user: user.to_owned(), token, deduplicate, rows }
     }
 
-    pub(super) async fn journal(&self, hosted: &Hosted, entry: &Entry) -> Result<Durable, Refusal> {
-        let started = Instant::now();
-        let accepted = match timeout(FULL_JOURNAL_WAIT, self.proxy.headroom.wait()).await {
-            Ok(()) => {
-                hosted
-                    .table
-                    .accept(entry, FULL_JOURNAL_WAIT.saturating_sub(started.elapsed()))
-                    .await
-            }
-            Err(_) => Err(AcceptError::Full),
+    pub(super) async fn journal(&self, hosted: &Hosted, entry: Entry) -> Result<Durable, Refusal> {
+        let (headroom, mut patience) = (&self.proxy.headroom, Some(FULL_JOURNAL_WAIT));
+        if !headroom.has_room() {
+            let deadline = Instant::now() + FULL_JOURNAL_WAIT;
+            let room = timeout_at(deadline, headroom.wait()).await;
+            patience = room.ok().map(|()| deadline - Instant::now());
+        }
+        let user = entry.user.clone();
+        let accepted = match patience {
+            Some(patience) => hosted.table.accept(entry, patience).await,
+            None => Err(AcceptError::Full),
         };
         match accepted {
             Ok(durable) => {
-                hosted.note_write(&entry.user, durable.seq());
+                hosted.note_write(&user, durable.seq());
                 Ok(durable)
             }
             Err(AcceptError::Full) => {

@@ -43,7 +43,7 @@ pub async fn serve_http<F: Future<Output = Response<Body>>>(
     let mut builder = http1::Builder::new();
     let idle = if surplus { SURPLUS_TIME_MAX } else { limits.idle_timeout };
     builder.timer(TokioTimer::new()).header_read_timeout(idle).keep_alive(!surplus);
-    builder.max_buf_size(HEAD_BYTES_MAX).title_case_headers(true).preserve_header_case(true);
+    builder.max_buf_size(HEAD_BYTES_MAX).title_case_headers(true);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     let ended = tokio::select! {
         ended = &mut connection => ended,
