@@ -54,6 +54,14 @@ pub fn ended_children_cpu() -> Result<Duration> {
     ticks("/proc/self/stat", 13)
 }
 
+/// How long a core of this virtual machine has waited for its host, on average over the cores.
+pub fn stolen() -> Result<Duration> {
+    let stat = fs::read_to_string("/proc/stat").context("cannot read /proc/stat")?;
+    let ticks: f64 = stat.split_whitespace().nth(8).context("/proc/stat is cut short")?.parse()?;
+    let cores = stat.lines().skip(1).take_while(|line| line.starts_with("cpu")).count();
+    Ok(TICK.mul_f64(ticks / cores.max(1) as f64))
+}
+
 pub fn machine() -> Result<String> {
     let model = value("/proc/cpuinfo", "model name").unwrap_or_else(|_| "CPU".into());
     let cores = std::thread::available_parallelism()?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::generator::{Generator, Sent, Totals, http_url};
-use super::process::{Process, ended_children_cpu};
+use super::process::{Process, ended_children_cpu, stolen};
 use super::rig::Rig;
 use super::scenario::{Path, Scenario};
 use super::server::Server;
@@ -32,6 +32,8 @@ pub struct Figures {
     pub p50_ms: f64,
     pub p99_ms: f64,
     pub retries: f64,
+    /// Of the run's time, by a virtual machine's host. It slows most what sleeps and wakes often.
+    pub stolen_percent: f64,
 }
 
 struct Trial<'a> {
@@ -82,7 +84,7 @@ impl Trial<'_> {
             let servers = processes.iter().map(|process| process.map(Process::cpu).transpose());
             servers.chain([ended_children_cpu().map(Some)]).collect()
         };
-        let before = read()?;
+        let (before, stolen_before) = (read()?, stolen()?);
         let sent = self.deliver(&format!("{} --inserts {inserts}", self.scenario.flags))?;
         let (seconds, after) = (sent.elapsed()?.as_secs_f64(), read()?);
         let rows = sent.expected.rows as f64;
@@ -101,6 +103,7 @@ impl Trial<'_> {
             p50_ms: sent.latency_ms.p50,
             p99_ms: sent.latency_ms.p99,
             retries: sent.retries as f64,
+            stolen_percent: stolen()?.saturating_sub(stolen_before).as_secs_f64() * 100.0 / seconds,
         })
     }
 
@@ -157,6 +160,7 @@ impl Figures {
             p50_ms: of(|run| run.p50_ms),
             p99_ms: of(|run| run.p99_ms),
             retries: of(|run| run.retries),
+            stolen_percent: of(|run| run.stolen_percent),
         }
     }
 }
