@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::process::{Command, Output};
 
 use weir_testbed::http::Request;
-use weir_testbed::{ClickHouse, LZ4, Relay, ServerError, Weir, clickhouse_section, wait_until};
+use weir_testbed::{ClickHouse, Relay, ServerError, Weir, clickhouse_section, wait_until};
 
 pub const WEIR: &str = env!("CARGO_BIN_EXE_weir");
 
@@ -63,9 +63,7 @@ impl Bed {
 
     /// `sections` follow `[clickhouse]`, so the first may add keys to it.
     pub fn config(&self, sections: &[&str]) -> String {
-        clickhouse_section(&[(self.server.http_port(), self.link.port())])
-            + LZ4
-            + &sections.concat()
+        clickhouse_section(&[(self.server.http_port(), self.link.port())]) + &sections.concat()
     }
 
     pub fn weir(&self, sections: &[&str]) -> Weir {

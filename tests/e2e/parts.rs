@@ -6,7 +6,7 @@ use std::time::Instant;
 use weir_testbed::events::Format;
 use weir_testbed::http::Request;
 use weir_testbed::traffic::{self, INSERTS_PER_SECOND, Topic, rows_of};
-use weir_testbed::{LZ4, Relay, Weir, clickhouse_section, wait_until};
+use weir_testbed::{Relay, Weir, clickhouse_section, wait_until};
 
 use crate::common::{Bed, HOLD_BATCHES, WEIR, counter, insert_all, rows_counted, sink_to};
 
@@ -66,22 +66,17 @@ fn a_full_batch_does_not_wait_for_the_delay() {
 }
 
 #[test]
-fn blocks_are_compressed_as_configured_and_by_default_not_on_loopback() {
+fn a_block_that_is_encoded_in_parts_arrives_whole_and_compressed() {
     let bed = Bed::new();
-    bed.server.query("CREATE TABLE t (n UInt8, s String) ENGINE = MergeTree ORDER BY n");
-    // Large enough to be sent in several parts.
-    let text = "money ".repeat(100_000);
-    let choices = [("", false), ("compression = 'none'", false), (LZ4, true)];
-    for (number, (choice, is_compressed)) in choices.into_iter().enumerate() {
-        let relay = Relay::to(&[bed.server.native_port()]);
-        let section = clickhouse_section(&[(bed.server.http_port(), relay.port())]);
-        let weir = Weir::start(WEIR, &format!("{section}{choice}"));
-        let insert = format!("INSERT INTO t (s, n) FORMAT TSV\n{text}\t{number}");
-        weir.send(&Request::post("/").body(insert)).into_result().unwrap();
-        weir.flush();
-        assert_eq!(weir.metric("weir_blocks_total", &[("table", "default.t")]), 1);
-        assert_eq!(relay.bytes_sent() < text.len(), is_compressed, "{choice}");
-    }
-    let stored = "SELECT countIf(s = repeat('money ', 100000)), sum(n) FROM t";
-    assert_eq!(bed.server.query(stored).trim(), "3\t3");
+    bed.server.query("CREATE TABLE t (a String, n UInt8, b String) ENGINE = MergeTree ORDER BY n");
+    let relay = Relay::to(&[bed.server.native_port()]);
+    let weir = Weir::start(WEIR, &clickhouse_section(&[(bed.server.http_port(), relay.port())]));
+    let [a, b] = ["debit ", "credit "].map(|word| word.repeat(100_000));
+    let insert = format!("INSERT INTO t FORMAT TSV\n{a}\t7\t{b}");
+    weir.send(&Request::post("/").body(insert)).into_result().unwrap();
+    weir.flush();
+    assert_eq!(weir.metric("weir_blocks_total", &[("table", "default.t")]), 1);
+    assert!((1..a.len()).contains(&relay.bytes_sent()));
+    let stored = "SELECT a = repeat('debit ', 100000), n, b = repeat('credit ', 100000) FROM t";
+    assert_eq!(bed.server.query(stored).trim(), "1\t7\t1");
 }

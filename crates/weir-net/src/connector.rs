@@ -1,6 +1,5 @@
 //! The client's side: where to connect, and whom to trust.
 
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -54,16 +53,6 @@ impl Endpoint {
         Self { address: address.into(), tls: None }
     }
 
-    /// Whether the address itself says that the server is on this machine.
-    pub fn is_loopback(&self) -> bool {
-        self.host() == "localhost" || self.host().parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
-    }
-
-    fn host(&self) -> &str {
-        let host = self.address.rsplit_once(':').map_or(&*self.address, |(host, _)| host);
-        host.trim_matches(['[', ']'])
-    }
-
     /// The connection has Nagle's algorithm off. The caller sets the deadline.
     pub async fn connect(&self) -> io::Result<Stream> {
         let socket = TcpStream::connect(&self.address).await?;
@@ -74,7 +63,8 @@ impl Endpoint {
     /// Does the TLS handshake, if this endpoint has one, on a connection to it.
     pub async fn secure(&self, socket: TcpStream) -> io::Result<Stream> {
         let Some(Connector(config)) = &self.tls else { return Ok(Stream::Plain(socket)) };
-        let name = ServerName::try_from(self.host().to_owned());
+        let host = self.address.rsplit_once(':').map_or(&*self.address, |(host, _)| host);
+        let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned());
         let connecting = TlsConnector::from(config.get());
         let stream = connecting.connect(name.map_err(io::Error::other)?, socket).await;
         Ok(Stream::Tls(Box::new(stream.map_err(explain)?.into())))

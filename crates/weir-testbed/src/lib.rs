@@ -31,4 +31,4 @@ pub use replicated::{Replica, Shard, ZooKeeper};
 pub use sink::{Client, Sink, SinkError};
 pub use terminator::Terminator;
 pub use wait::wait_until;
-pub use weir::{LZ4, Weir, clickhouse_section};
+pub use weir::{Weir, clickhouse_section};

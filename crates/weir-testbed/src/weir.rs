@@ -222,9 +222,6 @@ impl Weir {
     }
 }
 
-/// A key of `[clickhouse]` that makes weir send blocks as it does to another machine.
-pub const LZ4: &str = "compression = \"lz4\"\n";
-
 /// The `[clickhouse]` section of weir's configuration, for pairs of an HTTP and a native port.
 pub fn clickhouse_section(ports: &[(u16, u16)]) -> String {
     let entry = |(http, native): &(u16, u16)| {

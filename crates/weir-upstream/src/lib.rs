@@ -16,7 +16,7 @@ mod table;
 pub use blocking::blocking;
 pub use cluster::{Cluster, Lease};
 pub use error::Error;
-pub use native::{Account, Compression, Connection, Link, NativeDialer, quote_name, quote_text};
+pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text};
 pub use replicas::{Pinned, Replicas, Server};
 pub use session::{Current, Dialer, Insert, KeyRange, Lookup, ReplicaStatus, Session};
 pub use survey::{Survey, Vantage};

@@ -31,6 +31,6 @@ impl Shard {
     /// The `[clickhouse]` section of weir's configuration, with an address for each replica.
     pub fn weir_config(&self) -> String {
         let ports = |replica: &Replica| (replica.http_port(), replica.native_port());
-        crate::weir::clickhouse_section(&self.replicas.each_ref().map(ports)) + crate::LZ4
+        crate::weir::clickhouse_section(&self.replicas.each_ref().map(ports))
     }
 }

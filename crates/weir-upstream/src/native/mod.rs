@@ -8,5 +8,5 @@ mod sql;
 
 pub use connection::Connection;
 pub use link::Link;
-pub use session::{Account, Compression, NativeDialer};
+pub use session::{Account, NativeDialer};
 pub use sql::{quote_name, quote_text};

@@ -63,21 +63,10 @@ pub struct Account {
     pub password: String,
 }
 
-/// Whether blocks travel in LZ4 frames.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Compression {
-    /// Not to a server on this machine, where it only costs both sides time.
-    #[default]
-    Auto,
-    Lz4,
-    None,
-}
-
 pub struct NativeDialer {
     /// Each is `host:port`.
     pub addresses: Vec<Endpoint>,
     pub account: Account,
-    pub compression: Compression,
 }
 
 #[async_trait]
@@ -97,12 +86,8 @@ impl Dialer for NativeDialer {
         };
         let connection = Connection::open(&self.addresses[address], &hello, b"").await?;
         let server = connection.hello.display_name.clone();
-        let compressed = match self.compression {
-            Compression::Auto => !self.addresses[address].is_loopback(),
-            chosen => chosen == Compression::Lz4,
-        };
-        let (windows, insert_life) = (None, Duration::ZERO);
-        let mut session = NativeSession { connection, server, compressed, windows, insert_life };
+        let mut session =
+            NativeSession { connection, server, windows: None, insert_life: Duration::ZERO };
         // Servers on one machine share a display name unless it is configured.
         match session.rows(["substitution"], "system.macros WHERE macro = 'replica'").await {
             Ok(rows) => match &rows[..] {
@@ -119,7 +104,6 @@ impl Dialer for NativeDialer {
 pub(super) struct NativeSession {
     pub(super) connection: Connection,
     server: String,
-    compressed: bool,
     /// The server's default deduplication windows, once asked for.
     pub(super) windows: Option<Vec<[String; 2]>>,
     insert_life: Duration,
@@ -133,9 +117,7 @@ impl NativeSession {
         if revision.has(Feature::TextSettings) {
             settings.extend(modern.iter().map(|(name, value)| Setting::text(name, value)));
         }
-        let mut query = Query::new(revision, id, sql, settings);
-        query.compressed = self.compressed;
-        query
+        Query::new(revision, id, sql, settings)
     }
 
     async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use serde::Deserialize;
 use toml::Spanned;
 use weir_net::{Connector, Endpoint};
-use weir_upstream::{Account, Compression};
+use weir_upstream::Account;
 
 use super::file::Problem;
-use super::values::{Optional, Span, Text, Url, choice, identity, or, secret};
+use super::values::{Optional, Span, Text, Url, identity, or, secret};
 
 #[derive(Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -18,7 +18,6 @@ pub struct Section {
     pub password_file: Option<Spanned<Text<PathBuf>>>,
     pub auth_grace: Optional<Span>,
     pub insert_timeout: Option<Spanned<Text<Span>>>,
-    pub compression: Optional<Codec>,
     pub replicas: Option<Spanned<Vec<Replica>>>,
     pub ca_file: Optional<PathBuf>,
     pub cert_file: Optional<PathBuf>,
@@ -26,8 +25,6 @@ pub struct Section {
     pub relay_cert_file: Optional<PathBuf>,
     pub relay_key_file: Optional<PathBuf>,
 }
-
-choice!(Codec { "auto" => Auto, "lz4" => Lz4, "none" => None });
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,7 +36,6 @@ pub struct Replica {
 /// The three lists name the same replicas in the same order.
 pub struct ClickHouse {
     pub account: Account,
-    pub compression: Compression,
     /// For weir's own account. ClickHouse logs in whoever shows a user's certificate, so weir's is
     /// shown on these connections alone.
     pub own: Vec<Endpoint>,
@@ -53,20 +49,9 @@ impl ClickHouse {
         let password = secret("password", &section.password, &section.password_file)?;
         let password = password.or_else(|| std::env::var("WEIR_PASSWORD").ok()).unwrap_or_default();
         let account = Account { user: or(section.user.clone(), "default"), password };
-        let compression = match section.compression.as_ref().map(|codec| codec.0) {
-            Some(Codec::Auto) | None => Compression::Auto,
-            Some(Codec::Lz4) => Compression::Lz4,
-            Some(Codec::None) => Compression::None,
-        };
         let Some(list) = &section.replicas else {
             let local = |port: u16| vec![Endpoint::plain(format!("127.0.0.1:{port}"))];
-            return Ok(Self {
-                account,
-                compression,
-                own: local(9000),
-                native: local(9000),
-                http: local(8123),
-            });
+            return Ok(Self { account, own: local(9000), native: local(9000), http: local(8123) });
         };
         let replicas = list.get_ref();
         if replicas.is_empty() {
@@ -76,7 +61,6 @@ impl ClickHouse {
         let (own, relay) = connectors(section, secure).map_err(|why| Problem::at(list, why))?;
         Ok(Self {
             account,
-            compression,
             own: replicas.iter().map(|of| endpoint(&of.native.0, &own)).collect(),
             native: replicas.iter().map(|of| endpoint(&of.native.0, &relay)).collect(),
             http: replicas.iter().map(|of| endpoint(&of.http.0, &relay)).collect(),

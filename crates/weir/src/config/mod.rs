@@ -71,8 +71,8 @@ impl Config {
 
     /// Connects as weir's own account.
     pub fn dialer(&self) -> NativeDialer {
-        let ClickHouse { own, account, compression, .. } = &self.clickhouse;
-        NativeDialer { addresses: own.clone(), account: account.clone(), compression: *compression }
+        let ClickHouse { own, account, .. } = &self.clickhouse;
+        NativeDialer { addresses: own.clone(), account: account.clone() }
     }
 
     /// Takes up certificates that have changed, and logs the outcome. It blocks.

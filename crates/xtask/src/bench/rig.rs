@@ -16,23 +16,13 @@ pub struct Rig {
 impl Rig {
     /// All else is left at weir's defaults.
     pub fn start(generator: &Generator, server: &Server, tables: &[String]) -> Self {
-        Self::start_with(generator, server, tables, "")
-    }
-
-    /// `more` has further keys of `[clickhouse]`.
-    pub fn start_with(
-        generator: &Generator,
-        server: &Server,
-        tables: &[String],
-        more: &str,
-    ) -> Self {
         let redis = Redis::start();
         let keys = tables.iter().map(|table| {
             format!(
                 "[tables.\"{table}\"]\nkey = [\"settle_ms\", \"id\", \"rev\"]\ntime = \"settle_ms\"\n"
             )
         });
-        let config = server.weir_config() + more + &redis.weir_config() + &keys.collect::<String>();
+        let config = server.weir_config() + &redis.weir_config() + &keys.collect::<String>();
         Self { weir: Weir::start(&generator.binary, &config), redis }
     }
 

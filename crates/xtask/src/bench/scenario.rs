@@ -3,7 +3,6 @@
 use std::str::FromStr;
 
 use anyhow::{Context, Result};
-use weir_testbed::LZ4;
 
 /// The Kafka sink's pace, in INSERTs a second.
 pub const SINK_RATE: u64 = 124;
@@ -49,8 +48,7 @@ impl Proxy {
 pub enum Path {
     Direct,
     Buffer,
-    /// With further keys of `[clickhouse]`.
-    Weir(&'static str),
+    Weir,
     Proxy(Proxy),
 }
 
@@ -97,8 +95,7 @@ pub fn all(proxies: &[Proxy], has_async_insert: bool) -> Vec<Scenario> {
     let bulk = Scenario::new("bulk-json", Path::Direct, "--senders 1 --rows 500000");
     let sorted_blocks = "--senders 2 --rows 200000 --format Native --sorted";
     all.extend([
-        Scenario::new("weir", Path::Weir(""), ""),
-        Scenario::new("weir-lz4", Path::Weir(LZ4), ""),
+        Scenario::new("weir", Path::Weir, ""),
         Scenario { length: Length::OneInsert, ..bulk },
         Scenario::new("limit", Path::Direct, sorted_blocks),
     ]);
@@ -110,7 +107,7 @@ pub fn all(proxies: &[Proxy], has_async_insert: bool) -> Vec<Scenario> {
 }
 
 fn pair(suffix: &str, flags: &str, is_native: bool, length: Length) -> [Scenario; 2] {
-    [("direct", Path::Direct), ("weir", Path::Weir(""))].map(|(name, path)| Scenario {
+    [("direct", Path::Direct), ("weir", Path::Weir)].map(|(name, path)| Scenario {
         is_native,
         length,
         is_charted: false,

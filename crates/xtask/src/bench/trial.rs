@@ -59,12 +59,8 @@ pub fn run(
         let engine = format!("Buffer('{}', 'events', {BUFFER_BOUNDS})", server.database);
         server.query(&format!("CREATE TABLE {buffer} AS {table} ENGINE = {engine}"))?;
     }
-    let rig = match scenario.path {
-        Path::Weir(more) => {
-            Some(Rig::start_with(generator, server, std::slice::from_ref(&table), more))
-        }
-        _ => None,
-    };
+    let rig = matches!(scenario.path, Path::Weir)
+        .then(|| Rig::start(generator, server, std::slice::from_ref(&table)));
     let expected = Totals::default();
     let mut trial = Trial { generator, server, scenario, table, buffer, rig, expected };
     // Every path is measured as it runs for months, and not as it starts.
