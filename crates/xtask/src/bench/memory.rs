@@ -24,8 +24,8 @@ const BACKLOG_MEGABYTES: u64 = 200;
 const SENDERS: usize = 8;
 
 struct Watched {
-    /// Resident MiB, at even intervals.
-    samples: Vec<f64>,
+    /// Resident and anonymous MiB, at even intervals.
+    samples: Vec<[f64; 2]>,
     peak: f64,
     rows_per_second: f64,
 }
@@ -35,17 +35,19 @@ pub fn steady(generator: &Generator, minutes: u64) -> Result<Report> {
     let mut report = Report::new(&server)?;
     let watched = watch(generator, &server, (1, SENDERS), minutes * 60)?;
     report.read("rows/s", watched.rows_per_second);
+    report.targets =
+        vec![Target::new("peak resident MiB", Bound::Below(RESIDENT_MIB_MAX), watched.peak)];
     let length = watched.samples.len().div_ceil(6);
-    let sixths = watched.samples.chunks(length).filter_map(|part| median(part.iter().copied()));
-    let sixths: Vec<_> = sixths.collect();
-    for (number, resident) in (1..).zip(&sixths) {
-        let until = f64::from(number) * minutes as f64 / 6.0;
-        report.read(format!("median resident MiB up to minute {until:.1}"), *resident);
+    for (at, kind) in ["resident", "anonymous"].into_iter().enumerate() {
+        let sixths = watched.samples.chunks(length);
+        let sixths = Vec::from_iter(sixths.filter_map(|of| median(of.iter().map(|mib| mib[at]))));
+        for (number, mib) in (1..).zip(&sixths) {
+            let until = f64::from(number) * minutes as f64 / 6.0;
+            report.read(format!("median {kind} MiB up to minute {until:.1}"), *mib);
+        }
+        let name = format!("{kind} in the last sixth / in the first");
+        report.targets.push(Target::new(name, NO_GROWTH, sixths[5] / sixths[0]));
     }
-    report.targets = vec![
-        Target::new("peak resident MiB", Bound::Below(RESIDENT_MIB_MAX), watched.peak),
-        Target::new("resident in the last sixth / in the first", NO_GROWTH, sixths[5] / sixths[0]),
-    ];
     Ok(report)
 }
 
@@ -100,7 +102,7 @@ fn watch(
         let loads = tables.iter().map(|table| scope.spawn(|| generator.send(&url, table, &flags)));
         let loads: Vec<_> = loads.collect();
         while !loads.iter().all(|load| load.is_finished()) {
-            samples.push(process.resident_mib()?);
+            samples.push([process.resident_mib()?, process.anonymous_mib()?]);
             thread::sleep(SAMPLE_INTERVAL);
         }
         loads.into_iter().map(|load| load.join().expect("a load has panicked")).collect()

@@ -40,6 +40,11 @@ impl Process {
         self.mebibytes("VmRSS")
     }
 
+    /// Without those pages, which a kernel may drop at any time and so hide growth.
+    pub fn anonymous_mib(self) -> Result<f64> {
+        self.mebibytes("RssAnon")
+    }
+
     pub fn peak_resident_mib(self) -> Result<f64> {
         self.mebibytes("VmHWM")
     }
