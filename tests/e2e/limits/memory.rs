@@ -13,8 +13,6 @@ use weir_testbed::http::{Connection, Request};
 use super::stage::{MIB, Stage, block, insert, rows};
 
 const BUDGET: &str = "memory = '256MiB'";
-/// What the manual says to give a container.
-const CAP: usize = 320 * MIB;
 
 #[test]
 #[ignore = "full size: `cargo xtask test -- --ignored`"]
@@ -71,7 +69,7 @@ fn bodies_of_10_mb_at_a_stalled_server(senders: usize) {
     let own = stage.bed.server.query("SELECT id FROM t WHERE id >= 100 ORDER BY id");
     assert_eq!(Vec::from_iter(own.lines().map(|id| id.parse::<usize>().unwrap())), acknowledged);
     assert_eq!(stage.stored("calm")[0], calm);
-    stage.assert_peak_below(CAP);
+    stage.assert_peak_below(256 * MIB);
 }
 
 #[test]

@@ -35,7 +35,7 @@ pub struct Options {
 }
 
 pub fn run(Options { mut flags, discard }: Options) -> anyhow::Result<()> {
-    crate::allocator::limit_arenas();
+    crate::allocator::configure();
     flags.discard = discard;
     let config = Config::load(&flags)?;
     let _lock = DataDir::new(&config.data_dir).lock()?;
