@@ -15,8 +15,8 @@ const WRITES: &[&str] = &["GRANT INSERT ON DB.*"];
 #[test]
 fn a_revoked_grant_takes_effect_within_thirty_seconds() {
     let one_at_a_time = "<profile>one</profile>";
-    let before = [user("revoked", WRITES, ""), user("busy", WRITES, one_at_a_time)].concat()
-        + &user("changed", WRITES, "");
+    // No limit yet: a query can still count as running after its reply.
+    let before = ["revoked", "busy", "changed"].map(|name| user(name, WRITES, "")).concat();
     let after = [
         user("revoked", &["GRANT SELECT ON DB.*"], ""),
         user("busy", &["GRANT SELECT ON *.*"], one_at_a_time),

@@ -1,7 +1,7 @@
 //! A block that weir has sorted is one that the server need not sort.
 
 use weir_columns::KeyExpr;
-use weir_testbed::ClickHouse;
+use weir_testbed::{ClickHouse, wait_until};
 
 use crate::{insert, printed, select};
 
@@ -109,13 +109,18 @@ fn every_type_sorts_as_on_the_server() {
     insert_both(server, ("Int32", "r"), "x % 5, intDiv(y, 1000) DESC, x");
     insert_both(server, ("Nullable(Float64)", FLOATS), "-x * 2, y / 3");
 
-    server.query("SYSTEM FLUSH LOGS query_log");
-    let log = server.query(
-        "SELECT ProfileEvents['MergeTreeDataWriterBlocksAlreadySorted'], log_comment \
-         FROM system.query_log WHERE type = 'QueryFinish' \
-         AND has(tables, 'default.sorted') AND log_comment != ''",
-    );
+    let (inserts, mut log) = (2 * (2 * TYPES.len() + 3), String::new());
+    // The server replies to an INSERT before it logs it.
+    wait_until("the query log", || {
+        server.query("SYSTEM FLUSH LOGS query_log");
+        log = server.query(
+            "SELECT ProfileEvents['MergeTreeDataWriterBlocksAlreadySorted'], log_comment \
+             FROM system.query_log WHERE type = 'QueryFinish' \
+             AND has(tables, 'default.sorted') AND log_comment != ''",
+        );
+        log.lines().count() >= inserts
+    });
     let expected = |line: &&str| line.starts_with("1\tsorted") || line.starts_with("0\tshuffled");
     let (right, wrong): (Vec<_>, Vec<_>) = log.lines().partition(expected);
-    assert_eq!((right.len(), wrong), (2 * (2 * TYPES.len() + 3), Vec::new()));
+    assert_eq!((right.len(), wrong), (inserts, Vec::new()));
 }
