@@ -120,9 +120,10 @@ impl Rig {
         let port = self.weir.admin_port();
         let flushing = std::thread::spawn(move || flush.send(port));
         let _reply = trap.wait().forward_and_hold_reply();
+        // What is held can be a report of progress, from before the commit.
+        weir_testbed::wait_until("the block to be stored", || self.ids(table) == ids);
         self.weir.kill();
         assert!(flushing.join().unwrap().is_err());
-        weir_testbed::wait_until("the block to be stored", || self.ids(table) == ids);
     }
 }
 
