@@ -19,12 +19,6 @@ pub fn venv() -> PathBuf {
     root().join("venv")
 }
 
-/// Lists the requirements of the virtual environment. It is written last, so an interrupted
-/// installation has none.
-pub fn venv_stamp() -> PathBuf {
-    venv().join("installed.txt")
-}
-
 /// The conda environment with Redis, on a machine that has it no other way.
 pub fn redis_prefix() -> PathBuf {
     root().join("redis")
@@ -35,8 +29,7 @@ pub fn redis_prefix() -> PathBuf {
 /// # Panics
 /// If it is not installed.
 pub fn python() -> PathBuf {
-    assert!(venv_stamp().is_file(), "ClickHouse is not installed: run `cargo xtask setup`");
-    venv().join("bin/python")
+    crate::Version::V26_11.python()
 }
 
 /// Redis from `PATH`, or else from [`redis_prefix`].
@@ -54,18 +47,6 @@ pub fn valkey_prefix() -> PathBuf {
 pub fn valkey_server() -> Option<PathBuf> {
     let private = valkey_prefix().join("bin/valkey-server");
     on_path("valkey-server").or(private.is_file().then_some(private))
-}
-
-/// Where Debian's `clickhouse-server` package is unpacked. Installing it would add a service.
-pub fn replica_prefix() -> PathBuf {
-    root().join("clickhouse-server")
-}
-
-/// Debian's ClickHouse server, from [`replica_prefix`] or else from the system.
-pub fn replica_server() -> Option<PathBuf> {
-    let candidates = [replica_prefix(), "/".into()];
-    let mut programs = candidates.iter().map(|prefix| prefix.join("usr/sbin/clickhouse-server"));
-    programs.find(|program| program.is_file())
 }
 
 /// Debian's ZooKeeper, whose manifest names the libraries that it needs.

@@ -5,24 +5,33 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 
 use crate::wait::PATIENCE;
 
 const READ_BYTES_MAX: usize = 64 << 10;
 
-/// Leads each connection to one of its targets, picked at random among those that listen.
+/// Leads each connection to the next of its targets that listens, in turn.
 pub struct Relay {
     port: u16,
     shared: Arc<Shared>,
 }
 
+#[derive(Default)]
 struct Shared {
     targets: Vec<u16>,
-    trap: Mutex<Option<(Vec<String>, Sender<HeldRequest>)>>,
-    closed: AtomicBool,
+    trap: Slot<HeldRequest>,
+    next_target: AtomicUsize,
+    clients: Mutex<Clients>,
+    dropped: AtomicBool,
     bytes_sent: AtomicUsize,
+}
+
+#[derive(Default)]
+struct Clients {
+    are_refused: bool,
+    connected: Vec<Weak<TcpStream>>,
 }
 
 /// A request that is yet to be caught.
@@ -34,7 +43,7 @@ pub struct HeldRequest {
     pub target: usize,
     pub bytes: Vec<u8>,
     release: Sender<()>,
-    reply_trap: ReplyTrap,
+    reply_trap: Arc<Slot<HeldReply>>,
 }
 
 /// The first bytes of a reply, held. Dropping it closes its connection, and the client never sees
@@ -44,21 +53,21 @@ pub struct HeldReply {
     release: Sender<()>,
 }
 
-type ReplyTrap = Arc<Mutex<Option<Sender<HeldReply>>>>;
+/// What the bytes must contain, and who gets them.
+type Slot<T> = Mutex<Option<(Vec<String>, Sender<T>)>>;
 
 impl Relay {
     /// `targets` are loopback ports.
     pub fn to(targets: &[u16]) -> Self {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("cannot listen");
         let port = listener.local_addr().expect("a listener has an address").port();
-        let (trap, closed, bytes_sent) = Default::default();
-        let shared = Arc::new(Shared { targets: targets.to_vec(), trap, closed, bytes_sent });
+        let shared = Arc::new(Shared { targets: targets.to_vec(), ..Shared::default() });
         let relay = Self { port, shared: shared.clone() };
         thread::spawn(move || {
-            let is_open = |_: &TcpStream| !shared.closed.load(Ordering::Relaxed);
+            let is_open = |_: &TcpStream| !shared.dropped.load(Ordering::Relaxed);
             for client in listener.incoming().flatten().take_while(is_open) {
                 let shared = shared.clone();
-                thread::spawn(move || shared.serve(&client));
+                thread::spawn(move || shared.serve(&Arc::new(client)));
             }
         });
         relay
@@ -75,16 +84,26 @@ impl Relay {
 
     /// Catches the next request that contains all of `needles` within one read, as a short one does.
     pub fn trap(&self, needles: &[&str]) -> Trap {
-        let (sender, receiver) = channel();
-        let needles = needles.iter().map(ToString::to_string).collect();
-        *self.shared.trap.lock().unwrap() = Some((needles, sender));
-        Trap(receiver)
+        Trap(arm(&self.shared.trap, needles))
+    }
+
+    /// Ends every connection, and each new one at once, until [`reopen`](Self::reopen).
+    pub fn close(&self) {
+        let mut clients = self.shared.clients.lock().unwrap();
+        clients.are_refused = true;
+        for client in clients.connected.iter().filter_map(Weak::upgrade) {
+            let _ = client.shutdown(Shutdown::Both);
+        }
+    }
+
+    pub fn reopen(&self) {
+        self.shared.clients.lock().unwrap().are_refused = false;
     }
 }
 
 impl Drop for Relay {
     fn drop(&mut self) {
-        self.shared.closed.store(true, Ordering::Relaxed);
+        self.shared.dropped.store(true, Ordering::Relaxed);
         // Wakes the listener, which then ends.
         let _ = TcpStream::connect((Ipv4Addr::LOCALHOST, self.port()));
     }
@@ -116,8 +135,14 @@ impl HeldRequest {
     /// Forwards the request, and waits for the server to answer on that connection.
     #[track_caller]
     pub fn forward_and_hold_reply(self) -> HeldReply {
-        let (sender, receiver) = channel();
-        *self.reply_trap.lock().unwrap() = Some(sender);
+        self.forward_and_hold_reply_with(&[])
+    }
+
+    /// As [`forward_and_hold_reply`](Self::forward_and_hold_reply), but lets replies pass until one
+    /// contains all of `needles`.
+    #[track_caller]
+    pub fn forward_and_hold_reply_with(self, needles: &[&str]) -> HeldReply {
+        let receiver = arm(&self.reply_trap, needles);
         self.forward();
         receiver.recv_timeout(PATIENCE).expect("no reply came to the trap")
     }
@@ -130,41 +155,56 @@ impl HeldReply {
 }
 
 impl Shared {
-    fn serve(&self, client: &TcpStream) {
-        let mut order = Vec::from_iter(0..self.targets.len());
-        fastrand::shuffle(&mut order);
+    /// Whether the client may stay.
+    fn admit(&self, client: &Arc<TcpStream>) -> bool {
+        let mut clients = self.clients.lock().unwrap();
+        clients.connected.retain(|client| client.strong_count() > 0);
+        clients.connected.push(Arc::downgrade(client));
+        !clients.are_refused
+    }
+
+    fn serve(&self, client: &Arc<TcpStream>) {
+        if !self.admit(client) {
+            return;
+        }
+        let first = self.next_target.fetch_add(1, Ordering::Relaxed);
+        let mut order = (0..self.targets.len()).map(|step| (first + step) % self.targets.len());
         let connect = |target: usize| {
             Some((target, TcpStream::connect((Ipv4Addr::LOCALHOST, self.targets[target])).ok()?))
         };
-        let Some((target, server)) = order.into_iter().find_map(connect) else { return };
-        let reply_trap = ReplyTrap::default();
+        let Some((target, server)) = order.find_map(connect) else { return };
+        let reply_trap = Arc::new(Slot::default());
         thread::scope(|scope| {
             scope.spawn(|| {
                 pump(&server, client, |bytes| {
-                    let trap = reply_trap.lock().unwrap().take();
                     let reply = |release| HeldReply { bytes: bytes.to_vec(), release };
-                    trap.is_none_or(|trap| hold(&trap, reply))
+                    passes(&reply_trap, bytes, reply)
                 });
             });
             pump(client, &server, |bytes| {
                 self.bytes_sent.fetch_add(bytes.len(), Ordering::Relaxed);
-                let mut trap = self.trap.lock().unwrap();
-                let sprung = trap.take_if(|(needles, _)| contains_all(bytes, needles));
-                drop(trap);
                 let request = |release| HeldRequest {
                     target,
                     bytes: bytes.to_vec(),
                     release,
                     reply_trap: reply_trap.clone(),
                 };
-                sprung.is_none_or(|(_, trap)| hold(&trap, request))
+                passes(&self.trap, bytes, request)
             });
         });
     }
 }
 
+fn arm<T>(slot: &Slot<T>, needles: &[&str]) -> Receiver<T> {
+    let (sender, receiver) = channel();
+    *slot.lock().unwrap() = Some((needles.iter().map(ToString::to_string).collect(), sender));
+    receiver
+}
+
 /// Whether the bytes may go on. They may if the trap was given up before it caught them.
-fn hold<T>(trap: &Sender<T>, held: impl FnOnce(Sender<()>) -> T) -> bool {
+fn passes<T>(slot: &Slot<T>, bytes: &[u8], held: impl FnOnce(Sender<()>) -> T) -> bool {
+    let sprung = slot.lock().unwrap().take_if(|(needles, _)| contains_all(bytes, needles));
+    let Some((_, trap)) = sprung else { return true };
     let (release, released) = channel();
     trap.send(held(release)).is_err() || released.recv().is_ok()
 }

@@ -1,15 +1,17 @@
 //! Installs the servers that the tests and the demo start. A second run does nothing.
 
 use std::fs::{self, File};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use weir_testbed::installed;
+use weir_testbed::{Version, installed};
 
 use crate::setup_tools;
 use crate::shell::run;
 
-const REQUIREMENTS: [&str; 2] = ["chdb-core==26.11.1", "clickhouse-driver[lz4,zstd]"];
+/// The Python client of the native protocol, which is installed beside ClickHouse 26.11.
+const DRIVER: &str = "clickhouse-driver[lz4,zstd]";
 
 /// Installs all that the tests need.
 pub fn all() -> Result<()> {
@@ -17,28 +19,43 @@ pub fn all() -> Result<()> {
     redis()?;
     lock().and_then(|_lock| crate::setup_valkey::install())?;
     debian_packages()?;
-    replica_server()?;
+    replicas()?;
     let _lock = lock()?;
     setup_tools::install()
 }
 
-/// Installs chdb-core, and the Python client of the native protocol, in a virtual environment.
+/// Installs the single-node server, and the Python client.
 pub fn clickhouse() -> Result<()> {
+    server(Version::V26_11)?;
+    server(Version::of_single_node())
+}
+
+/// Installs what a `Shard` needs.
+pub fn replicas() -> Result<()> {
+    server(Version::of_replicas())?;
+    install_missing(&zookeeper_packages())
+}
+
+/// Installs one version of ClickHouse in a virtual environment of its own.
+pub fn server(version: Version) -> Result<()> {
     let _lock = lock()?;
-    let wanted = REQUIREMENTS.join("\n");
-    let python = installed::venv().join("bin/python");
-    let stamp = fs::read_to_string(installed::venv_stamp());
+    let mut requirements = vec![version.requirement()];
+    requirements.extend((!version.is_full_server()).then_some(DRIVER));
+    let (wanted, venv) = (requirements.join("\n"), version.venv());
+    let python = venv.join("bin/python");
     // The interpreter is a link, which dangles once the machine's Python has moved.
-    if stamp.is_ok_and(|stamp| stamp == wanted) && python.exists() {
+    if fs::read_to_string(version.stamp()).is_ok_and(|stamp| stamp == wanted) && python.exists() {
         return Ok(());
     }
-    eprintln!("Installing ClickHouse (chdb-core, about 900 MB) in {}", installed::venv().display());
-    run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(installed::venv()))
+    eprintln!("Installing ClickHouse {version} (up to 900 MB) in {}", venv.display());
+    run(Command::new("python3").args(["-m", "venv", "--clear"]).arg(venv))
         .context("Python 3 with venv is needed (Debian: apt-get install python3-venv)")?;
     run(Command::new(python)
         .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile"])
-        .args(REQUIREMENTS))?;
-    Ok(fs::write(installed::venv_stamp(), wanted)?)
+        // A full server is only the wheel's library, which needs no other package.
+        .args(version.is_full_server().then_some("--no-deps"))
+        .args(requirements))?;
+    Ok(fs::write(version.stamp(), wanted)?)
 }
 
 pub fn redis() -> Result<()> {
@@ -64,53 +81,40 @@ pub fn redis() -> Result<()> {
 /// Installs ZooKeeper's library, Java, clients, and spin with the compiler that it runs. Only
 /// HAProxy has a service, and that listens on no port.
 fn debian_packages() -> Result<()> {
-    let _lock = lock()?;
     let found = [
         ("clickhouse-client", installed::on_path("clickhouse-client")),
         ("curl", installed::on_path("curl")),
-        ("default-jre-headless", installed::on_path("java")),
         ("gcc", installed::on_path("gcc")),
         ("haproxy", installed::haproxy()),
-        ("libzookeeper-java", installed::zookeeper_jar()),
         ("openssl", installed::on_path("openssl")),
         ("spin", installed::on_path("spin")),
     ];
     let tools = setup_tools::PACKAGES.map(|(program, of)| (of, installed::on_path(program)));
-    let missing = found.iter().chain(&tools).filter(|(_, path)| path.is_none());
+    install_missing(&[&found[..], &tools, &zookeeper_packages()].concat())
+}
+
+fn zookeeper_packages() -> [(&'static str, Option<PathBuf>); 2] {
+    [
+        ("default-jre-headless", installed::on_path("java")),
+        ("libzookeeper-java", installed::zookeeper_jar()),
+    ]
+}
+
+/// Each of Debian's packages comes with the file that shows it to be installed, if that was found.
+fn install_missing(packages: &[(&str, Option<PathBuf>)]) -> Result<()> {
+    let _lock = lock()?;
+    let missing = packages.iter().filter(|(_, path)| path.is_none());
     let missing: Vec<&str> = missing.map(|&(package, _)| package).collect();
     if missing.is_empty() {
         return Ok(());
     }
     ensure!(
         installed::on_path("apt-get").is_some() && is_root(),
-        "The tests need packages of Debian 12. Run this, and then the same command again:\n  \
+        "Packages of Debian 12 are missing. Run this, and then the same command again:\n  \
          sudo apt-get install --no-install-recommends {}",
         missing.join(" ")
     );
     apt_install(&missing)
-}
-
-/// Unpacks the server that replicates, which needs no root and leaves no service behind. Its
-/// libraries came with `clickhouse-client`.
-fn replica_server() -> Result<()> {
-    let _lock = lock()?;
-    if installed::replica_server().is_some() {
-        return Ok(());
-    }
-    let prefix = installed::replica_prefix();
-    eprintln!("Unpacking Debian's clickhouse-server in {}", prefix.display());
-    let staging = prefix.with_extension("partial");
-    if staging.exists() {
-        fs::remove_dir_all(&staging).context("cannot remove an unfinished installation")?;
-    }
-    fs::create_dir(&staging)?;
-    if is_root() {
-        run(Command::new("apt-get").args(["update", "-qq"]))?;
-    }
-    let unpack = "apt-get download -qq clickhouse-server && dpkg-deb --extract ./*.deb .";
-    run(Command::new("sh").args(["-c", unpack]).current_dir(&staging))
-        .context("Debian 12's clickhouse-server is needed: try `sudo apt-get update` first")?;
-    Ok(fs::rename(staging, prefix)?)
 }
 
 fn apt_install(packages: &[&str]) -> Result<()> {

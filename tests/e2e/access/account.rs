@@ -1,11 +1,8 @@
 //! weir works with exactly the grants that the manual gives its account.
 
-use std::fs;
-
 use weir_testbed::events::{EventsTable, Format};
-use weir_testbed::installed::workspace_root;
 use weir_testbed::traffic::{Topic, rows_of};
-use weir_testbed::{ClickHouse, Weir};
+use weir_testbed::{ClickHouse, Weir, manual};
 
 use super::one_row;
 use crate::common::{Bed, HOLD_BATCHES, WEIR, counter, insert_all, rows_counted, sink_to};
@@ -15,20 +12,17 @@ use crate::twins::sql;
 const GUARDED: &str = "<access_control_improvements><select_from_system_db_requires_grant>true\
     </select_from_system_db_requires_grant></access_control_improvements>";
 
-/// The statements in the first block of SQL under the heading, as an XML user has them.
-fn grants_in_manual(heading: &str) -> String {
-    let manual = fs::read_to_string(workspace_root().join("docs/security.md")).unwrap();
-    let section = manual.split_once(heading).expect(heading).1;
-    let block = section.split("```").nth(1).unwrap().strip_prefix("sql\n").unwrap();
-    let grant = |line: &str| format!("<query>{}</query>", line.split_once(" TO weir;").unwrap().0);
-    block.lines().filter(|line| line.starts_with("GRANT")).map(grant).collect()
+/// The manual's grants for a table, as an XML user has them.
+fn least_grants_xml(table: &str) -> String {
+    let xml =
+        |grant: &String| format!("<query>{}</query>", grant.strip_suffix(" TO weir").unwrap());
+    manual::least_grants(table).iter().map(xml).collect()
 }
 
 #[test]
 fn the_least_grants_of_the_manual_are_enough() {
-    let least = grants_in_manual("## weir's account");
-    let unkeyed = least.replace("default.events", "default.plain");
-    let account = format!("<weir><password>pw</password><grants>{least}{unkeyed}</grants></weir>");
+    let grants = ["default.events", "default.plain"].map(least_grants_xml).concat();
+    let account = format!("<weir><password>pw</password><grants>{grants}</grants></weir>");
     let bed = Bed::on(ClickHouse::builder().server_xml(GUARDED).users_xml(&account));
     bed.events.set_dedup_window(&bed.server, 1);
     bed.server.query(

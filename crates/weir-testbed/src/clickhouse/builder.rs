@@ -1,12 +1,16 @@
 //! The configuration of a test ClickHouse.
 
-use super::ClickHouse;
+use std::process::Command;
+
+use super::{ClickHouse, Version};
 use crate::Port;
+use crate::process::Supervised;
 use crate::scratch::Scratch;
 
 /// Options of a [`ClickHouse`] that is yet to start.
 #[derive(Debug, Default)]
 pub struct ClickHouseBuilder {
+    version: Option<Version>,
     time_zone: Option<String>,
     users: String,
     profiles: String,
@@ -15,6 +19,12 @@ pub struct ClickHouseBuilder {
 }
 
 impl ClickHouseBuilder {
+    /// The server's version, in place of [`Version::of_single_node`].
+    pub fn version(mut self, version: Version) -> Self {
+        self.version = Some(version);
+        self
+    }
+
     /// The server's time zone, in place of UTC.
     pub fn time_zone(mut self, name: &str) -> Self {
         self.time_zone = Some(name.to_owned());
@@ -49,7 +59,16 @@ impl ClickHouseBuilder {
     /// Starts the server and waits until it answers.
     pub fn start(self) -> ClickHouse {
         let (http, native) = (Port::reserve(), Port::reserve());
-        let server = include_str!("server.xml")
+        let version = self.version.unwrap_or_else(Version::of_single_node);
+        let scratch = Scratch::new("clickhouse");
+        let (program, config_name, config) = match version.is_full_server() {
+            true => (include_str!("full.py"), "config.xml", include_str!("full.xml")),
+            false => {
+                (include_str!("embedded.py"), "clickhouse-local.xml", include_str!("embedded.xml"))
+            }
+        };
+        let config = config
+            .replace("{directory}", &scratch.path().to_string_lossy())
             .replace("{http_port}", &http.number().to_string())
             .replace("{native_port}", &native.number().to_string())
             .replace("{more}", &self.server);
@@ -57,11 +76,19 @@ impl ClickHouseBuilder {
             .replace("{more_profiles}", &self.profiles)
             .replace("{roles}", &self.roles)
             .replace("{more_users}", &self.users);
-        let scratch = Scratch::new("clickhouse");
-        scratch.write("clickhouse-local.xml", &server);
+        scratch.write(config_name, &config);
         scratch.write("users.xml", &users);
-        scratch.write("server.py", include_str!("server.py"));
-        let time_zone = self.time_zone.unwrap_or_else(|| "UTC".to_owned());
-        ClickHouse::launch(scratch, http, native, time_zone)
+        let mut command = Command::new(version.python());
+        command.arg(scratch.write("server.py", program));
+        // chdb-core ignores `<timezone>` in the configuration.
+        command.env("TZ", self.time_zone.as_deref().unwrap_or("UTC"));
+        let server = Supervised::new("ClickHouse", command, scratch);
+        let clickhouse = ClickHouse { server, version, http, native };
+        clickhouse.restart();
+        if version.is_full_server() {
+            // This creates the log tables, as the embedded server's program does.
+            clickhouse.query("SYSTEM FLUSH LOGS");
+        }
+        clickhouse
     }
 }

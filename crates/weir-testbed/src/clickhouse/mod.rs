@@ -1,19 +1,19 @@
-//! A real single-node ClickHouse: chdb-core in a Python process.
+//! A real ClickHouse, from a chdb wheel, in a Python process.
 
 mod builder;
+mod version;
 
 use std::fs;
-use std::process::Command;
 use std::sync::OnceLock;
 
 pub use builder::ClickHouseBuilder;
+pub use version::Version;
 
 use rustix::process::Signal;
 
+use crate::Port;
 use crate::http::{Reply, Request, ServerError};
 use crate::process::Supervised;
-use crate::scratch::Scratch;
-use crate::{Port, installed};
 
 /// A server with its own data and ports, and with `system.part_log` and `system.query_log`.
 ///
@@ -24,6 +24,7 @@ use crate::{Port, installed};
 /// | `reader` | `reader-secret` | read (`readonly = 1`) |
 pub struct ClickHouse {
     server: Supervised,
+    version: Version,
     http: Port,
     native: Port,
 }
@@ -45,14 +46,8 @@ impl ClickHouse {
         SHARED.get_or_init(Self::start)
     }
 
-    fn launch(scratch: Scratch, http: Port, native: Port, time_zone: String) -> Self {
-        let mut command = Command::new(installed::python());
-        // chdb-core ignores `<timezone>` in the configuration.
-        command.arg("server.py").env("TZ", time_zone);
-        let server = Supervised::new("ClickHouse", command, scratch);
-        let clickhouse = Self { server, http, native };
-        clickhouse.restart();
-        clickhouse
+    pub fn version(&self) -> Version {
+        self.version
     }
 
     pub fn http_port(&self) -> u16 {
@@ -127,13 +122,18 @@ impl ClickHouse {
         })
     }
 
+    /// All that the server has printed, over all its runs.
+    pub fn log(&self) -> String {
+        self.server.log()
+    }
+
     /// Ends the server with SIGKILL.
     pub fn kill(&self) {
         self.server.kill();
     }
 
-    /// Kills the server if it runs, and starts it on the same ports and data. The rows of
-    /// `system.part_log` and `system.query_log` are lost.
+    /// Kills the server if it runs, and starts it on the same ports and data. On 26.11 the rows
+    /// of `system.part_log` and `system.query_log` are lost.
     pub fn restart(&self) {
         let probe = Request::post("/").body("SELECT 1");
         self.server.restart(|| probe.succeeds(self.http_port()));

@@ -1,16 +1,31 @@
-//! Servers that really replicate: Debian's ClickHouse 18.16 and ZooKeeper.
+//! Three full servers and ZooKeeper, set up as Aiven sets up a service.
 
+mod commit;
 mod replica;
 mod zookeeper;
 
 use std::thread;
 use std::time::Duration;
 
+pub use commit::{CommitTrap, HeldCommit};
 pub use replica::Replica;
 pub use zookeeper::ZooKeeper;
 
-/// One shard of three replicas, named `r1` to `r3`.
+use crate::{Relay, clickhouse_section, manual};
+
+const WEIR_PASSWORD: &str = "weir-secret";
+
+/// One shard of three replicas, named `r1` to `r3`, of [`Version::of_replicas`](crate::Version).
+///
+/// The database `default` has the engine `Replicated`, so DDL on one replica reaches all, and
+/// `ReplicatedMergeTree` takes no arguments. System tables need a grant. Beside the users of a
+/// [`ClickHouse`](crate::ClickHouse) there is `weir`, who may do nothing until
+/// [`grant_weir`](Self::grant_weir).
 pub struct Shard {
+    /// The one address of the HTTP ports, which gives each connection to the next replica.
+    pub http_front: Relay,
+    /// The same for the native ports.
+    pub native_front: Relay,
     pub replicas: [Replica; 3],
     pub zookeeper: ZooKeeper,
 }
@@ -25,12 +40,74 @@ impl Shard {
             let start = |name| scope.spawn(move || Replica::start(name, port, keeper_timeout));
             ["r1", "r2", "r3"].map(start).map(|start| start.join().expect("no replica"))
         });
-        Self { replicas, zookeeper }
+        let http_front = Relay::to(&replicas.each_ref().map(|replica| replica.http_port()));
+        let native_front = Relay::to(&replicas.each_ref().map(|replica| replica.native_port()));
+        let shard = Self { http_front, native_front, replicas, zookeeper };
+        shard.on_each(&format!("CREATE USER weir IDENTIFIED BY '{WEIR_PASSWORD}'"));
+        shard.create_database("default");
+        shard
     }
 
-    /// The `[clickhouse]` section of weir's configuration, with an address for each replica.
+    /// Makes an empty `Replicated` database, in place of one that is not replicated.
+    pub fn create_database(&self, name: &str) {
+        let engine = format!("Replicated('/databases/{name}', '{{shard}}', '{{replica}}')");
+        for replica in &self.replicas {
+            for sql in [
+                format!("DROP DATABASE IF EXISTS {name} SYNC"),
+                format!("CREATE DATABASE {name} ENGINE = {engine}"),
+            ] {
+                // The server refuses a request whose own database is missing.
+                replica.insert(&sql, &[("database", "system")], &[]).expect(&sql);
+            }
+        }
+        self.on_each(&format!("SYSTEM SYNC DATABASE REPLICA {name}"));
+    }
+
+    /// Runs a statement on one replica as `default`. DDL returns once all replicas have run it.
+    #[track_caller]
+    pub fn query(&self, sql: &str) -> String {
+        self.replicas[0].query(sql)
+    }
+
+    /// Runs a statement on every replica as `default`, and returns their outputs.
+    #[track_caller]
+    pub fn on_each(&self, sql: &str) -> [String; 3] {
+        let [first, second, third] = &self.replicas;
+        [first.query(sql), second.query(sql), third.query(sql)]
+    }
+
+    /// Gives `weir` exactly the manual's least grants for a table, named as `database.table`.
+    pub fn grant_weir(&self, table: &str) {
+        for grant in manual::least_grants(table) {
+            self.on_each(&grant);
+        }
+    }
+
+    /// Runs [`Replica::sync`] on every replica.
+    #[track_caller]
+    pub fn sync(&self, table: &str) {
+        self.replicas.iter().for_each(|replica| replica.sync(table));
+    }
+
+    /// Catches the next part of the table that any replica commits. See [`CommitTrap::set`].
+    #[track_caller]
+    pub fn trap_commit(&self, table: &str) -> CommitTrap<'_> {
+        CommitTrap::set(&self.replicas, table)
+    }
+
+    /// The `[clickhouse]` section of weir's configuration, with the one address and weir's account.
     pub fn weir_config(&self) -> String {
+        Self::weir_config_for(&[(self.http_front.port(), self.native_front.port())])
+    }
+
+    /// As [`weir_config`](Self::weir_config), with an address for each replica.
+    pub fn weir_config_with_each_address(&self) -> String {
         let ports = |replica: &Replica| (replica.http_port(), replica.native_port());
-        crate::weir::clickhouse_section(&self.replicas.each_ref().map(ports))
+        Self::weir_config_for(&self.replicas.each_ref().map(ports))
+    }
+
+    /// As [`weir_config`](Self::weir_config), for pairs of an HTTP and a native port.
+    pub fn weir_config_for(ports: &[(u16, u16)]) -> String {
+        format!("{}user = \"weir\"\npassword = \"{WEIR_PASSWORD}\"\n", clickhouse_section(ports))
     }
 }

@@ -1,0 +1,26 @@
+<clickhouse>
+  {more}
+  <logger><level>warning</level><console>1</console></logger>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>{http_port}</http_port>
+  <tcp_port>{native_port}</tcp_port>
+  <path>{directory}/data/</path>
+  <user_directories>
+    <users_xml><path>users.xml</path></users_xml>
+    <local_directory><path>{directory}/access/</path></local_directory>
+  </user_directories>
+  <display_name>r1</display_name>
+  <macros><replica>r1</replica></macros>
+  <mlock_executable>false</mlock_executable>
+  <!-- Many servers share a small machine, and nothing reads these metrics. -->
+  <asynchronous_metrics_update_period_s>3600</asynchronous_metrics_update_period_s>
+  <background_schedule_pool_size>16</background_schedule_pool_size>
+  <background_buffer_flush_schedule_pool_size>1</background_buffer_flush_schedule_pool_size>
+  <background_distributed_schedule_pool_size>1</background_distributed_schedule_pool_size>
+  <background_message_broker_schedule_pool_size>1</background_message_broker_schedule_pool_size>
+  <background_fetches_pool_size>4</background_fetches_pool_size>
+  <background_common_pool_size>4</background_common_pool_size>
+  <background_move_pool_size>1</background_move_pool_size>
+  <part_log><database>system</database><table>part_log</table></part_log>
+  <query_log><database>system</database><table>query_log</table></query_log>
+</clickhouse>

@@ -1,0 +1,28 @@
+//! The SQL of the manual, so that tests run it as it stands.
+
+use std::fs;
+
+use crate::installed::workspace_root;
+
+/// The table that the manual's grants are written for.
+const GRANTED_TABLE: &str = "default.events";
+
+/// The statements of the first block of SQL under a heading of a page in `docs/`.
+#[track_caller]
+pub fn statements(page: &str, heading: &str) -> Vec<String> {
+    let text = fs::read_to_string(workspace_root().join("docs").join(page)).expect(page);
+    let (_, section) = text.split_once(&format!("# {heading}\n")).expect(heading);
+    let (_, block) = section.split_once("```sql\n").expect("no SQL follows the heading");
+    let (block, _) = block.split_once("```").expect("the block has no end");
+    let statements = block.split(";\n").map(str::trim).filter(|statement| !statement.is_empty());
+    statements.map(str::to_owned).collect()
+}
+
+/// The least `GRANT ... TO weir` for a batched table, named as `database.table`.
+pub fn least_grants(table: &str) -> Vec<String> {
+    let (database, _) = table.split_once('.').expect("the table's name lacks its database");
+    let adapt = |grant: &String| {
+        grant.replace("default.*", &format!("{database}.*")).replace(GRANTED_TABLE, table)
+    };
+    statements("security.md", "weir's account").iter().map(adapt).collect()
+}

@@ -1,0 +1,13 @@
+<logger><level>debug</level><console>1</console></logger>
+<display_name>{name}</display_name>
+<macros><shard>1</shard><replica>{name}</replica></macros>
+<interserver_http_host>127.0.0.1</interserver_http_host>
+<interserver_http_port>{interserver_port}</interserver_http_port>
+<zookeeper>
+  <node><host>127.0.0.1</host><port>{keeper_port}</port></node>
+  <operation_timeout_ms>{operation_ms}</operation_timeout_ms>
+  <session_timeout_ms>{session_ms}</session_timeout_ms>
+</zookeeper>
+<access_control_improvements>
+  <select_from_system_db_requires_grant>true</select_from_system_db_requires_grant>
+</access_control_improvements>
