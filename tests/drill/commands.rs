@@ -8,23 +8,17 @@ use serde_json::{Value, json};
 use weir_testbed::http::Request;
 use weir_testbed::{Redis, Relay, Replica, Shard, Weir, installed, wait_until};
 
-use crate::common::{BRISK, KEYED, WEIR, execute, insert};
+use crate::common::{HOLD_BATCHES, KEYED, MARK, WEIR, execute, insert_request};
+use crate::replicated::tables::{PATIENT_KEEPER_TIMEOUT, PLAIN, assert_exact, start_shard};
+use crate::sender::as_sink;
 
 #[test]
 fn replicas_behind_one_address_are_counted_and_compared() {
-    let shard = Shard::start(Duration::from_secs(60));
-    for replica in &shard.replicas {
-        replica.query(
-            "CREATE TABLE t (id UInt64, s String) ENGINE = ReplicatedMergeTree('/t', '{replica}') \
-             PARTITION BY intDiv(id, 100) ORDER BY id",
-        );
-    }
-    each_metric_of_the_alerts_and_the_dashboard_is_scraped(&shard);
+    let engine = format!("{PLAIN} PARTITION BY intDiv(id, 100)");
+    let shard = start_shard(PATIENT_KEEPER_TIMEOUT, &engine);
+    let rows = each_metric_of_the_alerts_and_the_dashboard_is_scraped(&shard);
+    assert_exact(&shard.replicas, 0..rows);
     let [first, _, third] = &shard.replicas;
-    let rows = first.query("SELECT count() FROM t");
-    for replica in &shard.replicas {
-        wait_until("the rows to be fetched", || replica.query("SELECT count() FROM t") == rows);
-    }
 
     let (status, report) = run("check", &shard.replicas);
     assert!(status == 0 && report.to_string().contains("found 3 of 3: r1, r2, r3"), "{report:#}");
@@ -49,7 +43,8 @@ fn replicas_behind_one_address_are_counted_and_compared() {
 /// Runs a command against one address that picks among these replicas.
 fn run(command: &str, replicas: &[Replica]) -> (i32, Value) {
     let front = |port: fn(&Replica) -> u16| Relay::to(&Vec::from_iter(replicas.iter().map(port)));
-    let (http, native) = (front(Replica::http_port), front(Replica::native_port));
+    let (http, native) =
+        (front(|replica| replica.http_port()), front(|replica| replica.native_port()));
     let address = format!("http://127.0.0.1:{},tcp://127.0.0.1:{}", http.port(), native.port());
     let mut weir = Command::new(WEIR);
     weir.args([command, "--json", "--key", "default.t=id", "--replica", &address]);
@@ -59,13 +54,20 @@ fn run(command: &str, replicas: &[Replica]) -> (i32, Value) {
     (output.status.code().unwrap(), report)
 }
 
-/// Each needs a sample, and not only a declaration.
-fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) {
+/// Each needs a sample, and not only a declaration. Returns how many rows it has stored.
+fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) -> u64 {
+    // Some metrics come from the tables whose grant the manual calls optional.
+    for table in ["metrics", "events"] {
+        shard.on_each(&format!("GRANT SELECT ON system.{table} TO weir"));
+    }
     let redis = Redis::start();
-    let weir =
-        Weir::start(WEIR, &[&shard.weir_config(), &redis.weir_config(), BRISK, KEYED].concat());
+    let weir = Weir::start(
+        WEIR,
+        &[&shard.weir_config(), &redis.weir_config(), HOLD_BATCHES, KEYED].concat(),
+    );
     let request = Request::post("/").param("input_format_skip_unknown_fields", "1");
-    let row = r#"INSERT INTO t FORMAT JSONEachRow {"id": 0, "renamed": 1}"#;
+    let row =
+        format!(r#"INSERT INTO t FORMAT JSONEachRow {{"id": 0, "s": "{MARK}", "renamed": 1}}"#);
     weir.send(&request.body(row)).into_result().unwrap();
     execute(&weir, "CREATE TABLE passing (n UInt8) ENGINE = Null");
     execute(&weir, "INSERT INTO passing VALUES (1)");
@@ -75,31 +77,23 @@ fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) {
     let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
     let mut missing = Missing(words.filter(|word| word.starts_with("weir_")).collect());
     assert!(missing.0.len() > 25);
-    assert!(missing.0.remove(KAFKA_OFFSET) && has_a_kafka_offset());
-    let mut ids = 1..;
+    let mut rows = 1;
     // The days that the log has left are known only once it has moved.
     wait_until("a sample of each metric", || {
-        insert(&weir, ids.next());
-        weir.flush();
+        // The offset in the sink's token shows while its row is undelivered.
+        let token = format!("topic-0-{rows}-{rows}");
+        let request = insert_request([rows]).param("insert_deduplication_token", &token);
+        weir.send(&as_sink(request)).into_result().unwrap();
+        rows += 1;
         let scrape = weir.admin(&Request::get("/metrics")).text();
         for name in scrape.lines().filter_map(|line| line.split([' ', '{']).next()) {
             missing.0.remove(name);
         }
+        weir.flush();
         std::thread::sleep(Duration::from_millis(200));
         missing.0.is_empty()
     });
-}
-
-const KAFKA_OFFSET: &str = "weir_kafka_undelivered_offset";
-
-/// It comes from a token, which 18.16 refuses.
-fn has_a_kafka_offset() -> bool {
-    let server = weir_testbed::ClickHouse::start();
-    server.query("CREATE TABLE t (id UInt64) ENGINE MergeTree ORDER BY id");
-    let weir = Weir::start(WEIR, &(server.weir_config() + "[batch]\nmax_delay = '10m'\n"));
-    let request = Request::post("/").param("insert_deduplication_token", "topic-0-7-7");
-    weir.send(&request.body("INSERT INTO t VALUES (1)")).into_result().unwrap();
-    weir.metric(KAFKA_OFFSET, &[]) == 7
+    rows
 }
 
 /// Names what is left when the wait for it fails.

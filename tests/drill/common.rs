@@ -22,8 +22,6 @@ pub const HOLD_BATCHES: &str = "[batch]\nmax_delay = \"10m\"\n";
 /// What a replicated table has by default.
 const WINDOW: &str = "SETTINGS non_replicated_deduplication_window = 1000";
 
-pub const SELECT_ROWS: &str = "SELECT id, s FROM t";
-
 /// Makes two tests of each function that takes [`KEYED`] or [`UNKEYED`].
 macro_rules! with_and_without_a_key {
     ($($name:ident),* $(,)?) => {$(
@@ -99,7 +97,7 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// `rows` is the output of [`SELECT_ROWS`].
+    /// `rows` is the output of `SELECT id, s`.
     pub fn of(rows: &str, ids: impl IntoIterator<Item = u64>) -> Self {
         let mut counts = BTreeMap::new();
         rows.lines().for_each(|row| *counts.entry(row).or_insert(0) += 1);

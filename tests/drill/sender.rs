@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use weir_testbed::http::Connection;
+use weir_testbed::http::{Connection, Request};
 use weir_testbed::wait_until;
 
 use crate::common::insert_request;
@@ -95,10 +95,15 @@ impl Shared {
     }
 }
 
+/// The client has an account of its own, apart from weir's and from the tests' `default`.
+pub fn as_sink(request: Request) -> Request {
+    request.basic_auth("sink", "sink-secret")
+}
+
 fn send(port: u16, ids: Range<u64>) -> bool {
     let reply = Connection::open(port).and_then(|mut connection| {
         connection.set_timeout(TIMEOUT)?;
-        connection.send(&insert_request(ids))
+        connection.send(&as_sink(insert_request(ids)))
     });
     reply.is_ok_and(|reply| reply.status == 200)
 }

@@ -5,24 +5,15 @@ use std::time::Duration;
 
 use weir_testbed::{HeldReply, HeldRequest, Relay, Replica, Weir, wait_until};
 
-use super::drill::{Drill, await_answer};
-use crate::common::{MARK, counter, flush_patiently, flushes, gauge, insert, rows_counted};
+use super::drill::Drill;
+use super::keeper::{await_answer, lose_the_commit, running_inserts_have_ended, sessions_lost};
+use super::tables::{TABLE, VIEW_TARGET, insert};
+use crate::common::{MARK, counter, flush_patiently, flushes, gauge, rows_counted};
 
 /// Longer than the sender waits, and shorter than a replica does.
 const SHORT_STALL: Duration = Duration::from_millis(1500);
-const KEEPER_EXCEPTION: u32 = 999;
-const UNKNOWN_STATUS_OF_INSERT: u32 = 319;
 const END_OF_STREAM: u8 = 5;
 const REFUSALS_MAX: usize = 20;
-/// What precedes the part's name in an INSERT's entry of the replication log.
-const GET: &str = "\nget\n";
-
-/// A replica's request to ZooKeeper to commit an INSERT's part.
-struct Commit<'a> {
-    replica: &'a Replica,
-    part: String,
-    request: HeldRequest,
-}
 
 /// A replica's word that an INSERT has succeeded, on its way through this front.
 struct Success<'a> {
@@ -32,57 +23,64 @@ struct Success<'a> {
 }
 
 impl Drill {
-    /// The INSERT fails with 999, and nothing is stored.
+    /// The INSERT gives up, and nothing is stored.
     pub fn freeze_keeper_before_the_commit(&self) {
         let (_, rows) = self.catch_rows();
         let replica = &self.shard.replicas[rows.target];
-        let before = failed_inserts(replica, KEEPER_EXCEPTION);
+        let has_ended = running_inserts_have_ended(replica);
         self.shard.zookeeper.freeze();
         rows.forward();
-        wait_until("code 999", || failed_inserts(replica, KEEPER_EXCEPTION) > before);
+        await_answer(replica, &has_ended, "1");
         self.shard.zookeeper.thaw();
         self.await_flow();
     }
 
     /// The INSERT outlives its client, which comes back meanwhile, and then it commits.
     pub fn stall_the_commit_until_its_client_has_left(&self) {
-        let Commit { replica, part, request } = self.catch_commit();
+        let commit = self.shard.trap_commit(TABLE).wait();
+        let (replica, times_committed) = (commit.replica, commit.times_committed_sql());
         let retries = self.sender.retries();
         self.shard.zookeeper.freeze();
-        request.forward();
+        commit.forward();
         thread::scope(|scope| {
             scope.spawn(|| self.weirs.iter().for_each(Weir::restart));
             thread::sleep(SHORT_STALL);
             self.shard.zookeeper.thaw();
         });
-        await_answer(replica, &times_committed(&part), "1");
+        await_answer(replica, &times_committed, "1");
         assert!(!self.weirs.is_empty() || self.sender.retries() > retries, "no client left");
         self.await_flow();
     }
 
-    /// The INSERT fails with 319, and commits after it has ended.
+    /// The replica gives up its session, and Keeper commits the part after that.
     pub fn freeze_keeper_at_the_commit(&self) {
-        let Commit { replica, part, request } = self.catch_commit();
-        let before = failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT);
+        let commit = self.shard.trap_commit(TABLE).wait();
+        let (replica, times_committed) = (commit.replica, commit.times_committed_sql());
+        let before = sessions_lost(replica);
         self.shard.zookeeper.freeze();
-        request.forward();
-        wait_until("code 319", || failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT) > before);
+        commit.forward();
+        wait_until("the replica to give up its session", || sessions_lost(replica) > before);
         self.shard.zookeeper.thaw();
-        await_answer(replica, &times_committed(&part), "1");
+        await_answer(replica, &times_committed, "1");
         self.await_flow();
     }
 
-    /// The INSERT fails with 319 and never commits, yet its replica shows the rows. Returns that
-    /// replica.
-    pub fn freeze_keeper_and_lose_the_commit(&self) -> &Replica {
-        let Commit { replica, part, request } = self.catch_commit();
-        let before = failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT);
-        self.shard.zookeeper.freeze();
-        wait_until("code 319", || failed_inserts(replica, UNKNOWN_STATUS_OF_INSERT) > before);
-        await_answer(replica, &format!("SELECT count() > 0 FROM t WHERE _part = '{part}'"), "1");
-        drop(request);
-        self.shard.zookeeper.thaw();
-        await_answer(replica, &times_committed(&part), "0");
+    /// The INSERT gives up and never commits, yet its replica shows the rows. Returns that replica.
+    pub fn cut_off_keeper_and_lose_the_commit(&self) -> &Replica {
+        let commit = self.shard.trap_commit(TABLE).wait();
+        let times_committed = commit.times_committed_sql();
+        let replica = lose_the_commit(commit);
+        replica.keeper_link.reopen();
+        await_answer(replica, &times_committed, "0");
+        replica
+    }
+
+    /// The table has the rows, and their replica dies before the view has them. Returns that replica.
+    pub fn kill_a_replica_between_the_table_and_the_view(&self) -> &Replica {
+        let commit = self.shard.trap_commit(VIEW_TARGET).wait();
+        let replica = commit.replica;
+        replica.kill();
+        commit.cut_before_keeper_has_it();
         replica
     }
 
@@ -179,7 +177,7 @@ impl Drill {
     /// Holds an INSERT's rows on their way to a replica. Also says whose they are.
     fn catch_rows(&self) -> (usize, HeldRequest) {
         match self.weirs.is_empty() {
-            true => catch([&self.http_front].into_iter(), &[MARK]),
+            true => catch([&self.shard.http_front].into_iter(), &[MARK]),
             false => catch(self.native_fronts.iter(), &[MARK]),
         }
     }
@@ -196,15 +194,6 @@ impl Drill {
         }
         panic!("no INSERT succeeds");
     }
-
-    fn catch_commit(&self) -> Commit<'_> {
-        let links = self.shard.replicas.iter().map(|replica| &replica.keeper_link);
-        let (index, request) = catch(links, &["/log/log-", GET]);
-        let text = String::from_utf8_lossy(&request.bytes);
-        let part = text.split_once(GET).and_then(|(_, rest)| rest.lines().next());
-        let part = part.expect("the entry names no part").to_owned();
-        Commit { replica: &self.shard.replicas[index], part, request }
-    }
 }
 
 /// The first such request on any of the relays, and that relay's index.
@@ -216,18 +205,4 @@ fn catch<'a>(relays: impl Iterator<Item = &'a Relay>, needles: &[&str]) -> (usiz
         caught.is_some()
     });
     caught.expect("the wait has ended")
-}
-
-/// How many INSERTs the replica's own log shows as ended with this code.
-fn failed_inserts(replica: &Replica, code: u32) -> usize {
-    let opening = format!("executeQuery: Code: {code},");
-    let is_failure = |line: &&str| line.contains(&opening) && line.contains("in query: INSERT");
-    replica.log().lines().filter(is_failure).count()
-}
-
-fn times_committed(part: &str) -> String {
-    format!(
-        "SELECT count() FROM system.zookeeper \
-         WHERE path = '/t/log' AND position(value, '{GET}{part}\n') > 0"
-    )
 }

@@ -1,16 +1,19 @@
-//! The drill: faults under steady traffic, on three replicas of ClickHouse 18.16.
+//! The drill: faults on three replicas in a `Replicated` database, with a view that sums the table.
 
+mod cuts;
 mod drill;
 mod faults;
-
-use std::time::Duration;
+mod keeper;
+pub mod tables;
+mod uncommitted;
 
 use serde_json::Value;
 use weir_testbed::http::Request;
 use weir_testbed::{Replica, Weir, wait_until};
 
-use self::drill::{Drill, Setup, tally};
-use crate::common::{Tally, UNKEYED, await_log, counter};
+use self::drill::{Drill, Setup};
+use self::tables::{PATIENT_KEEPER_TIMEOUT, assert_exact, contents};
+use crate::common::{UNKEYED, await_log, counter};
 
 /// The faults that end in a retry of rows that were stored.
 fn lose_outcomes(drill: &Drill) {
@@ -39,11 +42,11 @@ fn commits_that_nobody_heard_of_are_not_repeated() {
     await_vitals(weir, "the log's pace", has_pace);
     drill.freeze_keeper_at_the_commit();
     drill.swallow_a_reply();
-    drill.assert_exactly_once();
+    drill.assert_exact_or_gap_reported();
     wait_until("the loss of Keeper's session to be counted", || {
         weir.metric("weir_replica_read_only_episodes_total", &[]) > 0
     });
-    let index = drill.shard.replicas[0].query("SELECT log_max_index FROM system.replicas");
+    let index = drill.shard.query("SELECT log_max_index FROM system.replicas WHERE table = 't'");
     let is_current = |replica: &Value| {
         let table = &replica["tables"][0];
         let used = table["log_used"].as_f64().unwrap_or(0.) * 2_f64.powi(31);
@@ -62,7 +65,8 @@ fn commits_that_nobody_heard_of_are_repeated_without_weir() {
     lose_outcomes(&drill);
     let ids = drill.settle();
     for replica in &drill.shard.replicas {
-        assert!(!tally(replica, ids.clone()).repeated.is_empty(), "on {}", replica.name);
+        let (tally, view) = contents(replica, "default", ids.clone());
+        assert!(!tally.repeated.is_empty() && view.rows > ids.end, "on {}", replica.name);
     }
 }
 
@@ -70,10 +74,9 @@ fn commits_that_nobody_heard_of_are_repeated_without_weir() {
 fn commits_that_nobody_heard_of_are_not_repeated_without_a_key() {
     // Such a table has nothing but the server's window.
     let table_settings = "replicated_deduplication_window = 1000";
-    // Instances take no turns on it either, and 18.16 runs one quorum INSERT at a time.
-    let drill = Drill::start(&Setup { weirs: 1, key: UNKEYED, table_settings, ..Setup::default() });
+    let drill = Drill::start(&Setup { key: UNKEYED, table_settings, ..Setup::default() });
     lose_outcomes(&drill);
-    drill.assert_exactly_once();
+    drill.assert_exact_or_gap_reported();
 }
 
 #[test]
@@ -81,18 +84,18 @@ fn a_part_that_was_never_committed_does_not_count_and_is_reported() {
     // A merge of its neighbours would replace the part before the report is due.
     let table_settings = "max_replicated_merges_in_queue = 0, parts_to_delay_insert = 300";
     let drill = Drill::start(&Setup { table_settings, one_address: false, ..Setup::default() });
-    let replica = drill.freeze_keeper_and_lose_the_commit();
+    let replica = drill.cut_off_keeper_and_lose_the_commit();
     drill.sender.finish();
     wait_until("the replica to be reported", || drill.reports(replica));
     replica.restart();
-    drill.assert_exactly_once();
+    drill.assert_exact();
 }
 
 #[test]
 fn a_part_that_was_never_committed_does_not_count_among_merges() {
     let drill = Drill::start(&Setup::default());
-    drill.restart_if_reported(drill.freeze_keeper_and_lose_the_commit());
-    drill.assert_exactly_once();
+    drill.restart_if_reported(drill.cut_off_keeper_and_lose_the_commit());
+    drill.assert_exact();
 }
 
 #[test]
@@ -101,7 +104,15 @@ fn a_failed_insert_and_a_killed_replica_lose_nothing() {
     drill.freeze_keeper_before_the_commit();
     drill.kill_the_replica_that_has_just_answered().restart();
     drill.await_flow();
-    drill.assert_exactly_once();
+    drill.assert_exact();
+}
+
+#[test]
+fn a_replica_killed_between_the_table_and_the_view_repeats_nothing_and_is_reported() {
+    let drill = Drill::start(&Setup { weirs: 1, ..Setup::default() });
+    drill.kill_a_replica_between_the_table_and_the_view().restart();
+    drill.await_flow();
+    drill.assert_exact_or_gap_reported();
 }
 
 #[test]
@@ -111,7 +122,7 @@ fn faults_of_weir_and_redis_repeat_nothing() {
     drill.freeze_a_weir_in_its_attempt();
     drill.empty_redis();
     drill.restart_redis();
-    drill.assert_exactly_once();
+    drill.assert_exact();
 }
 
 #[test]
@@ -121,22 +132,18 @@ fn a_replica_that_stays_down_takes_no_row_along_and_stalls_none_for_ever() {
     let dead = drill.kill_the_replica_that_has_just_answered();
     drill.replay_to(weir);
     await_log(weir, "an INSERT may still live on another");
-    let ids = drill.settle();
-    for replica in drill.shard.replicas.iter().filter(|replica| replica.name != dead.name) {
-        assert_eq!(tally(replica, ids.clone()), Tally::default(), "on {}", replica.name);
-    }
+    let alive = drill.shard.replicas.iter().filter(|replica| replica.name != dead.name);
+    assert_exact(alive, drill.settle());
 }
 
 #[test]
 fn without_faults_every_insert_goes_to_one_replica() {
-    // So long that a busy machine is no fault.
-    let keeper_timeout = Duration::from_secs(60);
-    let drill = Drill::start(&Setup { keeper_timeout, ..Setup::default() });
+    let drill = Drill::start(&Setup { keeper_timeout: PATIENT_KEEPER_TIMEOUT, ..Setup::default() });
     for weir in &drill.weirs {
         drill.replay_to(weir);
         wait_until("ten blocks", || counter(weir, "blocks") >= 10);
     }
-    drill.assert_exactly_once();
+    drill.assert_exact();
     let mut written = drill.shard.replicas.each_ref().map(blocks_written);
     written.sort_unstable();
     assert_eq!(written, [0, 0, drill.weirs.iter().map(|weir| counter(weir, "blocks")).sum()]);
@@ -144,5 +151,8 @@ fn without_faults_every_insert_goes_to_one_replica() {
 
 /// By the replica's own log. Parts that it has fetched or merged do not count.
 fn blocks_written(replica: &Replica) -> u64 {
-    replica.log().matches("Wrote block with").count() as u64
+    replica.query("SYSTEM FLUSH LOGS");
+    replica.query_u64(
+        "SELECT count() FROM system.part_log WHERE table = 't' AND event_type = 'NewPart'",
+    )
 }
