@@ -79,7 +79,7 @@ impl Batch {
     /// Like [`Self::push`], but straight from the record if its shape is known, which spares the
     /// parsing of types and a copy. Returns by how many bytes the batch grew.
     pub fn absorb(&mut self, seq: Seq, entry: Opened<'_>) -> Result<usize, DecodeError> {
-        let Opened { summary, deduplicate, whole, columns } = entry;
+        let Opened { summary, deduplicate, whole, columns, .. } = entry;
         let overhead = overhead(summary.rows);
         for (shape, block) in self.shapes.iter_mut().enumerate().rev() {
             let Some((_, input)) = columns.clone().filter(|(n, _)| *n == block.columns.len())
@@ -204,7 +204,15 @@ mod tests {
         let mut bytes = 0;
         for (seq, block) in (0..).zip(blocks.clone()) {
             let (user, token, rows) = (String::new(), Vec::new(), block.into());
-            let record = Entry { accepted_ms: 0, user, token, deduplicate: true, rows }.encode();
+            let record = Entry {
+                accepted_ms: 0,
+                user,
+                token,
+                deduplicate: true,
+                conditions: Default::default(),
+                rows,
+            }
+            .encode();
             bytes += absorbed.absorb(seq, Opened::new(&record).unwrap()).unwrap();
         }
         let decoded = batch(blocks);

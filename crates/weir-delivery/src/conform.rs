@@ -9,7 +9,9 @@ use crate::fault::Fault;
 
 pub(crate) fn conform(block: &mut Block, table: &TableInfo) -> Result<(), Fault> {
     let current = |field: &Field| {
-        table.column(&field.name).filter(|column| column.default != ColumnDefault::Computed)
+        table
+            .column(&field.name)
+            .filter(|column| !matches!(column.default, ColumnDefault::Alias(_)))
     };
     if block.fields.iter().all(|f| current(f).is_some_and(|now| now.type_name == f.type_name)) {
         return Ok(());

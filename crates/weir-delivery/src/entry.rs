@@ -8,9 +8,10 @@ use bytes::Bytes;
 use weir_columns::native::{self, Framing};
 use weir_columns::{Block, Cursor, DecodeError, Field, Put};
 
+use crate::Conditions;
 use crate::books::Summary;
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 /// Each set of omitted columns needs an INSERT of its own.
 const SHAPES_MAX: usize = 64;
 
@@ -22,6 +23,7 @@ pub struct Entry {
     pub token: Vec<u8>,
     /// Whether ClickHouse would drop a repeat of this INSERT, given a deduplication window.
     pub deduplicate: bool,
+    pub conditions: Arc<Conditions>,
     pub rows: Rows,
 }
 
@@ -119,6 +121,7 @@ impl Entry {
         out.put_string(&self.user);
         out.put_string(&self.token);
         out.push(self.deduplicate.into());
+        out.put_string(self.conditions.as_bytes());
         out.put_size(self.rows.shapes.len());
         for shape in &self.rows.shapes {
             native::write_block(shape, Framing::Plain, &mut out);
@@ -128,9 +131,8 @@ impl Entry {
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let input = &mut versioned(bytes, VERSION)?;
-        let (accepted_ms, user) = (input.u64()?, input.text()?.to_owned());
-        let (token, deduplicate) = (input.string()?.to_vec(), input.u8()? != 0);
+        let (head, mut input) = Head::read(bytes)?;
+        let input = &mut input;
         let shapes = (0..input.size()?).map(|_| native::read_block(input, Framing::Plain));
         let rows =
             Rows { shapes: shapes.collect::<Result<_, _>>()?, order: input.string()?.into() };
@@ -140,7 +142,29 @@ impl Entry {
         if !input.is_empty() || !rows.shapes.iter().enumerate().all(counted) {
             return Err(DecodeError::invalid("the rows do not add up"));
         }
-        Ok(Self { accepted_ms, user, token, deduplicate, rows })
+        let Head { accepted_ms, deduplicate, .. } = head;
+        let (user, token) = (head.user.to_owned(), head.token.to_vec());
+        let conditions = Arc::new(Conditions::decode(head.conditions)?);
+        Ok(Self { accepted_ms, user, token, deduplicate, conditions, rows })
+    }
+}
+
+/// What a record says before its rows.
+struct Head<'a> {
+    accepted_ms: u64,
+    user: &'a str,
+    token: &'a [u8],
+    deduplicate: bool,
+    conditions: &'a [u8],
+}
+
+impl<'a> Head<'a> {
+    fn read(record: &'a [u8]) -> Result<(Self, Cursor<'a>), DecodeError> {
+        let (version, mut input) = up_to_version(record, VERSION)?;
+        let (accepted_ms, user, token) = (input.u64()?, input.text()?, input.string()?);
+        let deduplicate = input.u8()? != 0;
+        let conditions = if version == 1 { &[] } else { input.string()? };
+        Ok((Self { accepted_ms, user, token, deduplicate, conditions }, input))
     }
 }
 
@@ -148,6 +172,7 @@ impl Entry {
 pub(crate) struct Opened<'a> {
     pub summary: Summary<'a>,
     pub deduplicate: bool,
+    pub conditions: &'a [u8],
     pub whole: &'a [u8],
     /// If it has one shape: the number of its columns, and the bytes from the first on.
     pub columns: Option<(usize, Cursor<'a>)>,
@@ -155,22 +180,27 @@ pub(crate) struct Opened<'a> {
 
 impl<'a> Opened<'a> {
     pub fn new(whole: &'a [u8]) -> Result<Self, DecodeError> {
-        let mut input = versioned(whole, VERSION)?;
-        let (accepted_ms, _user, token) = (input.u64()?, input.string()?, input.string()?);
-        let deduplicate = input.u8()? != 0;
+        let (Head { accepted_ms, token, deduplicate, conditions, .. }, mut input) =
+            Head::read(whole)?;
         let (rows, columns) = match input.size()? {
             1 => native::read_dimensions(&mut input).map(|(n, rows)| (rows, Some((n, input))))?,
             _ => (Entry::decode(whole)?.rows.count(), None),
         };
-        Ok(Self { summary: Summary { rows, accepted_ms, token }, deduplicate, whole, columns })
+        let summary = Summary { rows, accepted_ms, token };
+        Ok(Self { summary, deduplicate, conditions, whole, columns })
     }
 }
 
 /// A cursor after the version byte that opens each stored record.
 pub(crate) fn versioned(bytes: &[u8], version: u8) -> Result<Cursor<'_>, DecodeError> {
+    up_to_version(bytes, version).map(|(_, input)| input)
+}
+
+/// The version byte of a record that has had several versions, and a cursor after it.
+pub(crate) fn up_to_version(bytes: &[u8], newest: u8) -> Result<(u8, Cursor<'_>), DecodeError> {
     let mut input = Cursor::new(bytes);
     match input.u8()? {
-        found if found == version => Ok(input),
+        found if (1..=newest).contains(&found) => Ok((found, input)),
         found => Err(DecodeError::invalid(format!("format version {found} needs a newer weir"))),
     }
 }
@@ -186,8 +216,8 @@ mod tests {
         let rows = Rows::with_omissions(supplied, &[vec![], vec![1]]).unwrap();
         assert_eq!((rows.count(), rows.all_have("id"), rows.all_have("note")), (3, true, false));
         let (user, token) = ("sink".into(), b"token".into());
-        let entry = Entry { accepted_ms: NOW_MS, user, token, deduplicate: true, rows };
-        assert_eq!(entry.encode(), fixture("entry.bin"));
+        let conditions = Arc::default();
+        let entry = Entry { accepted_ms: NOW_MS, user, token, deduplicate: true, conditions, rows };
         assert_eq!(Entry::decode(&fixture("entry.bin")).unwrap(), entry);
     }
 
@@ -196,7 +226,7 @@ mod tests {
         let whole = fixture("entry.bin");
         let mut damaged: Vec<_> = (0..whole.len()).map(|end| whole[..end].to_vec()).collect();
         damaged.push([&whole[..], &[0]].concat());
-        damaged.push([&[2], &whole[1..]].concat());
+        damaged.push([&[3], &whole[1..]].concat());
         damaged.push([&whole[..whole.len() - 1], &[1]].concat());
         for bytes in damaged {
             assert!(Entry::decode(&bytes).is_err(), "{bytes:?}");

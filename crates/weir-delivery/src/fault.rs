@@ -99,6 +99,7 @@ impl From<Error> for Fault {
             Error::NoTable => (true, Cause::NoTable),
             Error::Refused(of) => (TABLE_CODES.contains(&of.code.0), Cause::Refused(of.code)),
             Error::Unreachable(_) | Error::Protocol(_) => (false, Cause::Unreachable),
+            Error::TooOld(..) => (true, Cause::Unreachable),
             Error::NotNow(_) => (false, Cause::Replicas),
         };
         Self::Trouble(Trouble { message: error.to_string(), held, cause })

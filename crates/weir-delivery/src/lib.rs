@@ -11,6 +11,7 @@ mod aside;
 mod batch;
 mod books;
 mod budget;
+mod conditions;
 mod conform;
 mod context;
 mod control;
@@ -37,6 +38,7 @@ mod worker;
 
 pub use books::{DropReason, Dropped, KafkaOffset, Reach, ShadowTally, Tally};
 pub use budget::Budget;
+pub use conditions::Conditions;
 pub use context::{Clock, Surroundings};
 pub use control::Report;
 pub use entry::{Entry, Rows};

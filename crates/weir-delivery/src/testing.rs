@@ -65,7 +65,17 @@ pub fn batch(blocks: impl IntoIterator<Item = Block>) -> Batch {
     let mut batch = Batch::default();
     for (seq, block) in (0..).zip(blocks) {
         let (user, token, rows) = (String::new(), Vec::new(), Rows::from(block));
-        batch.push(seq, Entry { accepted_ms: 0, user, token, deduplicate: true, rows });
+        batch.push(
+            seq,
+            Entry {
+                accepted_ms: 0,
+                user,
+                token,
+                deduplicate: true,
+                conditions: Default::default(),
+                rows,
+            },
+        );
     }
     batch
 }

@@ -103,6 +103,7 @@ pub(crate) async fn play(world: Shared) {
 async fn send(world: Shared, request: Request) {
     let Request { rows, token, host } = request;
     let entry = Entry {
+        conditions: Default::default(),
         accepted_ms: 0,
         user: "sink".into(),
         token,

@@ -3,6 +3,9 @@
 use weir_columns::DecodeError;
 use weir_wire::{Code, Exception};
 
+/// The oldest major and minor version of ClickHouse that weir works with.
+pub const OLDEST_SERVER: [u64; 2] = [24, 8];
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// No answer. Whatever was sent may or may not have taken effect.
@@ -14,6 +17,8 @@ pub enum Error {
     Protocol(String),
     #[error("the table does not exist, or weir's account may not see it")]
     NoTable,
+    #[error("ClickHouse {0}.{1} is too old: weir needs {major}.{minor} or later", major = OLDEST_SERVER[0], minor = OLDEST_SERVER[1])]
+    TooOld(u64, u64),
     /// The servers answer, but their state allows no safe step now.
     #[error("{0}")]
     NotNow(String),

@@ -15,9 +15,11 @@ mod table;
 
 pub use blocking::blocking;
 pub use cluster::{Cluster, Lease};
-pub use error::Error;
+pub use error::{Error, OLDEST_SERVER};
 pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text};
 pub use replicas::{Pinned, Replicas, Server};
-pub use session::{Current, Dialer, Insert, KeyRange, Lookup, ReplicaStatus, Session};
+pub use session::{
+    ClientContext, Current, Dialer, Insert, KeyRange, Lookup, ReplicaStatus, Session,
+};
 pub use survey::{Survey, Vantage};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName};

@@ -49,6 +49,16 @@ pub trait Session: Send {
         sink: &mut (dyn FnMut(Block) + Send),
     ) -> Result<(), Error>;
 
+    /// Runs an INSERT without rows, which shows whether the account may make it for this client.
+    async fn try_insert(
+        &mut self,
+        _table: &TableName,
+        _columns: &[String],
+        _client: &ClientContext,
+    ) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// Starts an INSERT and returns its header. From here on other sessions can see it run.
     async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error>;
     /// Keeps the server from giving up on the open INSERT.
@@ -72,13 +82,33 @@ pub struct ReplicaStatus {
     pub active: usize,
 }
 
-#[derive(Clone, Debug)]
+/// What the server must know of a client to compute from its rows what it would have for that
+/// client: defaults, constraints and views.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ClientContext {
+    /// What `currentUser()` returns. `None` where nothing reads it.
+    pub initial_user: Option<String>,
+    /// In the order of their names. A custom setting's name starts with [`Self::CUSTOM`], and its
+    /// value is a dumped literal such as `'text'` or `UInt64_7`.
+    pub settings: Vec<(String, String)>,
+}
+
+impl ClientContext {
+    pub const CUSTOM: char = '+';
+
+    pub fn setting(&self, name: &str) -> Option<&str> {
+        self.settings.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct Insert {
     pub query_id: String,
     pub columns: Vec<String>,
     pub token: String,
-    /// Whether the block may have been sent before, and the server is to drop it if so.
-    pub repeatable: bool,
+    pub client: ClientContext,
+    /// How often the server may try again after it has lost Keeper, within [`Self::life`].
+    pub keeper_retries: u64,
     /// How many replicas must hold the block before the INSERT succeeds.
     pub copies: usize,
     pub ignore_view_errors: bool,

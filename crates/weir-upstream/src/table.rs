@@ -91,6 +91,29 @@ pub enum ColumnDefault {
     Expression(String),
     /// An INSERT may name it, and the table does not store it.
     Ephemeral(String),
-    /// MATERIALIZED or ALIAS: no INSERT names it.
-    Computed,
+    /// An INSERT names it only under `insert_allow_materialized_columns`.
+    Materialized(String),
+    /// No INSERT names it, and the table does not store it.
+    Alias(String),
+}
+
+impl ColumnDefault {
+    /// Whether an ordinary INSERT cannot name the column.
+    pub fn is_computed(&self) -> bool {
+        matches!(self, Self::Materialized(_) | Self::Alias(_))
+    }
+
+    pub fn is_stored(&self) -> bool {
+        !matches!(self, Self::Ephemeral(_) | Self::Alias(_))
+    }
+
+    pub fn expression(&self) -> Option<&str> {
+        match self {
+            Self::None => None,
+            Self::Expression(text)
+            | Self::Ephemeral(text)
+            | Self::Materialized(text)
+            | Self::Alias(text) => Some(text),
+        }
+    }
 }

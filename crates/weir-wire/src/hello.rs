@@ -87,7 +87,9 @@ impl ServerHello {
         let name = input.text()?.to_owned();
         let (major, minor, revision) = (input.varint()?, input.varint()?, input.varint()?);
         if Revision(revision) < Revision::OLDEST {
-            return Err(DecodeError::invalid("the server is older than ClickHouse 18.16"));
+            return Err(DecodeError::invalid(
+                "the server is too old: weir needs ClickHouse 24.8 or later",
+            ));
         }
         Ok(Self {
             name,

@@ -7,9 +7,11 @@ use weir_columns::{Cursor, DecodeError, Put};
 use crate::{Feature, Revision};
 
 const SETTINGS_MAX: usize = 10_000;
+const CUSTOM_FLAG: u64 = 2;
 const STAGE_COMPLETE: u64 = 2;
 const NO_QUERY: u8 = 0;
 const INITIAL_QUERY: u8 = 1;
+const SECONDARY_QUERY: u8 = 2;
 const INTERFACE_TCP: u8 = 1;
 const INTERFACE_HTTP: u8 = 2;
 
@@ -46,6 +48,12 @@ impl Setting {
     /// A setting that a server ignores if it does not know it, from [`Feature::TextSettings`] on.
     pub fn text(name: &str, value: &str) -> Self {
         Self { name: name.to_owned(), flags: 0, value: SettingValue::Text(value.into()) }
+    }
+
+    /// A setting that only `getSetting()` reads. `literal` is its value as `system.settings` would
+    /// dump it, such as `'text'` or `UInt64_7`.
+    pub fn custom(name: &str, literal: &str) -> Self {
+        Self { flags: CUSTOM_FLAG, ..Self::text(name, literal) }
     }
 
     pub fn number(name: &str, value: u64) -> Self {
@@ -97,13 +105,19 @@ impl Query {
     pub fn new(revision: Revision, id: &str, text: &str, settings: Vec<Setting>) -> Self {
         Self {
             id: id.into(),
-            client_info: own_client_info(revision),
+            client_info: own_client_info(revision, None),
             settings,
             stage: STAGE_COMPLETE,
             compressed: true,
             text: text.into(),
             parameters: Vec::new(),
         }
+    }
+
+    /// Makes `currentUser()` return `user`, as in a query that a Distributed table forwards. The
+    /// query still has the rights of the account that is logged in.
+    pub fn with_initial_user(self, revision: Revision, user: &str) -> Self {
+        Self { client_info: own_client_info(revision, Some(user)), ..self }
     }
 
     /// Another statement from the same client, with the same settings and parameters.
@@ -158,10 +172,12 @@ impl Query {
     }
 }
 
-fn own_client_info(revision: Revision) -> Vec<u8> {
+fn own_client_info(revision: Revision, initial_user: Option<&str>) -> Vec<u8> {
     let zeros = |feature, bytes| vec![0; if revision.has(feature) { bytes } else { 0 }];
-    let mut out = vec![INITIAL_QUERY];
-    ["", "", "0.0.0.0:0"].iter().for_each(|initial| out.put_string(initial));
+    let mut out = vec![initial_user.map_or(INITIAL_QUERY, |_| SECONDARY_QUERY)];
+    [initial_user.unwrap_or(""), "", "0.0.0.0:0"]
+        .iter()
+        .for_each(|initial| out.put_string(initial));
     out.extend(zeros(Feature::QueryStartTime, 8));
     out.push(INTERFACE_TCP);
     ["", "", "weir"].iter().for_each(|user_host_client| out.put_string(user_host_client));

@@ -23,7 +23,7 @@ pub enum Feature {
 }
 
 impl Revision {
-    /// ClickHouse 18.16.
+    /// That of clickhouse-client 18.16, the oldest client that weir serves.
     pub const OLDEST: Self = Self(54412);
     /// The last one before sparse columns and chunked framing. Newer peers step down to it.
     pub const OURS: Self = Self(54460);

@@ -23,7 +23,7 @@ pub(super) async fn send(
         let may_be_dropped = parcel.was_sent && pinned.table.remembers_blocks;
         await_copies(context, pinned, may_be_dropped).await?;
         let (token, fresh) = (parcel.token.clone(), context.insert(pinned, &parcel.block));
-        let insert = Insert { token, repeatable: true, ignore_view_errors, ..fresh };
+        let insert = Insert { token, ignore_view_errors, ..fresh };
         context.open(pinned, &insert, &parcel.block).await?;
         partition.iter().try_for_each(|partition| views.doubt(partition))?;
         parcel.was_sent = true;

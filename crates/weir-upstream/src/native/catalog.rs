@@ -1,7 +1,7 @@
 //! Reads what the system tables say of a table.
 
 use weir_columns::Block;
-use weir_wire::{Code, Feature};
+use weir_wire::Code;
 
 use super::session::NativeSession;
 use super::sql::is_table;
@@ -37,15 +37,10 @@ impl NativeSession {
         self.rows(expressions, from).await?.pop().ok_or(Error::NoTable)
     }
 
-    /// Servers from before text settings also lack table UUIDs.
-    fn uuid_column(&self) -> &'static str {
-        if self.connection.revision().has(Feature::TextSettings) { "uuid" } else { "''" }
-    }
-
     pub(super) async fn read_table(&mut self, table: &TableName) -> Result<TableInfo, Error> {
         let from = format!("system.tables WHERE {}", is_table(table, "name"));
-        let (uuid, views) = (self.uuid_column(), "length(dependencies_table)");
-        let wanted = [uuid, "engine", "engine_full", "partition_key", "sorting_key", views];
+        let views = "length(dependencies_table)";
+        let wanted = ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views];
         let [uuid, engine, definition, partition_key, sorting_key, views] =
             self.row(wanted, &from).await?;
         let mut info = TableInfo {
@@ -73,7 +68,8 @@ impl NativeSession {
                 "" => ColumnDefault::None,
                 "DEFAULT" => ColumnDefault::Expression(expression),
                 "EPHEMERAL" => ColumnDefault::Ephemeral(expression),
-                _ => ColumnDefault::Computed,
+                "MATERIALIZED" => ColumnDefault::Materialized(expression),
+                _ => ColumnDefault::Alias(expression),
             };
             ColumnInfo { name, type_name, default }
         };
@@ -112,7 +108,7 @@ impl NativeSession {
         replicated: bool,
     ) -> Result<String, Error> {
         let from = format!("system.tables WHERE {}", is_table(table, "name"));
-        let [mut identity] = self.row([self.uuid_column()], &from).await?;
+        let [mut identity] = self.row(["uuid"], &from).await?;
         if replicated {
             let from = format!("system.replicas WHERE {}", is_table(table, "table"));
             identity.extend(self.row(["zookeeper_path"], &from).await?);

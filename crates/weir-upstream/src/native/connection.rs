@@ -9,7 +9,7 @@ use weir_wire::{
     ClientHello, ClientPacket, Data, Query, Revision, ServerDecoder, ServerHello, ServerPacket,
 };
 
-use crate::{Error, Link, blocking};
+use crate::{Error, Link, OLDEST_SERVER, blocking};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 const PING_TIME_MAX: Duration = Duration::from_secs(2);
@@ -55,6 +55,10 @@ impl Connection {
             Ok(ServerPacket::Exception(exception)) => return Err(exception.into()),
             _ => return Err(Error::Protocol(format!("{address} is no native port of ClickHouse"))),
         };
+        let [major, minor, _] = hello.version;
+        if [major, minor] < OLDEST_SERVER {
+            return Err(Error::TooOld(major, minor));
+        }
         hello.revision = hello.revision.min(ours.revision);
         decoder.transport.revision = hello.revision;
         out.clear();

@@ -6,13 +6,13 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_columns::Block;
 use weir_net::Endpoint;
-use weir_wire::{ClientHello, Data, Feature, Query, Revision, Setting};
+use weir_wire::{ClientHello, Data, Query, Revision, Setting};
 
 use super::catalog::texts;
 use super::sql;
 use crate::{
-    Connection, Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session, TableInfo,
-    TableName,
+    ClientContext, Connection, Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session,
+    TableInfo, TableName,
 };
 
 /// For questions about the catalog. A server that takes longer is frozen, or waits for Keeper.
@@ -42,19 +42,21 @@ const READ_SETTINGS: [(&str, &str); 15] = [
     ("network_compression_method", "LZ4"),
 ];
 
-/// One block must stay one part, written at once, and must not outlive its Keeper session.
-const INSERT_SETTINGS: [(&str, &str); 10] = [
+/// One block must stay one part, and be written at once.
+const INSERT_SETTINGS: [(&str, &str); 11] = [
     // Working out a DEFAULT casts to the column's type, which the table has anyway.
     ("allow_suspicious_low_cardinality_types", "1"),
     ("async_insert", "0"),
     ("use_strict_insert_block_limits", "0"),
     ("max_partitions_per_insert_block", "0"),
+    ("insert_deduplicate", "1"),
     ("deduplicate_insert", "enable"),
     ("deduplicate_blocks_in_dependent_materialized_views", "1"),
-    ("insert_keeper_max_retries", "0"),
     ("insert_quorum_parallel", "1"),
     ("timeout_overflow_mode", "throw"),
     ("session_timezone", ""),
+    // The server notices a silence only when it polls, by default every 10 s.
+    ("poll_interval", "1"),
 ];
 
 #[derive(Clone)]
@@ -110,14 +112,26 @@ pub(super) struct NativeSession {
 }
 
 impl NativeSession {
-    /// An old server refuses a setting that it does not know, so it gets `always` alone.
-    fn query(&self, id: &str, sql: &str, always: Vec<Setting>, modern: &[(&str, &str)]) -> Query {
+    /// The client's settings override `own`.
+    fn query(&self, id: &str, sql: &str, own: &[(&str, &str)], client: &ClientContext) -> Query {
         let revision = self.connection.revision();
-        let mut settings = always;
-        if revision.has(Feature::TextSettings) {
-            settings.extend(modern.iter().map(|(name, value)| Setting::text(name, value)));
+        let own = own.iter().filter(|(name, _)| client.setting(name).is_none());
+        let mut settings: Vec<_> = own.map(|(name, value)| Setting::text(name, value)).collect();
+        settings.extend(client.settings.iter().map(|(name, value)| {
+            match name.strip_prefix(ClientContext::CUSTOM) {
+                Some(name) => Setting::custom(name, value),
+                None => Setting::text(name, value),
+            }
+        }));
+        let query = Query::new(revision, id, sql, settings);
+        match &client.initial_user {
+            Some(user) => query.with_initial_user(revision, user),
+            None => query,
         }
-        Query::new(revision, id, sql, settings)
+    }
+
+    fn own_query(&self, sql: &str, settings: &[(&str, &str)]) -> Query {
+        self.query("", sql, settings, &ClientContext::default())
     }
 
     async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {
@@ -146,7 +160,7 @@ impl Session for NativeSession {
     }
 
     async fn select_within(&mut self, sql: &str, limit: Duration) -> Result<Block, Error> {
-        let query = self.query("", sql, Vec::new(), &READ_SETTINGS);
+        let query = self.own_query(sql, &READ_SETTINGS);
         self.read(query, Block::default(), limit).await
     }
 
@@ -168,7 +182,7 @@ impl Session for NativeSession {
 
     async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error> {
         let sql = format!("SELECT toString(({partition_key})) FROM {}", sql::EXTERNAL);
-        let query = self.query("", &sql, Vec::new(), &READ_SETTINGS);
+        let query = self.own_query(&sql, &READ_SETTINGS);
         let [name] =
             texts(&self.read(query, row, ANSWER_TIME_MAX).await?)?.pop().unwrap_or_default();
         Ok(name)
@@ -185,7 +199,7 @@ impl Session for NativeSession {
         if lookup.keys.fields.iter().any(|field| field.type_name.contains("Nullable(")) {
             settings.push(("transform_null_in", "1"));
         }
-        let query = self.query("", &sql::lookup(table, lookup), Vec::new(), &settings);
+        let query = self.own_query(&sql::lookup(table, lookup), &settings);
         self.read(query, lookup.keys.clone(), READ_TIME_MAX).await
     }
 
@@ -195,7 +209,7 @@ impl Session for NativeSession {
         range: &KeyRange,
         sink: &mut (dyn FnMut(Block) + Send),
     ) -> Result<(), Error> {
-        let query = self.query("", &sql::scan(table, range), Vec::new(), &READ_SETTINGS);
+        let query = self.own_query(&sql::scan(table, range), &READ_SETTINGS);
         timeout(ANSWER_TIME_MAX, self.connection.start(query, Vec::new())).await??;
         while let Some(block) = timeout(READ_TIME_MAX, self.connection.next_block()).await?? {
             sink(block);
@@ -203,27 +217,39 @@ impl Session for NativeSession {
         Ok(())
     }
 
+    async fn try_insert(
+        &mut self,
+        table: &TableName,
+        columns: &[String],
+        client: &ClientContext,
+    ) -> Result<(), Error> {
+        // A forwarded query's forbidden settings are dropped silently, where these must be refused.
+        let client = ClientContext { initial_user: None, ..client.clone() };
+        let (columns, life) = (columns.to_vec(), ANSWER_TIME_MAX);
+        self.open(table, &Insert { columns, client, life, ..Insert::default() }).await?;
+        self.finish(None).await
+    }
+
     async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error> {
-        // Without tokens the server would go by content, and drop rows that were deleted since.
-        let has_tokens = self.connection.revision().has(Feature::TextSettings);
-        let always = vec![
-            Setting::number("insert_deduplicate", (insert.repeatable || has_tokens).into()),
-            Setting::number(
-                "insert_quorum",
-                if insert.copies > 1 { insert.copies as u64 } else { 0 },
-            ),
-            Setting::number("insert_quorum_timeout", insert.life.as_millis() as u64 / 2),
-            Setting::number("max_execution_time", insert.life.as_secs()),
-            Setting::number("receive_timeout", SILENCE_SECONDS_MAX),
-            // The server notices a silence only when it polls, by default every 10 s.
-            Setting::number("poll_interval", 1),
+        let life_ms = insert.life.as_millis() as u64;
+        let pause_ms = life_ms / insert.keeper_retries.max(1);
+        let numbers = [
+            ("insert_quorum", if insert.copies > 1 { insert.copies as u64 } else { 0 }),
+            ("insert_quorum_timeout", life_ms / 2),
+            ("insert_keeper_max_retries", insert.keeper_retries),
+            ("insert_keeper_retry_initial_backoff_ms", pause_ms),
+            ("insert_keeper_retry_max_backoff_ms", pause_ms),
+            ("max_execution_time", insert.life.as_secs()),
+            ("receive_timeout", SILENCE_SECONDS_MAX),
+            ("materialized_views_ignore_errors", insert.ignore_view_errors.into()),
         ];
-        let ignore_views = if insert.ignore_view_errors { "1" } else { "0" };
-        let mut modern = INSERT_SETTINGS.to_vec();
-        modern.push(("insert_deduplication_token", &insert.token));
-        modern.push(("materialized_views_ignore_errors", ignore_views));
+        let numbers = numbers.map(|(name, value)| (name, value.to_string()));
+        let mut settings = INSERT_SETTINGS.to_vec();
+        settings.extend(numbers.iter().map(|(name, value)| (*name, value.as_str())));
+        settings.push(("insert_deduplication_token", &insert.token));
+        settings.push(("insert_allow_materialized_columns", "1"));
         let sql = sql::insert(table, &insert.columns);
-        let query = self.query(&insert.query_id, &sql, always, &modern);
+        let query = self.query(&insert.query_id, &sql, &settings, &insert.client);
         self.insert_life = insert.life;
         let opening = async {
             self.connection.start(query, Vec::new()).await?;

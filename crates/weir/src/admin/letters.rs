@@ -35,6 +35,7 @@ pub async fn replay(proxy: &Proxy, parameters: &Parameters) -> Outcome {
         user: String::new(),
         token: format!("weir-letter:{}", found.id).into(),
         deduplicate: true,
+        conditions: Default::default(),
         rows: rows.into(),
     };
     let full = || unavailable("The journal is full, or its disk is.");

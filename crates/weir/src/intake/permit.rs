@@ -87,7 +87,7 @@ impl Permit {
         let bytes = |column: &ColumnInfo| {
             let default = match &column.default {
                 ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => text.len(),
-                ColumnDefault::None | ColumnDefault::Computed => 0,
+                _ => 0,
             };
             4 * (size_of::<ColumnInfo>() + column.name.len() + column.type_name.len() + default)
         };

@@ -26,7 +26,14 @@ impl Admitted<'_> {
         if let Some(number @ 1..) = piece.filter(|_| !token.is_empty()) {
             token.extend(format!("#{number}").bytes());
         }
-        Entry { accepted_ms: now_ms(), user: user.to_owned(), token, deduplicate, rows }
+        Entry {
+            accepted_ms: now_ms(),
+            user: user.to_owned(),
+            token,
+            deduplicate,
+            conditions: Default::default(),
+            rows,
+        }
     }
 
     pub(super) async fn journal(&self, hosted: &Hosted, entry: Entry) -> Result<Durable, Refusal> {

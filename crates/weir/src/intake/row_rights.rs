@@ -47,7 +47,7 @@ impl RowRights {
         }
         let may_read = |default: &ColumnDefault| match default {
             ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => reads(text),
-            other => *other == ColumnDefault::Computed,
+            other => other.is_computed(),
         };
         if table.columns.iter().any(|column| may_read(&column.default)) {
             let sql = format!(

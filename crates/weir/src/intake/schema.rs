@@ -47,7 +47,7 @@ pub fn listed<'a>(table: &'a TableInfo, list: &Columns) -> Result<Vec<&'a Column
     };
     let all = table.columns.iter().filter(ordinary);
     let named = |name: &String| {
-        let column = table.column(name).filter(|column| column.default != ColumnDefault::Computed);
+        let column = table.column(name).filter(|column| !column.default.is_computed());
         column.ok_or_else(|| Obstacle::new("columns", format!("{name:?} is not a plain column")))
     };
     match list {
@@ -153,7 +153,7 @@ fn columns<'a>(
 fn expression(column: &ColumnInfo) -> Option<&str> {
     match &column.default {
         ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => Some(text),
-        ColumnDefault::None | ColumnDefault::Computed => None,
+        _ => None,
     }
 }
 

@@ -3,7 +3,7 @@
 use weir_columns::{DataType, KeyExpr};
 use weir_delivery::KeyPolicy;
 use weir_filter::FINGERPRINT_BYTES;
-use weir_upstream::{ColumnDefault, TableInfo};
+use weir_upstream::TableInfo;
 
 use super::report::{Findings, Promise};
 use crate::commands::key_text::columns_by_element;
@@ -88,7 +88,7 @@ fn check_merges(key: &KeyPolicy, info: &TableInfo, findings: &mut Findings) {
 /// Whether weir can decode the columns, and split and sort the rows itself.
 pub fn check_layout(info: &TableInfo, keyed: bool, findings: &mut Findings) {
     const TOPIC: &str = "layout";
-    let inserted = info.columns.iter().filter(|column| column.default != ColumnDefault::Computed);
+    let inserted = info.columns.iter().filter(|column| !column.default.is_computed());
     for column in inserted.filter(|column| column.type_name.parse::<DataType>().is_err()) {
         let (fate, promise): (_, &[_]) = match keyed {
             true => ("is refused", &[Promise::DropIn]),
