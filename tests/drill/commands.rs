@@ -48,6 +48,7 @@ fn run(command: &str, replicas: &[Replica]) -> (i32, Value) {
     let address = format!("http://127.0.0.1:{},tcp://127.0.0.1:{}", http.port(), native.port());
     let mut weir = Command::new(WEIR);
     weir.args([command, "--json", "--key", "default.t=id", "--replica", &address]);
+    weir.args(["--user", "weir"]).env("WEIR_PASSWORD", Shard::WEIR_PASSWORD);
     let output = weir.current_dir(env!("CARGO_TARGET_TMPDIR")).output().unwrap();
     let report = serde_json::from_slice(&output.stdout);
     let report = report.unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&output.stderr)));

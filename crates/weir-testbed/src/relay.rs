@@ -53,8 +53,8 @@ pub struct HeldReply {
     release: Sender<()>,
 }
 
-/// What the bytes must contain, and who gets them.
-type Slot<T> = Mutex<Option<(Vec<String>, Sender<T>)>>;
+/// Which bytes to catch, and who gets them.
+type Slot<T> = Mutex<Option<(Box<dyn Fn(&[u8]) -> bool + Send>, Sender<T>)>>;
 
 impl Relay {
     /// `targets` are loopback ports.
@@ -84,7 +84,8 @@ impl Relay {
 
     /// Catches the next request that contains all of `needles` within one read, as a short one does.
     pub fn trap(&self, needles: &[&str]) -> Trap {
-        Trap(arm(&self.shared.trap, needles))
+        let needles = Vec::from_iter(needles.iter().map(ToString::to_string));
+        Trap(arm(&self.shared.trap, move |bytes| contains_all(bytes, &needles)))
     }
 
     /// Ends every connection, and each new one at once, until [`reopen`](Self::reopen).
@@ -135,14 +136,17 @@ impl HeldRequest {
     /// Forwards the request, and waits for the server to answer on that connection.
     #[track_caller]
     pub fn forward_and_hold_reply(self) -> HeldReply {
-        self.forward_and_hold_reply_with(&[])
+        self.forward_and_hold_reply_if(|_| true)
     }
 
-    /// As [`forward_and_hold_reply`](Self::forward_and_hold_reply), but lets replies pass until one
-    /// contains all of `needles`.
+    /// As [`forward_and_hold_reply`](Self::forward_and_hold_reply), but lets the server's bytes pass
+    /// until one read of them is wanted.
     #[track_caller]
-    pub fn forward_and_hold_reply_with(self, needles: &[&str]) -> HeldReply {
-        let receiver = arm(&self.reply_trap, needles);
+    pub fn forward_and_hold_reply_if(
+        self,
+        is_wanted: impl Fn(&[u8]) -> bool + Send + 'static,
+    ) -> HeldReply {
+        let receiver = arm(&self.reply_trap, is_wanted);
         self.forward();
         receiver.recv_timeout(PATIENCE).expect("no reply came to the trap")
     }
@@ -195,15 +199,15 @@ impl Shared {
     }
 }
 
-fn arm<T>(slot: &Slot<T>, needles: &[&str]) -> Receiver<T> {
+fn arm<T>(slot: &Slot<T>, is_wanted: impl Fn(&[u8]) -> bool + Send + 'static) -> Receiver<T> {
     let (sender, receiver) = channel();
-    *slot.lock().unwrap() = Some((needles.iter().map(ToString::to_string).collect(), sender));
+    *slot.lock().unwrap() = Some((Box::new(is_wanted), sender));
     receiver
 }
 
 /// Whether the bytes may go on. They may if the trap was given up before it caught them.
 fn passes<T>(slot: &Slot<T>, bytes: &[u8], held: impl FnOnce(Sender<()>) -> T) -> bool {
-    let sprung = slot.lock().unwrap().take_if(|(needles, _)| contains_all(bytes, needles));
+    let sprung = slot.lock().unwrap().take_if(|(is_wanted, _)| is_wanted(bytes));
     let Some((_, trap)) = sprung else { return true };
     let (release, released) = channel();
     trap.send(held(release)).is_err() || released.recv().is_ok()

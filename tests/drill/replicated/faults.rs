@@ -186,14 +186,24 @@ impl Drill {
         for _ in 0..REFUSALS_MAX {
             let (front, rows) = self.catch_rows();
             let replica = &self.shard.replicas[rows.target];
-            let reply = rows.forward_and_hold_reply();
-            if reply.bytes == [END_OF_STREAM] || reply.bytes.starts_with(b"HTTP/1.1 200") {
+            // Over the native protocol, the server reports its progress before the outcome.
+            let reply =
+                rows.forward_and_hold_reply_if(|bytes| is_success(bytes) || is_error(bytes));
+            if !is_error(&reply.bytes) {
                 return Success { front, replica, reply };
             }
             reply.forward();
         }
         panic!("no INSERT succeeds");
     }
+}
+
+fn is_success(reply: &[u8]) -> bool {
+    reply.ends_with(&[END_OF_STREAM]) || reply.starts_with(b"HTTP/1.1 200")
+}
+
+fn is_error(reply: &[u8]) -> bool {
+    String::from_utf8_lossy(reply).contains("DB::Exception")
 }
 
 /// The first such request on any of the relays, and that relay's index.

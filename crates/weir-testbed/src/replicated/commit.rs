@@ -74,6 +74,8 @@ impl HeldCommit<'_> {
     #[track_caller]
     pub fn cut_after_keeper_has_it(self) {
         // The reply names the entry that was made, and replies to other requests may come first.
-        drop(self.request.forward_and_hold_reply_with(&[&format!("{}/log-", self.log_path)]));
+        let entry = format!("{}/log-", self.log_path);
+        let names_it = move |reply: &[u8]| String::from_utf8_lossy(reply).contains(&entry);
+        drop(self.request.forward_and_hold_reply_if(names_it));
     }
 }

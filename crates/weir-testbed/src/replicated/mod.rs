@@ -13,8 +13,6 @@ pub use zookeeper::ZooKeeper;
 
 use crate::{Relay, clickhouse_section, manual};
 
-const WEIR_PASSWORD: &str = "weir-secret";
-
 /// One shard of three replicas, named `r1` to `r3`, of [`Version::of_replicas`](crate::Version).
 ///
 /// The database `default` has the engine `Replicated`, so DDL on one replica reaches all, and
@@ -31,6 +29,9 @@ pub struct Shard {
 }
 
 impl Shard {
+    /// The password of the account `weir`.
+    pub const WEIR_PASSWORD: &str = "weir-secret";
+
     /// A replica gives up on a request to ZooKeeper after `keeper_timeout`, and ZooKeeper on a
     /// silent replica after three times that.
     pub fn start(keeper_timeout: Duration) -> Self {
@@ -43,7 +44,7 @@ impl Shard {
         let http_front = Relay::to(&replicas.each_ref().map(|replica| replica.http_port()));
         let native_front = Relay::to(&replicas.each_ref().map(|replica| replica.native_port()));
         let shard = Self { http_front, native_front, replicas, zookeeper };
-        shard.on_each(&format!("CREATE USER weir IDENTIFIED BY '{WEIR_PASSWORD}'"));
+        shard.on_each(&format!("CREATE USER weir IDENTIFIED BY '{}'", Self::WEIR_PASSWORD));
         shard.create_database("default");
         shard
     }
@@ -108,6 +109,7 @@ impl Shard {
 
     /// As [`weir_config`](Self::weir_config), for pairs of an HTTP and a native port.
     pub fn weir_config_for(ports: &[(u16, u16)]) -> String {
-        format!("{}user = \"weir\"\npassword = \"{WEIR_PASSWORD}\"\n", clickhouse_section(ports))
+        let (section, password) = (clickhouse_section(ports), Self::WEIR_PASSWORD);
+        format!("{section}user = \"weir\"\npassword = {password:?}\n")
     }
 }

@@ -16,7 +16,7 @@ fn a_shard_is_set_up_like_aiven_and_loses_commits_on_demand() {
     assert!(shard.query("SELECT version()").starts_with(&Version::of_replicas().to_string()));
     shard.grant_weir("default.t");
     let as_weir = |sql: &str| {
-        let request = Request::post("/").basic_auth("weir", "weir-secret").body(sql);
+        let request = Request::post("/").basic_auth("weir", Shard::WEIR_PASSWORD).body(sql);
         request.send(shard.http_front.port()).unwrap()
     };
     let name = |_| as_weir("SELECT replica_name FROM system.replicas").text();
