@@ -4,6 +4,7 @@ mod cuts;
 mod drill;
 mod faults;
 mod keeper;
+mod runbooks;
 pub mod tables;
 mod uncommitted;
 

@@ -1,4 +1,4 @@
-//! The manual's own SQL for changing a table, while the sink writes and repeats itself.
+//! The manual's own SQL for changing a table, on a single server, while the sink writes and repeats itself.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -7,18 +7,9 @@ use std::thread;
 use weir_testbed::events::Money;
 use weir_testbed::http::Request;
 use weir_testbed::traffic::{Group, Topic, rows_of};
-use weir_testbed::{Weir, wait_until};
+use weir_testbed::{Weir, manual, wait_until};
 
 use crate::common::{Bed, Filter, sink_to};
-
-const MANUAL: &str = include_str!("../../../docs/operations.md");
-
-/// The statements of the first SQL block under a heading.
-fn statements(heading: &str) -> Vec<&'static str> {
-    let (_, section) = MANUAL.split_once(heading).unwrap();
-    let block = section.split("```sql\n").nth(1).unwrap().split("```").next().unwrap();
-    block.split(';').map(str::trim).filter(|statement| !statement.is_empty()).collect()
-}
 
 fn act(weir: &Weir, route: &str, table: &str) {
     let reply = weir.admin(&Request::post(route).param("table", table));
@@ -56,12 +47,12 @@ fn no_row_is_lost_or_doubled_by_an_exchange_or_a_replaced_partition() {
                 thread::sleep(std::time::Duration::from_millis(20));
             }
         });
-        for heading in ["### Replacing a table", "### Replacing a partition"] {
+        for heading in ["Replacing a table", "Replacing a partition"] {
             more_is_sent();
             ["/flush", "/pause"].iter().for_each(|route| act(&weir, route, &events.name()));
             let parts = "SELECT max(partition) FROM system.parts WHERE active AND table = 'events'";
             let partition = bed.server.query(parts);
-            for statement in statements(heading) {
+            for statement in manual::statements("operations.md", heading) {
                 more_is_sent();
                 let request = Request::post("/").param("database", events.database());
                 let request = request.body(statement.replace("20250301", &partition));
