@@ -5,6 +5,7 @@ mod binary;
 mod clients;
 mod demo;
 mod interop;
+mod matrix;
 mod scale;
 mod setup;
 mod setup_tools;
@@ -22,7 +23,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Chore {
-    /// Play the Kafka sink's traffic into ClickHouse, directly and through weir, and compare
+    /// Play the Kafka sink's traffic into three replicas, directly and through weir, and compare
     Demo(demo::Options),
     /// Run real clients against weir
     Interop(interop::Options),
@@ -30,6 +31,8 @@ enum Chore {
     Bench(bench::Options),
     /// Measure the filter with tens of millions of keys
     Scale(scale::Options),
+    /// Run the suites that use ClickHouse on each of its versions, and print a summary
+    Matrix(matrix::Options),
     /// Install the servers and programs that the tests need
     Setup,
     /// Install what the tests need, then run them all
@@ -46,6 +49,7 @@ fn main() -> Result<()> {
         Chore::Interop(options) => interop::run(options),
         Chore::Bench(options) => bench::run(options),
         Chore::Scale(options) => scale::run(options),
+        Chore::Matrix(options) => matrix::run(options),
         Chore::Setup => setup::all(),
         // clap drops a leading `--`, which cargo needs.
         Chore::Test { .. } => test::run(&Vec::from_iter(env::args_os().skip(2))),

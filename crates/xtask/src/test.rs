@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::Instant;
 use std::{env, thread};
 
@@ -16,8 +16,9 @@ use crate::{setup, shell};
 /// The test programs that start `weir serve`.
 const WAITING: [&str; 2] = ["drill", "e2e"];
 
-struct Program {
-    name: String,
+/// A test program, which has been built.
+pub struct Program {
+    pub name: String,
     executable: PathBuf,
     directory: PathBuf,
 }
@@ -51,7 +52,7 @@ fn with_threads(command: &mut Command) -> &mut Command {
     command.env("RUST_TEST_THREADS", env::var_os("RUST_TEST_THREADS").unwrap_or("4".into()))
 }
 
-fn build(arguments: &[OsString]) -> Result<Vec<Program>> {
+pub fn build(arguments: &[OsString]) -> Result<Vec<Program>> {
     let mut cargo = shell::cargo();
     cargo.args(["test", "--workspace", "--no-run", "--message-format=json-render-diagnostics"]);
     let build = cargo.args(arguments).stderr(Stdio::inherit()).output();
@@ -69,17 +70,30 @@ fn build(arguments: &[OsString]) -> Result<Vec<Program>> {
     Ok(messages.map_while(Result::ok).filter_map(program).collect())
 }
 
-/// Runs the programs one after another, and names those that fail. Each one's output comes whole.
+/// Runs the programs one after another, and names those that fail.
 fn failures(programs: &[Program], yields: bool) -> Result<Vec<String>> {
     let mut failed = Vec::new();
-    for Program { name, executable, directory } in programs {
-        let (mut command, start) = (Command::new("nice"), Instant::now());
-        command.args(["-n", if yields { "5" } else { "0" }]).arg(executable).current_dir(directory);
-        let output =
-            with_threads(&mut command).output().with_context(|| format!("cannot run {name}"))?;
-        let [out, err] = [&output.stdout, &output.stderr].map(|of| String::from_utf8_lossy(of));
-        println!("== {name}, {:.0?}{out}{err}", start.elapsed());
-        failed.extend((!output.status.success()).then(|| name.clone()));
+    for program in programs {
+        let output = program.run(&mut program.command(yields))?;
+        failed.extend((!output.status.success()).then(|| program.name.clone()));
     }
     Ok(failed)
+}
+
+impl Program {
+    pub fn command(&self, yields: bool) -> Command {
+        let mut command = Command::new("nice");
+        command.args(["-n", if yields { "5" } else { "0" }]).arg(&self.executable);
+        with_threads(&mut command).current_dir(&self.directory);
+        command
+    }
+
+    /// Prints the output whole, so that it does not mix with another program's.
+    pub fn run(&self, command: &mut Command) -> Result<Output> {
+        let (name, start) = (&self.name, Instant::now());
+        let output = command.output().with_context(|| format!("cannot run {name}"))?;
+        let [out, err] = [&output.stdout, &output.stderr].map(|of| String::from_utf8_lossy(of));
+        println!("== {name}, {:.0?}{out}{err}", start.elapsed());
+        Ok(output)
+    }
 }
