@@ -9,7 +9,9 @@ use weir_testbed::http::Request;
 use weir_testbed::{Redis, Relay, Replica, Shard, Weir, installed, wait_until};
 
 use crate::common::{HOLD_BATCHES, KEYED, MARK, WEIR, execute, insert_request};
-use crate::replicated::tables::{PATIENT_KEEPER_TIMEOUT, PLAIN, assert_exact, start_shard};
+use crate::replicated::tables::{
+    PATIENT_KEEPER_TIMEOUT, PLAIN, assert_exact, grant_optional_metrics, start_shard,
+};
 use crate::sender::as_sink;
 
 #[test]
@@ -57,10 +59,7 @@ fn run(command: &str, replicas: &[Replica]) -> (i32, Value) {
 
 /// Each needs a sample, and not only a declaration. Returns how many rows it has stored.
 fn each_metric_of_the_alerts_and_the_dashboard_is_scraped(shard: &Shard) -> u64 {
-    // Some metrics come from the tables whose grant the manual calls optional.
-    for table in ["metrics", "events"] {
-        shard.on_each(&format!("GRANT SELECT ON system.{table} TO weir"));
-    }
+    grant_optional_metrics(shard);
     let redis = Redis::start();
     let weir = Weir::start(
         WEIR,

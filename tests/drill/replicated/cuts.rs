@@ -6,7 +6,7 @@ use std::thread;
 
 use weir_testbed::{Shard, Weir, wait_until};
 
-use super::keeper::{await_writable, sessions_lost};
+use super::keeper::await_writable;
 use super::tables::{self, PATIENT_KEEPER_TIMEOUT, PLAIN, Totals, contents, insert, start_shard};
 use crate::common::*;
 use crate::sender::as_sink;
@@ -53,12 +53,12 @@ fn cut_during(shard: &Shard, table: &str, keeper_has_it: bool, insert: impl FnOn
     thread::scope(|scope| {
         scope.spawn(insert);
         let commit = trap.wait();
-        let (replica, before) = (commit.replica, sessions_lost(commit.replica));
+        let (replica, before) = (commit.replica, commit.replica.sessions_lost());
         match keeper_has_it {
             true => commit.cut_after_keeper_has_it(),
             false => commit.cut_before_keeper_has_it(),
         }
-        wait_until("the replica to lose its session", || sessions_lost(replica) > before);
+        wait_until("the replica to lose its session", || replica.sessions_lost() > before);
     });
     shard.replicas.iter().for_each(await_writable);
 }

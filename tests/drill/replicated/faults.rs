@@ -6,7 +6,7 @@ use std::time::Duration;
 use weir_testbed::{HeldReply, HeldRequest, Relay, Replica, Weir, wait_until};
 
 use super::drill::Drill;
-use super::keeper::{await_answer, lose_the_commit, running_inserts_have_ended, sessions_lost};
+use super::keeper::{await_answer, lose_the_commit, running_inserts_have_ended};
 use super::tables::{TABLE, VIEW_TARGET, insert};
 use crate::common::{MARK, counter, flush_patiently, flushes, gauge, rows_counted};
 
@@ -56,10 +56,10 @@ impl Drill {
     pub fn freeze_keeper_at_the_commit(&self) {
         let commit = self.shard.trap_commit(TABLE).wait();
         let (replica, times_committed) = (commit.replica, commit.times_committed_sql());
-        let before = sessions_lost(replica);
+        let before = replica.sessions_lost();
         self.shard.zookeeper.freeze();
         commit.forward();
-        wait_until("the replica to give up its session", || sessions_lost(replica) > before);
+        wait_until("the replica to give up its session", || replica.sessions_lost() > before);
         self.shard.zookeeper.thaw();
         await_answer(replica, &times_committed, "1");
         self.await_flow();

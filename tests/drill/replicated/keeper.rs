@@ -28,11 +28,6 @@ pub fn running_inserts_have_ended(replica: &Replica) -> String {
     format!("SELECT count() = 0 FROM system.processes WHERE has({ids}, query_id)")
 }
 
-/// How often the replica has given up a session with Keeper, by its own log.
-pub fn sessions_lost(replica: &Replica) -> usize {
-    replica.log().matches("Finalizing session").count()
-}
-
 #[track_caller]
 pub fn await_writable(replica: &Replica) {
     let sql = "SELECT max(is_readonly OR is_session_expired) FROM system.replicas";

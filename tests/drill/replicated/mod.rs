@@ -7,10 +7,9 @@ mod keeper;
 mod runbooks;
 pub mod tables;
 mod uncommitted;
+mod vitals;
 
-use serde_json::Value;
-use weir_testbed::http::Request;
-use weir_testbed::{Replica, Weir, wait_until};
+use weir_testbed::{Replica, wait_until};
 
 use self::drill::{Drill, Setup};
 use self::tables::{PATIENT_KEEPER_TIMEOUT, assert_exact, contents};
@@ -23,41 +22,11 @@ fn lose_outcomes(drill: &Drill) {
     drill.swallow_a_reply();
 }
 
-#[track_caller]
-fn await_vitals(weir: &Weir, what: &str, holds: impl Fn(&Value) -> bool) {
-    wait_until(&format!("the vitals of all three replicas to show {what}"), || {
-        let status = weir.admin(&Request::get("/status")).text();
-        let status: Value = serde_json::from_str(&status).unwrap();
-        status["replicas"].as_array().unwrap().iter().filter(|of| holds(of)).count() == 3
-    });
-}
-
 #[test]
 fn commits_that_nobody_heard_of_are_not_repeated() {
     let drill = Drill::start(&Setup::default());
-    let weir = &drill.weirs[0];
-    drill.stall_the_commit_until_its_client_has_left();
-    // That has restarted weir. It needs two polls under traffic to give a log's pace, and one
-    // before a fault to notice the new Keeper session.
-    let has_pace = |replica: &Value| replica["tables"][0]["log_days_left"].as_f64() > Some(1.);
-    await_vitals(weir, "the log's pace", has_pace);
-    drill.freeze_keeper_at_the_commit();
-    drill.swallow_a_reply();
+    lose_outcomes(&drill);
     drill.assert_exact_or_gap_reported();
-    wait_until("the loss of Keeper's session to be counted", || {
-        weir.metric("weir_replica_read_only_episodes_total", &[]) > 0
-    });
-    let index = drill.shard.query("SELECT log_max_index FROM system.replicas WHERE table = 't'");
-    let is_current = |replica: &Value| {
-        let table = &replica["tables"][0];
-        let used = table["log_used"].as_f64().unwrap_or(0.) * 2_f64.powi(31);
-        let counts = [&replica["keeper_requests"], &table["queue"], &table["delay_seconds"]];
-        used.round() >= index.parse().unwrap()
-            && has_pace(replica)
-            && table["read_only"] == false
-            && counts.into_iter().chain([&table["parts"]]).all(Value::is_u64)
-    };
-    await_vitals(weir, "the log's end", is_current);
 }
 
 #[test]

@@ -40,6 +40,13 @@ pub fn start_shard(keeper_timeout: Duration, engine: &str) -> Shard {
     shard
 }
 
+/// Adds the grants that the manual calls optional, and that some metrics come from.
+pub fn grant_optional_metrics(shard: &Shard) {
+    for table in ["metrics", "events"] {
+        shard.on_each(&format!("GRANT SELECT ON system.{table} TO weir"));
+    }
+}
+
 /// `engine` is all that follows `ENGINE =` for `t`.
 pub fn create(shard: &Shard, database: &str, engine: &str) {
     shard.query(&format!("CREATE TABLE {database}.t (id UInt64, s String) ENGINE = {engine}"));

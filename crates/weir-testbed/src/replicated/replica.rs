@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::{ClickHouse, Port, Relay, Version, wait_until};
 
-/// A full server with the macros `{shard}` and `{replica}`, which logs at the level `debug`. It
+/// A full server with the macros `{shard}` and `{replica}`, which logs at the level `information`. It
 /// has the users and the methods of a [`ClickHouse`].
 pub struct Replica {
     pub name: &'static str,
@@ -33,6 +33,11 @@ impl Replica {
     pub fn sync(&self, table: &str) {
         let sql = format!("SYSTEM SYNC REPLICA {table} LIGHTWEIGHT");
         wait_until(&format!("{} to run {sql}", self.name), || self.try_query(&sql).is_ok());
+    }
+
+    /// How often it has given up a session with Keeper, by its own log.
+    pub fn sessions_lost(&self) -> usize {
+        self.log().matches("finalization_started: false").count()
     }
 
     /// The directory in Keeper of a replicated table, named as `database.table`.

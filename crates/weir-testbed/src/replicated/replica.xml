@@ -1,4 +1,4 @@
-<logger><level>debug</level><console>1</console></logger>
+<logger><level>information</level><console>1</console></logger>
 <display_name>{name}</display_name>
 <macros><shard>1</shard><replica>{name}</replica></macros>
 <interserver_http_host>127.0.0.1</interserver_http_host>

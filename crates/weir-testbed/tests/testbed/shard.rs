@@ -27,6 +27,7 @@ fn a_shard_is_set_up_like_aiven_and_loses_commits_on_demand() {
     for (n, keeper_has_it) in [(1, false), (2, true)] {
         let trap = shard.trap_commit("default.t");
         let (writer, witness) = (&shard.replicas[0], &shard.replicas[1]);
+        let before = writer.sessions_lost();
         thread::scope(|scope| {
             let insert = scope.spawn(|| writer.query(&format!("INSERT INTO t VALUES ({n})")));
             let commit = trap.wait();
@@ -38,9 +39,7 @@ fn a_shard_is_set_up_like_aiven_and_loses_commits_on_demand() {
                 commit.cut_before_keeper_has_it();
             }
             assert_eq!(witness.query_u64(&times_committed), u64::from(keeper_has_it));
-            wait_until("the writer to miss its reply", || {
-                writer.log().matches("failed when committing to keeper").count() >= n
-            });
+            wait_until("the writer to miss its reply", || writer.sessions_lost() > before);
             writer.keeper_link.reopen();
             insert.join().unwrap();
         });
