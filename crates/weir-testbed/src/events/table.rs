@@ -1,7 +1,7 @@
 //! An events table on a server, and what the server says about it.
 
 use super::{Event, Format};
-use crate::ClickHouse;
+use crate::{ClickHouse, Shard};
 
 /// `CREATE TABLE events`: 34 columns, 8 skip indexes, a partition a day.
 pub const SCHEMA: &str = include_str!("events.sql");
@@ -16,14 +16,24 @@ pub struct EventsTable {
 impl EventsTable {
     /// Creates the table and the view, and the database if it is missing.
     pub fn create(server: &ClickHouse, database: &str) -> Self {
-        let database = database.to_owned();
         server.query(&format!("CREATE DATABASE IF NOT EXISTS {database}"));
-        server.query(&SCHEMA.replace("TABLE events", &format!("TABLE {database}.events")));
+        Self::create_with(server, database, "")
+    }
+
+    /// Creates both with replicated engines, in a database that the shard has.
+    pub fn create_replicated(shard: &Shard, database: &str) -> Self {
+        Self::create_with(&shard.replicas[0], database, "Replicated")
+    }
+
+    fn create_with(server: &ClickHouse, database: &str, engine_prefix: &str) -> Self {
+        let schema = SCHEMA.replace("TABLE events", &format!("TABLE {database}.events"));
+        server.query(&schema.replace("ENGINE = ", &format!("ENGINE = {engine_prefix}")));
         server.query(&format!(
-            "CREATE MATERIALIZED VIEW {database}.report ENGINE = SummingMergeTree ORDER BY currency \
+            "CREATE MATERIALIZED VIEW {database}.report \
+             ENGINE = {engine_prefix}SummingMergeTree ORDER BY currency \
              AS SELECT currency, sum(amount) AS total FROM {database}.events GROUP BY currency"
         ));
-        Self { database }
+        Self { database: database.to_owned() }
     }
 
     pub fn database(&self) -> &str {

@@ -90,6 +90,14 @@ impl Shard {
         self.replicas.iter().for_each(|replica| replica.sync(table));
     }
 
+    /// As [`sync`](Self::sync), for every table of a database, also the inner tables of views.
+    #[track_caller]
+    pub fn sync_database(&self, name: &str) {
+        let tables =
+            self.query(&format!("SELECT table FROM system.replicas WHERE database = '{name}'"));
+        tables.lines().for_each(|table| self.sync(&format!("{name}.`{table}`")));
+    }
+
     /// Catches the next part of the table that any replica commits. See [`CommitTrap::set`].
     #[track_caller]
     pub fn trap_commit(&self, table: &str) -> CommitTrap<'_> {

@@ -68,7 +68,7 @@ impl Script {
         format!(
             "Both tables remember their last {DEDUP_WINDOW_BLOCKS} blocks, as a replicated table \
              does by default\n\
-             (non_replicated_deduplication_window = {DEDUP_WINDOW_BLOCKS}). At \
+             (replicated_deduplication_window = {DEDUP_WINDOW_BLOCKS}). At \
              {INSERTS_PER_SECOND} INSERTs a second that is {window_seconds} s, and the\n\
              real sink retries after 30 s. The retries here keep their tokens and come \
              {blocks_later} INSERTs later."

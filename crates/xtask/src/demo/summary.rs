@@ -2,22 +2,35 @@
 
 use std::fmt::Display;
 
+use weir_testbed::Shard;
 use weir_testbed::events::{Event, Money};
 
 use super::script::Script;
-use super::side::Outcome;
+use super::side::{Contents, Outcome};
 
-pub fn print(script: &Script, true_rows: &[Event], direct: &Outcome, weir: &Outcome) {
+pub fn print(
+    shard: &Shard,
+    script: &Script,
+    true_rows: &[Event],
+    direct: &Outcome,
+    weir: &Outcome,
+) {
+    let on_each_replica = |name: &str, correct: &dyn Display, of: fn(&Contents) -> String| {
+        for (index, replica) in shard.replicas.iter().enumerate() {
+            let [direct, weir] = [direct, weir].map(|side| of(&side.contents[index]));
+            line(&format!("  {name} on {}", replica.name), correct, direct, weir);
+        }
+    };
     println!();
-    line("Read back from ClickHouse", "correct", "direct", "through weir");
-    line("  rows", true_rows.len(), direct.rows, weir.rows);
-    line("  duplicates", 0, direct.duplicates, weir.duplicates);
+    let source = format!("Read back from ClickHouse {}", shard.replicas[0].version());
+    line(&source, "correct", "direct", "through weir");
+    on_each_replica("rows", &true_rows.len(), |of| of.rows.to_string());
+    on_each_replica("the report's total", &Money::total(true_rows), |of| of.report_total.clone());
+    line("  duplicates", 0, direct.contents[0].duplicates, weir.contents[0].duplicates);
     for (index, entrance) in script.entrances.iter().enumerate() {
         let [direct, weir] = [direct, weir].map(|side| side.duplicates_by_entrance[index]);
         line(&format!("    {}", entrance.name), 0, direct, weir);
     }
-    let total = Money::total(true_rows);
-    line("  the report's total", total, &direct.report_total, &weir.report_total);
     let parts = format!("  parts made by {} INSERTs", script.inserts());
     line(&parts, "", direct.new_parts, weir.new_parts);
     println!("Measured at the sink");
@@ -25,6 +38,11 @@ pub fn print(script: &Script, true_rows: &[Event], direct: &Outcome, weir: &Outc
         let [direct, weir] = [direct, weir].map(|side| reply_time(side, percent));
         line(&format!("  reply time, {name}"), "", direct, weir);
     }
+    println!(
+        "\nHalfway through the steady traffic, a replica lost its connection to Keeper just after\n\
+         Keeper had committed a part: {} on the direct side, and {} behind weir.",
+        direct.cut_replica, weir.cut_replica
+    );
     println!("\n{}", script.window_note());
 }
 
