@@ -141,10 +141,11 @@ impl Drill {
     pub fn freeze_a_weir_in_its_attempt(&self) {
         let (front, rows) = self.catch_rows();
         let (frozen, other) = (&self.weirs[front], &self.weirs[1 - front]);
+        let replica = &self.shard.replicas[rows.target];
+        let has_ended = running_inserts_have_ended(replica);
         frozen.freeze();
         self.replay_to(other);
-        let log = self.shard.replicas[rows.target].log();
-        assert!(log.contains("Timeout exceeded while receiving data"), "its INSERT never ended");
+        assert_eq!(replica.query(&has_ended), "1", "its INSERT never ended");
         rows.forward();
         frozen.thaw();
         self.await_flow();
