@@ -57,7 +57,7 @@ fn without_a_key_they_pass_through_and_are_counted_by_reason() {
     twins.create("rich", &format!("(id UInt64, {rich}) ENGINE MergeTree ORDER BY id"));
     for (table, reason, request) in [
         ("u", "format", insert("u", "TSKV", "id=1\n")),
-        ("u", "setting", insert("u", "CSV", "2").param("materialized_views_ignore_errors", "1")),
+        ("u", "setting", insert("u", "CSV", "2").param("input_format_csv_trim_whitespaces", "0")),
         ("log", "engine", insert("log", "CSV", "1")),
         (
             "rich",
@@ -92,8 +92,8 @@ fn what_cannot_be_checked_against_a_key_is_refused_with_the_reason() {
         (insert("t", "TSKV", "id=1\n".repeat(30_000)), "max_insert_bytes"),
         (insert("t", "TSKV", "id=1\n").basic_auth("sink", "sink-secret"), "CREATE TEMPORARY TABLE"),
         (insert("t", "CSV", "id=1\n").param("input_format", "TSKV"), "input_format"),
-        (sql("INSERT INTO t (COLUMNS('id')) VALUES (1)"), "pattern"),
-        (sql("INSERT INTO t (id) SELECT a FROM input('a UInt8') FORMAT CSV 1"), "input()"),
+        (sql("INSERT INTO t (* EXCEPT STRICT (s, at)) VALUES (1)"), "which columns"),
+        (sql("INSERT INTO t (id) SELECT a FROM input('a ' || 'UInt8') FORMAT CSV 1"), "input()"),
         (sql(format!("INSERT INTO FUNCTION {remote} (id) VALUES (1)")), "function"),
         (
             sql("INSERT INTO t (id) SETTINGS database = 'behind' VALUES (1)"),

@@ -1,11 +1,13 @@
 //! Gathers decoded cells into rows: defaults, unknown fields, the size limit and the position.
 
+mod absent;
+
 use weir_columns::{Block, Column};
 
 use crate::scalar::{Rules, Zone};
 use crate::shape::Shape;
 use crate::unsure::Doubt;
-use crate::{Fill, Layout, Settings, Unsure, storable};
+use crate::{Fill, Layout, Settings, Unsure, resembles, storable};
 
 const EXPECTED_ROWS_MAX: usize = 4096;
 /// What a string is expected to take: a UUID fits.
@@ -16,13 +18,18 @@ const SKIPPED_NAME_BYTES_MAX: usize = 256;
 /// The rows of one INSERT.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rows {
-    /// Has the layout's fields.
+    /// Has the layout's fields, but for optional ones that no row names.
     pub block: Block,
     /// For each column, the ascending rows in which a [`Fill::Deferred`] cell was omitted. The
     /// type's default stands there.
     pub deferred: Vec<Vec<usize>>,
-    /// The first 64 distinct field names that matched no column, cut to 256 bytes.
+    /// The first 64 distinct field names that matched no column, cut to 256 bytes, and as many
+    /// more that resemble a key column.
     pub skipped: Vec<String>,
+    /// The key and version columns that are absent from a row with such a field.
+    pub missed_keys: Vec<String>,
+    /// Whether such a row has no key column at all.
+    pub lacks_key: bool,
 }
 
 /// What the reader of a value needs beside its input and its column.
@@ -62,8 +69,10 @@ pub(crate) struct Builder<'a> {
     rows: Rows,
     bytes_max: usize,
     expected_rows: usize,
-    /// Whether the session keeps to the server's time zone.
-    one_zone: bool,
+    /// The optional columns that no row has named yet, and that so have no cells. May be empty.
+    pending: Vec<bool>,
+    /// What the cells of the other columns take in each row.
+    pub row_bytes: usize,
     /// The number of finished rows.
     row: usize,
     /// The column that was touched last in this row.
@@ -82,7 +91,17 @@ impl<'a> Builder<'a> {
             block: Block::recycled(layout.fields().clone()),
             deferred: vec![Vec::new(); layout.shapes.len()],
             skipped: Vec::new(),
+            missed_keys: Vec::new(),
+            lacks_key: false,
         };
+        // A column that is left out gets its DEFAULT, whatever this setting says.
+        let fills_defaults = settings.defaults_for_omitted_fields == Some(true);
+        let pending = layout.optional.iter().zip(&layout.fills);
+        let pending: Vec<_> = pending
+            .map(|(optional, fill)| *optional && (fills_defaults || *fill == Fill::TypeDefault))
+            .collect();
+        let unheld = layout.shapes.iter().zip(&pending).filter(|(_, pending)| **pending);
+        let row_bytes = layout.row_bytes - unheld.map(|(of, _)| of.cell_bytes).sum::<usize>();
         Self {
             layout,
             settings,
@@ -90,7 +109,8 @@ impl<'a> Builder<'a> {
             rows,
             bytes_max,
             expected_rows: 0,
-            one_zone,
+            pending,
+            row_bytes,
             row: 0,
             column: None,
         }
@@ -102,7 +122,7 @@ impl<'a> Builder<'a> {
         let row_bytes = self.layout.row_bytes;
         let rows =
             rows.min(EXPECTED_ROWS_MAX).min((4 * input_bytes).min(self.bytes_max) / row_bytes);
-        if rows > 0 {
+        if rows > 0 && self.pending.is_empty() {
             self.rows
                 .block
                 .columns
@@ -127,7 +147,7 @@ impl<'a> Builder<'a> {
 
     #[inline]
     pub fn begin_row(&mut self) -> Result<(), Doubt> {
-        self.context.spend(self.layout.row_bytes)
+        self.context.spend(self.row_bytes)
     }
 
     #[inline]
@@ -174,17 +194,10 @@ impl<'a> Builder<'a> {
     /// Applies the column's DEFAULT, and says whether there was one to apply.
     fn fill(&mut self, at: usize) -> Result<bool, Doubt> {
         let (fill, applies) = (&self.layout.fills[at], self.settings.defaults_for_omitted_fields);
-        let one_zone = self.one_zone;
         let (context, shape, column) = self.cell(at);
-        // A DEFAULT is evaluated apart from the session, so it must not depend on its zone.
-        let is_timeless = || {
-            let plain = shape.scalar().is_some_and(|scalar| scalar.is_text() || scalar.is_number());
-            plain && matches!(fill, Fill::Constant(_))
-        };
         match (fill, applies) {
             (Fill::TypeDefault, _) | (_, Some(false)) => return Ok(false),
             (_, None) => return Err(Doubt::Default),
-            _ if !one_zone && !is_timeless() => return Err(Doubt::Zone),
             (Fill::Constant(value), _) => {
                 context.spend(value.byte_size().saturating_sub(shape.cell_bytes))?;
                 match value.scalar(0) {
@@ -216,7 +229,12 @@ impl<'a> Builder<'a> {
             Doubt::FieldCase.unless(!alike)?;
         }
         let skipped = &mut self.rows.skipped;
-        if skipped.len() < SKIPPED_NAMES_MAX {
+        let key = &self.layout.key;
+        let is_like_key =
+            || key.iter().any(|column| resembles(&String::from_utf8_lossy(name), &column.name));
+        if skipped.len() < SKIPPED_NAMES_MAX
+            || (skipped.len() < 2 * SKIPPED_NAMES_MAX && is_like_key())
+        {
             let name = String::from_utf8_lossy(&name[..name.len().min(SKIPPED_NAME_BYTES_MAX)]);
             if !skipped.iter().any(|known| *known == name) {
                 skipped.push(name.into_owned());
@@ -227,17 +245,25 @@ impl<'a> Builder<'a> {
 
     /// Takes back the cells of a row that has not ended.
     pub fn drop_unfinished(&mut self) {
-        self.rows.block.columns.iter_mut().for_each(|column| column.truncate(self.row));
+        for at in 0..self.rows.block.columns.len() {
+            if self.is_held(at) {
+                self.rows.block.columns[at].truncate(self.row);
+            }
+        }
         for omitted in &mut self.rows.deferred {
             omitted.truncate(omitted.partition_point(|row| *row < self.row));
         }
     }
 
     /// `rows_before` came in earlier pieces, and count in a doubt's position.
-    pub fn finish(self, read: Result<(), Doubt>, rows_before: usize) -> Result<Rows, Unsure> {
+    pub fn finish(mut self, read: Result<(), Doubt>, rows_before: usize) -> Result<Rows, Unsure> {
         read.map_err(|doubt| self.unsure(doubt, self.column, Some(rows_before + self.row)))?;
+        self.fill_few_unnamed();
         match storable::check(self.layout, &self.rows) {
-            Ok(()) => Ok(self.rows),
+            Ok(()) => {
+                self.remove_unnamed();
+                Ok(self.rows)
+            }
             Err((doubt, at, row)) => {
                 Err(self.unsure(doubt, Some(at), row.map(|row| rows_before + row)))
             }

@@ -9,6 +9,8 @@ use crate::key_order::KeyOrder;
 use crate::scalar::Zone;
 use crate::shape::Shape;
 
+const NARROW_ROW_BYTES_MAX: usize = 512;
+
 /// What a column gets in a row that gives it no value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Fill {
@@ -38,6 +40,17 @@ pub struct Layout {
     pub(crate) nested: Vec<Vec<usize>>,
     pub(crate) server_zone_name: String,
     pub(crate) server_zone: Zone,
+    pub(crate) key: Vec<KeyColumn>,
+    /// For each column, whether it may be left out where no row names it. Empty if none may.
+    pub(crate) optional: Vec<bool>,
+}
+
+#[derive(Debug)]
+pub(crate) struct KeyColumn {
+    pub name: String,
+    /// `None` if the INSERT does not list it.
+    pub at: Option<usize>,
+    pub is_version: bool,
 }
 
 impl Layout {
@@ -62,15 +75,51 @@ impl Layout {
             nested: nested_groups(&fields),
             server_zone_name: server_zone.to_owned(),
             server_zone: Zone::named(server_zone),
+            key: Vec::new(),
+            optional: Vec::new(),
             fields,
         }
+    }
+
+    /// Has the decoders report rows whose fields miss these columns.
+    pub fn set_key(&mut self, columns: &[String], version: Option<&String>) {
+        let column = |name: &String| KeyColumn {
+            name: name.clone(),
+            at: self.position(name.as_bytes()),
+            is_version: !columns.contains(name),
+        };
+        self.key = columns.iter().chain(version).map(column).collect();
+    }
+
+    /// If the layout is wide, lets the decoders leave out columns that no row names, and that the
+    /// server would fill with the same values. The first one stays, since it counts the rows.
+    pub fn allow_leaving_out(&mut self, required: &[String]) {
+        let is_optional = |at: usize| {
+            let (name, has_default) = (&self.fields[at].name, self.fills[at] != Fill::TypeDefault);
+            at > 0
+                && (has_default || self.shapes[at].default_is_zero)
+                && !required.contains(name)
+                // A member of a Nested structure that is left out takes its siblings' lengths.
+                && !(name.contains('.') && matches!(self.fields[at].data_type, DataType::Array(_)))
+        };
+        if self.row_bytes > NARROW_ROW_BYTES_MAX {
+            self.optional = (0..self.fields.len()).map(is_optional).collect();
+        }
+    }
+
+    pub fn is_optional(&self, at: usize) -> bool {
+        self.optional.get(at) == Some(&true)
+    }
+
+    pub fn server_zone(&self) -> &str {
+        &self.server_zone_name
     }
 
     pub fn fields(&self) -> &Arc<[Field]> {
         &self.fields
     }
 
-    pub(crate) fn position(&self, name: &[u8]) -> Option<usize> {
+    pub fn position(&self, name: &[u8]) -> Option<usize> {
         self.positions.get(name).copied()
     }
 }

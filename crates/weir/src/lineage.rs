@@ -72,7 +72,7 @@ impl Derived {
 }
 
 /// Of `CREATE MATERIALIZED VIEW db.view TO db.target (columns) AS ...`.
-fn target(definition: &str) -> Option<TableName> {
+pub fn target(definition: &str) -> Option<TableName> {
     let (database, rest) = spelling::name(spelling::split(definition, " TO ")?.1)?;
     let (name, _) = spelling::name(rest.strip_prefix('.')?)?;
     Some(TableName { database, name })

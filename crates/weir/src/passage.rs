@@ -12,7 +12,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
-use weir_formats::sql::{Kind, Outline, Scan};
+use weir_formats::sql::{Input, Insert, Kind, Outline, Scan, outline};
 use weir_upstream::TableName;
 use weir_wire::Code;
 
@@ -87,6 +87,17 @@ impl Passage {
         passage.await_rows((&intent, &rights), started, &named, awaited).await?;
         passage.watch((&intent, &rights), named).await;
         Ok(passage)
+    }
+
+    /// Delivers the rows that the query of an INSERT through `input()` could read.
+    pub async fn await_query(
+        proxy: &Arc<Proxy>,
+        caller: &mut dyn Caller,
+        insert: &Insert,
+    ) -> Result<(), Refusal> {
+        let Some(Input { before, after, .. }) = &insert.input else { return Ok(()) };
+        let outline = outline(format!("{before} input(){after}").as_bytes(), &[]);
+        Box::pin(Self::enter(proxy, caller, &outline, &Scan::Other)).await.map(drop)
     }
 
     async fn await_rows(

@@ -14,6 +14,7 @@ use weir_upstream::TableName;
 
 use crate::cache::lock;
 use crate::config::{Config, Flags};
+use crate::intake::check_key;
 use crate::proxy::Proxy;
 use crate::tables::Hosted;
 
@@ -81,9 +82,9 @@ async fn reload(proxy: &Proxy, flags: &Flags, fixed: &Fixed) -> Result<Vec<Strin
     let mut rekeyed = new.keyed().to_vec();
     rekeyed
         .retain(|name| needs(&new.table(name).policy) != needs(&proxy.config.table(name).policy));
-    for name in &rekeyed {
-        check_key(proxy, name, &new.table(name).policy).await?;
-    }
+    let keyed = new.keyed();
+    let checks = keyed.iter().map(async |name| check(proxy, name, &new.table(name).policy).await);
+    join_all(checks).await.into_iter().collect::<Result<(), _>>()?;
     let mut hosted = Vec::new();
     for name in &rekeyed {
         hosted.push(proxy.tables.enter(name).await.map_err(|error| format!("{error:#}"))?.0);
@@ -112,12 +113,15 @@ fn needs(policy: &Policy) -> Vec<&String> {
     policy.key.iter().flat_map(|key| key.columns.iter().chain(&key.version)).collect()
 }
 
-/// A misspelled column would have every INSERT refused. A table that cannot be seen now passes.
-async fn check_key(proxy: &Proxy, name: &TableName, policy: &Policy) -> Result<(), String> {
+/// A key that does not fit would have every INSERT refused. A table that cannot be seen now passes.
+async fn check(proxy: &Proxy, name: &TableName, policy: &Policy) -> Result<(), String> {
     let described = async { proxy.cluster.any().await?.describe(name).await };
-    let Ok(Ok(table)) = timeout(STEP_TIME_MAX, described).await else { return Ok(()) };
-    let missing = needs(policy).into_iter().find(|column| table.column(column).is_none());
-    missing.map_or(Ok(()), |column| Err(format!("{name} has no column {column:?}")))
+    match (timeout(STEP_TIME_MAX, described).await, &policy.key) {
+        (Ok(Ok(table)), Some(key)) => {
+            check_key(key, &table).map_err(|why| format!("{name}: {why}"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Delivers the rows that came before a new key, which may lack its columns, and holds back more.

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::anyhow;
 use dashmap::DashMap;
-use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
+use tokio::sync::{Notify, OwnedRwLockReadGuard, RwLock, watch};
 use tokio::task::JoinSet;
 use weir_delivery::{Fatal, OpenError, Surroundings, Table};
 use weir_filter::Store;
@@ -65,6 +65,8 @@ pub struct Tables {
     fatal: watch::Sender<Option<Fatal>>,
     /// Whether a table is paused as it is opened.
     pausing: AtomicBool,
+    /// Told of each table that is opened.
+    pub opened: Notify,
 }
 
 impl Tables {
@@ -76,8 +78,9 @@ impl Tables {
         let data = DataDir::new(&config.data_dir);
         let (mut names, pausing) = (data.tables()?, data.is_paused()?.into());
         names.extend(config.keyed().iter().cloned());
-        let (hosted, workers, fatal) = Default::default();
-        let tables = Arc::new(Self { config, surroundings, hosted, workers, fatal, pausing });
+        let (hosted, workers, fatal, opened) = Default::default();
+        let tables =
+            Arc::new(Self { config, surroundings, hosted, workers, fatal, pausing, opened });
         for name in &names {
             tables.host(name).await?;
         }
@@ -200,7 +203,9 @@ impl Tables {
         let recovered = table.end().checked_sub(1);
         let (gate, history, writers) = Default::default();
         let hosted = Hosted { table, gate, history, writers, recovered };
-        Ok(self.hosted.entry(name).insert(Arc::new(hosted)).clone())
+        let hosted = self.hosted.entry(name).insert(Arc::new(hosted)).clone();
+        self.opened.notify_one();
+        Ok(hosted)
     }
 
     /// Ends the process: its storage can no longer be trusted.

@@ -27,8 +27,13 @@ fn read_objects(
     progress: &mut Progress,
     rows: &mut Builder<'_>,
 ) -> Result<(), Doubt> {
-    let mut objects =
-        Objects { given_in: vec![usize::MAX; rows.layout.shapes.len()], scratch: Vec::new() };
+    let columns = rows.layout.shapes.len();
+    let mut objects = Objects {
+        given_in: vec![usize::MAX; columns],
+        held: (0..columns).filter(|at| rows.is_held(*at)).collect(),
+        has_skipped: false,
+        scratch: Vec::new(),
+    };
     input.skip_space();
     while input.peek() == Some(b'{') {
         objects.read(input, rows)?;
@@ -51,16 +56,23 @@ fn read_objects(
 struct Objects {
     /// For each column, the last row that gave it.
     given_in: Vec<usize>,
+    /// The columns in which every row needs a cell.
+    held: Vec<usize>,
+    /// Whether this row has a field that matches no column.
+    has_skipped: bool,
     scratch: Vec<u8>,
 }
 
 impl Objects {
     fn read(&mut self, input: &mut Scanner<'_>, rows: &mut Builder<'_>) -> Result<(), Doubt> {
         rows.begin_row()?;
-        let (row, columns) = (rows.row(), self.given_in.len());
-        if input.apart(|input| self.members(input, rows))? < columns {
-            let mut omitted = (0..columns).filter(|at| self.given_in[*at] != row);
-            omitted.try_for_each(|at| rows.omitted(at))?;
+        let row = rows.row();
+        if input.apart(|input| self.members(input, rows))? < self.held.len() {
+            let mut omitted = self.held.iter().filter(|at| self.given_in[**at] != row);
+            omitted.try_for_each(|at| rows.omitted(*at))?;
+        }
+        if std::mem::take(&mut self.has_skipped) {
+            rows.note_missed_keys(|at| self.given_in[at] != row);
         }
         Ok(())
     }
@@ -84,6 +96,10 @@ impl Objects {
             };
             if let Some(at) = column {
                 Doubt::RepeatedField.unless(self.given_in[at] != row)?;
+                if !rows.is_held(at) {
+                    rows.name_column(at)?;
+                    self.held.push(at);
+                }
                 (self.given_in[at], slot, given) = (row, at + 1, given + 1);
                 input.skip_space();
                 json::cell(input, rows, at)?;
@@ -117,6 +133,7 @@ impl Objects {
             .find(is_key)
             .or_else(|| layout.position(key).inspect(|at| layout.key_order.learn(slot, *at)));
         if column.is_none() {
+            self.has_skipped = true;
             rows.skip_field(key)?;
             json_syntax::skip(input, &mut self.scratch)?;
         }

@@ -37,7 +37,8 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
     } else {
         Order::by_names(&Vec::from_iter(block.fields.iter().map(|field| &field.name)), rows)?
     };
-    rows.context.spend(count.saturating_mul(layout.row_bytes))?;
+    let absent = order.prepare(rows)?;
+    rows.context.spend(count.saturating_mul(rows.row_bytes))?;
     for ((field, values), target) in block.fields.iter().zip(block.columns).zip(order.targets) {
         let Some(at) = target else {
             // The server parses the type of a skipped column too, and by stricter rules.
@@ -60,7 +61,7 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
             column.append(&values);
         }
     }
-    for at in order.absent {
+    for at in absent {
         (0..count).try_for_each(|_| rows.default(at))?;
     }
     Ok(())

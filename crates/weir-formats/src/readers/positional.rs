@@ -47,7 +47,16 @@ impl Order {
             }
             targets.push(target);
         }
+        if targets.contains(&None) {
+            rows.note_missed_keys(|at| !named[at]);
+        }
         Ok(Self { targets, absent: (0..named.len()).filter(|at| !named[*at]).collect() })
+    }
+
+    /// Names the columns that get a cell, and returns those of the others that must be filled.
+    pub fn prepare(&self, rows: &mut Builder<'_>) -> Result<Vec<usize>, Doubt> {
+        self.targets.iter().flatten().try_for_each(|at| rows.name_column(*at))?;
+        Ok(self.absent.iter().copied().filter(|at| rows.is_held(*at)).collect())
     }
 }
 
@@ -77,6 +86,7 @@ fn read_in_order(
     progress: &mut Progress,
     rows: &mut Builder<'_>,
 ) -> Result<(), Doubt> {
+    let absent = order.prepare(rows)?;
     while reader.open_row()? {
         rows.begin_row()?;
         for (index, target) in order.targets.iter().enumerate() {
@@ -89,7 +99,7 @@ fn read_in_order(
             }
         }
         reader.close_row()?;
-        order.absent.iter().try_for_each(|at| rows.default(*at))?;
+        absent.iter().try_for_each(|at| rows.default(*at))?;
         progress.end_rows(1, reader.unread(), rows)?;
     }
     Ok(())

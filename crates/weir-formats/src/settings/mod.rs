@@ -1,11 +1,13 @@
 //! The settings in force for an INSERT, as far as they change how its data is read.
 
 mod class;
+mod computed;
 mod effect;
 
 use std::collections::HashMap;
 
 pub use class::{SettingClass, classify_setting};
+pub use computed::{Influence, influence};
 
 use crate::format::Family;
 

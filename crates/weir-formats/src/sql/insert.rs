@@ -1,12 +1,14 @@
 //! The grammar of an INSERT's head.
 
+use super::columns::columns;
+use super::input;
 use super::lexer::Stop;
 use super::outline::Kind;
 use super::parser::Parser;
 use super::token::Token;
 use super::{Columns, Insert, REDIRECTING_SETTINGS, Source, TableName};
 
-const OPENS_A_QUERY: &str = "SELECT WITH FROM";
+pub(super) const OPENS_A_QUERY: &str = "SELECT WITH FROM";
 
 /// `None` for a statement that takes no data.
 ///
@@ -15,7 +17,7 @@ pub(super) fn statement(parser: &mut Parser<'_>) -> Result<Option<Insert>, Stop>
     let first = parser.advance()?;
     if first.is("INSERT") {
         require(parser.eat_keyword("INTO")?)?;
-        return head(parser).map(Some);
+        return head(parser, true).map(Some);
     }
     if Kind::opened_by(first).is_some() && !first.is_any("WITH EXECUTE") {
         return Ok(None);
@@ -28,17 +30,17 @@ pub(super) fn statement(parser: &mut Parser<'_>) -> Result<Option<Insert>, Stop>
         }
     }
     require(leads_to_insert && parser.depth == 0)?;
-    let insert = head(parser)?;
+    let insert = head(parser, false)?;
     require(matches!(insert.source, Source::Select { .. }))?;
     Ok(Some(insert))
 }
 
-fn require(condition: bool) -> Result<(), Stop> {
+pub(super) fn require(condition: bool) -> Result<(), Stop> {
     condition.then_some(()).ok_or(Stop::Unreadable)
 }
 
-/// What follows `INSERT INTO`.
-fn head(parser: &mut Parser<'_>) -> Result<Insert, Stop> {
+/// What follows `INSERT INTO`. Unless it opens the statement, a query may use names from before it.
+fn head(parser: &mut Parser<'_>, opens_statement: bool) -> Result<Insert, Stop> {
     // In this place the server never reads these two words as names.
     parser.eat_keyword("TABLE")?;
     let (table, columns) = if parser.eat_keyword("FUNCTION")? {
@@ -48,8 +50,26 @@ fn head(parser: &mut Parser<'_>) -> Result<Insert, Stop> {
         let columns = columns(parser, Some(&table))?;
         (Some(table), columns)
     };
-    let settings = if parser.eat_keyword("SETTINGS")? { settings(parser)? } else { Vec::new() };
-    Ok(Insert { table, columns, settings, source: source(parser)? })
+    let clause =
+        if parser.eat_keyword("SETTINGS")? { settings(parser)? } else { Clause::default() };
+    let Clause { mut settings, mut unquoted } = clause;
+    let mut again = *parser;
+    let source = source(parser)?;
+    if source == (Source::Select { takes_data: true })
+        && opens_statement
+        && table.is_some()
+        && let Some(query) = input::read(&mut again)
+    {
+        // A setting that is in both clauses could have one value in the query and another after it.
+        let is_new = |(name, _): &(String, _)| settings.iter().all(|(other, _)| other != name);
+        if query.clause.settings.iter().all(is_new) {
+            settings.extend(query.clause.settings);
+            unquoted.extend(query.clause.unquoted);
+            let (source, input) = (format(&mut again)?, Some(query.input));
+            return Ok(Insert { table, columns, settings, unquoted, source, input });
+        }
+    }
+    Ok(Insert { table, columns, settings, unquoted, source, input: None })
 }
 
 fn table_name(parser: &mut Parser<'_>) -> Result<TableName, Stop> {
@@ -80,79 +100,27 @@ fn table_function(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
     }
 }
 
-fn columns(parser: &mut Parser<'_>, table: Option<&TableName>) -> Result<Columns, Stop> {
-    let mut inside = *parser;
-    if !inside.eat(b'(')? {
-        return Ok(Columns::All);
-    }
-    let mut list = inside;
-    let first = inside.peek()?;
-    let plain =
-        if first == Token::Symbol(b'*') { asterisk(&mut list) } else { named(&mut list, table) };
-    if plain != Err(Stop::Unreadable) {
-        *parser = list;
-        return plain;
-    }
-    if first.is_any(OPENS_A_QUERY) || first == Token::Symbol(b'(') {
-        return Ok(Columns::All);
-    }
-    *parser = inside;
-    pattern(parser)
+/// The fields of [`Insert`] with these names.
+#[derive(Default)]
+pub(super) struct Clause {
+    settings: Vec<(String, String)>,
+    unquoted: Vec<Option<String>>,
 }
 
-fn named(parser: &mut Parser<'_>, table: Option<&TableName>) -> Result<Columns, Stop> {
-    let (mut names, mut qualified) = (Vec::new(), false);
-    loop {
-        let mut parts = vec![parser.name()?];
-        while parser.eat(b'.')? {
-            parts.push(parser.name()?);
-        }
-        // `t.a` is a part of a nested column or, if `t` is the table, its column `a`.
-        qualified |= parts.len() > 2
-            || (parts.len() == 2 && table.is_none_or(|table| table.name == parts[0]));
-        names.push(parts.join("."));
-        let comma = parser.eat(b',')?;
-        if parser.eat(b')')? {
-            return Ok(if qualified { Columns::Pattern } else { Columns::Named(names) });
-        }
-        require(comma)?;
-    }
-}
-
-/// `*`, or `* EXCEPT (a, b)`.
-fn asterisk(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
-    require(parser.eat(b'*')?)?;
-    if parser.eat(b')')? {
-        return Ok(Columns::All);
-    }
-    require(parser.eat_keyword("EXCEPT")? && parser.eat(b'(')?)?;
-    let mut names = vec![parser.name()?];
-    while parser.eat(b',')? {
-        names.push(parser.name()?);
-    }
-    require(parser.eat(b')')? && parser.eat(b')')?)?;
-    Ok(Columns::Except(names))
-}
-
-fn pattern(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
-    let mut has_matcher = false;
-    while parser.depth > 0 {
-        let token = parser.advance()?;
-        require(token != Token::End)?;
-        has_matcher |= token == Token::Symbol(b'*') || token.is("COLUMNS");
-    }
-    require(has_matcher).map(|()| Columns::Pattern)
-}
-
-fn settings(parser: &mut Parser<'_>) -> Result<Vec<(String, String)>, Stop> {
-    let mut settings = Vec::new();
-    while settings.is_empty() || parser.eat(b',')? {
+pub(super) fn settings(parser: &mut Parser<'_>) -> Result<Clause, Stop> {
+    let mut clause = Clause::default();
+    while clause.settings.is_empty() || parser.eat(b',')? {
         let name = parser.name()?;
         require(!redirects(&name))?;
         let value = if parser.eat(b'=')? { setting_value(parser)? } else { "1".to_owned() };
-        settings.push((name, value));
+        clause.unquoted.push(match parser.last {
+            Token::String(_) => None,
+            Token::Number(_) => Some(value.clone()),
+            _ => Some((value == "1").to_string()),
+        });
+        clause.settings.push((name, value));
     }
-    Ok(settings)
+    Ok(clause)
 }
 
 fn redirects(setting: &str) -> bool {

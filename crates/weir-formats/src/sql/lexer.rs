@@ -30,6 +30,11 @@ impl<'a> Lexer<'a> {
         self.at
     }
 
+    /// The text that has been read from `start` on.
+    pub fn since(&self, start: usize) -> &'a [u8] {
+        &self.text[start..self.at]
+    }
+
     /// The byte this far ahead. `None` past the end of a complete text.
     pub fn byte(&self, ahead: usize) -> Result<Option<u8>, Stop> {
         match self.text.get(self.at + ahead) {

@@ -4,6 +4,9 @@
 //! for ClickHouse's own dialect, and while no setting outside the text redirects the INSERT (see
 //! [`REDIRECTING_SETTINGS`]).
 
+mod columns;
+mod expressions;
+mod input;
 mod insert;
 mod lexer;
 mod outline;
@@ -12,6 +15,9 @@ mod parser;
 mod tests;
 mod token;
 
+pub use columns::{Item, Selection};
+pub use expressions::{Call, Cells, calls, values_cells};
+pub use input::Input;
 pub use outline::{Kind, Outline, outline};
 
 use lexer::Stop;
@@ -42,7 +48,12 @@ pub struct Insert {
     pub columns: Columns,
     /// The `SETTINGS` clause ahead of the source, with values as they would stand in a URL.
     pub settings: Vec<(String, String)>,
+    /// For each of the settings, its value as written, if that is a number or a Boolean. A custom
+    /// setting takes its type from it.
+    pub unquoted: Vec<Option<String>>,
     pub source: Source,
+    /// The query that makes the rows out of the data, if the INSERT has one.
+    pub input: Option<Input>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,8 +68,13 @@ pub enum Columns {
     Named(Vec<String>),
     /// `(* EXCEPT (a, b))`
     Except(Vec<String>),
-    /// Any other matcher, or names that may be qualified by the table's. Only the server can tell
-    /// which columns are meant, and whether the list is well formed.
+    /// Other matchers, or names that may be qualified by the table's.
+    Matched {
+        /// As written, with its parentheses.
+        text: String,
+        items: Vec<Item>,
+    },
+    /// Only the server can tell which columns are meant, and whether the list is well formed.
     Pattern,
 }
 
@@ -71,7 +87,8 @@ pub enum Source {
         offset: usize,
     },
     Select {
-        /// The query reads `input(...)`, so data from the client follows.
+        /// The query reads `input(...)` in a way that [`Input`] cannot describe, so data from the
+        /// client follows.
         takes_data: bool,
     },
 }

@@ -169,11 +169,11 @@ fn form(
     let boundary = digest(data).to_hex();
     let content_type = format!("multipart/form-data; boundary={boundary}");
     headers.extend(content_type.parse().ok().map(|value| (CONTENT_TYPE, value)));
-    let opening = format!(
-        "--{boundary}\r\nContent-Disposition: form-data; name=\"{EXTERNAL}\"; filename=\"data\"\r\n\r\n"
-    );
+    let part = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
+    // The query of a wide table does not fit a URL.
+    let opening =
+        format!("{part}\"query\"\r\n\r\n{sql}\r\n{part}\"{EXTERNAL}\"; filename=\"data\"\r\n\r\n");
     let mut parameters = vec![
-        ("query".into(), sql.into()),
         (format!("{EXTERNAL}_format"), format.into()),
         (format!("{EXTERNAL}_structure"), structure.into()),
         // The status must tell of an error that comes after the first rows.
@@ -204,6 +204,10 @@ impl Caller for HttpCaller<'_> {
 
     fn may_write(&self) -> bool {
         self.head.may_write()
+    }
+
+    fn shows_database(&self) -> bool {
+        self.head.parts.uri.path() == "/" && self.head.form_boundary().is_none()
     }
 
     fn settings(&self) -> Vec<&str> {

@@ -12,7 +12,8 @@ use super::request::Head;
 use super::statement::Statement;
 use super::stream::Streamed;
 use super::upload::Upload;
-use crate::intake::{Obstacle, admit, past, plain_insert};
+use crate::intake::{Obstacle, Payload, admit, past, plain_insert};
+use crate::passage::Passage;
 use crate::refusal::Refusal;
 
 /// A compressed body's size shows only by trying. Most fit this, which takes little of the budget.
@@ -44,6 +45,7 @@ impl FrontEnd {
         let Some(mut admitted) = admit(&self.proxy, &mut caller, insert).await? else {
             return Ok(Taken::No(statement));
         };
+        Passage::await_query(&self.proxy, &mut caller, insert).await?;
         let most = self.proxy.config.limits.max_insert_bytes;
         let trial = Some(TRIAL_BYTES).filter(|trial| is_compressed(head) && *trial < most);
         for bytes_max in trial.into_iter().chain([most]) {
@@ -54,8 +56,8 @@ impl FrontEnd {
         }
         let receipt = match &statement.whole {
             Ok(()) if statement.text.len() - offset <= most => {
-                let data = (format, &statement.text[offset..]);
-                admitted.accept(&mut caller, data, &mut statement.share).await?
+                let payload = Payload { format, data: &statement.text[offset..] };
+                admitted.accept(&mut caller, payload, &mut statement.share).await?
             }
             Ok(()) | Err(Shortfall::Long) if admitted.is_keyed() => {
                 statement.forget_data(offset);

@@ -1,8 +1,6 @@
 //! Turns an admitted INSERT's data into a journal entry, and waits until it may be acknowledged.
 
-use std::time::Duration;
-
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 use weir_columns::{Block, Column, DataType};
 use weir_delivery::Rows;
 use weir_wire::Code;
@@ -15,9 +13,13 @@ use super::schema::Obstacle;
 use super::server_parse::ServerParse;
 use crate::budget::Share;
 use crate::refusal::Refusal;
-use crate::tables::Hosted;
 
-const SCHEMA_LOOK_TIME_MAX: Duration = Duration::from_secs(1);
+/// The bytes that follow an INSERT's head.
+#[derive(Clone, Copy)]
+pub struct Payload<'a> {
+    pub format: &'a str,
+    pub data: &'a [u8],
+}
 
 /// What the client is told of an acknowledged INSERT.
 #[derive(Clone, Copy, Default)]
@@ -31,9 +33,24 @@ impl Admitted<'_> {
     pub async fn accept(
         &mut self,
         caller: &mut dyn Caller,
-        (format, data): (&str, &[u8]),
+        payload: Payload<'_>,
         share: &mut Share,
     ) -> Result<Option<Receipt>, Refusal> {
+        let Some(input) = &self.insert.input else {
+            return self.accept_rows(caller, payload, share).await;
+        };
+        self.confirm(caller).await?;
+        let data = Box::pin(self.run_input_query(caller, input, payload, share)).await?;
+        self.accept_rows(caller, Payload { format: "Native", data: &data }, share).await
+    }
+
+    async fn accept_rows(
+        &mut self,
+        caller: &mut dyn Caller,
+        payload: Payload<'_>,
+        share: &mut Share,
+    ) -> Result<Option<Receipt>, Refusal> {
+        let Payload { format, data } = payload;
         let started = Instant::now();
         let (hosted, gate) = match self.proxy.tables.enter(&self.table).await {
             Ok(entered) => entered,
@@ -42,25 +59,24 @@ impl Admitted<'_> {
                 return self.decline(&Obstacle::new("journal", "it has no journal")).map(|()| None);
             }
         };
-        self.renew(caller, None).await?;
+        self.renew(caller, |_| true).await?;
         let mut decoded = self.decode(format, data, share).await?;
-        if self.doubts_schema(&hosted, &decoded) && self.schema_has_changed().await {
-            self.renew(caller, Some(Instant::now())).await?;
+        if self.confirm(caller).await? {
             decoded = self.decode(format, data, share).await?;
         }
         match &decoded {
             Ok(rows) => {
-                bounds::check(&self.proxy.config.limits, &rows.block)?;
+                self.check(rows)?;
                 self.proxy.note_unknown_fields(&self.table, &rows.skipped);
             }
             Err(obstacle) if obstacle.reason == "too_large" && self.is_keyed() => {
                 drop(gate);
                 share.shrink(data.len());
-                return Box::pin(self.accept_large(caller, format, &data)).await.map(Some);
+                return Box::pin(self.accept_in_pieces(caller, format, &data)).await.map(Some);
             }
             Err(_) => {}
         }
-        let Some(rows) = self.rows(caller, decoded, (format, data)).await? else { return Ok(None) };
+        let Some(rows) = self.rows(caller, decoded, payload, share).await? else { return Ok(None) };
         let receipt = Receipt { rows: rows.count(), bytes: rows.byte_size() };
         if receipt.rows == 0 {
             return Ok(Some(receipt));
@@ -72,39 +88,12 @@ impl Admitted<'_> {
         Ok(Some(receipt))
     }
 
-    /// The table may have been altered behind weir's back. Delivery would notice with its next
-    /// batch, so the schema is in doubt if no batch is open, or if the data does not fit it.
-    fn doubts_schema(&self, hosted: &Hosted, decoded: &Decoded) -> bool {
-        let may_look = |unknown_fields| {
-            self.proxy
-                .caches
-                .misfits
-                .entry(self.table.clone())
-                .or_default()
-                .may_look(unknown_fields)
-        };
-        match decoded {
-            _ if !hosted.has_rows() => true,
-            Ok(rows) => !rows.skipped.is_empty() && may_look(&rows.skipped),
-            // The server's parse costs a query anyway, and must be given the right columns.
-            Err(_) => self.is_keyed() || may_look(&[]),
-        }
-    }
-
-    pub(super) async fn schema_has_changed(&self) -> bool {
-        let look = async { self.proxy.cluster.any().await?.describe(&self.table).await };
-        match timeout(SCHEMA_LOOK_TIME_MAX, look).await {
-            Ok(Ok(table)) => Some(table) != self.permit.table,
-            Ok(Err(error)) => matches!(error, weir_upstream::Error::NoTable),
-            Err(_) => false,
-        }
-    }
-
     async fn rows(
         &self,
         caller: &mut dyn Caller,
         decoded: Decoded,
-        (format, data): (&str, &[u8]),
+        payload: Payload<'_>,
+        share: &mut Share,
     ) -> Result<Option<Rows>, Refusal> {
         let schema = match self.schema() {
             Ok(schema) => schema,
@@ -119,15 +108,8 @@ impl Admitted<'_> {
             return self.decline(&obstacle).map(|()| None);
         }
         self.proxy.count_server_parsed(&self.table, obstacle.reason);
-        let parse = ServerParse {
-            table: &self.table,
-            schema,
-            profile: &self.profile,
-            settings: &self.insert.settings,
-            format,
-            data,
-        };
-        let (block, omitted) = Box::pin(parse.run(caller, &obstacle.detail)).await?;
+        let parse = ServerParse { admitted: self, schema, payload };
+        let (block, omitted) = Box::pin(parse.run(caller, share, &obstacle.detail)).await?;
         bounds::check(&self.proxy.config.limits, &block)?;
         check_nested(&block)?;
         // The omitted cells hold their DEFAULTs, which can stand if they must.

@@ -3,17 +3,21 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use weir_formats::sql::{Columns, Insert};
-use weir_upstream::TableName;
+use weir_formats::sql::{self, Columns, Insert};
+use weir_upstream::{Error, TableName};
 
 use super::caller::{Caller, TOKEN_SETTING};
 use super::guard::{may_be, refuse_unchecked};
-use super::permit::{Permit, own_settings};
-use super::profile::Profile;
+use super::permit::{Application, Permit, own_settings};
+use super::plan::Plan;
+use super::profile::{Literals, Profile};
 use super::schema::{Obstacle, Schema};
 use crate::cache::{Key, KeyBuilder};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
+
+/// Reasons that are no fault of the client's, so that it gets a code that it retries.
+const PASSING_REASONS: [&str; 2] = ["account", "replica"];
 
 /// An INSERT that the client may make, and that weir can batch if its data is plain enough.
 pub struct Admitted<'a> {
@@ -21,6 +25,7 @@ pub struct Admitted<'a> {
     pub(super) insert: &'a Insert,
     pub(super) table: TableName,
     pub(super) token: Vec<u8>,
+    arrived: Instant,
     /// Stands for the client, the statement's settings, the table and the column list.
     permit_key: Key,
     pub profile: Arc<Profile>,
@@ -38,44 +43,89 @@ pub async fn admit<'a>(
         Ok(None)
     };
     let Some(target) = &insert.table else { return pass("statement") };
-    let settings = own_settings(insert);
+    let keyed_namesake =
+        || proxy.config.keyed().iter().find(|keyed| may_be(target, keyed)).cloned();
+    if insert.input.is_some() && keyed_namesake().is_none() {
+        return pass("statement");
+    }
+    let (arrived, settings) = (Instant::now(), own_settings(insert));
     let identity = identity(caller, &settings);
     let profile = match profile(proxy, caller, identity, &settings).await {
         Ok(profile) => profile,
         Err(refusal) if refusal.is_outage() => return Err(refusal),
         Err(refusal) => {
-            let keyed = proxy.config.keyed();
-            let Some(keyed) = keyed.iter().find(|keyed| may_be(target, keyed)) else {
-                return pass("refused");
-            };
-            if refusal.is_failed_login() {
-                return Err(refusal);
-            }
-            let why =
-                format!("the client's settings cannot be read: {}", refusal.exception.message);
-            return Err(refuse_unchecked(caller, Some(insert), keyed, &why).await);
+            check_version(proxy, &refusal).await?;
+            let Some(keyed) = keyed_namesake() else { return pass("refused") };
+            return Err(refuse_unread(caller, insert, &keyed, refusal).await);
         }
     };
-    if target.database.is_none() && profile.temporary_tables.contains(&target.name) {
-        return pass("engine");
+    let Some(table) = resolve(target, &profile) else { return pass("engine") };
+    let is_keyed = is_keyed(proxy, &table);
+    if insert.input.is_some() && !is_keyed {
+        return pass("statement");
     }
-    let table = TableName::new(target.database.as_ref().unwrap_or(&profile.database), &target.name);
     let permit_key = permit_key(identity, &table, &insert.columns);
-    let permit = match permit(proxy, caller, (permit_key, &table, insert), None).await {
-        Err(refusal) if !refusal.is_outage() && !is_keyed(proxy, &table) => return pass("refused"),
+    let application = Application { proxy, name: &table, insert, profile: &profile };
+    // A refusal is never kept, since its cause may have been mended a moment ago.
+    let holds = |permit: &Permit| permit.plan.is_ok() || !is_keyed || permit.asked >= arrived;
+    let permit = match permit(application, caller, permit_key, holds).await {
+        Err(refusal) if !refusal.is_outage() && !is_keyed => return pass("refused"),
         permit => permit?,
     };
     let in_clause = insert.settings.iter().rfind(|(name, _)| name == TOKEN_SETTING);
     let token = in_clause.map(|(_, token)| token.as_bytes()).or(caller.token());
     let token = token.unwrap_or(profile.token.as_bytes()).to_vec();
-    let admitted = Admitted { proxy, insert, table, token, permit_key, profile, permit };
-    match admitted.schema() {
-        Ok(_) => Ok(Some(admitted)),
-        Err(obstacle) => admitted.decline(&obstacle).map(|()| None),
+    let admitted = Admitted { proxy, insert, table, token, arrived, permit_key, profile, permit };
+    if let Err(obstacle) = admitted.schema() {
+        return admitted.decline(&obstacle).map(|()| None);
     }
+    // The server can answer while the data is read and decoded.
+    admitted.permit.watch.ask(proxy, arrived);
+    Ok(Some(admitted))
 }
 
-fn identity(caller: &dyn Caller, settings: &[(&str, &str)]) -> Key {
+/// A server that is too old fails weir's first question with an error that says nothing of that.
+async fn check_version(proxy: &Proxy, refusal: &Refusal) -> Result<(), Refusal> {
+    if refusal.came_after_login()
+        && let Err(error @ Error::TooOld(..)) = proxy.cluster.any().await
+    {
+        return Err(error.into());
+    }
+    Ok(())
+}
+
+async fn refuse_unread(
+    caller: &mut dyn Caller,
+    insert: &Insert,
+    keyed: &TableName,
+    refusal: Refusal,
+) -> Refusal {
+    if refusal.is_failed_login() {
+        return refusal;
+    }
+    let why = format!("the client's settings cannot be read: {}", refusal.exception.message);
+    refuse_unchecked(caller, Some(insert), keyed, &why).await
+}
+
+/// The table that a name means to this client. `None` for a temporary one.
+fn resolve(target: &sql::TableName, profile: &Profile) -> Option<TableName> {
+    let is_temporary = target.database.is_none() && profile.temporary_tables.contains(&target.name);
+    let database = target.database.as_ref().unwrap_or(&profile.database);
+    (!is_temporary).then(|| TableName::new(database, &target.name))
+}
+
+/// Whether the server confirms that the INSERT's table is not one with a key.
+pub async fn is_surely_unkeyed(proxy: &Proxy, caller: &mut dyn Caller, insert: &Insert) -> bool {
+    let Some(target) = insert.table.as_ref().filter(|_| caller.shows_database()) else {
+        return false;
+    };
+    let settings = own_settings(insert);
+    let identity = identity(caller, &settings);
+    let profile = profile(proxy, caller, identity, &settings).await;
+    profile.is_ok_and(|of| resolve(target, &of).is_none_or(|table| !is_keyed(proxy, &table)))
+}
+
+fn identity(caller: &dyn Caller, settings: &Literals) -> Key {
     if settings.is_empty() {
         return caller.identity();
     }
@@ -88,7 +138,7 @@ async fn profile(
     proxy: &Proxy,
     caller: &mut dyn Caller,
     identity: Key,
-    settings: &[(&str, &str)],
+    settings: &Literals,
 ) -> Result<Arc<Profile>, Refusal> {
     let current = |_: &Profile, asked| proxy.unchanged_since(asked);
     if let Some(profile) = proxy.caches.profiles.fresh(identity, current) {
@@ -113,29 +163,29 @@ fn permit_key(identity: Key, table: &TableName, columns: &Columns) -> Key {
     match columns {
         Columns::All => key.add("all"),
         Columns::Pattern => key.add("pattern"),
+        Columns::Matched { text, .. } => key.add("matched").add(text),
         Columns::Named(names) => names.iter().fold(key.add("named"), KeyBuilder::add),
         Columns::Except(names) => names.iter().fold(key.add("except"), KeyBuilder::add),
     }
     .finish()
 }
 
+/// A cached permit counts only if it `holds`.
 async fn permit(
-    proxy: &Proxy,
+    of: Application<'_>,
     caller: &mut dyn Caller,
-    (key, table, insert): (Key, &TableName, &Insert),
-    not_before: Option<Instant>,
+    key: Key,
+    holds: impl Fn(&Permit) -> bool,
 ) -> Result<Arc<Permit>, Refusal> {
+    let proxy = of.proxy;
     let current = |permit: &Permit, asked| {
-        proxy.unchanged_since(asked)
-            && Some(asked) >= not_before
-            && permit.matches_delivery(proxy, table)
+        proxy.unchanged_since(asked) && holds(permit) && permit.matches_delivery(proxy, of.name)
     };
     if let Some(permit) = proxy.caches.permits.fresh(key, current) {
         return Ok(permit);
     }
     let (user, is_up) = (caller.user().to_owned(), |since| is_up(proxy, since));
-    let settings = own_settings(insert);
-    let ask = Permit::ask(proxy, caller, (table, &insert.columns), &settings);
+    let ask = Permit::ask(of, caller);
     // Boxed, so that an INSERT that finds its permit does not carry the question's state around.
     Box::pin(proxy.caches.permits.get_for((key, &user), current, ask, is_up)).await
 }
@@ -146,22 +196,23 @@ impl Admitted<'_> {
     }
 
     pub fn schema(&self) -> Result<&Schema, Obstacle> {
-        let combines_rows = self.permit.table.as_ref().is_some_and(|table| table.combines_rows());
-        let unmerged =
-            (self.profile.keeps_rows_apart && combines_rows).then_some("optimize_on_insert");
-        if let Some(setting) = self.profile.obstacle.as_deref().or(unmerged) {
+        self.plan().map(|plan| &plan.schema)
+    }
+
+    pub(super) fn plan(&self) -> Result<&Plan, Obstacle> {
+        if let Some(setting) = &self.profile.obstacle {
             return Err(Obstacle::new("setting", format!("the setting {setting} is changed")));
         }
         if !self.proxy.tables.has_room_for(&self.table) {
             return Err(Obstacle::new("max_tables", "weir holds too many tables"));
         }
-        self.permit.schema.as_ref().map_err(Obstacle::clone)
+        self.permit.plan.as_ref().map_err(Obstacle::clone)
     }
 
     /// Gives up on batching. `Ok` means that the INSERT may pass through.
     pub fn decline(&self, obstacle: &Obstacle) -> Result<(), Refusal> {
         if self.is_keyed() {
-            return Err(Refusal::unchecked(&self.table, &obstacle.detail));
+            return Err(self.refusal(obstacle));
         }
         if self.proxy.tables.is_paused(&self.table) {
             let (table, why) = (&self.table, &obstacle.detail);
@@ -173,14 +224,43 @@ impl Admitted<'_> {
         Ok(())
     }
 
-    /// Takes the permit anew if it is outdated, or older than `not_before`.
+    /// For a table with a key.
+    pub(super) fn refusal(&self, obstacle: &Obstacle) -> Refusal {
+        match PASSING_REASONS.contains(&obstacle.reason) {
+            true => {
+                Refusal::unreachable(format!("{} has a key, and {}", self.table, obstacle.detail))
+            }
+            false => Refusal::unchecked(&self.table, &obstacle.detail),
+        }
+    }
+
+    /// Takes the permit anew unless it `holds` and is up to date.
     pub(super) async fn renew(
         &mut self,
         caller: &mut dyn Caller,
-        not_before: Option<Instant>,
+        holds: impl Fn(&Permit) -> bool,
     ) -> Result<(), Refusal> {
-        let of = (self.permit_key, &self.table, self.insert);
-        self.permit = permit(self.proxy, caller, of, not_before).await?;
+        let Self { proxy, insert, .. } = *self;
+        let of = Application { proxy, name: &self.table, insert, profile: &self.profile };
+        self.permit = permit(of, caller, self.permit_key, holds).await?;
         Ok(())
+    }
+
+    /// Makes sure that the permit is for the table as it has been since the INSERT arrived, as far
+    /// as any replica answers. Returns whether that took another permit.
+    pub async fn confirm(&mut self, caller: &mut dyn Caller) -> Result<bool, Refusal> {
+        let arrived = self.arrived;
+        let Some(now) = self.permit.watch.look(self.proxy, arrived).await else { return Ok(false) };
+        let holds = |permit: &Permit| permit.asked >= arrived || permit.fits(&now);
+        if holds(&self.permit) {
+            return Ok(false);
+        }
+        self.renew(caller, holds).await?;
+        // In an outage the cache gives the old permit, whose columns are known to be wrong.
+        if self.permit.asked < arrived && !self.permit.has_columns_of(&now) {
+            let why = format!("{} has changed, and ClickHouse does not answer", self.table);
+            return Err(Refusal::unreachable(why));
+        }
+        Ok(true)
     }
 }

@@ -43,6 +43,10 @@ pub trait Caller: Send {
     fn user(&self) -> &str;
     /// False if the request itself is read-only, as a GET is. weir's questions never are.
     fn may_write(&self) -> bool;
+    /// False if the request may name a database in a way that weir's questions do not repeat.
+    fn shows_database(&self) -> bool {
+        true
+    }
     /// The names of the settings that came with the request.
     fn settings(&self) -> Vec<&str>;
     fn token(&self) -> Option<&[u8]>;
@@ -65,4 +69,11 @@ pub fn lists<const N: usize>(answer: &Block) -> Option<[Vec<String>; N]> {
     };
     let lists: Option<Vec<_>> = answer.columns.iter().map(list).collect();
     lists.filter(|_| answer.rows() == 1)?.try_into().ok()
+}
+
+/// The rows of a result whose columns are all strings. None if it has another number of columns.
+pub fn texts<const N: usize>(answer: &Block) -> Vec<[String; N]> {
+    let Ok(columns) = <&[Column; N]>::try_from(&answer.columns[..]) else { return Vec::new() };
+    let text = |cell: Option<&[u8]>| String::from_utf8_lossy(cell.unwrap_or_default()).into_owned();
+    (0..answer.rows()).map(|row| columns.each_ref().map(|of| text(of.scalar(row)))).collect()
 }

@@ -6,6 +6,8 @@ use weir_delivery::Rows;
 use weir_formats::{Format, decode};
 
 use super::admit::Admitted;
+use super::bounds;
+use super::key_fields::KeyFields;
 use super::schema::{Obstacle, Schema};
 use crate::budget::Share;
 use crate::refusal::Refusal;
@@ -55,18 +57,28 @@ impl Admitted<'_> {
         require(schema, rows.map_err(|unsure| Obstacle::new(unsure.reason, unsure.detail))?)
     }
 
+    /// The checks of rows that weir has decoded itself.
+    pub(super) fn check(&self, rows: &weir_formats::Rows) -> Result<(), Refusal> {
+        bounds::check(&self.proxy.config.limits, &rows.block)?;
+        let missed = if rows.block.rows() > 0 { &rows.missed_keys[..] } else { &[] };
+        KeyFields { unknown: &rows.skipped, missed, lacks_key: rows.lacks_key }.check(&self.table)
+    }
+
     /// How weir would read data in this format, if it can.
     pub(super) fn reading(&self, format: &str) -> Result<(&Schema, Format), Obstacle> {
         let schema = self.schema()?;
         if let Some(setting) = &self.profile.unknown {
             return Err(Obstacle::new("setting", format!("the setting {setting} is new to it")));
         }
+        if let Some(field) = schema.derived_key() {
+            return Err(Obstacle::new("default", format!("{:?} is not listed", field.name)));
+        }
         let unknown = || Obstacle::new("format", format!("the format {format}"));
         Ok((schema, Format::from_name(format).ok_or_else(unknown)?))
     }
 }
 
-/// The rows, unless one leaves a key column to a DEFAULT that only the server can work out.
+/// The rows, unless one leaves a required column to a DEFAULT that only the server can work out.
 pub fn require(schema: &Schema, rows: weir_formats::Rows) -> Decoded {
     let mut columns = rows.block.fields.iter().zip(&rows.deferred);
     match columns.find(|(field, rows)| !rows.is_empty() && schema.required.contains(&field.name)) {

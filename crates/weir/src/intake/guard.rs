@@ -4,14 +4,15 @@ use weir_formats::sql::{self, Insert, Outline, Scan, Source};
 use weir_upstream::{TableName, quote_name};
 use weir_wire::Code;
 
+use super::admit::is_surely_unkeyed;
 use super::caller::Caller;
-use super::permit::{head, own_settings};
+use super::permit::head;
 use crate::passage::names;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
 /// Checks a statement that passes through without having been admitted: it is refused if it may
-/// carry the client's data to a keyed table. Its words alone decide, whatever the database.
+/// carry the client's data to a keyed table.
 pub async fn guard(
     proxy: &Proxy,
     caller: &mut dyn Caller,
@@ -26,7 +27,7 @@ pub async fn guard(
             (None, "statement", "it goes through a function")
         }
         Scan::Insert(insert @ Insert { source: Source::Select { .. }, .. }) => {
-            (Some(insert), "statement", "it reads them through input()")
+            (Some(insert), "statement", "weir cannot read this use of input()")
         }
         Scan::Insert(insert) => (Some(insert), "request", "it needs a plain POST to /"),
         Scan::Unreadable | Scan::NeedMore => (None, "statement", "weir cannot read the statement"),
@@ -35,7 +36,13 @@ pub async fn guard(
         Some(target) => may_be(target, keyed),
         None => names(outline, &keyed.name),
     };
-    let Some(keyed) = proxy.config.keyed().iter().find(|keyed| may_reach(keyed)).cloned() else {
+    let mut keyed = proxy.config.keyed().iter().find(|keyed| may_reach(keyed)).cloned();
+    if let Some(insert) = insert.filter(|_| keyed.is_some())
+        && is_surely_unkeyed(proxy, caller, insert).await
+    {
+        keyed = None;
+    }
+    let Some(keyed) = keyed else {
         proxy.count_unbatched(None, reason);
         return Ok(());
     };
@@ -62,7 +69,7 @@ pub async fn refuse_unchecked(
     if let Some(insert @ Insert { table: Some(target), .. }) = insert {
         let parts = target.database.iter().chain([&target.name]).map(|part| quote_name(part));
         let table = parts.collect::<Vec<_>>().join(".");
-        let head = head(&table, &insert.columns, &own_settings(insert));
+        let head = head(&table, insert);
         // Under another dialect, weir's question is a syntax error where the statement is none.
         match caller.insert_nothing(&head).await {
             Err(refusal) if refusal.code() != Code::SYNTAX_ERROR => return refusal,

@@ -13,7 +13,7 @@ use weir_wire::{Code, Exception};
 
 use super::accept::Receipt;
 use super::admit::Admitted;
-use super::bounds::{self, past};
+use super::bounds::past;
 use super::caller::Caller;
 use super::decoding::{complete, cost, require, room, scattered};
 use super::schema::{Obstacle, Schema};
@@ -55,12 +55,25 @@ impl Admitted<'_> {
         format: &str,
         source: &dyn Source,
     ) -> Result<Receipt, Refusal> {
+        if self.insert.input.is_some() {
+            return Err(self.refusal(&Obstacle::too_large()));
+        }
+        self.accept_in_pieces(caller, format, source).await
+    }
+
+    pub(super) async fn accept_in_pieces(
+        &mut self,
+        caller: &mut dyn Caller,
+        format: &str,
+        source: &dyn Source,
+    ) -> Result<Receipt, Refusal> {
         let started = Instant::now();
         let mut share = self.proxy.budget.take(source.overhead() + cost(PIECE_BYTES)).await?;
         let entered = self.proxy.tables.enter(&self.table).await;
         let (hosted, gate) = entered.map_err(|error| Spool::failure(io::Error::other(error)))?;
-        let not_before = self.schema_has_changed().await.then(Instant::now);
-        self.renew(caller, not_before).await?;
+        self.renew(caller, |_| true).await?;
+        self.confirm(caller).await?;
+        self.schema().map_err(|obstacle| self.refusal(&obstacle))?;
 
         let (mut cutter, mut receipt) = (Cutter::new(self, format, source)?, Receipt::default());
         while let Some(rows) = cutter.next(&mut share).await? {
@@ -175,8 +188,8 @@ impl<'a> Cutter<'a> {
 
     fn complete(&mut self, rows: weir_formats::Rows) -> Result<Rows, Refusal> {
         let unsure = |obstacle| unsure(self.admitted, &obstacle);
-        bounds::check(&self.admitted.proxy.config.limits, &rows.block)?;
         let rows = require(self.schema, rows).map_err(unsure)?;
+        self.admitted.check(&rows)?;
         if self.skipped.is_empty() {
             self.skipped = rows.skipped;
         }

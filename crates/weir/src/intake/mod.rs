@@ -4,39 +4,49 @@
 //! it can be asked. No rows of a client reach a keyed table except through here.
 
 mod accept;
+mod account;
 mod admit;
 mod bounds;
 mod caller;
+mod columns;
+mod context;
 mod decoding;
+mod defaults;
+mod flow;
 mod guard;
+mod input;
+mod key;
+mod key_fields;
 mod large;
-mod misfits;
 mod permit;
+mod plan;
 mod profile;
 mod record;
 mod row_rights;
 mod schema;
 mod server_parse;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use dashmap::DashMap;
 use weir_formats::sql::{self, Insert, Scan};
-use weir_upstream::{Error, TableName};
+use weir_upstream::Error;
 use weir_wire::Code;
 
-pub use self::accept::Receipt;
+pub use self::accept::{Payload, Receipt};
 pub use self::admit::{Admitted, admit};
 pub use self::bounds::past;
 pub use self::caller::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, lists, stand_in};
 pub use self::decoding::{INLINE_BYTES_MAX, cost};
 pub use self::guard::{guard, refuse_unchecked};
+pub use self::input::native_slices;
+pub use self::key::check_key;
 pub use self::large::{Reader, Source};
-use self::misfits::Misfits;
 use self::permit::Permit;
 use self::profile::Profile;
-pub use self::schema::{Obstacle, check_key};
+pub use self::schema::Obstacle;
+use self::watch::Watches;
 use crate::cache::{Cache, Pulse};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -44,7 +54,7 @@ use crate::refusal::Refusal;
 pub struct Caches {
     profiles: Cache<Profile>,
     permits: Cache<Permit>,
-    misfits: DashMap<TableName, Misfits>,
+    watches: Watches,
     pub pulse: Pulse,
 }
 
@@ -53,7 +63,7 @@ impl Caches {
         Self {
             profiles: Cache::weighed(auth_grace, Profile::bytes),
             permits: Cache::weighed(auth_grace, Permit::bytes),
-            misfits: DashMap::new(),
+            watches: Watches::default(),
             pulse: Pulse::default(),
         }
     }

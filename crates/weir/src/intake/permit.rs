@@ -2,13 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
+use tokio::time::Instant;
 use weir_formats::sql::{Columns, Insert};
-use weir_upstream::{ColumnDefault, ColumnInfo, Error, TableInfo, TableName, quote_name};
+use weir_upstream::{ColumnInfo, Error, TableInfo, TableName, quote_name, quote_text};
 
+use super::account::no_access;
 use super::caller::{Caller, Manners, stand_in};
-use super::profile::clause;
+use super::plan::{Failure, Plan, Planner};
+use super::profile::{Literals, Profile, clause};
 use super::row_rights::RowRights;
-use super::schema::{Obstacle, Schema};
+use super::schema::Obstacle;
+use super::watch::{Sighting, Watch};
 use crate::cache::lock;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
@@ -17,58 +21,111 @@ use crate::refusal::Refusal;
 /// raises them after it has checked access, and the journal is there to wait them out.
 const WRITE_CODES: [i32; 6] = [242, 252, 285, 286, 319, 999];
 
+/// The INSERT that a permit is asked for.
+#[derive(Clone, Copy)]
+pub struct Application<'a> {
+    pub proxy: &'a Proxy,
+    pub name: &'a TableName,
+    pub insert: &'a Insert,
+    pub profile: &'a Profile,
+}
+
 pub struct Permit {
     pub manners: Manners,
+    pub plan: Result<Plan, Obstacle>,
+    pub watch: Arc<Watch>,
+    /// All that it knows of the table was read after this.
+    pub asked: Instant,
+    /// What the watch showed just before the table was read.
+    sighting: Option<Sighting>,
     /// `None` if weir's own account cannot see the table.
-    pub table: Option<TableInfo>,
-    pub schema: Result<Schema, Obstacle>,
+    table: Option<TableInfo>,
     /// How delivery had last seen the table when this was asked for, or last found to hold.
     seen: Mutex<Option<Arc<TableInfo>>>,
 }
 
 impl Permit {
-    pub async fn ask(
-        proxy: &Proxy,
-        caller: &mut dyn Caller,
-        (name, columns): (&TableName, &Columns),
-        settings: &[(&str, &str)],
-    ) -> Result<Self, Refusal> {
-        let seen = Mutex::new(last_seen(proxy, name));
-        let manners = match caller.insert_nothing(&head(&name.quoted(), columns, settings)).await {
-            Err(refusal) if WRITE_CODES.contains(&refusal.code().0) => Manners::default(),
-            other => other?,
-        };
-        let described = async {
-            let mut session = proxy.cluster.any().await?;
-            let table = session.describe(name).await?;
-            let config = proxy.config.table(name);
-            let key = config.policy.key.as_ref();
-            let schema = Schema::new(&mut *session, &table, columns, key).await?;
-            let rights = match RowRights::read(&mut *session, name, &table).await {
-                Err(Error::Refused(why)) if !Refusal::from(why.clone()).is_outage() => {
-                    tracing::debug!(table = %name, "its views and DEFAULTs cannot be read: {why}");
-                    RowRights::default()
-                }
-                rights => rights?,
-            };
-            Ok::<_, Error>((table, schema, rights))
-        };
-        match described.await {
-            Ok((table, mut schema, rights)) => {
-                if let Ok(schema) = &mut schema {
-                    rights.check(caller, schema).await?;
-                }
-                Ok(Self { manners, table: Some(table), schema, seen })
+    pub async fn ask(of: Application<'_>, caller: &mut dyn Caller) -> Result<Self, Refusal> {
+        let (proxy, asked) = (of.proxy, Instant::now());
+        let seen = Mutex::new(last_seen(proxy, of.name));
+        let manners = of.insert_nothing(caller).await?;
+        let watch = proxy.caches.watches.of(of.name);
+        let (sighting, plan) =
+            (None, Err(no_access(&proxy.config.clickhouse.account.user, of.name)));
+        let mut permit = Self { manners, plan, watch, asked, sighting, table: None, seen };
+        let rights = match permit.read(of).await {
+            Ok((plan, rights)) => {
+                permit.plan = Ok(plan);
+                rights
             }
-            Err(Error::NoTable) if proxy.config.table(name).policy.key.is_none() => {
-                let schema = Err(Obstacle::new("account", Error::NoTable.to_string()));
-                Ok(Self { manners, table: None, schema, seen })
-            }
+            Err(Failure::Obstacle(obstacle)) => return Ok(Self { plan: Err(obstacle), ..permit }),
+            Err(Failure::Server(Error::NoTable)) => return Ok(permit),
             // This is no fault of the client's, so it gets a code that it retries.
-            Err(error) => {
-                Err(Refusal::unreachable(format!("its own account cannot read {name}: {error}")))
+            Err(Failure::Server(error)) => {
+                let why = format!("its own account cannot read {}: {error}", of.name);
+                return Err(Refusal::unreachable(why));
+            }
+        };
+        if let Ok(Plan { schema, .. }) = &mut permit.plan {
+            rights.check(caller, schema).await?;
+            schema.layout.allow_leaving_out(&schema.required);
+        }
+        permit.settle_header(of, caller).await?;
+        Ok(permit)
+    }
+
+    /// Reads the table on the replica that has come furthest with its ALTERs.
+    async fn read(&mut self, of: Application<'_>) -> Result<(Plan, RowRights), Failure> {
+        let Application { proxy, name, insert, profile } = of;
+        loop {
+            self.sighting = self.watch.look(proxy, self.asked).await;
+            let mut session = match self.sighting.as_ref().filter(|of| of.is_fresh) {
+                Some(of) => proxy.cluster.session(&|server| server == of.answer.server).await?,
+                None => proxy.cluster.any().await?,
+            };
+            let table = self.table.insert(session.describe(name).await?);
+            // The other replicas have not been asked yet.
+            if !self.watch.note_replicated(table.is_replicated()) {
+                let planner = Planner { proxy, name, table, list: &insert.columns, profile };
+                return planner.plan(&mut *session).await;
             }
         }
+    }
+
+    /// A native client fills its blocks by the header, which must not be of an earlier table.
+    async fn settle_header(
+        &mut self,
+        of: Application<'_>,
+        caller: &mut dyn Caller,
+    ) -> Result<(), Refusal> {
+        if self.has_other_header() {
+            self.manners = of.insert_nothing(caller).await?;
+        }
+        // Without a dispute, the header differs only as the client's revision spells types.
+        if self.has_other_header() && self.sighting.as_ref().is_some_and(|of| of.is_disputed) {
+            let why = "the replica of this connection is behind on an ALTER: connect again";
+            self.plan = Err(Obstacle::new("replica", why));
+        }
+        Ok(())
+    }
+
+    fn has_other_header(&self) -> bool {
+        let header = self.manners.header.as_ref().zip(self.plan.as_ref().ok());
+        header.is_some_and(|(header, plan)| header.fields != *plan.schema.layout.fields())
+    }
+
+    /// Whether it was made for the columns that were sighted, or later than they were.
+    pub fn has_columns_of(&self, now: &Sighting) -> bool {
+        self.asked >= now.answer.asked
+            || self.sighting.as_ref().is_some_and(|then| then.answer.columns == now.answer.columns)
+    }
+
+    /// Likewise for the constraints and views too. They count only while the server answers, since
+    /// asking for a new permit would otherwise hold up every INSERT.
+    pub fn fits(&self, now: &Sighting) -> bool {
+        let has_flow = |then: &Sighting| then.answer.details.flow == now.answer.details.flow;
+        let is_settled = !now.is_fresh || self.asked >= now.answer.asked;
+        self.has_columns_of(now) && (is_settled || self.sighting.as_ref().is_some_and(has_flow))
     }
 
     /// False once delivery, which looks at every batch, has found the table changed.
@@ -85,13 +142,21 @@ impl Permit {
     /// Roughly. Each column is in the table, the layout, the header and the server's description.
     pub fn bytes(&self) -> usize {
         let bytes = |column: &ColumnInfo| {
-            let default = match &column.default {
-                ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => text.len(),
-                _ => 0,
-            };
+            let default = column.default.expression().map_or(0, str::len);
             4 * (size_of::<ColumnInfo>() + column.name.len() + column.type_name.len() + default)
         };
-        self.table.iter().flat_map(|table| &table.columns).map(bytes).sum()
+        let settings = self.plan.iter().flat_map(|plan| &plan.conditions.client().settings);
+        let settings: usize = settings.map(|(name, value)| 2 * (name.len() + value.len())).sum();
+        settings + self.table.iter().flat_map(|table| &table.columns).map(bytes).sum::<usize>()
+    }
+}
+
+impl Application<'_> {
+    async fn insert_nothing(self, caller: &mut dyn Caller) -> Result<Manners, Refusal> {
+        match caller.insert_nothing(&head(&self.name.quoted(), self.insert)).await {
+            Err(refusal) if WRITE_CODES.contains(&refusal.code().0) => Ok(Manners::default()),
+            other => other,
+        }
     }
 }
 
@@ -100,21 +165,26 @@ fn last_seen(proxy: &Proxy, name: &TableName) -> Option<Arc<TableInfo>> {
 }
 
 /// The INSERT's `SETTINGS` clause, as weir's questions repeat it.
-pub fn own_settings(insert: &Insert) -> Vec<(&str, &str)> {
-    let settings = insert.settings.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-    settings
-        .map(|(name, value)| (name, stand_in(name, value.as_bytes()).unwrap_or(value)))
-        .collect()
+pub fn own_settings(insert: &Insert) -> Literals {
+    let literal = |(at, (name, value)): (usize, &(String, String))| {
+        let literal = match (stand_in(name, value.as_bytes()), insert.unquoted.get(at)) {
+            (None, Some(Some(unquoted))) => unquoted.clone(),
+            (stand_in, _) => quote_text(stand_in.unwrap_or(value)),
+        };
+        (name.clone(), literal)
+    };
+    insert.settings.iter().enumerate().map(literal).collect()
 }
 
 /// An INSERT up to its data. `table` is quoted.
-pub fn head(table: &str, columns: &Columns, settings: &[(&str, &str)]) -> String {
+pub fn head(table: &str, insert: &Insert) -> String {
     let list =
         |names: &[String]| names.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join(", ");
-    let columns = match columns {
+    let columns = match &insert.columns {
         Columns::All | Columns::Pattern => String::new(),
         Columns::Named(names) => format!(" ({})", list(names)),
         Columns::Except(names) => format!(" (* EXCEPT ({}))", list(names)),
+        Columns::Matched { text, .. } => format!(" {text}"),
     };
-    format!("INSERT INTO {table}{columns}{}", clause(settings.iter().copied()))
+    format!("INSERT INTO {table}{columns}{}", clause(&own_settings(insert)))
 }

@@ -26,14 +26,8 @@ impl Admitted<'_> {
         if let Some(number @ 1..) = piece.filter(|_| !token.is_empty()) {
             token.extend(format!("#{number}").bytes());
         }
-        Entry {
-            accepted_ms: now_ms(),
-            user: user.to_owned(),
-            token,
-            deduplicate,
-            conditions: Default::default(),
-            rows,
-        }
+        let conditions = self.plan().map(|plan| plan.conditions.clone()).unwrap_or_default();
+        Entry { accepted_ms: now_ms(), user: user.to_owned(), token, deduplicate, conditions, rows }
     }
 
     pub(super) async fn journal(&self, hosted: &Hosted, entry: Entry) -> Result<Durable, Refusal> {

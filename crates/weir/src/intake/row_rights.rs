@@ -1,12 +1,12 @@
 //! The grants that ClickHouse asks for only once an INSERT has rows: those of the table's views, and
 //! of DEFAULTs that read a dictionary. weir's account runs both, so the client is tried on them first.
 
-use weir_columns::Block;
-use weir_formats::sql::outline;
-use weir_upstream::{ColumnDefault, Error, Session, TableInfo, TableName, quote_name, quote_text};
+use weir_upstream::{ColumnDefault, TableInfo, quote_name, quote_text};
 use weir_wire::Code;
 
 use super::caller::Caller;
+use super::defaults::named_in;
+use super::flow::Flow;
 use super::schema::Schema;
 use crate::refusal::Refusal;
 
@@ -14,7 +14,6 @@ use crate::refusal::Refusal;
 const READERS: [&str; 3] = ["dict", "joinget", "file("];
 
 /// Queries that need what the rows will need.
-#[derive(Default)]
 pub struct RowRights {
     views: Vec<String>,
     /// Each with the column whose DEFAULT it stands for.
@@ -22,43 +21,19 @@ pub struct RowRights {
 }
 
 impl RowRights {
-    pub async fn read(
-        session: &mut dyn Session,
-        name: &TableName,
-        table: &TableInfo,
-    ) -> Result<Self, Error> {
-        let (database, name) = (quote_text(&name.database), quote_text(&name.name));
-        let mut rights = Self::default();
-        // A server without UUIDs is also from before grants.
-        if table.uuid.is_empty() {
-            return Ok(rights);
-        }
-        if table.has_views {
-            // A view with a definer runs with the definer's rights, whoever inserts.
-            let sql = format!(
-                "SELECT name, as_select FROM system.tables WHERE engine = 'MaterializedView' \
-                 AND (database, name) IN (SELECT d, t FROM system.tables \
-                 ARRAY JOIN dependencies_database AS d, dependencies_table AS t \
-                 WHERE database = {database} AND name = {name}) \
-                 AND as_select != '' AND create_table_query NOT LIKE '% SQL SECURITY %'"
-            );
-            let views = pairs(&session.select(&sql).await?);
-            rights.views = views.iter().map(|(_, query)| format!("DESCRIBE ({query})")).collect();
-        }
-        let may_read = |default: &ColumnDefault| match default {
-            ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => reads(text),
-            other => other.is_computed(),
-        };
-        if table.columns.iter().any(|column| may_read(&column.default)) {
-            let sql = format!(
-                "SELECT name, default_expression FROM system.columns \
-                 WHERE database = {database} AND table = {name} AND default_kind != 'ALIAS'"
-            );
-            let defaults = pairs(&session.select(&sql).await?).into_iter();
-            let reading = defaults.filter(|(_, expression)| reads(expression));
-            rights.defaults = reading.map(|(name, text)| (name, trial(table, &text))).collect();
-        }
-        Ok(rights)
+    pub fn new(table: &TableInfo, flow: &Flow) -> Self {
+        let views = flow.views_without_definer().map(|view| format!("DESCRIBE ({})", view.query));
+        let columns =
+            table.columns.iter().filter(|of| !matches!(of.default, ColumnDefault::Alias(_)));
+        let defaults = columns.filter_map(|column| {
+            let expression = column.default.expression().filter(|text| reads(text))?;
+            Some((column.name.clone(), trial(table, expression)))
+        });
+        Self { views: views.collect(), defaults: defaults.collect() }
+    }
+
+    pub fn queries(&self) -> impl Iterator<Item = &str> {
+        self.views.iter().chain(self.defaults.iter().map(|(_, sql)| sql)).map(String::as_str)
     }
 
     /// A column whose DEFAULT the client may not work out becomes one that it must give.
@@ -93,18 +68,9 @@ fn reads(expression: &str) -> bool {
 
 /// A query that works out the expression for a blank row.
 fn trial(table: &TableInfo, expression: &str) -> String {
-    let names = outline(format!("SELECT {expression}").as_bytes(), &[]).names;
-    let used = table.columns.iter().filter(|column| {
-        names.contains(&column.name) || column.name.split('.').all(|p| names.contains(&p.into()))
-    });
-    let blanks = used.map(|column| {
+    let blanks = named_in(table, expression).into_iter().map(|column| {
         let (type_name, name) = (quote_text(&column.type_name), quote_name(&column.name));
         format!(", defaultValueOfTypeName({type_name}) AS {name}")
     });
     format!("SELECT ignore({expression}) FROM (SELECT 1{})", blanks.collect::<String>())
-}
-
-fn pairs(rows: &Block) -> Vec<(String, String)> {
-    let text = |at: usize, row| String::from_utf8(rows.columns.get(at)?.scalar(row)?.into()).ok();
-    (0..rows.rows()).filter_map(|row| text(0, row).zip(text(1, row))).collect()
 }

@@ -1,10 +1,11 @@
 //! The columns that an INSERT fills, and what its omitted cells get.
 
-use weir_columns::{Column, DataType, Field};
+use weir_columns::{Column, Field};
 use weir_delivery::KeyPolicy;
-use weir_formats::sql::Columns;
 use weir_formats::{Fill, Layout};
-use weir_upstream::{ColumnDefault, ColumnInfo, Error, Session, TableInfo, quote_text};
+use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo};
+
+use super::defaults::{fills, is_literal, needed_by};
 
 /// Why weir cannot batch an INSERT, whatever its data.
 #[derive(Clone, Debug)]
@@ -28,214 +29,133 @@ pub struct Schema {
     pub layout: Layout,
     /// For each of the layout's columns.
     pub defaults: Vec<DefaultClause>,
+    /// The key columns, without the version.
+    pub key: Vec<String>,
+    /// The key columns and the version.
+    pub identifying: Vec<String>,
     /// The columns that every row must have a value for when it is acknowledged.
     pub required: Vec<String>,
     /// Those of them that the INSERT does not name, each with its one constant value.
     pub implied: Vec<(Field, Column)>,
+    /// Those whose DEFAULT cannot be computed as for the client, each with the reason.
+    pub unrepeatable: Vec<(String, Obstacle)>,
+    /// Columns that the INSERT does not name, and that are in the key or feed its DEFAULTs. Only
+    /// the server can work them out, and their values must be the ones that the key was made of.
+    pub derived: Vec<Field>,
+    /// The columns that the INSERT names and that feed the key's DEFAULTs.
+    pub key_sources: Vec<String>,
+    /// The columns that the INSERT does not name, and that a DEFAULT in a parse may need.
+    pub unlisted: Vec<ColumnInfo>,
 }
 
 pub enum DefaultClause {
     None,
-    Constant(String),
+    Constant(String, Column),
     Deferred(String),
-}
-
-/// The columns that a column list stands for.
-pub fn listed<'a>(table: &'a TableInfo, list: &Columns) -> Result<Vec<&'a ColumnInfo>, Obstacle> {
-    let ordinary = |column: &&ColumnInfo| {
-        matches!(column.default, ColumnDefault::None | ColumnDefault::Expression(_))
-    };
-    let all = table.columns.iter().filter(ordinary);
-    let named = |name: &String| {
-        let column = table.column(name).filter(|column| !column.default.is_computed());
-        column.ok_or_else(|| Obstacle::new("columns", format!("{name:?} is not a plain column")))
-    };
-    match list {
-        Columns::All => Ok(all.collect()),
-        Columns::Named(names) => names.iter().map(named).collect(),
-        Columns::Except(names) => Ok(all.filter(|column| !names.contains(&column.name)).collect()),
-        Columns::Pattern => Err(Obstacle::new("columns", "the column list is a pattern")),
-    }
-}
-
-/// What is wrong with a key for this table, if anything.
-pub fn check_key(key: &KeyPolicy, table: &TableInfo) -> Result<(), String> {
-    for name in key.columns.iter().chain(&key.version) {
-        let column = table.column(name).ok_or(format!("the table has no column {name:?}"))?;
-        if !matches!(column.default, ColumnDefault::None | ColumnDefault::Expression(_)) {
-            return Err(format!("the column {name:?} is MATERIALIZED, ALIAS or EPHEMERAL"));
-        }
-        let data_type = column.type_name.parse::<DataType>().map_err(|error| error.to_string())?;
-        let is_time = matches!(
-            data_type.non_null(),
-            DataType::Int { bytes: ..=8 }
-                | DataType::UInt { bytes: ..=8 }
-                | DataType::Date
-                | DataType::Date32
-                | DataType::DateTime { .. }
-                | DataType::DateTime64 { .. }
-        );
-        if key.time.as_ref() == Some(name) && !is_time {
-            return Err(format!("time = {name:?} is not a date, a time or an integer"));
-        }
-    }
-    Ok(())
 }
 
 impl Schema {
     pub async fn new(
         session: &mut dyn Session,
         table: &TableInfo,
-        list: &Columns,
+        listed: &[&ColumnInfo],
         key: Option<&KeyPolicy>,
+        client: &ClientContext,
     ) -> Result<Result<Self, Obstacle>, Error> {
-        let required: Vec<_> =
-            key.iter().flat_map(|key| key.columns.iter().chain(&key.version)).cloned().collect();
-        let (columns, fields, named) = match columns(table, list, key, &required) {
-            Ok(found) => found,
+        let identifying = key.iter().flat_map(|key| key.columns.iter().chain(&key.version));
+        let identifying = Vec::from_iter(identifying.filter_map(|name| table.column(name)));
+        let unlisted = identifying.iter().filter(|column| !listed.contains(column));
+        let columns = Vec::from_iter(listed.iter().chain(unlisted).copied());
+        let fields = match columns.iter().map(|column| field(column)).collect::<Result<Vec<_>, _>>()
+        {
+            Ok(fields) => fields,
             Err(obstacle) => return Ok(Err(obstacle)),
         };
-        let mut fills = fills(session, &columns, &fields).await?;
-        let mut implied = Vec::new();
-        for (field, fill) in fields[named..].iter().zip(fills.split_off(named)) {
-            let mut value = Column::new(&field.data_type);
-            match fill {
-                Fill::TypeDefault => value.push_default(&field.data_type),
-                Fill::Constant(constant) => value = constant,
-                Fill::Deferred => {
-                    let detail = format!("the column list lacks {:?}", field.name);
-                    return Ok(Err(Obstacle::new("key", detail)));
-                }
-            }
-            implied.push((field.clone(), value));
-        }
-        let default = |(column, fill): (&&ColumnInfo, &Fill)| match (expression(column), fill) {
-            (Some(text), Fill::Constant(_)) => DefaultClause::Constant(text.to_owned()),
-            (Some(text), _) => DefaultClause::Deferred(text.to_owned()),
-            (None, _) => DefaultClause::None,
+        let mut fills = fills(session, &columns, &fields, client).await?;
+        let unlisted_fills = fills.split_off(listed.len());
+        let names = Vec::from_iter(identifying.iter().map(|column| column.name.clone()));
+        let mut schema = Self {
+            defaults: listed
+                .iter()
+                .zip(&fills)
+                .map(|(of, fill)| default_clause(of, fill))
+                .collect(),
+            layout: Layout::new(fields[..listed.len()].into(), fills, &table.time_zone),
+            key: key.map(|key| key.columns.clone()).unwrap_or_default(),
+            required: names.clone(),
+            identifying: names,
+            implied: Vec::new(),
+            unrepeatable: Vec::new(),
+            derived: Vec::new(),
+            key_sources: Vec::new(),
+            unlisted: Vec::new(),
         };
-        let defaults = columns.iter().zip(&fills).map(default).collect();
-        let layout = Layout::new(fields[..named].into(), fills, &table.time_zone);
-        Ok(Ok(Self { layout, defaults, required, implied }))
+        fields[listed.len()..]
+            .iter()
+            .zip(unlisted_fills)
+            .for_each(|(of, fill)| schema.imply(of, fill));
+        let Some(key) = key else { return Ok(Ok(schema)) };
+        schema.layout.set_key(&key.columns, key.version.as_ref());
+        schema.note_unlisted(table, listed, &columns);
+        Ok(schema.note_key_sources(&needed_by(table, &identifying), listed).map(|()| schema))
     }
-}
 
-/// The listed columns, then the required ones that the list lacks, and the number of the former.
-fn columns<'a>(
-    table: &'a TableInfo,
-    list: &Columns,
-    key: Option<&KeyPolicy>,
-    required: &[String],
-) -> Result<(Vec<&'a ColumnInfo>, Vec<Field>, usize), Obstacle> {
-    if !table.is_merge_tree() {
-        return Err(Obstacle::new("engine", format!("its engine is {}", table.engine)));
-    }
-    key.map_or(Ok(()), |key| check_key(key, table)).map_err(|why| Obstacle::new("key", why))?;
-    let mut columns = listed(table, list)?;
-    let named = columns.len();
-    let unlisted =
-        required.iter().filter(|name| columns.iter().all(|column| column.name != **name));
-    columns.extend(unlisted.filter_map(|name| table.column(name)).collect::<Vec<_>>());
-    let field = |column: &&ColumnInfo| {
-        // The catalog puts this character for bytes that are not UTF-8.
-        let texts = [&column.name, &column.type_name, expression(column).unwrap_or_default()];
-        if texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
-            let detail = format!("the definition of the column {:?} is not UTF-8", column.name);
-            return Err(Obstacle::new("type", detail));
+    fn imply(&mut self, field: &Field, fill: Fill) {
+        let mut value = Column::new(&field.data_type);
+        match fill {
+            Fill::TypeDefault => value.push_default(&field.data_type),
+            Fill::Constant(constant) => value = constant,
+            Fill::Deferred => return self.derived.push(field.clone()),
         }
-        Field::new(&column.name, &column.type_name)
-            .map_err(|error| Obstacle::new("type", format!("column {:?}: {error}", column.name)))
-    };
-    let fields = columns.iter().map(field).collect::<Result<_, _>>()?;
-    Ok((columns, fields, named))
-}
-
-fn expression(column: &ColumnInfo) -> Option<&str> {
-    match &column.default {
-        ColumnDefault::Expression(text) | ColumnDefault::Ephemeral(text) => Some(text),
-        _ => None,
+        self.implied.push((field.clone(), value));
     }
-}
 
-/// The server casts each literal DEFAULT to its column's type, as it would in an INSERT.
-async fn fills(
-    session: &mut dyn Session,
-    columns: &[&ColumnInfo],
-    fields: &[Field],
-) -> Result<Vec<Fill>, Error> {
-    let unevaluated =
-        |column: &&ColumnInfo| expression(column).map_or(Fill::TypeDefault, |_| Fill::Deferred);
-    let mut fills: Vec<_> = columns.iter().map(unevaluated).collect();
-    let cast = |(at, column): (usize, &&ColumnInfo)| {
-        let literal = expression(column).filter(|text| is_literal(text))?;
-        Some((at, format!("CAST({literal}, {}) AS c{at}", quote_text(&column.type_name))))
-    };
-    let (places, casts): (Vec<_>, Vec<_>) = columns.iter().enumerate().filter_map(cast).unzip();
-    if casts.is_empty() {
-        return Ok(fills);
-    }
-    match session.select(&format!("SELECT {}", casts.join(", "))).await {
-        Ok(values) => {
-            for (at, value) in places.into_iter().zip(values.columns) {
-                if value.len() == 1 && same_layout(&value, &fields[at]) {
-                    fills[at] = Fill::Constant(value);
-                }
+    fn note_unlisted(&mut self, table: &TableInfo, listed: &[&ColumnInfo], filled: &[&ColumnInfo]) {
+        for column in filled.iter().copied().chain(needed_by(table, filled)) {
+            if !listed.contains(&column) && !self.unlisted.contains(column) {
+                self.unlisted.push(column.clone());
             }
         }
-        // A DEFAULT that cannot be evaluated here is still right when left to the write.
-        Err(Error::Refused(_)) => {}
-        Err(error) => return Err(error),
     }
-    Ok(fills)
-}
 
-/// Whether a column that the server sent can hold this field's values.
-pub fn same_layout(column: &Column, field: &Field) -> bool {
-    fn same(a: &Column, b: &Column) -> bool {
-        match (a, b) {
-            (Column::Fixed { width: a, .. }, Column::Fixed { width: b, .. }) => a == b,
-            (Column::String { .. }, Column::String { .. }) => true,
-            (Column::Nullable { values: a, .. }, Column::Nullable { values: b, .. })
-            | (Column::Array { items: a, .. }, Column::Array { items: b, .. }) => same(a, b),
-            (Column::Tuple(a), Column::Tuple(b)) => {
-                a.len() == b.len() && a.iter().zip(b).all(|(a, b)| same(a, b))
+    fn note_key_sources(
+        &mut self,
+        sources: &[&ColumnInfo],
+        listed: &[&ColumnInfo],
+    ) -> Result<(), Obstacle> {
+        for column in sources {
+            if listed.contains(column) {
+                self.key_sources.push(column.name.clone());
+            } else if matches!(&column.default, ColumnDefault::Expression(text) if !is_literal(text))
+                && !self.identifying.contains(&column.name)
+            {
+                self.derived.push(field(column)?);
             }
-            _ => false,
         }
+        Ok(())
     }
-    same(column, &Column::new(&field.data_type))
+
+    /// A key column that the INSERT does not name, and that only the server can work out.
+    pub fn derived_key(&self) -> Option<&Field> {
+        self.derived.iter().find(|field| self.identifying.contains(&field.name))
+    }
 }
 
-/// Numbers, strings, `NULL`, `true` and `false`, alone or in arrays and tuples. It names no column
-/// and calls no function, so it has one value, and weir's account may evaluate it.
-fn is_literal(expression: &str) -> bool {
-    let (mut outside, mut quoted, mut characters) = (String::new(), false, expression.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            '\\' if quoted => drop(characters.next()),
-            '\'' => quoted = !quoted,
-            _ if quoted => {}
-            _ => outside.push(character),
-        }
+fn field(column: &ColumnInfo) -> Result<Field, Obstacle> {
+    // The catalog puts this character for bytes that are not UTF-8.
+    let texts = [&column.name, &column.type_name, column.default.expression().unwrap_or_default()];
+    if texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+        let detail = format!("the definition of the column {:?} is not UTF-8", column.name);
+        return Err(Obstacle::new("type", detail));
     }
-    let is_atom = |atom: &str| {
-        matches!(atom, "" | "NULL" | "true" | "false")
-            || (atom.parse::<f64>().is_ok() && atom.contains(|c: char| c.is_ascii_digit()))
-    };
-    !quoted && outside.split([' ', ',', '(', ')', '[', ']']).all(is_atom)
+    Field::new(&column.name, &column.type_name)
+        .map_err(|error| Obstacle::new("type", format!("column {:?}: {error}", column.name)))
 }
 
-#[cfg(test)]
-mod tests {
-    use super::is_literal;
-
-    #[test]
-    fn only_literals_are_constants() {
-        for text in ["0", "-1.5e3", r"'it\'s now()'", "NULL", "[(1, 'a'), (2, '')]", "[]"] {
-            assert!(is_literal(text), "{text}");
-        }
-        for text in ["now()", "id", "`1`", "1 + id", "inf", "(SELECT 1)", "'a' || s", "'open"] {
-            assert!(!is_literal(text), "{text}");
-        }
+fn default_clause(column: &ColumnInfo, fill: &Fill) -> DefaultClause {
+    match (column.default.expression(), fill) {
+        (Some(text), Fill::Constant(value)) => DefaultClause::Constant(text.into(), value.clone()),
+        (Some(text), _) => DefaultClause::Deferred(text.into()),
+        (None, _) => DefaultClause::None,
     }
 }

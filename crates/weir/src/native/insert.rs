@@ -2,22 +2,19 @@
 
 use std::io;
 
-use weir_columns::native::{Framing, write_block};
 use weir_columns::{Block, Column, DecodeError};
 use weir_formats::sql::Insert;
 use weir_wire::{ClientPacket, Code, Data, Feature, Query, ServerPacket};
 
 use super::backend::NativeCaller;
 use super::client::{Client, Received, Unread, unexpected};
+use super::opening::{Opening, prepare};
 use super::relay::Answered;
 use super::session::Session;
 use crate::budget::Spool;
-use crate::intake::{Admitted, Obstacle, Receipt, admit, cost, past};
+use crate::intake::{Admitted, Obstacle, Payload, Receipt, cost, native_slices, past};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
-
-/// A larger block is spooled in slices, each of which fits a piece of a large INSERT.
-const SLICE_BYTES: usize = 512 << 10;
 
 enum Blocks {
     /// All of them, in the Native format.
@@ -35,19 +32,20 @@ impl Session<'_> {
         &mut self,
         query: &Query,
         insert: &Insert,
-        inline: Option<(&str, &[u8])>,
+        inline: Option<Payload<'_>>,
         answered: &mut Answered,
     ) -> io::Result<bool> {
         let (client, proxy) = (&mut self.client, &*self.front.proxy);
         let mut caller = NativeCaller { backend: &mut self.backend, query };
-        let mut admitted = match admit(proxy, &mut caller, insert).await {
-            Ok(Some(admitted)) => admitted,
+        let prepared = prepare(&self.front.proxy, &mut caller, insert, inline.is_none()).await;
+        let (mut admitted, opening) = match prepared {
+            Ok(Some(prepared)) => prepared,
             Ok(None) => return Ok(false),
             Err(refusal) => return client.refuse(refusal).await.map(|()| true),
         };
         let outcome = match inline {
             Some(inline) => accept(proxy, client, &mut admitted, &mut caller, inline).await,
-            None => match receive_blocks(proxy, client, &admitted, answered).await? {
+            None => match receive_blocks(proxy, client, &admitted, &opening, answered).await? {
                 Blocks::Complete(spool) => {
                     accept_blocks(proxy, client, &mut admitted, &mut caller, &spool).await
                 }
@@ -87,10 +85,10 @@ async fn accept(
     client: &mut Client,
     admitted: &mut Admitted<'_>,
     caller: &mut NativeCaller<'_>,
-    (format, data): (&str, &[u8]),
+    payload: Payload<'_>,
 ) -> Result<Option<Receipt>, Refusal> {
-    proxy.budget.grow(&mut client.share, client.raw.len() + cost(data.len())).await?;
-    admitted.accept(caller, (format, data), &mut client.share).await
+    proxy.budget.grow(&mut client.share, client.raw.len() + cost(payload.data.len())).await?;
+    admitted.accept(caller, payload, &mut client.share).await
 }
 
 async fn accept_blocks(
@@ -109,7 +107,7 @@ async fn accept_blocks(
     }
     proxy.budget.grow(&mut client.share, client.raw.len() + cost(spool.len())).await?;
     let data = spool.slice(0, spool.len()).map_err(Spool::failure)?;
-    admitted.accept(caller, ("Native", &data), &mut client.share).await
+    admitted.accept(caller, Payload { format: "Native", data: &data }, &mut client.share).await
 }
 
 fn progress(Receipt { rows, bytes }: Receipt) -> ServerPacket {
@@ -127,14 +125,10 @@ async fn receive_blocks(
     proxy: &Proxy,
     client: &mut Client,
     admitted: &Admitted<'_>,
+    opening: &Opening,
     answered: &mut Answered,
 ) -> io::Result<Blocks> {
-    let manners = &admitted.permit.manners;
-    let own = || admitted.schema().map(|schema| Block::new(schema.layout.fields().clone()));
-    let header = manners.header.clone().or_else(|| own().ok()).unwrap_or_default();
-    let mut opening = Vec::from_iter(manners.table_columns.clone().map(ServerPacket::TableColumns));
-    opening.push(ServerPacket::Data(Data::of(header.clone())));
-    client.send(&opening).await?;
+    client.send(&opening.packets()).await?;
     answered.header = true;
 
     let (limits, is_keyed) = (&proxy.config.limits, admitted.is_keyed());
@@ -152,7 +146,8 @@ async fn receive_blocks(
         match client.receive_more().await? {
             Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Blocks::Complete(spool)),
             Ok(ClientPacket::Data(data)) => {
-                if let Err(refusal) = keep(by_name(&header, data.block), &mut spool).await {
+                if let Err(refusal) = keep(admitted, &opening.header, data.block, &mut spool).await
+                {
                     return Ok(Blocks::Refused(refusal));
                 }
                 if is_keyed {
@@ -187,13 +182,17 @@ async fn give_up(client: &mut Client, received: Received, is_keyed: bool) -> io:
     })
 }
 
-async fn keep(block: Block, spool: &mut Spool) -> Result<(), Refusal> {
-    let step = block.rows().div_ceil(1 + block.byte_size() / SLICE_BYTES);
-    for start in (0..block.rows()).step_by(step.max(1)) {
-        let rows = start..block.rows().min(start + step);
-        let slice = (step < block.rows()).then(|| block.take(&Vec::from_iter(rows)));
-        let mut bytes = Vec::new();
-        write_block(slice.as_ref().unwrap_or(&block), Framing::Plain, &mut bytes);
+async fn keep(
+    admitted: &Admitted<'_>,
+    header: &Block,
+    mut block: Block,
+    spool: &mut Spool,
+) -> Result<(), Refusal> {
+    if !block.fields.iter().map(|of| &of.name).eq(header.fields.iter().map(|of| &of.name)) {
+        admitted.check_block(header, &block)?;
+        block = by_name(header, &block);
+    }
+    for bytes in native_slices(&block) {
         spool.push(&bytes).await?;
     }
     Ok(())
@@ -201,15 +200,7 @@ async fn keep(block: Block, spool: &mut Spool) -> Result<(), Refusal> {
 
 /// On this wire the server drops a column that the header lacks, and fills a missing one with
 /// zeros, not with its DEFAULT.
-fn by_name(header: &Block, block: Block) -> Block {
-    if block
-        .fields
-        .iter()
-        .map(|field| &field.name)
-        .eq(header.fields.iter().map(|field| &field.name))
-    {
-        return block;
-    }
+fn by_name(header: &Block, block: &Block) -> Block {
     let column = |wanted: &weir_columns::Field| match block.column(&wanted.name) {
         Some((field, column)) => (field.clone(), column.clone()),
         None => {

@@ -6,6 +6,7 @@
 mod backend;
 mod client;
 mod insert;
+mod opening;
 mod relay;
 mod session;
 

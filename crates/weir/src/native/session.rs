@@ -15,7 +15,7 @@ use super::backend::{Backend, NativeCaller};
 use super::client::{Client, HELLO_BYTES_MAX, Received, unexpected};
 use super::relay::{Answered, relay};
 use crate::cache::KeyBuilder;
-use crate::intake::{guard, may_pass, plain_insert};
+use crate::intake::{Payload, guard, may_pass, plain_insert};
 use crate::listener::{Guest, SURPLUS_TIME_MAX, too_many_connections};
 use crate::passage::Passage;
 use crate::proxy::Proxy;
@@ -164,8 +164,8 @@ impl<'a> Session<'a> {
         let mut answered = Answered::default();
         let batchable = plain_insert(&scan).filter(|_| !has_tables);
         if let Some((insert, format, offset)) = batchable {
-            let inline =
-                has_inline_data(&query.text, insert).then(|| (format, &query.text[offset..]));
+            let inline = has_inline_data(&query.text, insert)
+                .then(|| Payload { format, data: &query.text[offset..] });
             if self.insert(query, insert, inline, &mut answered).await? {
                 return Ok(());
             }

@@ -14,7 +14,8 @@ use crate::refusal::Refusal;
 
 const RESTRICTIONS: &str = "SELECT [currentDatabase()], groupArray(name) FROM system.settings \
     WHERE (name = 'readonly' AND toString(value) != '0') \
-    OR (name = 'allow_ddl' AND toString(value) = '0')";
+    OR (name = 'allow_ddl' AND toString(value) = '0') \
+    SETTINGS aggregate_functions_null_for_empty = 0";
 
 const DDL: &[&str] = &["ALTER", "CREATE", "DROP", "TRUNCATE"];
 const RESHAPES: &[&str] = &["ALTER", "CREATE", "DROP", "TRUNCATE", "UNDROP", "OPTIMIZE"];
@@ -46,7 +47,7 @@ impl Rights {
         match Self::read(caller, intent).await {
             Ok(rights) => Ok(rights),
             Err(refusal) if refusal.is_failed_login() => Ok(Self::None),
-            // An old server, another dialect or another format.
+            // Another dialect or another format.
             Err(refusal) if is_misunderstanding(&refusal) => Ok(Self::Presumed),
             Err(refusal) if intent.is_strict() => Err(refusal),
             Err(refusal) if refusal.is_outage() && refusal.came_after_login() => Ok(Self::Presumed),

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, timeout};
 
 use self::poll::poll;
 pub use self::redis::{claim_namespace, watch_redis};
@@ -51,6 +51,17 @@ impl Vitals {
         lock(&self.search_error).clone()
     }
 
+    /// Those that answered their last poll.
+    pub fn names_up(&self) -> Vec<String> {
+        let tracks = lock(&self.tracks);
+        tracks.iter().filter(|(_, track)| track.shown.up).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The most replicas that any table is known to have.
+    fn counted(&self) -> usize {
+        lock(&self.tracks).values().filter_map(Track::total).max().unwrap_or(0)
+    }
+
     fn names(&self) -> BTreeSet<String> {
         lock(&self.tracks).keys().cloned().collect()
     }
@@ -69,11 +80,7 @@ impl Vitals {
 pub async fn watch_replicas(proxy: Arc<Proxy>) {
     let (mut searched, mut sought) = (Instant::now(), 0);
     loop {
-        let (up, counted) = {
-            let tracks = lock(&proxy.vitals.tracks);
-            let counted = tracks.values().filter_map(Track::total).max();
-            (tracks.values().filter(|track| track.shown.up).count(), counted.unwrap_or(0))
-        };
+        let (up, counted) = (proxy.vitals.names_up().len(), proxy.vitals.counted());
         let expected = counted.max(proxy.config.clickhouse.own.len());
         let is_due = expected > sought || searched.elapsed() >= SEARCH_INTERVAL;
         if (up < expected && is_due) || proxy.vitals.names().is_empty() {
@@ -82,7 +89,11 @@ pub async fn watch_replicas(proxy: Arc<Proxy>) {
         }
         join_all(proxy.vitals.names().into_iter().map(|name| visit(&proxy, name))).await;
         proxy.vitals.forget_replaced(now_ms());
-        sleep(INTERVAL).await;
+        // Replicas that a table has just been found to have are sought at once, and a new table may
+        // have more.
+        if proxy.vitals.counted() <= counted {
+            let _ = timeout(INTERVAL, proxy.tables.opened.notified()).await;
+        }
     }
 }
 

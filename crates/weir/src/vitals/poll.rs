@@ -1,5 +1,5 @@
-//! One look at a replica's system tables. The SQL suits every server since 18.16, and a table that
-//! a managed service denies costs only its own figures.
+//! One look at a replica's system tables. A table that a managed service denies costs only its own
+//! figures.
 
 use std::collections::BTreeMap;
 

@@ -74,9 +74,7 @@ fn column_lists_are_told_apart() {
         ("(*)", Columns::All),
         ("(select, `b c`, n.x,)", Columns::Named(names(&["select", "b c", "n.x"]))),
         ("(* EXCEPT (a, `n.x`))", Columns::Except(names(&["a", "n.x"]))),
-        ("(* EXCEPT 'a.*')", Columns::Pattern),
-        ("(a, COLUMNS('b)'))", Columns::Pattern),
-        ("(t.a)", Columns::Pattern),
+        ("(* APPLY f)", Columns::Pattern),
     ] {
         assert_eq!(
             insert(&format!("INSERT INTO t {written} VALUES")).columns,
@@ -84,6 +82,31 @@ fn column_lists_are_told_apart() {
             "{written}"
         );
     }
+}
+
+#[test]
+fn matchers_are_taken_apart() {
+    let written = "(t.a, * EXCEPT 'a.*' EXCEPT b, COLUMNS('b)'), COLUMNS(c, d))";
+    let regex = |text: &str| Selection::Regex(text.into());
+    let matcher = |include, except| Item::Matcher { include, except };
+    let items = vec![
+        Item::Name(names(&["t", "a"])),
+        matcher(Selection::All, vec![regex("a.*"), Selection::Names(names(&["b"]))]),
+        matcher(regex("b)"), Vec::new()),
+        matcher(Selection::Names(names(&["c", "d"])), Vec::new()),
+    ];
+    let columns = insert(&format!("INSERT INTO t {written} VALUES")).columns;
+    assert_eq!(columns, Columns::Matched { text: written.into(), items });
+}
+
+#[test]
+fn a_query_is_split_at_its_input() {
+    let text = "INSERT INTO t SELECT a FROM input('a Int8') WHERE a SETTINGS x = 1 FORMAT CSV\n1";
+    let Insert { input, settings, source, .. } = insert(text);
+    let (before, after) = (" SELECT a FROM".into(), " WHERE a".into());
+    assert_eq!(input, Some(Input { before, structure: Some("a Int8".into()), after }));
+    assert_eq!(settings, [("x".into(), "1".into())]);
+    assert_eq!(source, Source::Data { format: "CSV".into(), offset: text.len() - 1 });
 }
 
 #[test]
@@ -103,7 +126,7 @@ fn a_select_takes_data_only_through_input() {
         ("INSERT INTO t (SELECT * FROM u)", false),
         ("INSERT INTO t (a) FROM u SELECT a SETTINGS max_threads = 1", false),
         ("WITH 1 AS x INSERT INTO t SELECT x", false),
-        ("INSERT INTO t SELECT * FROM view(SELECT * FROM \"input\" /**/ ()) FORMAT CSV '", true),
+        ("INSERT INTO t SELECT * FROM view(SELECT * FROM \"input\" /**/ (x)) FORMAT CSV '", true),
         ("WITH x AS (SELECT * FROM input('a Int8')) INSERT INTO t SELECT * FROM x", true),
     ] {
         let insert = insert(text);

@@ -5,7 +5,7 @@ use weir_testbed::ClickHouse;
 use weir_testbed::http::Request;
 
 use super::{parameters, statement};
-use crate::sql::{Columns, Insert, Scan, Source, scan};
+use crate::sql::{Columns, Input, Insert, Scan, Source, scan};
 
 const TABLES: [&str; 10] =
     ["t", "values", "format", "select", "settings", "table", "function", "1t", "$t", "a`'b"];
@@ -61,12 +61,18 @@ fn respell(insert: &Insert, format: &str, data: &[u8]) -> Option<Request> {
         Columns::All => String::new(),
         Columns::Named(names) => format!("({})", list(names)),
         Columns::Except(names) => format!("(* EXCEPT ({}))", list(names)),
+        Columns::Matched { text, .. } => text.clone(),
         Columns::Pattern => return None,
     };
     let table = insert.table.as_ref()?;
     let (database, table) =
         (quote(table.database.as_deref().unwrap_or("lexer")), quote(&table.name));
-    let sql = format!("INSERT INTO {database}.{table} {columns} FORMAT {}", quote(format));
+    let query = insert.input.iter().map(|Input { before, structure, after }| {
+        let structure = structure.as_deref().unwrap_or("auto").replace('\\', r"\\");
+        format!("{before} input('{}'){after}\n", structure.replace('\'', r"\'"))
+    });
+    let (query, format) = (String::from_iter(query), quote(format));
+    let sql = format!("INSERT INTO {database}.{table} {columns} {query} FORMAT {format}");
     let request = Request::post("/").param("query", &sql).body(data);
     Some(insert.settings.iter().fold(request, |request, (name, value)| request.param(name, value)))
 }

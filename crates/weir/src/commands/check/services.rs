@@ -35,6 +35,7 @@ pub async fn check_addresses(config: &Config, findings: &mut Findings) -> bool {
                 continue;
             }
             Err(error @ Error::Refused(_)) => (error, "correct `user` and its password"),
+            Err(error @ Error::TooOld(..)) => (error, "upgrade ClickHouse"),
             Err(error) => (error, "start the server, or correct `native` in `replicas`"),
         };
         findings.fault("native", format!("{how}: {error}")).fix(fix);

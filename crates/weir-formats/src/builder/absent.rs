@@ -1,0 +1,74 @@
+//! Columns that the input does not name: those of a wide table, and those of the key.
+
+use super::Builder;
+use crate::unsure::Doubt;
+
+/// Columns that no row names are filled in up to this many bytes a row, so that INSERTs which
+/// differ in a few fields still share a block.
+const FILLED_BYTES_MAX: usize = 256;
+
+impl Builder<'_> {
+    /// Call before the first value of a column. An optional one gets its cells for the earlier rows
+    /// only now.
+    #[inline]
+    pub fn name_column(&mut self, at: usize) -> Result<(), Doubt> {
+        if self.is_held(at) { Ok(()) } else { self.hold(at) }
+    }
+
+    /// Whether every row has a cell in this column.
+    #[inline]
+    pub fn is_held(&self, at: usize) -> bool {
+        self.pending.get(at) != Some(&true)
+    }
+
+    #[inline(never)]
+    fn hold(&mut self, at: usize) -> Result<(), Doubt> {
+        let cell_bytes = self.layout.shapes[at].cell_bytes;
+        // One cell more covers the row that has begun.
+        let spent = self.context.spend((self.row + 1).saturating_mul(cell_bytes));
+        if let Err(doubt) = spent.and_then(|()| (0..self.row).try_for_each(|_| self.default(at))) {
+            self.rows.block.columns[at].truncate(0);
+            self.rows.deferred[at].clear();
+            return Err(doubt);
+        }
+        self.pending[at] = false;
+        self.row_bytes += cell_bytes;
+        Ok(())
+    }
+
+    /// Fills in the columns that no row has named if they take little, and else leaves them out.
+    pub(super) fn fill_few_unnamed(&mut self) {
+        if !self.pending.is_empty() && self.layout.row_bytes - self.row_bytes <= FILLED_BYTES_MAX {
+            // A column that cannot be filled in stays out, which stores the same values.
+            for at in 0..self.pending.len() {
+                let _ = self.name_column(at);
+            }
+        }
+    }
+
+    pub(super) fn remove_unnamed(&mut self) {
+        if !self.pending.contains(&true) {
+            return;
+        }
+        let (block, deferred) =
+            (std::mem::take(&mut self.rows.block), std::mem::take(&mut self.rows.deferred));
+        let columns = block.fields.iter().zip(block.columns).zip(deferred).zip(&self.pending);
+        let (columns, deferred): (Vec<_>, _) = (columns.filter(|(_, pending)| !**pending))
+            .map(|(((field, column), deferred), _)| ((field.clone(), column), deferred))
+            .unzip();
+        (self.rows.block, self.rows.deferred) = (columns.into_iter().collect(), deferred);
+    }
+
+    /// Call for a row that has a field which matches no column.
+    pub fn note_missed_keys(&mut self, is_absent: impl Fn(usize) -> bool) {
+        let mut lacks_key = true;
+        for key in &self.layout.key {
+            let is_missed = key.at.is_none_or(&is_absent);
+            lacks_key &= is_missed || key.is_version;
+            if is_missed && !self.rows.missed_keys.contains(&key.name) {
+                self.rows.missed_keys.push(key.name.clone());
+            }
+        }
+        self.rows.lacks_key |= lacks_key && !self.layout.key.is_empty();
+    }
+}

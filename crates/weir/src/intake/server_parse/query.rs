@@ -1,0 +1,160 @@
+//! The queries that parse a client's data.
+
+use weir_columns::{Block, Column, DataType, Field};
+use weir_upstream::{quote_name, quote_text};
+
+use super::ServerParse;
+use super::structure::Structure;
+use crate::budget::Share;
+use crate::intake::bounds::past;
+use crate::intake::caller::{Caller, EXTERNAL, External};
+use crate::intake::decoding::room;
+use crate::intake::defaults::same_layout;
+use crate::intake::profile::AGGREGATE_SHAPING;
+use crate::intake::schema::DefaultClause;
+use crate::refusal::Refusal;
+
+const NOT_FOUND_COLUMN_IN_BLOCK: i32 = 10;
+/// How many times its own room compressed data is first allowed to parse to.
+const EXPANSION: usize = 2;
+/// Parsed rows are held as the answer's bytes, as a block, and as a second parse or a record.
+const COPIES: usize = 3;
+
+/// A table function that reads the data which [`External::Blob`] carries.
+pub fn format_call(format: &str, structure: Option<&str>) -> String {
+    let structure = structure.map_or(String::new(), |text| format!("{}, ", quote_text(text)));
+    format!("format({}, {structure}(SELECT data FROM {EXTERNAL}))", quote_text(format))
+}
+
+/// Up to 25.8, `format()` makes a block without columns out of data without rows.
+pub fn has_no_rows(refusal: &Refusal) -> bool {
+    let message = &refusal.exception.message;
+    let columns = message.split_once(" in block. There are only columns: ");
+    refusal.code().0 == NOT_FOUND_COLUMN_IN_BLOCK
+        && columns.is_some_and(|(_, rest)| rest.is_empty() || rest.starts_with('.'))
+}
+
+impl ServerParse<'_> {
+    pub(super) async fn select(
+        &self,
+        caller: &mut dyn Caller,
+        query: &str,
+        overrides: &[(&str, &str)],
+    ) -> Result<Block, Refusal> {
+        let (profile, mut overrides) = (&self.admitted.profile, overrides.to_vec());
+        overrides.extend(AGGREGATE_SHAPING.iter().filter(|of| profile.changed.contains_key(of.0)));
+        if self.admitted.insert.input.is_some() {
+            // The data is a query's result, which is cast as `INSERT ... SELECT` casts it.
+            let null_as_default = if profile.selects_null_as_default { "1" } else { "0" };
+            overrides.extend([
+                ("input_format_native_allow_types_conversion", "1"),
+                ("input_format_defaults_for_omitted_fields", "1"),
+                ("input_format_null_as_default", null_as_default),
+            ]);
+        }
+        let sql = format!("{query}{}", profile.select_clause(&overrides));
+        caller.select(&sql, Some(External::Blob(self.payload.data))).await
+    }
+
+    /// The server holds back rows for which there is no memory yet.
+    pub(super) async fn parse(
+        &self,
+        caller: &mut dyn Caller,
+        share: &mut Share,
+        structure: &str,
+        fields: Vec<Field>,
+    ) -> Result<Block, Refusal> {
+        let (proxy, data_bytes) = (self.admitted.proxy, self.payload.data.len());
+        let names = Vec::from_iter(fields.iter().map(|field| quote_name(&field.name))).join(", ");
+        let from = format_call(self.payload.format, Some(structure));
+        let most = proxy.config.limits.max_block_bytes.max(room(data_bytes));
+        let mut bytes_max = most.min(EXPANSION * room(data_bytes));
+        loop {
+            proxy.budget.grow(share, data_bytes + COPIES * bytes_max).await?;
+            // As one row, which a `limit` in the client's settings cannot cut short unnoticed.
+            let sql = format!(
+                "SELECT groupArray(_row) FROM (SELECT tuple({names}) AS _row FROM {from}) \
+                 HAVING sum(byteSize(_row)) <= {bytes_max}"
+            );
+            let answer = self.select(caller, &sql, &[]).await?;
+            if answer.rows() > 0 {
+                let why = "ClickHouse parsed them into something unexpected";
+                return unpack(answer, fields).ok_or(Refusal::unchecked(&self.admitted.table, why));
+            }
+            if bytes_max == most {
+                return Err(past("what ClickHouse parses this INSERT into", "max_block_bytes"));
+            }
+            bytes_max = most.min(8 * bytes_max);
+        }
+    }
+
+    /// The listed columns, without those of a wide table in which no row differs from the DEFAULT.
+    pub(super) async fn fields_in_use(
+        &self,
+        caller: &mut dyn Caller,
+        structure: &str,
+    ) -> Result<Vec<Field>, Refusal> {
+        let layout = &self.schema.layout;
+        let test = |at: usize| {
+            let test = is_given(&layout.fields()[at], &self.schema.defaults[at]);
+            Some((at, format!("max({})", test.filter(|_| layout.is_optional(at))?)))
+        };
+        let (places, tests): (Vec<_>, Vec<_>) = (0..layout.fields().len()).filter_map(test).unzip();
+        let mut is_used = vec![true; layout.fields().len()];
+        if !tests.is_empty() {
+            let from = format_call(self.payload.format, Some(structure));
+            let sql = format!("SELECT [{}] FROM {from}", tests.join(", "));
+            if let Some(Column::Array { items, .. }) =
+                self.select(caller, &sql, &[]).await?.columns.pop()
+                && items.len() == places.len()
+            {
+                for (item, at) in places.into_iter().enumerate() {
+                    is_used[at] = items.integer(item, false) != Some(0);
+                }
+            }
+        }
+        let used = layout.fields().iter().zip(is_used).filter(|(_, is_used)| *is_used);
+        Ok(used.map(|(field, _)| field.clone()).collect())
+    }
+
+    /// External data needs no grant. It knows no DEFAULTs, so it is good for errors alone.
+    pub(super) async fn find_error(
+        &self,
+        caller: &mut dyn Caller,
+        structure: &Structure<'_>,
+    ) -> Result<(), Refusal> {
+        let external = External::Parsed {
+            data: self.payload.data,
+            format: self.payload.format,
+            structure: &structure.without_defaults(),
+            settings: &self.admitted.insert.settings,
+        };
+        caller.select(&format!("SELECT count() FROM {EXTERNAL}"), Some(external)).await.map(drop)
+    }
+}
+
+/// A condition that a cell differs from what the server would put there. Hashes tell -0 from 0.
+fn is_given(field: &Field, default: &DefaultClause) -> Option<String> {
+    let name = quote_name(&field.name);
+    let differs = |value: String| format!("ifNull(cityHash64({name}) != cityHash64({value}), 1)");
+    match (default, field.data_type.plain()) {
+        (DefaultClause::None, DataType::Nullable(_)) => Some(format!("isNotNull({name})")),
+        (DefaultClause::None, DataType::Array(_) | DataType::Map(_)) => {
+            Some(format!("notEmpty({name})"))
+        }
+        (DefaultClause::Deferred(_), _)
+        | (_, DataType::Array(_) | DataType::Map(_) | DataType::Tuple { .. }) => None,
+        (DefaultClause::None, _) => Some(differs(format!("defaultValueOfArgumentType({name})"))),
+        (DefaultClause::Constant(text, _), _) => {
+            Some(differs(format!("CAST({text}, {})", quote_text(&field.type_name))))
+        }
+    }
+}
+
+fn unpack(mut answer: Block, fields: Vec<Field>) -> Option<Block> {
+    let Column::Array { ends, items } = answer.columns.pop()? else { return None };
+    let Column::Tuple(columns) = *items else { return None };
+    let fits = (ends.len(), columns.len()) == (1, fields.len())
+        && columns.iter().zip(&fields).all(|(column, field)| same_layout(column, field));
+    fits.then(|| Block { fields: fields.into(), columns })
+}

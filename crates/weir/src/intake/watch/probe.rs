@@ -1,0 +1,114 @@
+//! Asks one replica about one table, for as long as INSERTs wait for an answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use weir_upstream::{Cluster, TableName};
+
+use super::question::{Answer, Asker};
+
+/// A server that takes longer over a question counts as frozen, and INSERTs go on without it.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A server that fails faster than this costs so little to wait for that each INSERT does, and so
+/// none misses its return.
+const QUICK_FAILURE: Duration = Duration::from_millis(200);
+/// The pause between questions to a server that nobody waits for.
+const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// How long the connection is kept from the pool after the last question.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub struct Probe {
+    table: TableName,
+    /// `None` stands for whichever server answers.
+    pub server: Option<String>,
+    state: watch::Sender<State>,
+    wake: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    has_task: bool,
+    /// The arrival of the last INSERT that has asked.
+    wanted: Option<Instant>,
+    /// When the question that ended last had started.
+    settled: Option<Instant>,
+    /// Since when an answer has been due.
+    due: Option<Instant>,
+    /// Nobody waits for the server until it has answered again.
+    is_silent: bool,
+    answer: Option<Arc<Answer>>,
+}
+
+impl Probe {
+    pub fn new(table: TableName, server: Option<String>) -> Self {
+        Self { table, server, state: Default::default(), wake: Notify::new() }
+    }
+
+    pub fn ask(self: &Arc<Self>, cluster: &Cluster, since: Instant) {
+        self.state.send_if_modified(|state| {
+            state.wanted = state.wanted.max(Some(since));
+            if state.wanted > state.settled && state.due.is_none() {
+                state.due = Some(Instant::now());
+                match std::mem::replace(&mut state.has_task, true) {
+                    true => self.wake.notify_one(),
+                    false => drop(tokio::spawn(self.clone().run(cluster.clone()))),
+                }
+            }
+            false
+        });
+    }
+
+    /// The last answer, once it is to a question from after `since` or no such one is in sight.
+    pub async fn answer(&self, since: Instant) -> Option<Arc<Answer>> {
+        let mut states = self.state.subscribe();
+        loop {
+            let due = {
+                let state = states.borrow_and_update();
+                match state.due {
+                    Some(due) if state.settled < Some(since) && !state.is_silent => due,
+                    _ => return state.answer.clone(),
+                }
+            };
+            if timeout_at(due + PATIENCE, states.changed()).await.is_err() {
+                return self.state.borrow().answer.clone();
+            }
+        }
+    }
+
+    async fn run(self: Arc<Self>, cluster: Cluster) {
+        let mut asker = Asker::new(cluster, self.table.clone(), self.server.clone());
+        while self.await_demand().await {
+            let started = Instant::now();
+            let answer = asker.ask(started).await.ok();
+            // The search for one replica among others fails only after many connections.
+            let is_costly = self.server.is_some() || started.elapsed() > QUICK_FAILURE;
+            let is_silent = answer.is_none() && is_costly;
+            self.state.send_modify(|state| {
+                (state.settled, state.is_silent) = (Some(started), is_silent);
+                state.answer = answer.map(Arc::new).or(state.answer.take());
+                state.due = (is_silent || state.wanted > state.settled).then(Instant::now);
+            });
+            if is_silent {
+                sleep(RETRY_PAUSE).await;
+            }
+        }
+    }
+
+    /// False if the task is to end, since it is idle or its watch has let go of it.
+    async fn await_demand(self: &Arc<Self>) -> bool {
+        while self.state.borrow().due.is_none() {
+            if timeout(LINGER, self.wake.notified()).await.is_err() {
+                break;
+            }
+        }
+        let mut goes_on = false;
+        self.state.send_if_modified(|state| {
+            goes_on = state.due.is_some() && Arc::strong_count(self) > 1;
+            state.has_task = goes_on;
+            false
+        });
+        goes_on
+    }
+}
