@@ -12,6 +12,7 @@ mod differential;
 #[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
 mod generate;
 mod inputs;
+mod intake;
 mod keys;
 mod limits;
 mod listeners;

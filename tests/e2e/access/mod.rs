@@ -7,7 +7,7 @@ mod disturbance;
 mod names;
 mod refusals;
 mod secrets;
-mod wire;
+pub mod wire;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 

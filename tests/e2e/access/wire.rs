@@ -62,7 +62,12 @@ impl Client<'_> {
     /// Sends one row, with `id` in each integer column and `text` in each other. `head` is what
     /// stands between `INTO` and `VALUES`.
     pub fn insert(&mut self, head: &str, id: u32, text: &str) -> Result<(), Exception> {
-        self.start(&format!("INSERT INTO {head} VALUES"));
+        self.send_row(&format!("INSERT INTO {head} VALUES"), id, text)
+    }
+
+    /// Likewise for any statement that takes blocks.
+    pub fn send_row(&mut self, statement: &str, id: u32, text: &str) -> Result<(), Exception> {
+        self.start(statement);
         let header = loop {
             if let ServerPacket::Data(header) = self.receive()? {
                 break header.block;
@@ -72,6 +77,7 @@ impl Client<'_> {
         for (column, field) in row.columns.iter_mut().zip(&*header.fields) {
             match field.data_type {
                 DataType::String => column.push_scalar(text.as_bytes()),
+                DataType::UInt { bytes: 8 } => column.push_scalar(&u64::from(id).to_le_bytes()),
                 _ => column.push_scalar(&id.to_le_bytes()),
             }
         }
