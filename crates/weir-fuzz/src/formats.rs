@@ -122,8 +122,13 @@ fn in_pieces(
     step: usize,
 ) -> Result<Rows, Unsure> {
     let block = Block::new(layout.fields().clone());
-    let mut all =
-        Rows { deferred: vec![Vec::new(); block.columns.len()], block, skipped: Vec::new() };
+    let mut all = Rows {
+        deferred: vec![Vec::new(); block.columns.len()],
+        block,
+        skipped: Vec::new(),
+        missed_keys: Vec::new(),
+        lacks_key: false,
+    };
     let (mut start, mut end) = (0, 0);
     loop {
         end = body.len().min(end + step);

@@ -25,7 +25,13 @@ impl Case<'_> {
     ) -> Result<Rows, Unsure> {
         let block = Block::new(self.layout.fields().clone());
         let deferred = vec![Vec::new(); block.columns.len()];
-        let mut all = Rows { block, deferred, skipped: Vec::new() };
+        let mut all = Rows {
+            block,
+            deferred,
+            skipped: Vec::new(),
+            missed_keys: Vec::new(),
+            lacks_key: false,
+        };
         let mut pieces = Pieces::new(self.format, self.layout, self.settings);
         let (mut cuts, mut start) = (cuts.into_iter(), 0);
         loop {
