@@ -94,6 +94,11 @@ fn to_date_time64(from: &Numbers, scale: u8, zone: &mut Zone<'_>) -> Option<Numb
         (_, Some(Clock::Ticks(theirs))) => {
             from.map(result, |ticks| checked(ticks * second / i128::from(theirs)))
         }
+        // Older servers take a `Date` through a `DateTime`, and so wrap it after 2106.
+        (DataType::Date, Some(clock)) => from.map(result, |value| {
+            let time = clock.time(value, zone).filter(|time| *time <= DATE_TIME_MAX)?;
+            checked(i128::from(time) * second)
+        }),
         (_, Some(clock)) => {
             from.map(result, |value| checked(i128::from(clock.time(value, zone)?) * second))
         }

@@ -121,7 +121,8 @@ impl Rounding {
     }
 }
 
-/// A start that a `Date` or a `DateTime` cannot hold becomes the nearest that it can.
+/// A start that a `Date` or a `DateTime` cannot hold becomes the nearest that it can, or has no
+/// answer where versions of the server differ.
 pub(super) fn down(
     from: &Numbers,
     rounding: Rounding,
@@ -131,6 +132,7 @@ pub(super) fn down(
 ) -> Option<Numbers> {
     let result = rounding.result_type(&from.data_type, unit, zone);
     let (clock, result_clock) = (Clock::of(&from.data_type)?, Clock::of(&result)?);
+    let is_wide = matches!(from.data_type, DataType::Date32 | DataType::DateTime64 { .. });
     let waits_for_epoch = matches!(
         (rounding, &from.data_type),
         (Rounding::Named, DataType::Date)
@@ -152,6 +154,10 @@ pub(super) fn down(
             }
         };
         let start = match result_clock {
+            // Older servers wrap these around, and newer ones clamp them.
+            Clock::Days if result == DataType::Date && is_wide => {
+                (0..=DATE_MAX).contains(&start).then_some(start)?
+            }
             Clock::Days if result == DataType::Date => start.clamp(0, DATE_MAX),
             Clock::Days => start,
             Clock::Seconds => start.clamp(0, DATE_TIME_MAX),
