@@ -11,7 +11,7 @@ use weir_columns::{Cursor, Field};
 use weir_testbed::http::Request;
 
 use crate::generate::{Generator, Style};
-use crate::twins::{ENCODINGS, Twins, compress, encoded, insert, keyed, sql, verdict};
+use crate::twins::{ANY_TYPE, ENCODINGS, Twins, compress, encoded, insert, keyed, sql, verdict};
 
 const TABLES: u64 = 42;
 const CASES_PER_TABLE: usize = 24;
@@ -119,12 +119,9 @@ impl<'a> Table<'a> {
         };
         let fields =
             (0..types.rows()).map(|row| Field::new(text(0, row), text(1, row)).unwrap()).collect();
-        let settings = vec![
-            ("async_insert", "0"),
-            ("allow_suspicious_low_cardinality_types", "1"),
-            ("enable_time_time64_type", "1"),
-            generator.pick(&ORDINARY),
-        ];
+        let settings = vec![("async_insert", "0"), generator.pick(&ORDINARY)];
+        let any_type = twins.bed.server.known_settings(&ANY_TYPE);
+        let settings = [any_type, settings].concat();
         let (accepted, differences) = Default::default();
         Self {
             twins,
@@ -203,8 +200,7 @@ impl<'a> Table<'a> {
 
     fn send(&mut self, (format, data): &(&str, Vec<u8>)) {
         let [direct, behind] = self.twins.send(&self.request(format, data));
-        let case =
-            format!("{format} {:?} {:.600}", &self.settings[3..], data.escape_ascii().to_string());
+        let case = format!("{format} {:?} {:.600}", self.settings, data.escape_ascii().to_string());
         if verdict(&direct) != verdict(&behind) {
             self.differences.push(format!(
                 "{case}\nClickHouse: {:.300}\nweir: {:.300}",

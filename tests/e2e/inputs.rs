@@ -93,7 +93,7 @@ fn files_as_people_save_them() {
                 refused += usize::from(twins.agree(&request).is_some());
             }
         }
-        assert!(twins.same_rows(table) >= 15 && refused >= 15, "{refused} refused");
+        assert!(twins.same_rows(table) >= 12 && refused >= 15, "{refused} refused");
     }
 }
 

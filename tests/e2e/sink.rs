@@ -200,7 +200,8 @@ fn assert_same_refusal(
             let shape = format!("Code: {}. DB::", expected.code);
             assert!(
                 (got.status, got.code) == (expected.status, expected.code)
-                    && got.message.starts_with(&shape),
+                    // Older servers give some errors in the format that was asked for.
+&& (got.message.starts_with(&shape) || got.message == expected.message),
                 "{case}\nClickHouse: {expected}\nweir: {got}"
             );
         }

@@ -20,6 +20,10 @@ pub fn verdict(reply: &Reply) -> (u16, Option<i32>) {
     (reply.status, reply.exception_code())
 }
 
+/// The settings that allow every type, on the versions that have them.
+pub const ANY_TYPE: [(&str, &str); 2] =
+    [("allow_suspicious_low_cardinality_types", "1"), ("enable_time_time64_type", "1")];
+
 /// The configuration of one of weir's tables with a key.
 pub fn keyed(name: &str, key: &[&str]) -> String {
     format!("[tables.\"behind.{name}\"]\nkey = {key:?}\n")
@@ -37,9 +41,10 @@ impl Twins {
 
     /// `definition` is what follows the name in CREATE TABLE.
     pub fn create(&self, name: &str, definition: &str) {
+        let any_type = self.bed.server.known_settings(&ANY_TYPE);
         for database in ["direct", "behind"] {
             let request = Request::post("/")
-                .param("allow_suspicious_low_cardinality_types", "1")
+                .params(&any_type)
                 .body(format!("CREATE TABLE {database}.{name} {definition}"));
             self.bed.server.send(&request).into_result().unwrap();
         }

@@ -25,11 +25,12 @@ fn with_token(token: &str, data: &str) -> Request {
 #[test]
 fn repeats_are_dropped_as_clickhouse_drops_them() {
     let twins = with_window();
+    let undeduplicated = [("deduplicate_insert", "disable"), ("insert_deduplicate", "0")];
     let requests = [
         with_token("a", "1,1\n1,2\n"),
         with_token("b", "1,1\n1,2\n"),
         rows("1,3\n2,3\n"),
-        rows("1,4\n").params(&[("deduplicate_insert", "disable"), ("insert_deduplicate", "0")]),
+        rows("1,4\n").params(&twins.bed.server.known_settings(&undeduplicated)),
         sql(
             "INSERT INTO u SETTINGS insert_deduplication_token = 'c', async_insert = 0 VALUES (1, 5)",
         ),

@@ -30,8 +30,12 @@ fn start(engine: &str) -> (Shard, Weir) {
 #[test]
 fn two_uncommitted_parts_of_a_replacing_table_release_no_row() {
     let (shard, weir) = start("ReplicatedReplacingMergeTree ORDER BY id");
+    // A replica does not start its table if Keeper knows less than half of the rows.
+    insert(&weir, 0..100);
+    weir.flush();
+    shard.sync(TABLE);
     let trap = shard.trap_commit(TABLE);
-    insert(&weir, 0..10);
+    insert(&weir, 100..110);
     let first = lose_the_commit(trap.wait());
     let others = shard.replicas.iter().filter(|replica| replica.name != first.name);
     let trap = CommitTrap::set(others, TABLE);
@@ -51,7 +55,7 @@ fn two_uncommitted_parts_of_a_replacing_table_release_no_row() {
     // A restart detaches the parts that Keeper does not know.
     [first, second].iter().for_each(|replica| replica.restart());
     await_drained(&weir);
-    assert_exact(&shard.replicas, 0..10);
+    assert_exact(&shard.replicas, 0..110);
 }
 
 #[test]

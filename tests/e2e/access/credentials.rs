@@ -15,10 +15,9 @@ const KEY: &str = "X-ClickHouse-Key";
 type Form = fn(Request) -> Request;
 
 /// Each with the user whom it logs in.
-const ACCEPTED: [(&str, Form); 16] = [
+const ACCEPTED: [(&str, Form); 15] = [
     ("default", |r| r),
     ("default", |r| r.basic_auth("default", "")),
-    ("default", |r| r.basic_auth("", "")),
     ("default", |r| r.param("user", "")),
     ("default", |r| r.param("password", "").basic_auth("writer", "wrong")),
     ("writer", |r| r.basic_auth("writer", PASSWORD)),
@@ -90,7 +89,9 @@ fn over_http(twins: &Twins, table: &str) -> u64 {
         assert_ne!(direct.status, 200, "{request:?}");
         assert_eq!(behind.header("WWW-Authenticate"), direct.header("WWW-Authenticate"));
     }
-    ACCEPTED.len() as u64
+    // Older servers refuse an empty name, and newer ones take it for `default`.
+    let nameless = twins.agree(&one_row(table).basic_auth("", ""));
+    ACCEPTED.len() as u64 + u64::from(nameless.is_none())
 }
 
 fn natively(twins: &Twins, table: &str) -> u64 {

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
-use weir_testbed::Weir;
 use weir_testbed::http::Request;
+use weir_testbed::{Version, Weir};
 
 use super::wire::Login;
 use crate::common::{Bed, Filter, HOLD_BATCHES, WEIR};
@@ -67,6 +67,9 @@ impl Table {
         let ([id_key, s_key], value) = ([&id, &s].map(|name| json(name)), json(self.odd));
         let list = [&n, &id, &s].map(|name| quote(name, '`')).join(", ");
         let token = quote(self.odd, '\'');
+        // Older servers drop the connection if they cannot put the id in a header.
+        let is_older = Version::of_single_node() < Version::V26_11;
+        let query_id = self.odd.replace(|c: char| is_older && c.is_control(), "");
         [
             sql(format!("INSERT INTO {table} FORMAT JSONEachRow {{{id_key}:1,{s_key}:{value},\"forged\\n\\\"\":1}}"))
                 .param("insert_deduplication_token", &format!("{} ", self.odd)),
@@ -76,7 +79,7 @@ impl Table {
             )),
             sql(format!("INSERT INTO {table} ({list}) VALUES (1 + 1, 3, concat({token}, '!'))")),
         ]
-        .map(|request| request.param("query_id", self.odd))
+        .map(|request| request.param("query_id", &query_id))
     }
 }
 

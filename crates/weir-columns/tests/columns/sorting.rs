@@ -1,7 +1,7 @@
 //! A block that weir has sorted is one that the server need not sort.
 
 use weir_columns::KeyExpr;
-use weir_testbed::{ClickHouse, wait_until};
+use weir_testbed::{ClickHouse, Version, wait_until};
 
 use crate::{insert, printed, select};
 
@@ -68,9 +68,10 @@ const TYPES: &[(&str, &str)] = &[
 ///
 /// The second column breaks ties, and so exposes values that only one side takes for equal.
 fn insert_both(server: &ClickHouse, (type_name, value): (&str, &str), order: &str) {
+    let reverse = if order.contains("DESC") { ", allow_experimental_reverse_key = 1" } else { "" };
     server.query(&format!(
-        "CREATE OR REPLACE TABLE sorted (x {type_name}, y UInt32) ORDER BY ({order}) \
-         SETTINGS allow_nullable_key = 1, allow_experimental_reverse_key = 1"
+        "CREATE OR REPLACE TABLE sorted (x {type_name}, y UInt32) ENGINE = MergeTree \
+         ORDER BY ({order}) SETTINGS allow_nullable_key = 1{reverse}"
     ));
     let shuffled = select(
         server,
@@ -101,18 +102,23 @@ fn insert_both(server: &ClickHouse, (type_name, value): (&str, &str), order: &st
 #[test]
 fn every_type_sorts_as_on_the_server() {
     let server = ClickHouse::shared();
-    for column in TYPES {
-        insert_both(server, *column, "x, y");
-        insert_both(server, *column, "x DESC, y");
+    let mut cases = Vec::new();
+    for column in TYPES.iter().filter(|(name, _)| server.version().has_type(name)) {
+        cases.extend([(*column, "x, y"), (*column, "x DESC, y")]);
     }
-    insert_both(server, ("DateTime", "toUInt32(r)"), "toStartOfYear(x), -y");
-    insert_both(server, ("Int32", "r"), "x % 5, intDiv(y, 1000) DESC, x");
-    insert_both(server, ("Nullable(Float64)", FLOATS), "-x * 2, y / 3");
+    cases.extend([
+        (("DateTime", "toUInt32(r)"), "toStartOfYear(x), -y"),
+        (("Int32", "r"), "x % 5, intDiv(y, 1000) DESC, x"),
+        (("Nullable(Float64)", FLOATS), "-x * 2, y / 3"),
+    ]);
+    // 24.8 has no descending keys.
+    cases.retain(|(_, order)| server.version() > Version::V24_8 || !order.contains("DESC"));
+    cases.iter().for_each(|&(column, order)| insert_both(server, column, order));
 
-    let (inserts, mut log) = (2 * (2 * TYPES.len() + 3), String::new());
+    let (inserts, mut log) = (2 * cases.len(), String::new());
     // The server replies to an INSERT before it logs it.
     wait_until("the query log", || {
-        server.query("SYSTEM FLUSH LOGS query_log");
+        server.query("SYSTEM FLUSH LOGS");
         log = server.query(
             "SELECT ProfileEvents['MergeTreeDataWriterBlocksAlreadySorted'], log_comment \
              FROM system.query_log WHERE type = 'QueryFinish' \

@@ -9,7 +9,7 @@ use weir_columns::native::{Framing, write_block};
 use weir_formats::Rows;
 
 use crate::generate::{Generator, Style};
-use crate::oracle::{OLD, Params, Table, scale};
+use crate::oracle::{OLD, Params, SERVER, Table, has_new_defaults, scale};
 
 const TABLES: usize = 60;
 /// A body on which the decoder is unsure costs no request, so many are tried for each that is sent.
@@ -109,7 +109,7 @@ impl Case {
         let mut case = Self { generator, table, params };
         case.generator.best_effort = match case.param("date_time_input_format") {
             Some(mode) => mode != "basic",
-            None => !case.params.contains(&OLD),
+            None => has_new_defaults() && !case.params.contains(&OLD),
         };
         case
     }
@@ -164,9 +164,10 @@ impl Case {
             ("output_format_json_quote_64bit_integers", quoted),
             ("output_format_json_quote_decimals", quoted),
             ("output_format_json_quote_denormals", "1"),
-            // The server cannot read the header that it writes with this on.
-            ("output_format_csv_header_serialize_tuple_into_separate_columns", "0"),
         ]);
+        // The server cannot read the header that it writes with this on.
+        let split_header = "output_format_csv_header_serialize_tuple_into_separate_columns";
+        params.extend(SERVER.known_settings(&[(split_header, "0")]));
         let formats =
             [TEXT_FORMATS, TEXT_FORMATS, BINARY_FORMATS].map(|of| self.generator.pick(of));
         let fields = self.table.layout.fields();

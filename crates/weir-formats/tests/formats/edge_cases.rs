@@ -1,6 +1,6 @@
 //! Chosen inputs. A sure one is compared with the server, under old and new defaults.
 
-use crate::oracle::{OLD, Params, Table};
+use crate::oracle::{OLD, Params, Table, has_new_defaults};
 
 const SURE: &str = "sure";
 
@@ -111,10 +111,14 @@ fn times_follow_the_settings() {
     check_values("DateTime", &[OLD], "", iso);
     check_values("DateTime", &best_effort, iso, "1700000000.5");
     check_values("DateTime64(3)", &[OLD], "1700000000123|-5", "1700000000.5");
-    check_values("DateTime64(3)", &[], "1700000000.5", "1700000000123|-5");
+    if has_new_defaults() {
+        check_values("DateTime64(3)", &[], "1700000000.5", "1700000000123|-5");
+    }
     check_values("DateTime64(6)", &[OLD], r#""1700000000123"|"1700000000123456""#, "");
     check_values("DateTime64(6)", &[], r#""1700000000123"|"1700000000123456""#, "");
-    check_values("DateTime64(3, 'UTC')", &best_effort, r#""1960-01-01 00:00:00.5""#, "");
+    let (early, none) = (r#""1960-01-01 00:00:00.5""#, "");
+    let (sure, unsure) = if has_new_defaults() { (early, none) } else { (none, early) };
+    check_values("DateTime64(3, 'UTC')", &best_effort, sure, unsure);
     let (local, tokyo) = (r#""2024-01-02 03:04:05""#, [("session_timezone", "Asia/Tokyo")]);
     check_values("DateTime", &tokyo, "1700000000", local);
     check_values("DateTime DEFAULT toDateTime('2024-01-02')", &tokyo, "", "null");
@@ -147,7 +151,8 @@ fn json_each_row() {
             (br#"{"z":tru}"#, "syntax"),
         ],
     );
-    check_with(DEFAULTS, "JSONEachRow", &[], &[(br#"{"A":1}"#, "field")]);
+    let other_case = if has_new_defaults() { "field" } else { SURE };
+    check_with(DEFAULTS, "JSONEachRow", &[], &[(br#"{"A":1}"#, other_case)]);
     check_with(DEFAULTS, "JSONEachRow", &[OLD], &[(br#"{"A":1}"#, SURE)]);
     check("a UInt8, A UInt8", "JSONEachRow", &[(br#"{"A":1}{"a":2,"A":3}"#, SURE)]);
     let strict = [("input_format_skip_unknown_fields", "0"), ("input_format_null_as_default", "0")];

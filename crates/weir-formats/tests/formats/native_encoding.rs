@@ -57,7 +57,7 @@ fn dictionaries_of_each_index_width_survive_a_round_trip() {
         let table = Table::new(
             "a Array(LowCardinality(Nullable(String))), empty Array(LowCardinality(String))",
         );
-        let array = format!("arrayPushBack(arrayMap(toString, range({keys})), NULL)");
+        let array = format!("arrayPushBack(arrayMap(n -> toString(n), range({keys})), NULL)");
         query(&format!("INSERT INTO {} SELECT {array}, []", table.name), &[]);
         round_trip(&table);
     }

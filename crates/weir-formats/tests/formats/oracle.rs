@@ -8,8 +8,8 @@ use weir_columns::native::{Framing, read_block};
 use weir_columns::{Block, Column, Cursor, Field};
 use weir_formats::{Fill, Format, Layout, Rows, SettingClass, Settings, Unsure};
 use weir_formats::{classify_setting, decode};
-use weir_testbed::ClickHouse;
 use weir_testbed::http::Request;
+use weir_testbed::{ClickHouse, Version};
 
 use crate::generate::{Generator, Style};
 use crate::pieces::Case;
@@ -18,13 +18,23 @@ pub const ZONE: &str = "Europe/Berlin";
 pub const BYTES_MAX: usize = 1 << 26;
 /// The defaults of the production version.
 pub const OLD: (&str, &str) = ("compatibility", "25.3");
-pub const ANY_TYPE: Params<'_> =
-    &[("allow_suspicious_low_cardinality_types", "1"), ("enable_time_time64_type", "1")];
+/// The settings that allow every type of this server.
+static ANY_TYPE: LazyLock<Vec<(&str, &str)>> = LazyLock::new(|| {
+    SERVER.known_settings(&[
+        ("allow_suspicious_low_cardinality_types", "1"),
+        ("enable_time_time64_type", "1"),
+    ])
+});
 
 pub type Params<'a> = &'a [(&'a str, &'a str)];
 
 pub static SERVER: LazyLock<ClickHouse> =
     LazyLock::new(|| ClickHouse::builder().time_zone(ZONE).start());
+
+/// Whether the server's defaults differ from those of [`OLD`] in how they read times and names.
+pub fn has_new_defaults() -> bool {
+    SERVER.version() >= Version::V26_11
+}
 
 /// The number in `WEIR_TEST_SCALE`, by which generated tests multiply their cases.
 pub fn scale() -> usize {
@@ -79,14 +89,17 @@ impl Table {
     pub fn new(columns: &str) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let name = format!("t{}", COUNT.fetch_add(1, Ordering::Relaxed));
-        query(&format!("CREATE TABLE {name} ({columns}) ENGINE MergeTree ORDER BY ()"), ANY_TYPE);
+        // In a sparse column, older servers store a negative zero as zero, whoever has sent it.
+        let engine =
+            "MergeTree ORDER BY () SETTINGS ratio_of_defaults_for_sparse_serialization = 1";
+        query(&format!("CREATE TABLE {name} ({columns}) ENGINE {engine}"), &ANY_TYPE);
         let (mut fields, mut fills, mut defaults) = (Vec::new(), Vec::new(), Vec::new());
         let sql = "SELECT name, type, default_expression FROM system.columns";
         let sql = format!("{sql} WHERE database = currentDatabase() AND table = '{name}'");
         for [column, type_name, default] in strings(&sql, &[]) {
             let value = (!default.is_empty()).then(|| {
                 let sql = format!("SELECT CAST({default} AS {type_name}) FORMAT Native");
-                block(&query(&sql, ANY_TYPE)).columns.remove(0)
+                block(&query(&sql, &ANY_TYPE)).columns.remove(0)
             });
             fills.push(match &value {
                 None => Fill::TypeDefault,
@@ -113,7 +126,7 @@ impl Table {
     pub fn load(&self, format: &str, params: Params<'_>, body: &[u8]) -> Result<(), String> {
         query(&format!("TRUNCATE TABLE {}", self.name), &[]);
         let sql = format!("INSERT INTO {} FORMAT {format}", self.name);
-        let params = [params, &[("async_insert", "0")], ANY_TYPE].concat();
+        let params = [params, &[("async_insert", "0")], &ANY_TYPE].concat();
         SERVER.insert(&sql, &params, body).map_err(|error| error.message)
     }
 

@@ -2,9 +2,10 @@
 
 use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZoneDatabase};
+use weir_testbed::Version;
 
 use crate::generate::Generator;
-use crate::oracle::{OLD, Table, scale, settings, strings};
+use crate::oracle::{OLD, SERVER, Table, scale, settings, strings};
 
 /// The lines on which the decoder is sure, as one body.
 fn sure_lines(table: &Table, params: &[(&str, &str)], lines: &[String]) -> (String, usize) {
@@ -19,10 +20,13 @@ fn sure_lines(table: &Table, params: &[(&str, &str)], lines: &[String]) -> (Stri
 #[test]
 fn floats_match_both_parsers_bit_for_bit() {
     let mut generator = Generator::new(1);
-    for (name, exponent_max) in [("Float64", 280), ("Float32", 15), ("BFloat16", 15)] {
+    let types = [("Float64", 280), ("Float32", 15), ("BFloat16", 15)];
+    for (name, exponent_max) in
+        types.into_iter().filter(|(name, _)| SERVER.version().has_type(name))
+    {
         let table = Table::new(&format!("a {name}"));
         let count = 20_000 * scale();
-        let ordinary: String = (0..count).map(|_| generator.float(exponent_max) + "\n").collect();
+        let ordinary: Vec<_> = (0..count).map(|_| generator.float(exponent_max)).collect();
         let rng = &mut generator.rng;
         let extreme: Vec<_> = (0..count / 4)
             .map(|index| match index % 5 {
@@ -34,7 +38,11 @@ fn floats_match_both_parsers_bit_for_bit() {
             })
             .collect();
         for params in [&[OLD][..], &[], &[OLD, ("precise_float_parsing", "1")]] {
-            table.check_sure("TSV", params, ordinary.as_bytes());
+            let (body, sure) = sure_lines(&table, params, &ordinary);
+            // weir cannot tell which parser 25.8 has, and is sure only where all of them agree.
+            let least = if SERVER.version() == Version::V25_8 { count / 2 } else { count };
+            assert!(sure >= least, "{name}: only {sure} ordinary ones are sure");
+            table.check_sure("TSV", params, body.as_bytes());
             let (body, sure) = sure_lines(&table, params, &extreme);
             assert!(sure > extreme.len() / 4, "{name}: only {sure} are sure");
             table.check_sure("TSV", params, body.as_bytes());

@@ -105,6 +105,7 @@ fn an_unknown_zone_stops_only_local_times() {
         (r#"{"t":1700000000}{"t":"2024-01-02T03:04:05Z"}"#, None),
         (r#"{"t":"2024-01-02 03:04:05"}"#, Some("time_zone")),
     ] {
-        assert_eq!(outcome(Format::JsonEachRow, body, "Mars/Olympus", &settings(&[])), expected);
+        let settings = settings(&[("date_time_input_format", "best_effort")]);
+        assert_eq!(outcome(Format::JsonEachRow, body, "Mars/Olympus", &settings), expected);
     }
 }

@@ -104,6 +104,15 @@ impl ClickHouse {
         Ok(self.send(&request).into_result()?.body)
     }
 
+    /// Those of these settings that this version has.
+    pub fn known_settings<'a>(&self, settings: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+        let is_known = |(name, _): &(&str, &str)| {
+            self.query_u64(&format!("SELECT count() FROM system.settings WHERE name = '{name}'"))
+                > 0
+        };
+        settings.iter().copied().filter(is_known).collect()
+    }
+
     /// Sends `sql` and `settings` in the URL and `body` as the data, as `default`.
     pub fn insert(
         &self,

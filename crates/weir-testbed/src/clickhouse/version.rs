@@ -42,6 +42,15 @@ impl Version {
         self != Self::V26_11
     }
 
+    /// Whether it has a scalar type that the newest version has.
+    pub fn has_type(self, name: &str) -> bool {
+        match name.split('(').next() {
+            Some("BFloat16") => self >= Self::V25_5,
+            Some("Time" | "Time64") => self >= Self::V25_8,
+            _ => true,
+        }
+    }
+
     /// The wheel, as pip names it.
     pub fn requirement(self) -> &'static str {
         match self {

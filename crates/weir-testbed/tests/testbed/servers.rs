@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use weir_testbed::http::{Connection, Request, lz4};
-use weir_testbed::{ClickHouse, Redis};
+use weir_testbed::{ClickHouse, Redis, Version};
 
 #[test]
 fn clickhouse_keeps_its_zone_ports_and_rows_through_faults() {
@@ -52,7 +52,12 @@ fn lz4_framing_agrees_with_clickhouse_in_both_directions() {
     };
     let mut framed = ask("LZ4");
     assert_eq!(lz4::decode(&framed).unwrap(), ("a".repeat(99) + "\n").as_bytes());
-    assert_eq!(lz4::decode(&ask("ZSTD")), Err(lz4::FrameError::Method(0x90)));
+    // Older servers answer in LZ4 whatever is asked.
+    let expected = match server.version() {
+        Version::V26_11 => Err(lz4::FrameError::Method(0x90)),
+        _ => lz4::decode(&framed),
+    };
+    assert_eq!(lz4::decode(&ask("ZSTD")), expected);
     framed[0] ^= 1;
     assert_eq!(lz4::decode(&framed), Err(lz4::FrameError::Checksum));
 }

@@ -43,7 +43,9 @@ fn the_sink_reads_answers_and_refusals() {
         assert!(matches!(refusal, Err(SinkError::Refused(error)) if error.code == 60));
         let sink = sink.setting("network_compression_method", "ZSTD");
         let answer = sink.send(&sink.start_up_requests()[0]);
-        assert!(matches!(answer, Err(SinkError::Unreadable(_))));
+        // Older servers answer in LZ4 whatever is asked.
+        let is_zstd = ClickHouse::shared().version() == weir_testbed::Version::V26_11;
+        assert_eq!(matches!(answer, Err(SinkError::Unreadable(_))), is_zstd, "{answer:?}");
     }
 }
 

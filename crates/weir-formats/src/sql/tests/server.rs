@@ -1,8 +1,8 @@
 //! The server stores rows where and as `scan` says.
 
 use fastrand::Rng;
-use weir_testbed::ClickHouse;
 use weir_testbed::http::Request;
+use weir_testbed::{ClickHouse, Version};
 
 use super::{parameters, statement};
 use crate::sql::{Columns, Input, Insert, Scan, Source, scan};
@@ -97,8 +97,10 @@ fn the_server_reads_heads_as_scan_does() {
                 };
                 let expected = run(server, &format!("lexer-{case}-plain"), plain);
                 // With two faults in a statement, the spelling decides which is reported.
-                let both_fail =
-                    matches!(outcome, Err(code) if code != SYNTAX_ERROR) && expected.is_err();
+                // On older servers a setting without a value is such a fault, of syntax.
+                let is_older = server.version() < Version::V26_11;
+                let both_fail = expected.is_err()
+                    && matches!(outcome, Err(code) if code != SYNTAX_ERROR || is_older);
                 assert!(
                     outcome == expected || both_fail,
                     "{text:?}: {outcome:?}, not {expected:?}"

@@ -1,8 +1,17 @@
 //! Tables over every type.
 
+use std::sync::LazyLock;
+
+use weir_testbed::Version;
+
 use super::Generator;
 
-pub const SCALARS: &[&str] = &[
+/// The scalar types that the server has. Older ones lack `BFloat16`, `Time` and `Time64`.
+pub static SCALARS: LazyLock<Vec<&str>> = LazyLock::new(|| {
+    ALL_SCALARS.iter().copied().filter(|name| Version::of_single_node().has_type(name)).collect()
+});
+
+const ALL_SCALARS: &[&str] = &[
     "UInt8",
     "UInt16",
     "UInt32",
@@ -79,7 +88,7 @@ impl Generator {
     }
 
     fn data_type(&mut self, depth: usize) -> String {
-        let scalar = if self.one_in(6) { "String" } else { self.pick(SCALARS) };
+        let scalar = if self.one_in(6) { "String" } else { self.pick(&SCALARS) };
         let has_dictionary = !["Decimal", "Enum", "DateTime64", "Time"]
             .iter()
             .any(|family| scalar.starts_with(family));

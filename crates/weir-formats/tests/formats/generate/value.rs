@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use weir_columns::DataType;
+use weir_testbed::Version;
 
 use super::Generator;
 
@@ -98,8 +99,10 @@ impl Generator {
         let text = match *data_type {
             DataType::Int { bytes } => return Value::Number(self.integer(bytes, true)),
             DataType::UInt { bytes } => return Value::Number(self.integer(bytes, false)),
-            DataType::BFloat16 | DataType::Float32 => return Value::Number(self.float(15)),
-            DataType::Float64 => return Value::Number(self.float(280)),
+            DataType::BFloat16 | DataType::Float32 => {
+                return Value::Number(self.ordinary_float(15));
+            }
+            DataType::Float64 => return Value::Number(self.ordinary_float(280)),
             DataType::Decimal { precision, scale } => {
                 return Value::Number(self.decimal(precision.into(), scale.into()));
             }
@@ -146,6 +149,14 @@ impl Generator {
             _ => self.rng.u128(..=max),
         };
         format!("{sign}{size}")
+    }
+
+    /// weir cannot tell which of two float parsers 25.8 has, and is sure only where they agree.
+    fn ordinary_float(&mut self, exponent_max: i32) -> String {
+        match Version::of_single_node() == Version::V25_8 && !self.odd {
+            true => (f64::from(self.rng.i16(..)) / 8.).to_string(),
+            false => self.float(exponent_max),
+        }
     }
 
     pub fn float(&mut self, exponent_max: i32) -> String {
