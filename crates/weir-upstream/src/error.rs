@@ -19,6 +19,10 @@ pub enum Error {
     NoTable,
     #[error("ClickHouse {0}.{1} is too old: weir needs {major}.{minor} or later", major = OLDEST_SERVER[0], minor = OLDEST_SERVER[1])]
     TooOld(u64, u64),
+    /// The server calls the INSERT a success, and its views have the rows. But its check of the
+    /// quorum cannot tell a part that has two copies from one that was given up meanwhile.
+    #[error("the replica lost its Keeper session during an INSERT")]
+    QuorumUnconfirmed,
     /// The servers answer, but their state allows no safe step now.
     #[error("{0}")]
     NotNow(String),

@@ -8,6 +8,7 @@ mod blocking;
 mod cluster;
 mod error;
 mod native;
+mod part;
 mod replicas;
 mod session;
 mod survey;
@@ -17,9 +18,10 @@ pub use blocking::blocking;
 pub use cluster::{Cluster, Lease};
 pub use error::{Error, OLDEST_SERVER};
 pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text};
+pub use part::{Part, PartName};
 pub use replicas::{Pinned, Replicas, Server};
 pub use session::{
-    ClientContext, Current, Dialer, Insert, KeyRange, Lookup, ReplicaStatus, Session,
+    ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup, ReplicaStatus, Session,
 };
 pub use survey::{Survey, Vantage};
-pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName};
+pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};

@@ -6,7 +6,10 @@ use std::time::Duration;
 use async_trait::async_trait;
 use weir_columns::{Block, Field};
 
-use crate::{Error, TableInfo, TableName};
+use crate::{Error, Part, TableInfo, TableName, View};
+
+/// How long the server waits before each of an INSERT's [`Insert::keeper_retries`].
+pub const KEEPER_RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 /// Opens sessions. One address may lead to a different server each time.
 #[async_trait]
@@ -35,6 +38,12 @@ pub trait Session: Send {
     async fn replica_status(&mut self, table: &TableName) -> Result<ReplicaStatus, Error>;
     /// The active parts of the table's fullest partition.
     async fn parts(&mut self, table: &TableName) -> Result<u64, Error>;
+    /// The table's parts, with those that merges have lately replaced.
+    async fn list_parts(&mut self, table: &TableName) -> Result<Vec<Part>, Error>;
+    async fn views(&mut self, table: &TableName) -> Result<Vec<View>, Error>;
+    /// Has the server work on rows as an INSERT would, and store nothing. The session stays usable
+    /// after a refusal.
+    async fn dry_run(&mut self, run: &DryRun<'_>) -> Result<Block, Error>;
     /// The value of `partition_key` for a block's first row, as `system.parts` spells it.
     async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error>;
 
@@ -114,6 +123,31 @@ pub struct Insert {
     pub ignore_view_errors: bool,
     /// The server ends the INSERT after this long, whatever state it is in.
     pub life: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub struct DryRun<'a> {
+    pub name: &'a TableName,
+    pub table: &'a TableInfo,
+    pub client: &'a ClientContext,
+    pub block: &'a Block,
+    pub computation: Computation<'a>,
+}
+
+/// What a dry run works out. All but `Views` give a row for each of the block's, in their order.
+#[derive(Clone, Copy, Debug)]
+pub enum Computation<'a> {
+    /// The values that the table would store in these columns, which the block lacks.
+    Derive(&'a [Field]),
+    /// The block's columns of these names, converted to these types as an `ALTER` would.
+    Convert(&'a [Field]),
+    /// One `String` column.
+    PartitionIds,
+    /// Defaults, keys, indexes and constraints. One `UInt16` column says which constraint a row
+    /// breaks, counting from 1, or is 0.
+    Table,
+    /// The views, their targets and so on, as far as weir's account can run them.
+    Views(&'a [View]),
 }
 
 /// Asks for the stored rows that have one of some keys.

@@ -14,7 +14,7 @@ use weir_columns::Block;
 
 pub(crate) use self::absence::Absence;
 use self::absence::Survivors;
-use crate::{Error, KeyRange, Lease, Lookup, Pinned, ReplicaStatus, Replicas, TableName};
+use crate::{Error, KeyRange, Lease, Lookup, Part, Pinned, ReplicaStatus, Replicas, TableInfo, TableName};
 
 /// A finished INSERT stays in the process list for a moment.
 const RIVAL_CHECKS: u32 = 5;
@@ -40,9 +40,12 @@ impl Survey {
             .await
     }
 
-    /// The active parts of the fullest partition, on each replica.
-    pub async fn parts(&mut self) -> Result<Vec<u64>, Error> {
-        try_join_all(self.sessions.iter_mut().map(|session| session.parts(&self.table))).await
+    pub async fn list_parts(&mut self, table: &TableName) -> Result<Vec<Vec<Part>>, Error> {
+        try_join_all(self.sessions.iter_mut().map(|session| session.list_parts(table))).await
+    }
+
+    pub async fn describe(&mut self) -> Result<Vec<TableInfo>, Error> {
+        try_join_all(self.sessions.iter_mut().map(|session| session.describe(&self.table))).await
     }
 
     /// Hands every replica's keys to `sink`, so most come several times. Returns false if a

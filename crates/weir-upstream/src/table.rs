@@ -37,7 +37,7 @@ impl fmt::Display for TableName {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TableInfo {
-    /// Empty where the server has none. Replicas of one table need not agree on it.
+    /// All zeros in an `Ordinary` database. Replicas of one table need not agree on it.
     pub uuid: String,
     pub engine: String,
     pub partition_key: String,
@@ -46,8 +46,37 @@ pub struct TableInfo {
     pub time_zone: String,
     pub columns: Vec<ColumnInfo>,
     pub has_views: bool,
-    /// Whether the server drops a block that it has seen lately.
-    pub remembers_blocks: bool,
+    /// How many of its latest blocks the server remembers, so that it drops one that comes again.
+    pub deduplication_window: u64,
+    /// For how long at most it remembers them, if there is a limit.
+    pub deduplication_seconds: Option<u64>,
+    /// The name and the condition of each `CHECK`.
+    pub constraints: Vec<(String, String)>,
+    /// The expression of each skipping index.
+    pub indexes: Vec<String>,
+    /// Whether the table or one of its columns has a TTL.
+    pub has_ttl: bool,
+    /// The server's major and minor version.
+    pub server_version: [u64; 2],
+}
+
+/// A materialized view, and all that it feeds in turn.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct View {
+    /// The server derives the deduplication tokens of the view's blocks from it.
+    pub uuid: String,
+    /// Empty if weir's account may not see it.
+    pub select: String,
+    pub columns: Vec<String>,
+    /// `None` if weir's account may not see it.
+    pub target: Option<Target>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub name: TableName,
+    pub table: TableInfo,
+    pub views: Vec<View>,
 }
 
 impl TableInfo {
@@ -57,6 +86,10 @@ impl TableInfo {
 
     pub fn is_replicated(&self) -> bool {
         self.is_merge_tree() && self.family().len() < self.engine.len()
+    }
+
+    pub fn remembers_blocks(&self) -> bool {
+        self.deduplication_window > 0
     }
 
     pub fn is_replacing(&self) -> bool {

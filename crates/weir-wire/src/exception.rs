@@ -50,6 +50,31 @@ codes! {
     LZ4_DECODER_FAILED = 618,
 }
 
+/// Errors of the server's own state, which a retry can outlast.
+#[rustfmt::skip]
+const SERVER_FAULTS: &[i32] = &[
+    // Disks, files and object storage.
+    74, 75, 76, 77, 87, 88, 107, 204, 226, 243, 294, 424, 425, 458, 499, 500, 504, 521, 586, 740, 771,
+    // Memory, threads, time and load.
+    159, 160, 173, 201, 202, 203, 239, 240, 241, 252, 364, 411, 439, 473, 574, 692, 700, 745, 749,
+    762, 776, 777, 778, 1019, 1020,
+    // Connections, and the sources of dictionaries.
+    86, 95, 96, 156, 198, 209, 210, 279, 510, 519, 614,
+    // Keeper and replication.
+    225, 235, 242, 244, 254, 285, 286, 289, 319, 384, 415, 416, 774, 999,
+    // Shutdown, cancellation, and a table that is being replaced.
+    218, 236, 341, 394, 517, 677, 696, 735,
+    // The libraries' own exceptions, which is how most failures of a file system arrive.
+    1000, 1001, 1002,
+];
+
+impl Code {
+    /// Whether the error says nothing against the statement or its rows.
+    pub fn is_server_fault(self) -> bool {
+        SERVER_FAULTS.contains(&self.0)
+    }
+}
+
 const CLASS: &str = "DB::Exception";
 const CAUSES_MAX: usize = 16;
 

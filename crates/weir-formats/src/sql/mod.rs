@@ -11,6 +11,7 @@ mod insert;
 mod lexer;
 mod outline;
 mod parser;
+pub mod printed;
 #[cfg(test)]
 mod tests;
 mod token;

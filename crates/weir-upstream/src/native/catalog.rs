@@ -1,11 +1,16 @@
 //! Reads what the system tables say of a table.
 
 use weir_columns::Block;
+use weir_formats::sql::printed::Definition;
 use weir_wire::Code;
 
 use super::session::NativeSession;
 use super::sql::is_table;
-use crate::{ColumnDefault, ColumnInfo, Error, ReplicaStatus, Session, TableInfo, TableName};
+use crate::{ColumnDefault, ColumnInfo, Error, Part, PartName, ReplicaStatus, Session, TableInfo, TableName, Target, View};
+
+/// The least that any supported version has by default.
+const REPLICATED_WINDOW: u64 = 1000;
+const CASCADE_DEPTH_MAX: usize = 8;
 
 /// A result's cells as text. Every column must have been selected as a `String`.
 pub(super) fn texts<const N: usize>(block: &Block) -> Result<Vec<[String; N]>, Error> {
@@ -39,10 +44,12 @@ impl NativeSession {
 
     pub(super) async fn read_table(&mut self, table: &TableName) -> Result<TableInfo, Error> {
         let from = format!("system.tables WHERE {}", is_table(table, "name"));
-        let views = "length(dependencies_table)";
-        let wanted = ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views];
-        let [uuid, engine, definition, partition_key, sorting_key, views] =
+        let (views, created) = ("length(dependencies_table)", "create_table_query");
+        let wanted = ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views, created];
+        let [uuid, engine, engine_full, partition_key, sorting_key, views, created] =
             self.row(wanted, &from).await?;
+        let Definition { constraints, indexes, has_ttl, .. } = Definition::parse(&created);
+        let [major, minor, _] = self.connection.hello.version;
         let mut info = TableInfo {
             uuid,
             engine,
@@ -51,10 +58,56 @@ impl NativeSession {
             time_zone: self.connection.hello.time_zone.clone(),
             columns: self.read_columns(table).await?,
             has_views: number(&views)? > 0,
-            remembers_blocks: false,
+            constraints,
+            indexes,
+            has_ttl,
+            server_version: [major, minor],
+            ..TableInfo::default()
         };
-        info.remembers_blocks = self.remembers_blocks(info.is_replicated(), &definition).await?;
+        if info.is_replicated() {
+            let window = self.setting(&engine_full, "replicated_deduplication_window").await?;
+            let seconds = self.setting(&engine_full, "replicated_deduplication_window_seconds").await?;
+            info.deduplication_window = window.unwrap_or(REPLICATED_WINDOW);
+            info.deduplication_seconds = seconds;
+        } else if info.is_merge_tree() {
+            let window = self.setting(&engine_full, "non_replicated_deduplication_window").await?;
+            info.deduplication_window = window.unwrap_or(0);
+        }
         Ok(info)
+    }
+
+    /// `depth` counts the views that lead to this table.
+    pub(super) async fn read_views(&mut self, table: &TableName, depth: usize) -> Result<Vec<View>, Error> {
+        let from = format!(
+            "system.tables WHERE (database, name) IN (SELECT d, t FROM system.tables \
+             ARRAY JOIN dependencies_database AS d, dependencies_table AS t WHERE {}) \
+             ORDER BY database, name",
+            is_table(table, "name")
+        );
+        let wanted = ["database", "name", "uuid", "as_select", "create_table_query"];
+        let mut views = Vec::new();
+        for [database, name, uuid, select, created] in self.rows(wanted, &from).await? {
+            let Definition { columns, target, .. } = Definition::parse(&created);
+            let has_uuid = uuid.contains(|digit| !matches!(digit, '0' | '-'));
+            let inner = if has_uuid { format!(".inner_id.{uuid}") } else { format!(".inner.{name}") };
+            let (database, name) = target.unwrap_or((database, inner));
+            let target = self.read_target(TableName { database, name }, depth + 1).await?;
+            views.push(View { uuid, select, columns, target });
+        }
+        Ok(views)
+    }
+
+    async fn read_target(&mut self, name: TableName, depth: usize) -> Result<Option<Target>, Error> {
+        let table = match self.read_table(&name).await {
+            Err(Error::NoTable) => return Ok(None),
+            table => table?,
+        };
+        let views = match table.has_views {
+            true if depth == CASCADE_DEPTH_MAX => return Ok(None),
+            true => Box::pin(self.read_views(&name, depth)).await?,
+            false => Vec::new(),
+        };
+        Ok(Some(Target { name, table, views }))
     }
 
     async fn read_columns(&mut self, table: &TableName) -> Result<Vec<ColumnInfo>, Error> {
@@ -76,21 +129,13 @@ impl NativeSession {
         Ok(rows.into_iter().map(column).collect())
     }
 
-    /// The table's own window counts, then the server's, then ClickHouse's default.
-    async fn remembers_blocks(
-        &mut self,
-        replicated: bool,
-        definition: &str,
-    ) -> Result<bool, Error> {
-        let setting = match replicated {
-            true => "replicated_deduplication_window",
-            false => "non_replicated_deduplication_window",
-        };
-        if let Some((_, value)) = definition.rsplit_once(&format!(" {setting} = ")) {
-            return Ok(!value.trim_start_matches('\'').starts_with('0'));
+    /// A setting of the deduplication window: the table's own, or else the server's.
+    async fn setting(&mut self, engine_full: &str, setting: &str) -> Result<Option<u64>, Error> {
+        if let Some((_, rest)) = engine_full.rsplit_once(&format!(" {setting} = ")) {
+            return Ok(rest.split(',').next().and_then(|value| value.trim_matches('\'').parse().ok()));
         }
         if self.windows.is_none() {
-            let from = "system.merge_tree_settings WHERE name LIKE '%deduplication_window'";
+            let from = "system.merge_tree_settings WHERE name LIKE '%deduplication_window%'";
             self.windows = Some(match self.rows(["name", "value"], from).await {
                 Err(Error::Refused(refusal)) if refusal.code == Code::ACCESS_DENIED => {
                     self.ping().await.map(|()| Vec::new())?
@@ -99,7 +144,7 @@ impl NativeSession {
             });
         }
         let mut windows = self.windows.iter().flatten();
-        Ok(windows.find(|[name, _]| name == setting).map_or(replicated, |[_, value]| value != "0"))
+        Ok(windows.find(|[name, _]| name == setting).and_then(|[_, value]| value.parse().ok()))
     }
 
     pub(super) async fn read_identity(
@@ -147,6 +192,16 @@ impl NativeSession {
             total: number(&total)? as usize,
             active: number(&active)? as usize,
         })
+    }
+
+    pub(super) async fn read_part_list(&mut self, table: &TableName) -> Result<Vec<Part>, Error> {
+        let from = format!("system.parts WHERE {}", is_table(table, "table"));
+        let part = |[name, rows, active]: [String; 3]| {
+            let unknown = || Error::Protocol(format!("{name:?} is no part's name"));
+            let name = PartName::parse(name.as_bytes()).ok_or_else(unknown)?;
+            Ok(Part { name, rows: number(&rows)?, active: active == "1" })
+        };
+        self.rows(["name", "rows", "active"], &from).await?.into_iter().map(part).collect()
     }
 
     pub(super) async fn read_parts(&mut self, table: &TableName) -> Result<u64, Error> {

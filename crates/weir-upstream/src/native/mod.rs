@@ -2,6 +2,7 @@
 
 mod catalog;
 mod connection;
+mod dry_run;
 mod link;
 mod session;
 mod sql;

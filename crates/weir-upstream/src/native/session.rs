@@ -3,28 +3,28 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use weir_columns::Block;
 use weir_net::Endpoint;
 use weir_wire::{ClientHello, Data, Query, Revision, Setting};
 
-use super::catalog::texts;
+use super::catalog::{number, texts};
 use super::sql;
 use crate::{
-    ClientContext, Connection, Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session,
+    ClientContext, Connection, Dialer, Error, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup, Part, View, ReplicaStatus, Session,
     TableInfo, TableName,
 };
 
 /// For questions about the catalog. A server that takes longer is frozen, or waits for Keeper.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 /// For reads of the table itself.
-const READ_TIME_MAX: Duration = Duration::from_secs(300);
+pub(super) const READ_TIME_MAX: Duration = Duration::from_secs(300);
 /// How long the server waits for the next packet of an open INSERT. A modern server then waits
 /// once more, so a frozen instance holds up the others for a little over twice this.
 const SILENCE_SECONDS_MAX: u64 = 5;
 
 /// Whatever the account's profile says, a read must return every row that is there.
-const READ_SETTINGS: [(&str, &str); 15] = [
+pub(super) const READ_SETTINGS: [(&str, &str); 15] = [
     ("limit", "0"),
     ("offset", "0"),
     ("final", "0"),
@@ -89,7 +89,7 @@ impl Dialer for NativeDialer {
         let connection = Connection::open(&self.addresses[address], &hello, b"").await?;
         let server = connection.hello.display_name.clone();
         let mut session =
-            NativeSession { connection, server, windows: None, insert_life: Duration::ZERO };
+            NativeSession { connection, server, windows: None, insert_life: Duration::ZERO, has_quorum: false };
         // Servers on one machine share a display name unless it is configured.
         match session.rows(["substitution"], "system.macros WHERE macro = 'replica'").await {
             Ok(rows) => match &rows[..] {
@@ -109,11 +109,12 @@ pub(super) struct NativeSession {
     /// The server's default deduplication windows, once asked for.
     pub(super) windows: Option<Vec<[String; 2]>>,
     insert_life: Duration,
+    has_quorum: bool,
 }
 
 impl NativeSession {
     /// The client's settings override `own`.
-    fn query(&self, id: &str, sql: &str, own: &[(&str, &str)], client: &ClientContext) -> Query {
+    pub(super) fn query(&self, id: &str, sql: &str, own: &[(&str, &str)], client: &ClientContext) -> Query {
         let revision = self.connection.revision();
         let own = own.iter().filter(|(name, _)| client.setting(name).is_none());
         let mut settings: Vec<_> = own.map(|(name, value)| Setting::text(name, value)).collect();
@@ -130,11 +131,18 @@ impl NativeSession {
         }
     }
 
+    /// Whether the server's Keeper session is surely older than `since`.
+    async fn has_kept_keeper(&mut self, since: Instant) -> bool {
+        let rows = self.rows(["zookeeperSessionUptime()"], "system.one").await;
+        let uptime = rows.ok().and_then(|rows| number(&rows.first()?[0]).ok());
+        uptime.is_some_and(|seconds| Duration::from_secs(seconds) > since.elapsed())
+    }
+
     fn own_query(&self, sql: &str, settings: &[(&str, &str)]) -> Query {
         self.query("", sql, settings, &ClientContext::default())
     }
 
-    async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {
+    pub(super) async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {
         let table = Data { table: sql::EXTERNAL.into(), block: table };
         let tables = if table.is_end() { Vec::new() } else { vec![table] };
         timeout(limit, self.connection.select(query, tables)).await?
@@ -178,6 +186,18 @@ impl Session for NativeSession {
 
     async fn parts(&mut self, table: &TableName) -> Result<u64, Error> {
         self.read_parts(table).await
+    }
+
+    async fn list_parts(&mut self, table: &TableName) -> Result<Vec<Part>, Error> {
+        self.read_part_list(table).await
+    }
+
+    async fn views(&mut self, table: &TableName) -> Result<Vec<View>, Error> {
+        self.read_views(table, 0).await
+    }
+
+    async fn dry_run(&mut self, run: &DryRun<'_>) -> Result<Block, Error> {
+        self.compute(run).await
     }
 
     async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error> {
@@ -232,10 +252,11 @@ impl Session for NativeSession {
 
     async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error> {
         let life_ms = insert.life.as_millis() as u64;
-        let pause_ms = life_ms / insert.keeper_retries.max(1);
+        let pause_ms = KEEPER_RETRY_PAUSE.as_millis() as u64;
         let numbers = [
             ("insert_quorum", if insert.copies > 1 { insert.copies as u64 } else { 0 }),
-            ("insert_quorum_timeout", life_ms / 2),
+            // Views get their rows only after the wait, so it lasts as long as it may.
+            ("insert_quorum_timeout", life_ms),
             ("insert_keeper_max_retries", insert.keeper_retries),
             ("insert_keeper_retry_initial_backoff_ms", pause_ms),
             ("insert_keeper_retry_max_backoff_ms", pause_ms),
@@ -250,7 +271,7 @@ impl Session for NativeSession {
         settings.push(("insert_allow_materialized_columns", "1"));
         let sql = sql::insert(table, &insert.columns);
         let query = self.query(&insert.query_id, &sql, &settings, &insert.client);
-        self.insert_life = insert.life;
+        (self.insert_life, self.has_quorum) = (insert.life, insert.copies > 1);
         let opening = async {
             self.connection.start(query, Vec::new()).await?;
             self.connection.next_block().await
@@ -263,14 +284,19 @@ impl Session for NativeSession {
     }
 
     async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error> {
-        let limit = self.insert_life + ANSWER_TIME_MAX;
+        let (started, limit) = (Instant::now(), self.insert_life + ANSWER_TIME_MAX);
         let finishing = async {
             for block in block.into_iter().chain([&Block::default()]) {
                 self.connection.send_block(block).await?;
             }
             while self.connection.next_block().await?.is_some() {}
-            Ok(())
+            Ok::<_, Error>(())
         };
-        timeout(limit, finishing).await?
+        timeout(limit, finishing).await??;
+        let may_have_retried = block.is_some() && started.elapsed() >= KEEPER_RETRY_PAUSE;
+        if self.has_quorum && may_have_retried && !self.has_kept_keeper(started).await {
+            return Err(Error::QuorumUnconfirmed);
+        }
+        Ok(())
     }
 }
