@@ -1,5 +1,8 @@
 //! Rows that do not reach the table: their dead letters, and their lines in the log of drops.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use weir_columns::Block;
 use weir_journal::Seq;
 use weir_wire::Exception;
@@ -8,10 +11,7 @@ use crate::batch::{Batch, State};
 use crate::books::{DROPS_MAX, key_text};
 use crate::context::{Context, blocking, lock};
 use crate::fault::Fault;
-use crate::{DeadLetter, DropReason, Dropped};
-
-/// Refusals kept for the clients that wait for a commit.
-const REFUSALS_MAX: usize = 4096;
+use crate::{Conditions, DeadLetter, DropReason, Dropped};
 
 /// What else the log says of some drops.
 #[derive(Clone, Copy, Default)]
@@ -31,11 +31,29 @@ impl Context {
         (kind, reason): (DropReason, &Exception),
     ) -> Result<(), Fault> {
         for (block, rows) in batch.supplied(rows) {
-            let id =
-                self.dead_letter(block, rows.iter().map(|row| batch.rows[*row].seq), reason)?;
+            let id = self.dead_letter(
+                block,
+                batch.conditions_of(rows[0]),
+                &batch.seqs_of(&rows),
+                reason,
+            )?;
             rows.iter().for_each(|row| batch.rows[*row].state = State::Settled);
             let remark = Remark { key, letter: Some(&id), shadow: false };
             self.log_drops(batch, rows.iter().map(|row| (*row, kind)).collect(), remark);
+        }
+        Ok(())
+    }
+
+    /// Moves rows that the server refused to the dead letters, a letter for each error code.
+    pub fn set_aside_refused(
+        &self,
+        batch: &mut Batch,
+        refused: Vec<(usize, Arc<Exception>)>,
+        key: &[String],
+    ) -> Result<(), Fault> {
+        for (reason, mut rows) in by_code(refused) {
+            rows.sort_unstable();
+            self.set_aside(batch, (&rows, key), (DropReason::Refused, &reason))?;
         }
         Ok(())
     }
@@ -45,23 +63,19 @@ impl Context {
     pub fn dead_letter(
         &self,
         rows: Block,
-        seqs: impl IntoIterator<Item = Seq>,
+        conditions: &Arc<Conditions>,
+        seqs: &[Seq],
         reason: &Exception,
     ) -> Result<String, Fault> {
         let count = rows.rows();
-        let letter = DeadLetter { written_ms: (self.clock)(), reason: reason.to_string(), rows };
+        let (written_ms, conditions) = ((self.clock)(), conditions.clone());
+        let letter = DeadLetter { written_ms, reason: reason.to_string(), conditions, rows };
         let id = blocking(|| self.letters.write(&letter))
             .map_err(|error| Fault::disk(format!("a dead letter cannot be written: {error}")))?;
         // The server's message can quote values, so it stays out of the log.
         tracing::error!(table = %self.name(), id, rows = count, code = reason.code.0, "dead letter");
         self.books().tally.dead_lettered += count as u64;
-        let mut refusals = lock(&self.refusals);
-        for seq in seqs {
-            refusals.entry(seq).or_insert_with(|| reason.clone());
-            if refusals.len() > REFUSALS_MAX {
-                refusals.pop_first();
-            }
-        }
+        lock(&self.refusals).note(seqs, reason);
         Ok(id)
     }
 
@@ -87,4 +101,13 @@ impl Context {
         let lines: Vec<_> = rows.chunk_by(together).rev().take(DROPS_MAX).map(line).collect();
         lock(&self.drops).extend(lines.into_iter().rev());
     }
+}
+
+/// For each error code, the first refusal that has it, and all of its rows.
+pub(crate) fn by_code(refused: Vec<(usize, Arc<Exception>)>) -> Vec<(Arc<Exception>, Vec<usize>)> {
+    let mut codes = BTreeMap::new();
+    for (row, reason) in refused {
+        codes.entry(reason.code.0).or_insert((reason, Vec::new())).1.push(row);
+    }
+    codes.into_values().collect()
 }

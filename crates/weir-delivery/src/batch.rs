@@ -1,13 +1,14 @@
 //! The rows that have been read from the journal and are not settled yet.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use weir_columns::{Block, Cursor, DecodeError, native};
 use weir_journal::Seq;
 use weir_wire::Exception;
 
-use crate::Entry;
 use crate::entry::Opened;
+use crate::{Conditions, Entry, Rows};
 
 /// An [`Origin`] with a token of the usual size.
 const ORIGIN_BYTES: usize = 128;
@@ -31,8 +32,10 @@ pub(crate) enum State {
     Waiting,
     /// It was in an INSERT that did not succeed, and may be in the table all the same.
     Sent,
-    /// Likewise, and the server refused it when it was sent alone.
-    Refused(Box<Exception>),
+    /// Its INSERT finished, views and all, and the replicas have yet to confirm that they hold it.
+    Written,
+    /// Like `Sent`, and the server will not take it.
+    Refused(Arc<Exception>),
     /// Stored, dropped as a duplicate or dead-lettered.
     Settled,
 }
@@ -43,14 +46,16 @@ impl State {
     }
 
     pub fn was_sent(&self) -> bool {
-        matches!(self, Self::Sent | Self::Refused(_))
+        matches!(self, Self::Sent | Self::Written | Self::Refused(_))
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Batch {
-    /// One block for each set of columns that clients have supplied.
+    /// One block for each set of columns that clients have supplied under the same conditions.
     pub shapes: Vec<Block>,
+    /// For each shape.
+    pub conditions: Vec<Arc<Conditions>>,
     /// In the order of their acknowledgement.
     pub rows: Vec<Row>,
     pub origins: BTreeMap<Seq, Origin>,
@@ -62,30 +67,33 @@ pub(crate) struct Origin {
     pub token: Vec<u8>,
     /// Whether ClickHouse would drop a repeat.
     pub deduplicate: bool,
+    /// Whether its rows were held back, so that later ones may be in the table already.
+    pub overtaken: bool,
 }
 
 impl Batch {
     pub fn push(&mut self, seq: Seq, entry: Entry) {
-        let mut next: Vec<_> = entry.rows.shapes.iter().map(|block| self.store(block)).collect();
+        let store = |block| self.store(block, &entry.conditions);
+        let mut next: Vec<_> = entry.rows.shapes.iter().map(store).collect();
         self.rows.extend(entry.rows.shape_numbers().map(|number| {
             let (shape, index) = next[number];
             next[number].1 += 1;
             Row { seq, shape, index, state: State::Waiting }
         }));
         let Entry { accepted_ms, token, deduplicate, .. } = entry;
-        self.origins.insert(seq, Origin { accepted_ms, token, deduplicate });
+        self.origins.insert(seq, Origin { accepted_ms, token, deduplicate, overtaken: false });
     }
 
     /// Like [`Self::push`], but straight from the record if its shape is known, which spares the
     /// parsing of types and a copy. Returns by how many bytes the batch grew.
     pub fn absorb(&mut self, seq: Seq, entry: Opened<'_>) -> Result<usize, DecodeError> {
-        let Opened { summary, deduplicate, whole, columns, .. } = entry;
+        let Opened { summary, deduplicate, conditions, whole, columns } = entry;
         let overhead = overhead(summary.rows);
         for (shape, block) in self.shapes.iter_mut().enumerate().rev() {
-            let Some((_, input)) = columns.clone().filter(|(n, _)| *n == block.columns.len())
-            else {
-                continue;
+            let fits = |(count, _): &(usize, _)| {
+                *count == block.columns.len() && self.conditions[shape].as_bytes() == conditions
             };
+            let Some((_, input)) = columns.clone().filter(fits) else { continue };
             let (first, bytes) = (block.rows(), block.byte_size());
             if append(block, input, summary.rows) != Ok(true) {
                 block.columns.iter_mut().for_each(|column| column.truncate(first));
@@ -94,7 +102,7 @@ impl Batch {
             let row = |index| Row { seq, shape, index, state: State::Waiting };
             self.rows.extend((first..first + summary.rows).map(row));
             let (accepted_ms, token) = (summary.accepted_ms, summary.token.to_vec());
-            self.origins.insert(seq, Origin { accepted_ms, token, deduplicate });
+            self.origins.insert(seq, Origin { accepted_ms, token, deduplicate, overtaken: false });
             return Ok(block.byte_size() - bytes + overhead);
         }
         let entry = Entry::decode(whole)?;
@@ -115,10 +123,12 @@ impl Batch {
     }
 
     /// Returns the shape that took the block's rows, and the index of the first.
-    fn store(&mut self, block: &Block) -> (usize, usize) {
-        let known = self.shapes.iter().position(|shape| shape.fields == block.fields);
+    fn store(&mut self, block: &Block, conditions: &Arc<Conditions>) -> (usize, usize) {
+        let mut shapes = self.shapes.iter().zip(&self.conditions);
+        let known = shapes.position(|(shape, of)| shape.fields == block.fields && of == conditions);
         let shape = known.unwrap_or_else(|| {
             self.shapes.push(Block::new(block.fields.clone()));
+            self.conditions.push(conditions.clone());
             self.shapes.len() - 1
         });
         let first = self.shapes[shape].rows();
@@ -132,11 +142,29 @@ impl Batch {
             + self.origins.len() * ORIGIN_BYTES
     }
 
-    /// The records that have a row here, in order.
-    pub fn seqs(&self) -> Vec<Seq> {
-        let mut seqs: Vec<_> = self.rows.iter().map(|row| row.seq).collect();
-        seqs.dedup();
-        seqs
+    pub fn conditions_of(&self, row: usize) -> &Arc<Conditions> {
+        &self.conditions[self.rows[row].shape]
+    }
+
+    pub fn seqs_of(&self, rows: &[usize]) -> Vec<Seq> {
+        rows.iter().map(|row| self.rows[*row].seq).collect()
+    }
+
+    /// Rows of one record, given in order, as a record of their own.
+    pub fn entry(&self, rows: &[usize]) -> Entry {
+        let (shapes, members): (Vec<_>, Vec<_>) = self.supplied(rows).into_iter().unzip();
+        let number = |row: &usize| members.iter().position(|of| of.binary_search(row).is_ok());
+        let order = rows.iter().filter(|_| shapes.len() > 1).filter_map(number);
+        let order = order.map(|number| number as u8).collect();
+        let Origin { accepted_ms, token, deduplicate, .. } = self.origin(rows[0]);
+        Entry {
+            accepted_ms: *accepted_ms,
+            user: String::new(),
+            token: token.clone(),
+            deduplicate: *deduplicate,
+            conditions: self.conditions_of(rows[0]).clone(),
+            rows: Rows { shapes, order },
+        }
     }
 
     /// These rows as their clients supplied them: for each shape, a block and its rows.
@@ -159,6 +187,8 @@ impl Batch {
         self.rows.retain(|row| row.state != State::Settled);
         self.rows.shrink_to_fit();
         let left = self.supplied(&Vec::from_iter(0..self.rows.len()));
+        self.conditions =
+            left.iter().map(|(_, rows)| self.conditions_of(rows[0]).clone()).collect();
         self.shapes.clear();
         for (shape, (block, rows)) in left.into_iter().enumerate() {
             self.shapes.push(block);
@@ -166,8 +196,8 @@ impl Batch {
                 (self.rows[row].shape, self.rows[row].index) = (shape, index);
             }
         }
-        let seqs = self.seqs();
-        let gone = self.origins.extract_if(.., |seq, _| seqs.binary_search(seq).is_err());
+        let seqs = BTreeSet::from_iter(self.rows.iter().map(|row| row.seq));
+        let gone = self.origins.extract_if(.., |seq, _| !seqs.contains(seq));
         gone.map(|(_, origin)| origin.accepted_ms).collect()
     }
 }

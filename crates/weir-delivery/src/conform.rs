@@ -1,156 +1,182 @@
-//! Fits journaled rows to a table that was altered after they were acknowledged.
-//!
-//! A value is converted only if it stays the same value. Otherwise the rows are held.
+//! Fits journaled rows to a table that was altered after they were acknowledged, as the `ALTER`
+//! fitted the rows that were stored already.
 
-use weir_columns::{Block, Column, DataType, Field};
-use weir_upstream::{ColumnDefault, TableInfo};
+use weir_columns::{Block, Column, Field};
+use weir_journal::Seq;
+use weir_upstream::{ColumnDefault, ColumnInfo, Computation, Pinned, TableInfo};
 
+use crate::Conditions;
+use crate::context::{Context, same_types};
+use crate::culprits::{Culprits, Trial};
 use crate::fault::Fault;
+use crate::fill::blank;
 
-pub(crate) fn conform(block: &mut Block, table: &TableInfo) -> Result<(), Fault> {
-    let current = |field: &Field| {
-        table
-            .column(&field.name)
-            .filter(|column| !matches!(column.default, ColumnDefault::Alias(_)))
-    };
-    if block.fields.iter().all(|f| current(f).is_some_and(|now| now.type_name == f.type_name)) {
-        return Ok(());
-    }
-    let mut columns = Vec::new();
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Fit {
+    Exact,
+    /// The rows lose the columns that were dropped, and these are converted.
+    Convert(Vec<Field>),
+    /// The rows must wait for another change of the table, for this reason.
+    Wait(String),
+}
+
+pub(crate) fn fit(block: &Block, conditions: &Conditions, table: &TableInfo) -> Fit {
+    let (mut retyped, mut kept) = (Vec::new(), 0);
     for (field, column) in block.fields.iter().zip(&block.columns) {
-        let held = |what: &str| {
-            let (name, type_name) = (&field.name, &field.type_name);
-            Fault::held(format!("journaled rows have the column {name:?} {type_name}, {what}"))
+        let wait = |why: String| {
+            Fit::Wait(format!(
+                "journaled rows have the column {:?} {}, {why}",
+                field.name, field.type_name
+            ))
         };
-        let Some(now) = current(field) else {
-            // A column of zeros is what a client that never heard of it leaves.
-            if is_blank(&field.data_type, column) {
-                continue;
-            }
-            return Err(held("which the table no longer takes"));
-        };
-        let converted = Field::new(&now.name, &now.type_name).ok().and_then(|to| {
-            widen(column, &field.data_type, &to.data_type).map(|column| (to, column))
-        });
-        columns.push(converted.ok_or_else(|| held(&format!("now of type {}", now.type_name)))?);
-    }
-    if columns.is_empty() {
-        return Err(Fault::held("the table has none of the journaled rows' columns"));
-    }
-    *block = columns.into_iter().collect();
-    Ok(())
-}
-
-fn is_blank(data_type: &DataType, column: &Column) -> bool {
-    let mut blank = Column::new(data_type);
-    (0..column.len()).for_each(|_| blank.push_default(data_type));
-    blank == *column
-}
-
-fn widen(column: &Column, from: &DataType, to: &DataType) -> Option<Column> {
-    use DataType::{Array, DateTime, DateTime64, Decimal, Enum, Int, Nullable, UInt};
-    let (from, to) = (from.plain(), to.plain());
-    match (column, from, to) {
-        _ if from == to => Some(column.clone()),
-        (Column::Nullable { nulls, values }, Nullable(from), Nullable(to)) => {
-            let values = Box::new(widen(values, from, to)?);
-            Some(Column::Nullable { nulls: nulls.clone(), values })
-        }
-        (_, _, Nullable(to)) => {
-            let values = Box::new(widen(column, from, to)?);
-            Some(Column::Nullable { nulls: vec![0; column.len()], values })
-        }
-        (Column::Array { ends, items }, Array(from), Array(to)) => {
-            Some(Column::Array { ends: ends.clone(), items: Box::new(widen(items, from, to)?) })
-        }
-        (Column::Fixed { width, data }, _, _) => {
-            let keeps_values = match (from, to) {
-                (UInt { bytes: a }, UInt { bytes: b } | Int { bytes: b }) => a < b,
-                (Int { bytes: a }, Int { bytes: b }) => a < b,
-                (Enum { values: a, .. }, Enum { values: b, .. }) => a.iter().all(|v| b.contains(v)),
-                (Decimal { precision: p, scale: a }, Decimal { precision: q, scale: b }) => {
-                    a == b && p < q
+        match current(table, field) {
+            Some(now) if now.type_name == field.type_name => kept += 1,
+            Some(now) => match Field::new(&now.name, &now.type_name) {
+                Ok(field) => retyped.push(field),
+                Err(_) => return wait(format!("now of type {}", now.type_name)),
+            },
+            None => {
+                // Zeros are what a renamed column without a DEFAULT would get anyway.
+                let matters = |new: &&ColumnInfo| {
+                    new.default != ColumnDefault::None || !is_blank(field, column)
+                };
+                if let Some(new) = successors(field, block, conditions, table).find(matters) {
+                    return wait(format!("which may have been renamed to {:?}", new.name));
                 }
-                (DateTime { .. }, DateTime { .. }) => true,
-                (DateTime64 { scale: a, .. }, DateTime64 { scale: b, .. }) => a == b,
-                _ => false,
-            };
-            let wider = to.width().filter(|wider| keeps_values && wider >= width)?;
-            let extend = |value: &[u8]| {
-                let negative = from.is_signed_integer() && value[width - 1] >= 0x80;
-                let mut value = value.to_vec();
-                value.resize(wider, if negative { 0xFF } else { 0 });
-                value
-            };
-            Some(Column::Fixed {
-                width: wider,
-                data: data.chunks(*width).flat_map(extend).collect(),
-            })
+            }
         }
-        _ => None,
     }
+    match kept {
+        _ if kept == block.fields.len() => Fit::Exact,
+        0 if retyped.is_empty() => {
+            Fit::Wait("the table has none of the journaled rows' columns".into())
+        }
+        _ => Fit::Convert(retyped),
+    }
+}
+
+fn current<'a>(table: &'a TableInfo, field: &Field) -> Option<&'a ColumnInfo> {
+    table.column(&field.name).filter(|column| !matches!(column.default, ColumnDefault::Alias(_)))
+}
+
+/// The columns that may be `gone` under a new name: new ones that have its type or its place.
+fn successors<'a>(
+    gone: &'a Field,
+    block: &'a Block,
+    conditions: &'a Conditions,
+    table: &'a TableInfo,
+) -> impl Iterator<Item = &'a ColumnInfo> {
+    let former = |column: &ColumnInfo| conditions.position(&column.name);
+    let has_its_place = move |at: usize| {
+        conditions.position(&gone.name).is_none_or(|place| {
+            let (before, after) = table.columns.split_at(at);
+            before.iter().rev().find_map(former).is_none_or(|other| other < place)
+                && after.iter().find_map(former).is_none_or(|other| other > place)
+        })
+    };
+    let is_successor = move |(at, column): &(usize, &ColumnInfo)| {
+        former(column).is_none()
+            && block.position(&column.name).is_none()
+            && (column.type_name == gone.type_name || has_its_place(*at))
+    };
+    table.columns.iter().enumerate().filter(is_successor).map(|(_, column)| column)
+}
+
+fn is_blank(field: &Field, column: &Column) -> bool {
+    let mut blanks = Column::new(&field.data_type);
+    blanks.extend_from(&blank(field), &vec![0; column.len()]);
+    blanks == *column
+}
+
+/// A replica that is behind on an `ALTER` lacks a column just as one that has dropped it does.
+pub(crate) async fn confirm_columns(context: &Context, pinned: &mut Pinned) -> Result<(), Fault> {
+    let tables = context.replicas.quorum(&pinned.vantage()).await?.describe().await?;
+    match tables.iter().all(|table| table.columns == pinned.table.columns) {
+        true => Ok(()),
+        false => Err(Fault::passing("the replicas disagree on the table's columns")),
+    }
+}
+
+/// Carries out [`Fit::Convert`]. If the server cannot convert some rows, it returns those and leaves
+/// the block as it is. `seqs` has the record of each row.
+pub(crate) async fn convert(
+    context: &Context,
+    pinned: &mut Pinned,
+    block: &mut Block,
+    retyped: &[Field],
+    seqs: &[Seq],
+) -> Result<Culprits, Fault> {
+    let mut converted = Block::new(retyped);
+    if !retyped.is_empty() {
+        let computation = Computation::Convert(retyped);
+        let trial = Trial { name: context.name(), client: &Default::default(), block, computation };
+        match trial.run(pinned).await {
+            Ok(answer) if same_types(&answer, &converted) => converted.columns = answer.columns,
+            Ok(_) => return Err(Fault::passing("the table's columns are changing")),
+            Err(error) => {
+                let culprits = trial.culprits(pinned, seqs).await?;
+                return match error {
+                    _ if !culprits.is_empty() => Ok(culprits),
+                    // No value of the former type converts, so the table was empty when it changed.
+                    weir_upstream::Error::Refused(why) if !why.code.is_server_fault() => {
+                        let why = std::sync::Arc::new(why);
+                        Ok((0..seqs.len()).map(|row| (row, why.clone())).collect())
+                    }
+                    error => Err(error.into()),
+                };
+            }
+        }
+    }
+    let Block { fields, columns } = std::mem::take(block);
+    let kept = fields
+        .iter()
+        .cloned()
+        .zip(columns)
+        .filter(|(field, _)| current(&pinned.table, field).is_some());
+    let newest = |(field, column): (Field, Column)| match converted.column(&field.name) {
+        Some((field, column)) => (field.clone(), column.clone()),
+        None => (field, column),
+    };
+    *block = kept.map(newest).collect();
+    Ok(Vec::new())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Trouble;
-    use crate::testing::{block, column, numbers, table};
+    use crate::testing::{block, column};
 
-    /// `None` if the rows are held.
-    fn conformed(mut block: Block, table: &TableInfo) -> Option<Block> {
-        match conform(&mut block, table) {
-            Ok(()) => Some(block),
-            Err(Fault::Trouble(Trouble { held: true, .. })) => None,
-            Err(other) => panic!("{other:?}"),
-        }
+    /// Each column is `name Type`.
+    fn table(columns: &str) -> TableInfo {
+        let columns = columns.split(", ").filter_map(|text| text.split_once(' '));
+        let columns = columns.map(|(name, type_name)| column(name, type_name, "")).collect();
+        TableInfo { columns, ..TableInfo::default() }
     }
 
-    fn retyped(from: &str, to: &str, value: i128) -> Option<Block> {
-        let table = TableInfo { columns: vec![column("x", to, "")], ..TableInfo::default() };
-        conformed(Block::from_iter([numbers("x", from, &[value])]), &table)
+    fn after(columns: &str, old: i128) -> Fit {
+        let before = table("id UInt64, old UInt64, unsent UInt64");
+        let conditions = Conditions::new(Default::default(), &before);
+        fit(&block(["id", "old"], &[[1, old]]), &conditions, &table(columns))
     }
 
     #[test]
-    fn a_wider_type_keeps_the_value() {
-        for (from, to, value) in [
-            ("UInt8", "UInt64", 255),
-            ("UInt8", "Int16", 255),
-            ("Int8", "Int128", -128),
-            ("Int32", "Nullable(Int64)", -1),
-            ("Nullable(UInt16)", "Nullable(UInt32)", 65_535),
-            ("Decimal(9, 2)", "Decimal(20, 2)", -150),
-            ("Enum8('a' = -1)", "Enum16('a' = -1, 'b' = 300)", -1),
-            ("DateTime", "DateTime('Asia/Tokyo')", 4_000_000_000),
+    fn a_dropped_column_is_left_out_and_a_retyped_one_converted() {
+        assert_eq!(after("new UInt64, id UInt64, old UInt64", 5), Fit::Exact);
+        assert_eq!(after("id UInt64, unsent UInt64", 5), Fit::Convert(vec![]));
+        assert_eq!(after("id UInt64, unsent UInt64, new String", 5), Fit::Convert(vec![]));
+        let retyped = vec![Field::new("old", "String").unwrap()];
+        assert_eq!(after("id UInt64, old String", 5), Fit::Convert(retyped));
+    }
+
+    #[test]
+    fn rows_wait_if_a_new_column_has_the_type_or_the_place_of_a_missing_one() {
+        for columns in [
+            "id UInt64, unsent UInt64, new UInt64",
+            "id UInt64, new String, unsent UInt64",
+            "unsent UInt64",
         ] {
-            let expected = Block::from_iter([numbers("x", to, &[value])]);
-            assert_eq!(retyped(from, to, value), Some(expected), "{from} to {to}");
+            assert!(matches!(after(columns, 5), Fit::Wait(_)), "{columns}");
         }
-    }
-
-    #[test]
-    fn a_type_that_could_change_a_value_holds_the_rows() {
-        for (from, to) in [
-            ("UInt64", "UInt32"),
-            ("UInt32", "Int32"),
-            ("Int8", "UInt64"),
-            ("Nullable(UInt8)", "UInt8"),
-            ("UInt32", "Float64"),
-            ("UInt8", "String"),
-            ("Decimal(9, 2)", "Decimal(20, 3)"),
-            ("Enum8('a' = 1)", "Enum8('b' = 1)"),
-            ("DateTime64(3)", "DateTime64(6)"),
-        ] {
-            assert_eq!(retyped(from, to, 1), None, "{from} to {to}");
-        }
-    }
-
-    #[test]
-    fn a_dropped_column_holds_the_rows_unless_it_is_blank() {
-        let table = table("MergeTree", &["id"], "", "id");
-        let rows = |gone| block(["id", "gone"], &[[1, 0], [2, gone]]);
-        assert_eq!(conformed(rows(0), &table), Some(block(["id"], &[[1], [2]])));
-        assert_eq!(conformed(rows(5), &table), None);
-        assert_eq!(conformed(block(["gone"], &[[0]]), &table), None);
+        assert_eq!(after("id UInt64, new UInt64", 0), Fit::Convert(vec![]));
     }
 }

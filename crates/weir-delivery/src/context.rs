@@ -1,19 +1,20 @@
 //! What a table's worker is given, and the steps that both ways of delivery share.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::time::Instant;
 use weir_columns::Block;
 use weir_filter::{Filter, Store};
-use weir_journal::{Journal, Seq};
+use weir_journal::Journal;
 pub(crate) use weir_upstream::blocking;
-use weir_upstream::{Cluster, Error, Insert, Pinned, Replicas, TableName};
-use weir_wire::Exception;
+use weir_upstream::{
+    ClientContext, Cluster, Error, Insert, KEEPER_RETRY_PAUSE, Pinned, Replicas, TableName,
+};
 
 use crate::books::{Books, Drops};
 use crate::fault::Fault;
+use crate::refusals::Refusals;
 use crate::standing::Standing;
 use crate::views::Gaps;
 use crate::{Budget, DeadLetters, KeyPolicy, Metrics, Policy};
@@ -48,7 +49,7 @@ pub(crate) struct Context {
     pub books: Mutex<Books>,
     pub drops: Mutex<Drops>,
     pub strays: Mutex<Strays>,
-    pub refusals: Mutex<BTreeMap<Seq, Exception>>,
+    pub refusals: Mutex<Refusals>,
 }
 
 /// What an operator can change. It is locked while the disk is written, so replies never take it.
@@ -136,17 +137,19 @@ impl Context {
     }
 
     /// An INSERT of `block`'s columns that nobody has seen before.
-    pub fn insert(&self, pinned: &Pinned, block: &Block) -> Insert {
-        let nonce = self.nonce();
+    pub fn insert(&self, pinned: &Pinned, block: &Block, client: &ClientContext) -> Insert {
+        let (nonce, life) = (self.nonce(), self.replicas.insert_life());
         Insert {
             query_id: format!("{}{nonce}", self.table_prefix()),
             columns: block.fields.iter().map(|field| field.name.clone()).collect(),
             token: nonce,
-            client: Default::default(),
-            keeper_retries: 0,
+            client: client.clone(),
+            // They run out before the INSERT's life does. A server that is cut short between them
+            // throws away a part that Keeper may have committed.
+            keeper_retries: (life * 3 / 4).div_duration_f64(KEEPER_RETRY_PAUSE) as u64,
             copies: pinned.copies(),
             ignore_view_errors: false,
-            life: self.replicas.insert_life(),
+            life,
         }
     }
 
@@ -168,7 +171,8 @@ impl Context {
     /// Ends the open INSERT. This is the only place where rows leave for ClickHouse.
     pub async fn finish(&self, pinned: &mut Pinned, block: Option<&Block>) -> Result<(), Error> {
         let sent = pinned.session.finish(block.filter(|_| !self.discard)).await;
-        lock(&self.strays).unanswered = !matches!(sent, Ok(()) | Err(Error::Refused(_)));
+        lock(&self.strays).unanswered =
+            !matches!(sent, Ok(()) | Err(Error::Refused(_) | Error::QuorumUnconfirmed));
         sent
     }
 

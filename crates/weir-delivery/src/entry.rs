@@ -78,11 +78,6 @@ impl Rows {
         self.shapes.iter().map(Block::byte_size).sum()
     }
 
-    /// Whether every row has a value for this column.
-    pub fn all_have(&self, column: &str) -> bool {
-        self.shapes.iter().all(|shape| shape.position(column).is_some())
-    }
-
     /// The shape of each row, in the client's order.
     pub(crate) fn shape_numbers(&self) -> impl Iterator<Item = usize> {
         (0..self.count()).map(|row| self.order.get(row).map_or(0, |shape| usize::from(*shape)))
@@ -208,17 +203,20 @@ pub(crate) fn up_to_version(bytes: &[u8], newest: u8) -> Result<(u8, Cursor<'_>)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::testing::{NOW_MS, block, fixture, notes};
+    use crate::testing::{NOW_MS, assert_fixture, block, fixture, fixture_v2, notes};
 
     #[test]
     fn the_fixture_is_an_entry_with_two_shapes() {
         let supplied = notes(&[(1, "a"), (2, ""), (3, "c")]);
         let rows = Rows::with_omissions(supplied, &[vec![], vec![1]]).unwrap();
-        assert_eq!((rows.count(), rows.all_have("id"), rows.all_have("note")), (3, true, false));
+        assert_eq!((rows.count(), rows.shapes.len()), (3, 2));
         let (user, token) = ("sink".into(), b"token".into());
         let conditions = Arc::default();
         let entry = Entry { accepted_ms: NOW_MS, user, token, deduplicate: true, conditions, rows };
         assert_eq!(Entry::decode(&fixture("entry.bin")).unwrap(), entry);
+        let entry = Entry { conditions: crate::testing::conditions(), ..entry };
+        assert_fixture("entry.bin", &entry.encode());
+        assert_eq!(Entry::decode(&fixture_v2("entry.bin")).unwrap(), entry);
     }
 
     #[test]

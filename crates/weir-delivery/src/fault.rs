@@ -66,31 +66,23 @@ impl Fault {
 }
 
 /// No such column, type mismatch, no such table or database, unknown identifier, a read-only
-/// account, a missing grant.
-const TABLE_CODES: [i32; 8] = [8, 16, 47, 53, 60, 81, 164, 497];
+/// account, a setting that the account may not change, a missing grant.
+const TABLE_CODES: [i32; 9] = [8, 16, 47, 53, 60, 81, 164, 452, 497];
+/// A function that is too slow, and the libraries' own exceptions. In a write they mostly come
+/// from the disk, which a dry run does not touch.
+const AMBIGUOUS_CODES: [i32; 3] = [160, 1001, 1002];
 
-/// Errors that a value causes, in a constraint, a default, a key or a view. Any code that is not
-/// known to be one is retried for ever, because a row must not be set aside for a server's fault.
-const ROW_CODES: [i32; 24] = [
-    6, 12, 26, 27, 36, 38, 41, 69, 70, 72, 117, 128, 131, 153, 190, 321, 349, 376, 395, 407, 467,
-    469, 675, 691,
-];
-
-/// The server's refusal, if the rows that were just sent are to blame for it.
+/// The server's refusal, if nothing but the rows that were just sent can be to blame for it. A
+/// value can cause nearly any code, so it is the other causes that are listed.
 pub(crate) fn blames_rows(error: &Error) -> Option<&Exception> {
-    match error {
-        Error::Refused(exception) if ROW_CODES.contains(&exception.code.0) => Some(exception),
-        _ => None,
-    }
+    may_blame_rows(error)
+        .filter(|of| !of.code.is_server_fault() && !TABLE_CODES.contains(&of.code.0))
 }
 
-pub(crate) fn is_from_view(error: &Error) -> bool {
-    error.to_string().contains("while pushing to view")
-}
-
-/// The table's own constraints are checked before anything is written.
-pub(crate) fn wrote_nothing(error: &Error) -> bool {
-    error.code() == Some(Code::VIOLATED_CONSTRAINT) && !is_from_view(error)
+/// The server's refusal, if a dry run could show that rows are to blame for it.
+pub(crate) fn may_blame_rows(error: &Error) -> Option<&Exception> {
+    let Error::Refused(refusal) = error else { return None };
+    Some(refusal).filter(|of| !of.code.is_server_fault() || AMBIGUOUS_CODES.contains(&of.code.0))
 }
 
 impl From<Error> for Fault {
@@ -100,7 +92,7 @@ impl From<Error> for Fault {
             Error::Refused(of) => (TABLE_CODES.contains(&of.code.0), Cause::Refused(of.code)),
             Error::Unreachable(_) | Error::Protocol(_) => (false, Cause::Unreachable),
             Error::TooOld(..) => (true, Cause::Unreachable),
-            Error::NotNow(_) => (false, Cause::Replicas),
+            Error::NotNow(_) | Error::QuorumUnconfirmed => (false, Cause::Replicas),
         };
         Self::Trouble(Trouble { message: error.to_string(), held, cause })
     }

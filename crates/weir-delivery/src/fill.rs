@@ -27,6 +27,13 @@ pub(crate) fn fill(info: &ColumnInfo, zone: &str, now_ms: u64) -> Option<(Field,
     Some((field, column))
 }
 
+/// One cell with no value.
+pub(crate) fn blank(field: &Field) -> Column {
+    let mut column = Column::new(&field.data_type);
+    column.push_default(&field.data_type);
+    column
+}
+
 fn clock(expression: &str, data_type: &DataType, zone: &str, now_ms: i64) -> Option<i64> {
     let seconds = now_ms / 1000;
     match (expression, data_type) {

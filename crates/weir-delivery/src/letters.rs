@@ -6,18 +6,19 @@ use std::sync::Arc;
 use weir_columns::native::{self, Framing};
 use weir_columns::{Block, DecodeError, Put};
 use weir_journal::Disk;
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::entry::versioned;
-use crate::shelf::Shelf;
+use crate::Conditions;
+use crate::entry::up_to_version;
+use crate::shelf::{Shelf, checked, with_checksum};
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 const SUFFIX: &str = ".letter";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeadLetter {
     pub written_ms: u64,
     pub reason: String,
+    pub conditions: Arc<Conditions>,
     pub rows: Block,
 }
 
@@ -26,19 +27,17 @@ impl DeadLetter {
         let mut out = vec![VERSION];
         out.put_u64(self.written_ms);
         out.put_string(&self.reason);
+        out.put_string(self.conditions.as_bytes());
         native::write_block(&self.rows, Framing::Plain, &mut out);
-        out.put_u64(xxh3_64(&out));
-        out
+        with_checksum(out)
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let (content, checksum) = bytes.split_last_chunk().ok_or(DecodeError::Incomplete)?;
-        let input = &mut versioned(content, VERSION)?;
-        if xxh3_64(content) != u64::from_le_bytes(*checksum) {
-            return Err(DecodeError::invalid("the checksum does not match"));
-        }
+        let (version, mut input) = up_to_version(checked(bytes)?, VERSION)?;
         let (written_ms, reason) = (input.u64()?, input.text()?.to_owned());
-        Ok(Self { written_ms, reason, rows: native::read_block(input, Framing::Plain)? })
+        let conditions = Conditions::decode(if version == 1 { &[] } else { input.string()? })?;
+        let rows = native::read_block(&mut input, Framing::Plain)?;
+        Ok(Self { written_ms, reason, conditions: Arc::new(conditions), rows })
     }
 }
 
@@ -77,7 +76,7 @@ mod tests {
     use weir_journal::MemoryDisk;
 
     use super::*;
-    use crate::testing::{NOW_MS, fixture, notes};
+    use crate::testing::{NOW_MS, assert_fixture, conditions, fixture, fixture_v2, notes};
 
     const ID: &str = "1800000000000-00000000000000a7";
 
@@ -87,10 +86,17 @@ mod tests {
             (DeadLetters::new(Arc::new(MemoryDisk::new(0))), [ID, SUFFIX].concat());
         letters.0.put(&name, &fixture(&name)).unwrap();
         let reason = "Code: 469. DB::Exception: Constraint is violated".into();
-        let letter = DeadLetter { written_ms: NOW_MS, reason, rows: notes(&[(1, "a"), (3, "c")]) };
+        let letter = DeadLetter {
+            written_ms: NOW_MS,
+            reason,
+            conditions: Arc::default(),
+            rows: notes(&[(1, "a"), (3, "c")]),
+        };
         assert_eq!(letters.ids().unwrap(), [ID]);
         assert_eq!(letters.read(ID).unwrap(), letter);
-        assert_eq!(letter.encode(), fixture(&name));
+        let letter = DeadLetter { conditions: conditions(), ..letter };
+        assert_fixture(&name, &letter.encode());
+        assert_eq!(DeadLetter::decode(&fixture_v2(&name)).unwrap(), letter);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use weir_upstream::{Replicas, TableName};
 use crate::books::Books;
 use crate::context::{Context, Settings};
 use crate::fullness::Fullness;
+use crate::held::Held;
 use crate::standing::Standing;
 use crate::table::{Progress, Signals};
 use crate::unkeyed::{Ledger, Outbox, Unkeyed};
@@ -17,7 +18,7 @@ use crate::views::ViewWatch;
 use crate::{DeadLetters, Policy, Surroundings, Table, Worker};
 
 /// The directories that hold nothing of value once every row is delivered, and no pause stands.
-pub const LOG_DIRECTORIES: [&str; 4] = ["journal", "outbox", "repeats", "state"];
+pub const LOG_DIRECTORIES: [&str; 5] = ["journal", "outbox", "repeats", "state", "held"];
 pub const DEAD_LETTERS_DIRECTORY: &str = "dead-letters";
 pub const VIEWS_DIRECTORY: &str = "views";
 
@@ -40,7 +41,7 @@ pub fn open(
         Journal::open(disk(directory)?, Options { quota_bytes, ..Options::default() })
             .map_err(|cause| OpenError::Journal { directory, cause })
     };
-    let [journal, outbox, repeats, state] = LOG_DIRECTORIES;
+    let [journal, outbox, repeats, state, held] = LOG_DIRECTORIES;
     let journal = log(journal, policy.quota_bytes)?;
     let outbox = Outbox::new(log(outbox, u64::MAX)?);
     let ledger = Ledger::new(log(repeats, u64::MAX)?, surroundings.shared_store.clone());
@@ -48,10 +49,17 @@ pub fn open(
     let backlog = journal.released()..*journal.end().borrow();
     let (standing, paused) = Standing::open(disk(state)?, backlog.end)?;
 
-    // Until the outbox has been read, nothing is known to be settled.
-    let done = if outbox.is_empty() { backlog.start } else { 0 };
-    let (publisher, progress) =
-        watch::channel(Progress { read: done, done, ..Progress::default() });
+    let held = Held::new(disk(held)?);
+
+    // Until the outbox and the held rows have been read, nothing is known to be settled.
+    let done = if outbox.is_empty() && !held.has_files()? { backlog.start } else { 0 };
+    let (publisher, progress) = watch::channel(Progress {
+        read: done,
+        done,
+        attempted: done,
+        flowing: done,
+        ..Progress::default()
+    });
     let fullness = Fullness::new(&policy, surroundings.budget.batch_bytes_max());
     let signals = Signals { paused: watch::Sender::new(paused), fullness, ..Signals::default() };
     let settings = Settings { policy: Arc::new(policy.clone()), filter: None, standing };
@@ -74,6 +82,6 @@ pub fn open(
     context.reconfigure(policy);
     let table = Table { context, signals: Arc::new(signals), progress };
     let (unkeyed, share) = (Unkeyed::new(outbox, ledger), surroundings.budget.share());
-    let worker = Worker::new(&table, publisher, (unkeyed, views), share);
+    let worker = Worker::new(&table, publisher, unkeyed, views, held, share);
     Ok((table, worker))
 }

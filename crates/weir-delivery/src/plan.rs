@@ -2,17 +2,25 @@
 //!
 //! Both are only optimisations. A key that weir cannot evaluate is left to the server.
 
+mod sources;
+
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
-use weir_columns::{Block, Column, Field, KeyExpr, SortKeys};
-use weir_upstream::TableInfo;
+use weir_columns::{Block, Column, KeyExpr, SortKeys};
+use weir_upstream::{ClientContext, TableInfo};
 
+use self::sources::{Fills, Source};
+use crate::Conditions;
 use crate::batch::{Batch, Row};
-use crate::fill::fill;
+
+/// The server holds a block in all of the table's columns, however few of them are sent.
+const BLANK_BYTES_MAX: usize = 256 << 20;
 
 /// What one INSERT sends.
 pub(crate) struct Group {
     pub block: Block,
+    pub client: ClientContext,
     /// The batch row behind each row of the block.
     pub rows: Vec<usize>,
     /// For each row, whether it must not reach the table before the row above it.
@@ -24,6 +32,15 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    /// For each row, a number that it shares with the rows that it must stay in order with.
+    pub fn ties(&self) -> Vec<usize> {
+        let tie = |count: &mut usize, follows: &bool| {
+            *count += usize::from(!follows);
+            Some(*count)
+        };
+        self.follows.iter().scan(0, tie).collect()
+    }
+
     /// The group of these rows of the block, given in ascending order.
     pub fn take(&self, at: &[usize]) -> Self {
         let follows = at.iter().enumerate().map(|(nth, row)| {
@@ -31,6 +48,7 @@ impl Group {
         });
         Self {
             block: self.block.take(at),
+            client: self.client.clone(),
             rows: at.iter().map(|row| self.rows[*row]).collect(),
             follows: follows.collect(),
             partition: self.partition.clone(),
@@ -39,7 +57,7 @@ impl Group {
     }
 }
 
-/// The rows that send the same columns, in the order of their acknowledgement.
+/// The rows that send the same columns for the same client, in the order of their acknowledgement.
 struct Form<'a> {
     /// With `uncopied`, only the columns that the keys read.
     block: Block,
@@ -53,7 +71,7 @@ struct Form<'a> {
 
 /// `batch` must conform to `table`. Rows that agree on the columns `key` keep their order.
 pub(crate) fn plan(batch: &Batch, table: &TableInfo, key: &[String], now_ms: u64) -> Vec<Group> {
-    let fills: Vec<_> = table.columns.iter().map(|of| fill(of, &table.time_zone, now_ms)).collect();
+    let fills = Fills::new(batch, table, now_ms);
     let forms = forms(batch, table, key, &fills);
     let waves = waves(&forms, table, key, batch.rows.len());
     let mut members = BTreeMap::<_, Vec<usize>>::new();
@@ -65,21 +83,35 @@ pub(crate) fn plan(batch: &Batch, table: &TableInfo, key: &[String], now_ms: u64
         }
     }
     let combines_rows = table.combines_rows();
-    let group = |((wave, partition, number), mut at): ((usize, &[u8], usize), Vec<usize>)| {
+    let group = |(wave, partition, number): (usize, &[u8], usize), at: &[usize]| {
         let form = &forms[number];
-        if let Some(ranks) = &form.ranks {
-            ranks.sort(&mut at);
-        }
         let tied = |nth: usize| nth > 0 && form.rank(at[nth - 1]) == form.rank(at[nth]);
         let rows: Vec<_> = at.iter().map(|at| form.rows[*at]).collect();
         let block = match &form.uncopied {
             Some(sources) => gather(sources.iter(), rows.iter().map(|row| &batch.rows[*row])),
-            None => form.block.take(&at),
+            None => form.block.take(at),
         };
         let follows = (0..at.len()).map(|nth| combines_rows && tied(nth)).collect();
-        Group { block, rows, follows, partition: partition.to_vec(), wave }
+        let client = batch.conditions_of(rows[0]).client().clone();
+        Group { block, client, rows, follows, partition: partition.to_vec(), wave }
     };
-    members.into_iter().map(group).collect()
+    let (mut groups, rows_max) = (Vec::new(), (BLANK_BYTES_MAX / fills.row_bytes().max(1)).max(1));
+    for (place, mut at) in members {
+        if let Some(ranks) = &forms[place.2].ranks {
+            ranks.sort(&mut at);
+        }
+        groups.extend(at.chunks(rows_max).map(|at| group(place, at)));
+    }
+    groups
+}
+
+/// The partition key's value, if weir can tell that all rows of the block have the same.
+pub(crate) fn sole_partition(table: &TableInfo, block: &Block) -> Option<Vec<u8>> {
+    if table.partition_key.is_empty() {
+        return Some(Vec::new());
+    }
+    let keys = KeyExpr::parse(&table.partition_key, &table.time_zone)?.sort_keys(block)?;
+    (1..block.rows()).all(|row| keys.of(row) == keys.of(0)).then(|| keys.of(0).to_vec())
 }
 
 impl Form<'_> {
@@ -97,7 +129,7 @@ fn forms<'a>(
     batch: &'a Batch,
     table: &TableInfo,
     key: &[String],
-    fills: &'a [Option<(Field, Column)>],
+    fills: &'a Fills,
 ) -> Vec<Form<'a>> {
     let [partition, sorting] =
         [&table.partition_key, &table.sorting_key].map(|key| KeyExpr::parse(key, &table.time_zone));
@@ -108,10 +140,10 @@ fn forms<'a>(
         uncopied,
         rows,
     };
-    let mut sources: Vec<_> = batch.shapes.iter().map(|of| sources(of, table, fills)).collect();
+    let mut read: Vec<&str> = key.iter().map(String::as_str).collect();
+    read.extend([&partition, &sorting].into_iter().flatten().flat_map(KeyExpr::columns));
+    let mut sources = fills.sources(batch, table, &read);
     if let [only] = &sources[..] {
-        let mut read: Vec<&str> = key.iter().map(String::as_str).collect();
-        read.extend([&partition, &sorting].into_iter().flatten().flat_map(KeyExpr::columns));
         // A block without columns has no rows, so the first is always among them.
         let is_read = |at: usize| at == 0 || read.contains(&only[at].field.name.as_str());
         let keys = (0..only.len()).filter(|at| is_read(*at)).map(|at| &only[at]);
@@ -124,14 +156,18 @@ fn forms<'a>(
 /// Joins the shapes that send the same columns. Returns each such block with its batch rows.
 fn merge(batch: &Batch, sources: &[Vec<Source<'_>>]) -> Vec<(Block, Vec<usize>)> {
     let mut blocks = Vec::<(Block, Vec<usize>)>::new();
-    let mut number_of = |sources: &Vec<Source<'_>>| {
+    let mut clients = Vec::<ClientContext>::new();
+    let number_of = |(sources, conditions): (&Vec<Source<'_>>, &Arc<Conditions>)| {
         let fields: Vec<_> = sources.iter().map(|source| source.field.clone()).collect();
-        blocks.iter().position(|(block, _)| *block.fields == fields).unwrap_or_else(|| {
+        let is_same =
+            |at: &usize| *blocks[*at].0.fields == fields && clients[*at] == *conditions.client();
+        (0..blocks.len()).find(is_same).unwrap_or_else(|| {
             blocks.push((Block::new(fields), Vec::new()));
+            clients.push(conditions.client().clone());
             blocks.len() - 1
         })
     };
-    let numbers: Vec<_> = sources.iter().map(&mut number_of).collect();
+    let numbers: Vec<_> = sources.iter().zip(&batch.conditions).map(number_of).collect();
     let mut first = 0;
     for run in batch.rows.chunk_by(|a, b| a.shape == b.shape) {
         let (block, rows) = &mut blocks[numbers[run[0].shape]];
@@ -157,26 +193,6 @@ fn gather<'a>(
         (source.field.clone(), column)
     };
     sources.map(column).collect()
-}
-
-struct Source<'a> {
-    field: &'a Field,
-    column: &'a Column,
-    /// Otherwise the column has one row, which stands for all.
-    supplied: bool,
-}
-
-/// Where a shape's rows get each column that they send, in the table's order.
-fn sources<'a>(
-    shape: &'a Block,
-    table: &TableInfo,
-    fills: &'a [Option<(Field, Column)>],
-) -> Vec<Source<'a>> {
-    let source = |(name, fill): (&String, &'a Option<(Field, Column)>)| match shape.column(name) {
-        Some((field, column)) => Some(Source { field, column, supplied: true }),
-        None => fill.as_ref().map(|(field, column)| Source { field, column, supplied: false }),
-    };
-    table.columns.iter().map(|column| &column.name).zip(fills).filter_map(source).collect()
 }
 
 /// Rows whose order matters can fall into different groups, and sorting can swap two rows with one

@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+use weir_columns::{DecodeError, Put};
 use weir_journal::Disk;
+use xxhash_rust::xxh3::xxh3_64;
 
 const UNFINISHED: &str = "unfinished.tmp";
 
@@ -47,5 +49,20 @@ impl Shelf {
             names.iter().filter_map(|name| name.strip_suffix(suffix)).map(str::to_owned).collect();
         stems.sort();
         Ok(stems)
+    }
+}
+
+/// A file's content, followed by its checksum.
+pub(crate) fn with_checksum(mut content: Vec<u8>) -> Vec<u8> {
+    content.put_u64(xxh3_64(&content));
+    content
+}
+
+/// The content of a file that [`with_checksum`] made.
+pub(crate) fn checked(bytes: &[u8]) -> Result<&[u8], DecodeError> {
+    let (content, checksum) = bytes.split_last_chunk().ok_or(DecodeError::Incomplete)?;
+    match xxh3_64(content) == u64::from_le_bytes(*checksum) {
+        true => Ok(content),
+        false => Err(DecodeError::invalid("the checksum does not match")),
     }
 }

@@ -15,6 +15,7 @@ use crate::batch::overhead;
 use crate::books::Summary;
 use crate::context::{Context, lock};
 use crate::fullness::Fullness;
+use crate::held::FOREIGN;
 use crate::{Entry, Fatal, Trouble};
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
@@ -37,6 +38,12 @@ pub(crate) struct Progress {
     pub open: Vec<Seq>,
     /// Every record before this is settled for good: no restart brings it back.
     pub done: Seq,
+    /// Every record before this is settled, or in a held file.
+    pub attempted: Seq,
+    /// Likewise, or the replicas have kept it waiting for longer than a read should.
+    pub flowing: Seq,
+    /// Whether no row at all can go until an operator acts.
+    pub is_blocked: bool,
     /// Whether the outbox has been read.
     pub recovered: bool,
     pub trouble: Option<Trouble>,
@@ -102,24 +109,39 @@ impl Table {
     pub async fn committed(&self, durable: &Durable) -> Result<(), Exception> {
         let seq = durable.seq();
         self.wait(|now| seq < now.read && now.open.binary_search(&seq).is_err()).await;
-        lock(&self.context.refusals).remove(&seq).map_or(Ok(()), Err)
+        lock(&self.context.refusals).outcome(seq)
     }
 
     /// Delivers without delay, and waits until every row acknowledged so far is settled for good.
     pub async fn flush(&self) {
         let end = self.hurry();
-        self.wait(|now| now.done >= end).await;
+        self.wait(|now| now.done >= end && now.open.last().is_none_or(|seq| *seq < FOREIGN)).await;
     }
 
-    /// Like [`Self::flush`], but gives up as soon as the rows are held for an operator, or paused.
+    /// Like [`Self::flush`], but does not wait for rows that are held for an operator, or paused.
     pub async fn flush_unless_held(&self) {
+        self.flush_until(|now| now.attempted).await;
+    }
+
+    /// Like [`Self::flush_unless_held`], and does not wait either for rows on which the replicas
+    /// have disagreed for a while.
+    pub async fn flush_for_read(&self) {
+        self.flush_until(|now| now.flowing).await;
+    }
+
+    async fn flush_until(&self, reached: fn(&Progress) -> Seq) {
         let end = self.hurry();
-        let is_held = |now: &Progress| now.trouble.as_ref().is_some_and(|why| why.held);
         tokio::select! {
             biased;
-            () = self.wait(|now| now.done >= end || is_held(now)) => {}
+            () = self.wait(|now| reached(now) >= end || now.is_blocked) => {}
             () = self.paused() => {}
         }
+    }
+
+    /// Whether rows wait outside the journal, or an outbox may hold some.
+    pub fn holds_rows(&self) -> bool {
+        let now = self.progress.borrow();
+        !now.recovered || !now.open.is_empty()
     }
 
     /// Returns once the table is paused.

@@ -1,12 +1,13 @@
 //! Small tables, blocks and batches for the unit tests.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use weir_columns::{Block, Column, Field};
-use weir_upstream::{ColumnDefault, ColumnInfo, TableInfo};
+use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Part, PartName, TableInfo};
 
 use crate::batch::Batch;
-use crate::{Entry, Rows};
+use crate::{Conditions, Entry, Rows};
 
 /// The time in the fixtures.
 pub const NOW_MS: u64 = 1_800_000_000_000;
@@ -14,6 +15,22 @@ pub const NOW_MS: u64 = 1_800_000_000_000;
 pub fn fixture(name: &str) -> Vec<u8> {
     let directory = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../proto/fixtures/records-v1");
     std::fs::read(directory.join(name)).unwrap()
+}
+
+pub fn fixture_v2(name: &str) -> Vec<u8> {
+    fixture(&format!("../records-v2/{name}"))
+}
+
+#[track_caller]
+pub fn assert_fixture(name: &str, written: &[u8]) {
+    assert_eq!(written, fixture_v2(name));
+}
+
+/// Those of the fixtures of version 2.
+pub fn conditions() -> Arc<Conditions> {
+    let settings = vec![("session_timezone".into(), "Asia/Tokyo".into())];
+    let client = ClientContext { initial_user: Some("sink".into()), settings };
+    Arc::new(Conditions::new(client, &table("MergeTree", &["id", "note"], "", "id")).with_listed(2))
 }
 
 /// A column of a fixed-width type.
@@ -78,4 +95,10 @@ pub fn batch(blocks: impl IntoIterator<Item = Block>) -> Batch {
         );
     }
     batch
+}
+
+/// Active parts, by name and rows.
+pub fn parts(parts: &[(&str, u64)]) -> Vec<Part> {
+    let name = |name: &str| PartName::parse(name.as_bytes()).unwrap();
+    parts.iter().map(|(text, rows)| Part { name: name(text), rows: *rows, active: true }).collect()
 }

@@ -9,13 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::sync::Arc;
 
-use weir_columns::{Block, KeyExpr, SortKeys};
-use weir_journal::Disk;
-use weir_upstream::Pinned;
+use weir_columns::Block;
+use weir_journal::{Disk, Seq};
+use weir_upstream::{Pinned, TableInfo, TableName, View};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::context::blocking;
+use crate::context::{Context, blocking};
 use crate::fault::Fault;
+use crate::plan::sole_partition;
 use crate::shelf::Shelf;
 
 const VERSION: &str = "1";
@@ -52,6 +53,10 @@ pub fn view_gaps(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
 pub(crate) struct ViewWatch {
     shelf: Shelf,
     doubts: BTreeSet<String>,
+    /// Whether an earlier process ended with a send in doubt.
+    inherited_doubt: bool,
+    /// The table's views, as this round found them.
+    definitions: Arc<[View]>,
     /// Partition names by key expression and value, which saves a query per block.
     names: BTreeMap<(String, Vec<u8>), String>,
 }
@@ -59,10 +64,34 @@ pub(crate) struct ViewWatch {
 impl ViewWatch {
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let shelf = Shelf(disk);
-        for stem in shelf.list(DOUBT)? {
+        let inherited = shelf.list(DOUBT)?;
+        for stem in &inherited {
             shelf.rename(&format!("{stem}{DOUBT}"), &format!("{stem}{GAP}"))?;
         }
-        Ok(Self { shelf, doubts: BTreeSet::new(), names: BTreeMap::new() })
+        let (doubts, definitions, names) = Default::default();
+        Ok(Self { shelf, doubts, inherited_doubt: !inherited.is_empty(), definitions, names })
+    }
+
+    pub async fn read_definitions(
+        &mut self,
+        name: &TableName,
+        pinned: &mut Pinned,
+    ) -> Result<(), Fault> {
+        self.definitions = match pinned.table.has_views {
+            true => pinned.session.views(name).await?.into(),
+            false => Arc::default(),
+        };
+        Ok(())
+    }
+
+    pub fn definitions(&self) -> Arc<[View]> {
+        self.definitions.clone()
+    }
+
+    /// The record before which an earlier process may have sent rows that it did not release. With
+    /// views it has then left a doubt.
+    pub fn inherited(&self, context: &Context, table: &TableInfo) -> Seq {
+        if self.inherited_doubt || !table.has_views { context.books().first_own } else { 0 }
     }
 
     pub fn gaps(&self) -> Gaps {
@@ -79,12 +108,10 @@ impl ViewWatch {
         if !pinned.table.has_views {
             return Ok(None);
         }
-        let key = KeyExpr::parse(text, &pinned.table.time_zone).filter(|_| !text.is_empty());
-        let uniform = |keys: &SortKeys| (1..block.rows()).all(|row| keys.of(row) == keys.of(0));
-        let Some(value) = key.and_then(|key| key.sort_keys(block)).filter(uniform) else {
+        let Some(value) = sole_partition(&pinned.table, block).filter(|_| !text.is_empty()) else {
             return Ok(Some(ANY_PARTITION.into()));
         };
-        let key = (text.clone(), value.of(0).to_vec());
+        let key = (text.clone(), value);
         if let Some(name) = self.names.get(&key) {
             return Ok(Some(name.clone()));
         }
@@ -114,7 +141,12 @@ impl ViewWatch {
         Ok(())
     }
 
-    /// Call when no send is left whose outcome is unknown.
+    /// Call when rows whose outcome is unknown leave the batch.
+    pub fn doubts_to_gaps(&mut self, table: &TableName) -> Result<(), Fault> {
+        self.doubts.clone().iter().try_for_each(|partition| self.gap(table, partition))
+    }
+
+    /// Call when no send is left whose outcome is unknown, or whose rows a restart would read again.
     pub fn dismiss_doubts(&mut self) -> Result<(), Fault> {
         if self.doubts.is_empty() {
             return Ok(());

@@ -21,7 +21,8 @@ pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text
 pub use part::{Part, PartName};
 pub use replicas::{Pinned, Replicas, Server};
 pub use session::{
-    ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup, ReplicaStatus, Session,
+    ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange,
+    Lookup, ReplicaStatus, Session,
 };
 pub use survey::{Survey, Vantage};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};

@@ -165,6 +165,8 @@ pub struct Lookup {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Current {
     Any,
+    /// One from each part that has any. The lookup's last column is `_part`.
+    EachPart,
     /// The one that a merge would keep.
     Final,
     /// The one with the highest value in this column.

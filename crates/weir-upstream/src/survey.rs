@@ -14,7 +14,9 @@ use weir_columns::Block;
 
 pub(crate) use self::absence::Absence;
 use self::absence::Survivors;
-use crate::{Error, KeyRange, Lease, Lookup, Part, Pinned, ReplicaStatus, Replicas, TableInfo, TableName};
+use crate::{
+    Error, KeyRange, Lease, Lookup, Part, Pinned, ReplicaStatus, Replicas, TableInfo, TableName,
+};
 
 /// A finished INSERT stays in the process list for a moment.
 const RIVAL_CHECKS: u32 = 5;
@@ -152,12 +154,6 @@ impl Replicas {
             self.excuse_absent(&mut survey).await?;
         }
         Ok(survey)
-    }
-
-    /// The pinned replica alone, for a question that no row depends on.
-    pub async fn at(&self, from: &Vantage) -> Result<Survey, Error> {
-        let session = self.cluster.session(&|name| name == from.server).await?;
-        Ok(Survey { table: self.table.clone(), sessions: vec![session] })
     }
 
     /// Whether any replica runs an INSERT whose query id starts with `prefix`. It is an error if a

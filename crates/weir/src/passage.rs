@@ -12,6 +12,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
+use weir_delivery::Table;
 use weir_formats::sql::{Input, Insert, Kind, Outline, Scan, outline};
 use weir_upstream::TableName;
 use weir_wire::Code;
@@ -114,7 +115,7 @@ impl Passage {
             None => !matches!(rights, Rights::None),
         };
         let awaited: Vec<_> = awaited.into_iter().filter(reached).map(|of| of.hosted).collect();
-        let drained = drain(&awaited, deadline).await;
+        let drained = drain(&awaited, deadline, strict).await;
         let pin = awaited.iter().chain(named).find_map(|hosted| hosted.table.pin());
         self.address = pin.map(|pin| pin.address);
         if strict {
@@ -169,7 +170,7 @@ impl Passage {
             let gate = timeout_at(deadline, hosted.gate.clone().write_owned()).await;
             gates.push(gate.map_err(|_| &**hosted)?);
         }
-        drain(tables, deadline).await?;
+        drain(tables, deadline, true).await?;
         self.chores.spawn(async move {
             sleep(GATE_TIME_MAX).await;
             drop(gates);
@@ -218,9 +219,13 @@ async fn awaited(
     tables.into_iter().filter_map(awaited).collect()
 }
 
-/// Fails with a table that still has rows at the deadline.
-async fn drain(tables: &[Arc<Hosted>], deadline: Instant) -> Result<(), &Hosted> {
-    let flushes = tables.iter().map(|of| timeout_at(deadline, of.table.flush_unless_held()));
+/// Fails with a table that still has rows at the deadline. Unless it is `strict`, it does not wait
+/// long for a row on which the replicas disagree.
+async fn drain(tables: &[Arc<Hosted>], deadline: Instant, strict: bool) -> Result<(), &Hosted> {
+    let flush = |table: Table| async move {
+        if strict { table.flush_unless_held().await } else { table.flush_for_read().await }
+    };
+    let flushes = tables.iter().map(|of| timeout_at(deadline, flush(of.table.clone())));
     let late = join_all(flushes).await.iter().position(Result::is_err);
     late.map_or(Ok(()), |at| Err(&*tables[at]))
 }

@@ -47,7 +47,7 @@ impl Hosted {
 
     /// Whether nothing would be lost with its logs. A pause outlasts a dropped table.
     pub fn is_idle(&self) -> bool {
-        !self.has_rows() && !self.table.is_paused()
+        !self.has_rows() && !self.table.holds_rows() && !self.table.is_paused()
     }
 
     pub fn has_rows_of(&self, user: &str) -> bool {

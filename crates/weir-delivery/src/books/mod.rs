@@ -104,6 +104,15 @@ impl Books {
         self.partitions.note(seq, summary.token, summary.accepted_ms);
     }
 
+    /// Counts rows that an earlier process moved out of the journal, to wait.
+    pub fn recover(&mut self, seq: Seq, summary: Summary<'_>) {
+        self.tally.received += summary.rows as u64;
+        self.tally.recovered += summary.rows as u64;
+        let seq = seq.min(self.first_own.saturating_sub(1));
+        self.accepted.note(seq, summary.accepted_ms);
+        self.partitions.note(seq, summary.token, summary.accepted_ms);
+    }
+
     /// Counts a recovered outbox, in place of the records before `through`.
     pub fn carry(&mut self, rows: usize, reach: Reach, through: Seq) {
         self.tally.received += rows as u64;

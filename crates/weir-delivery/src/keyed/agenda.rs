@@ -16,9 +16,16 @@ use crate::plan::Group;
 /// The strays' share of a round is the table's `max_delay`, and at least this.
 const SHARE_MIN: Duration = Duration::from_millis(100);
 
+/// A group, and what is known of how the table's views take its rows.
+pub(super) struct Task {
+    pub group: Group,
+    /// `None` until they have been tried out.
+    pub views_refuse: Option<bool>,
+}
+
 pub(super) struct Agenda {
     /// The next one last, each with whether it may be left for a later round.
-    stack: Vec<(Group, bool)>,
+    stack: Vec<(Task, bool)>,
     /// No later wave may be attempted.
     stalled_wave: usize,
     share: Duration,
@@ -38,26 +45,26 @@ impl Agenda {
             let is_stray = slices.is_some_and(|(time, mut slices)| {
                 !slices.any(|slice| time.is_near(slice, now, horizon))
             });
-            (group, is_stray)
+            (Task { group, views_refuse: None }, is_stray)
         };
         let mut stack = Vec::from_iter(groups.into_iter().rev().map(classify));
         // The strays that were acknowledged first go first, so that none starves.
-        stack.sort_by_cached_key(|(group, is_stray)| {
+        stack.sort_by_cached_key(|(Task { group, .. }, is_stray)| {
             Reverse((group.wave, group.rows.iter().min().copied().filter(|_| *is_stray)))
         });
         Self { stack, stalled_wave: usize::MAX, share: max_delay.max(SHARE_MIN), first_stray: None }
     }
 
-    pub fn next(&mut self) -> Option<Group> {
-        let (group, is_stray) = self.stack.pop()?;
+    pub fn next(&mut self) -> Option<Task> {
+        let (task, is_stray) = self.stack.pop()?;
         let is_late =
             is_stray && self.first_stray.get_or_insert_with(Instant::now).elapsed() > self.share;
-        (group.wave <= self.stalled_wave && !is_late).then_some(group)
+        (task.group.wave <= self.stalled_wave && !is_late).then_some(task)
     }
 
     /// Puts the parts of a refused group next. They are never left, or bisecting might never end.
-    pub fn bisect(&mut self, halves: Vec<Group>) {
-        self.stack.extend(halves.into_iter().rev().map(|half| (half, false)));
+    pub fn put_next(&mut self, parts: Vec<Task>) {
+        self.stack.extend(parts.into_iter().rev().map(|part| (part, false)));
     }
 
     /// Says that some of a group's rows wait, and with them all that must follow them.
@@ -65,7 +72,7 @@ impl Agenda {
         self.stalled_wave = group.wave;
         // The rest of a bisected block may hold rows that must follow these.
         if combines_rows {
-            self.stack.retain(|(next, _)| next.partition != group.partition);
+            self.stack.retain(|(next, _)| next.group.partition != group.partition);
         }
     }
 }

@@ -11,20 +11,21 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use weir_columns::{Block, Field, KeyExpr};
 use weir_filter::Claim;
-use weir_upstream::{Error, Lookup, Pinned, TableInfo, Vantage};
+use weir_upstream::{Error, Insert, Lookup, Pinned, TableInfo, Vantage};
 
+use super::compared::Compared;
 use super::judge::{Judge, Verdict};
 use super::keys::{Keys, Scheme};
 use super::{Keyed, TURN};
 use crate::batch::Batch;
 use crate::context::{Context, blocking, same_types};
+use crate::culprits::Bisection;
 use crate::fault::Fault;
 use crate::parts::part_field;
 use crate::plan::Group;
 use crate::views::ViewWatch;
 
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
-pub(super) const KEYS_PER_LOOKUP_MAX: usize = 50_000;
 
 /// What a round's attempts share.
 pub(super) struct Round<'a> {
@@ -33,6 +34,7 @@ pub(super) struct Round<'a> {
     pub pinned: &'a mut Pinned,
     pub batch: &'a mut Batch,
     pub views: &'a mut ViewWatch,
+    pub bisection: Bisection,
     /// Why suspects could not be looked up. The round's later attempts do not try again.
     pub blind: Option<Fault>,
     /// Set if rows wait for the replicas to agree. It names those that alone show some part.
@@ -42,6 +44,8 @@ pub(super) struct Round<'a> {
 pub(super) struct Outcome {
     pub verdicts: Vec<Verdict>,
     pub partition: Option<String>,
+    /// Whether the INSERT carried rows that a view refuses.
+    pub misses_views: bool,
     /// The INSERT's result, once it has been given the rows with the verdict `Send`.
     pub sent: Result<(), Error>,
 }
@@ -55,6 +59,7 @@ struct Inquiry<'a> {
     query_id: &'a str,
     copies: usize,
     group: &'a Group,
+    compared: &'a Compared,
     judge: Judge<'a>,
     keys: Keys,
 }
@@ -64,10 +69,15 @@ impl Keyed {
         &mut self,
         round: &mut Round<'_>,
         group: &Group,
+        compared: &Compared,
+        ignore_view_errors: bool,
     ) -> Result<Outcome, Fault> {
         let (context, table) = (round.context, round.pinned.table.clone());
         let partition = round.views.partition(round.pinned, &group.block).await?;
-        let insert = context.insert(round.pinned, &group.block);
+        let insert = Insert {
+            ignore_view_errors,
+            ..context.insert(round.pinned, &group.block, &group.client)
+        };
         let inquiry = Inquiry {
             context,
             scheme: &round.scheme,
@@ -76,7 +86,8 @@ impl Keyed {
             query_id: &insert.query_id,
             copies: insert.copies,
             group,
-            judge: Judge::new(&self.policy, &table, round.batch, group)?,
+            compared,
+            judge: Judge::new(compared, round.batch, group, round.views.inherited(context, &table)),
             keys: blocking(|| round.scheme.keys(&group.block))?,
         };
         let opened = Instant::now();
@@ -114,7 +125,8 @@ impl Keyed {
         let part = is_part.then(|| blocking(|| group.block.take(&outgoing)));
         let block = (!outgoing.is_empty()).then(|| part.as_ref().unwrap_or(&group.block));
         let sent = context.finish(round.pinned, block).await;
-        Ok(Outcome { verdicts, partition, sent })
+        let misses_views = ignore_view_errors && !outgoing.is_empty();
+        Ok(Outcome { verdicts, partition, misses_views, sent })
     }
 
     async fn decide(
@@ -192,13 +204,13 @@ impl Inquiry<'_> {
         lone_witnesses: &mut Option<BTreeSet<String>>,
     ) -> Result<(), Fault> {
         let mut survey = self.context.replicas.survey(&self.vantage, Some(self.query_id)).await?;
-        for suspects in suspects.chunks(KEYS_PER_LOOKUP_MAX) {
+        for suspects in suspects.chunks(self.compared.keys_per_lookup()) {
             let firsts: Vec<_> = suspects.iter().map(|rows| rows[0]).collect();
             let lookup = Lookup {
                 keys: self.scheme.project(&self.group.block, &firsts)?,
                 indexed: self.indexed(),
                 columns: self.columns(),
-                current: self.judge.current.clone(),
+                current: self.compared.current.clone(),
             };
             self.context.metrics.lookups.inc();
             let answers = survey.lookup(&lookup).await?;
@@ -238,7 +250,7 @@ impl Inquiry<'_> {
     }
 
     fn columns(&self) -> Vec<Field> {
-        self.judge.columns.iter().cloned().chain(part_field(self.copies)).collect()
+        self.compared.columns.iter().cloned().chain((self.copies > 1).then(part_field)).collect()
     }
 
     fn indexed(&self) -> Vec<String> {

@@ -5,14 +5,14 @@ mod version;
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
-use weir_columns::{Block, Column, Field};
-use weir_upstream::{ColumnDefault, Current, TableInfo};
+use weir_columns::{Block, Column};
+use weir_journal::Seq;
+use weir_upstream::{Current, PartName};
 
 use self::version::Versions;
+use super::compared::Compared;
 use super::keys::Keys;
-use crate::KeyPolicy;
-use crate::batch::Batch;
-use crate::fault::Fault;
+use crate::batch::{Batch, Row, State};
 use crate::parts::{PART, is_committed};
 use crate::plan::Group;
 
@@ -37,7 +37,7 @@ impl Verdict {
     }
 }
 
-/// Rows in the columns that a judge compares.
+/// Rows in the columns that a judge compares. A column with one row stands for all.
 struct Side<'a> {
     columns: Vec<&'a Column>,
     versions: Option<Versions<'a>>,
@@ -51,73 +51,42 @@ pub(super) struct Witness<'a> {
 }
 
 impl Witness<'_> {
-    fn parts_of(&self, key: &[u8]) -> Vec<&[u8]> {
+    fn parts_of(&self, key: &[u8]) -> Vec<PartName> {
         self.rows
             .get(key)
             .into_iter()
             .flatten()
-            .filter_map(|row| self.parts?.scalar(*row))
+            .filter_map(|row| PartName::parse(self.parts?.scalar(*row)?))
             .collect()
     }
 }
 
 pub(super) struct Judge<'a> {
-    /// What a lookup must return.
-    pub columns: Vec<Field>,
-    pub current: Current,
+    compared: &'a Compared,
     own: Side<'a>,
-    /// For each shape, the columns that its client supplied and that are not ignored.
-    compared: Vec<Vec<usize>>,
-    shapes: Vec<usize>,
-    /// The rows that the server has refused, which are not sent whatever their verdict.
-    refused: Vec<bool>,
+    batch: &'a Batch,
+    group: &'a Group,
+    /// An earlier process may have sent the rows of the records before this.
+    inherited: Seq,
 }
 
 impl<'a> Judge<'a> {
-    pub fn new(
-        policy: &KeyPolicy,
-        table: &TableInfo,
-        batch: &Batch,
-        group: &'a Group,
-    ) -> Result<Self, Fault> {
-        let current = match &policy.version {
-            Some(version) if group.block.position(version).is_none() => {
-                return Err(Fault::held(format!("rows lack the version column {version:?}")));
-            }
-            Some(version) => Current::Highest(version.clone()),
-            None if table.is_replacing() => Current::Final,
-            None => Current::Any,
-        };
-        let counts = |shape: &Block, name: &String| {
-            let default = table.column(name).map(|column| &column.default);
-            shape.position(name).is_some()
-                && !policy.ignore.contains(name)
-                && !matches!(default, Some(ColumnDefault::Ephemeral(_)))
-        };
-        let wanted = |field: &&Field| {
-            policy.columns.iter().chain(&policy.version).any(|name| *name == field.name)
-                || batch.shapes.iter().any(|shape| counts(shape, &field.name))
-        };
-        let columns: Vec<_> = group.block.fields.iter().filter(wanted).cloned().collect();
-        let compared =
-            |shape| (0..columns.len()).filter(|at| counts(shape, &columns[*at].name)).collect();
-        Ok(Self {
-            own: Side::new(&group.block, &columns, &current),
-            compared: batch.shapes.iter().map(compared).collect(),
-            shapes: group.rows.iter().map(|row| batch.rows[*row].shape).collect(),
-            refused: group.rows.iter().map(|row| batch.rows[*row].state.is_refused()).collect(),
-            columns,
-            current,
-        })
+    pub fn new(compared: &'a Compared, batch: &'a Batch, group: &'a Group, inherited: Seq) -> Self {
+        let own = Side::new(&[&group.block, &compared.derived], compared);
+        Self { compared, own, batch, group, inherited }
     }
 
-    /// `block` has the types of [`Self::columns`] and, from a replicated table, [`PART`]. `keys`
+    fn row(&self, at: usize) -> &Row {
+        &self.batch.rows[self.group.rows[at]]
+    }
+
+    /// `block` has the types of [`Compared::columns`] and, from a replicated table, [`PART`]. `keys`
     /// are its rows' keys.
     pub fn witness<'b>(&self, block: &'b Block, keys: &'b Keys) -> Witness<'b> {
         let mut rows = HashMap::<_, Vec<_>>::new();
         (0..block.rows()).for_each(|row| rows.entry(keys.of(row)).or_default().push(row));
         let parts = block.column(PART).map(|(_, column)| column);
-        Witness { side: Side::new(block, &self.columns, &self.current), rows, parts }
+        Witness { side: Side::new(&[block], self.compared), rows, parts }
     }
 
     /// Decides the rows of one key, given in the order of their acknowledgement. A key that the
@@ -128,8 +97,9 @@ impl<'a> Judge<'a> {
         (witnesses, copies): (&[Witness<'_>], usize),
         verdicts: &mut [Verdict],
     ) {
+        let (superseded, rest) = rows.split_at(self.superseded(key, rows, witnesses));
         let (mut outgoing, mut waiting) = (None, false);
-        for row in rows.iter().copied() {
+        for row in rest.iter().copied() {
             verdicts[row] = match outgoing {
                 _ if waiting => Verdict::Wait,
                 None => self.against_table(row, key, witnesses, copies),
@@ -141,19 +111,49 @@ impl<'a> Judge<'a> {
             };
             let sends = verdicts[row] == Verdict::Send;
             // A row is no duplicate of one that was refused.
-            waiting = verdicts[row].waits() || (sends && self.refused[row]);
+            waiting = verdicts[row].waits() || (sends && self.row(row).state.is_refused());
             if sends {
                 outgoing = Some(row);
             }
         }
+        for row in superseded {
+            verdicts[*row] =
+                if verdicts[rest[0]].waits() { Verdict::Wait } else { Verdict::Duplicate };
+        }
+    }
+
+    /// A correction hides the rows before it from a lookup. So where several may have been sent and
+    /// the table shows one of them, this many rows before that one are stored as well.
+    fn superseded(&self, key: &[u8], rows: &[usize], witnesses: &[Witness<'_>]) -> usize {
+        if self.compared.current != Current::Final || rows.len() == 1 {
+            return 0;
+        }
+        let may_be_stored = |at: &&usize| match &self.row(**at).state {
+            State::Waiting => self.row(**at).seq < self.inherited,
+            state => !state.is_refused(),
+        };
+        let is_shown = |row: &usize| {
+            let shows = |of: &Witness<'_>| Some(self.against(*row, &of.side, of.rows.get(key)?));
+            witnesses.iter().any(|witness| shows(witness) == Some(Verdict::Duplicate))
+        };
+        let last = rows.iter().rposition(|row| may_be_stored(&row) && is_shown(row)).unwrap_or(0);
+        if rows[..last].iter().any(|row| self.row(*row).state.is_refused()) { 0 } else { last }
     }
 
     fn against_table(&self, row: usize, key: &[u8], all: &[Witness<'_>], copies: usize) -> Verdict {
         if all.is_empty() {
             return Verdict::Send;
         }
+        let is_final = self.compared.current == Current::Final;
+        let is_overtaken = is_final && self.batch.origin(self.group.rows[row]).overtaken;
         let opinion = |(number, witness): (usize, &Witness<'_>)| {
-            Some((number, self.against(row, &witness.side, witness.rows.get(key)?)))
+            let held = witness.rows.get(key)?;
+            let verdict = match self.against(row, &witness.side, held) {
+                // The stored row may be the newer one, and nothing tells.
+                Verdict::Send if is_overtaken => self.conflict(row, &witness.side, held),
+                verdict => verdict,
+            };
+            Some((number, verdict))
         };
         let opinions = all.iter().enumerate().filter_map(opinion);
         let (mut consents, mut objections): (Vec<_>, Vec<_>) =
@@ -163,7 +163,7 @@ impl<'a> Judge<'a> {
         }
         // Without versions there is no telling which replicas are behind: the row may well undo a
         // correction that the objectors have yet to fetch. Otherwise a consent changes nothing.
-        consents.retain(|_| self.current == Current::Final);
+        consents.retain(|_| is_final);
         let in_doubt = |side: &&Vec<(usize, Verdict)>| {
             copies > 1 && !is_committed(side.iter().map(|(number, _)| all[*number].parts_of(key)))
         };
@@ -191,17 +191,22 @@ impl<'a> Judge<'a> {
         }
         if held.iter().any(|held| self.differences(row, other, *held).next().is_none()) {
             Verdict::Duplicate
-        } else if self.current == Current::Final {
+        } else if self.compared.current == Current::Final {
             Verdict::Send
         } else {
-            Verdict::Conflict(self.differences(row, other, held[0]).map(str::to_owned).collect())
+            self.conflict(row, other, held)
         }
+    }
+
+    fn conflict(&self, row: usize, other: &Side<'_>, held: &[usize]) -> Verdict {
+        Verdict::Conflict(self.differences(row, other, held[0]).map(str::to_owned).collect())
     }
 
     fn differences(&self, row: usize, other: &Side<'_>, held: usize) -> impl Iterator<Item = &str> {
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());
         let differs = move |at: &&usize| {
             let (own, other) = (self.own.columns[**at], other.columns[**at]);
+            let (row, held) = (row.min(own.len() - 1), held.min(other.len() - 1));
             if let (Some(ours), Some(theirs)) = (own.scalar(row), other.scalar(held)) {
                 return ours != theirs;
             }
@@ -211,18 +216,24 @@ impl<'a> Judge<'a> {
             other.write_cell(held, &mut theirs);
             ours != theirs
         };
-        self.compared[self.shapes[row]].iter().filter(differs).map(|at| &*self.columns[*at].name)
+        let Compared { columns, by_shape, .. } = self.compared;
+        by_shape[&self.row(row).shape].iter().filter(differs).map(|at| &*columns[*at].name)
     }
 }
 
 impl<'a> Side<'a> {
-    fn new(block: &'a Block, fields: &[Field], current: &Current) -> Self {
-        let version = match current {
-            Current::Highest(name) => block.column(name),
+    fn new(blocks: &[&'a Block], compared: &Compared) -> Self {
+        let column = |name: &str| blocks.iter().find_map(|block| block.column(name));
+        let version = match &compared.current {
+            Current::Highest(name) => column(name),
             _ => None,
         };
         Self {
-            columns: fields.iter().filter_map(|field| Some(block.column(&field.name)?.1)).collect(),
+            columns: compared
+                .columns
+                .iter()
+                .filter_map(|field| Some(column(&field.name)?.1))
+                .collect(),
             versions: version.map(|(field, column)| Versions::new(&field.data_type, column)),
         }
     }

@@ -3,8 +3,10 @@
 
 mod agenda;
 mod attempt;
+mod compared;
 mod judge;
 mod keys;
+mod refused;
 mod settle;
 mod shadow;
 mod warm;
@@ -17,9 +19,10 @@ use tokio::time::{Instant, sleep};
 use weir_filter::Filter;
 use weir_upstream::{Pinned, TableInfo};
 
-use self::agenda::Agenda;
+use self::agenda::{Agenda, Task};
 use self::attempt::Round;
 pub(crate) use self::attempt::indexed;
+use self::compared::Compared;
 pub(crate) use self::judge::Verdict;
 use self::keys::Scheme;
 pub use self::keys::fingerprints;
@@ -78,8 +81,9 @@ impl Keyed {
         self.await_turn().await?;
         let groups =
             blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
-        let (blind, lone_witnesses) = (None, None);
-        let mut round = Round { context, scheme, pinned, batch, views, blind, lone_witnesses };
+        let (bisection, blind, lone_witnesses) = Default::default();
+        let mut round =
+            Round { context, scheme, pinned, batch, views, bisection, blind, lone_witnesses };
         let attempted = self.attempt_all(&mut round, groups).await;
         if attempted.is_ok() && round.blind.is_none() {
             let vantage = round.pinned.vantage();
@@ -87,9 +91,6 @@ impl Keyed {
         }
         self.filter.end_turn().await;
         attempted?;
-        if !round.batch.rows.iter().any(|row| row.state.was_sent()) {
-            round.views.dismiss_doubts()?;
-        }
         round.blind.map_or(Ok(()), Err)?;
         self.report_lone_witnesses(round.lone_witnesses)
     }
@@ -112,16 +113,40 @@ impl Keyed {
     ) -> Result<(), Fault> {
         let limits = (self.policy.horizon, round.context.policy().max_delay);
         let mut agenda = Agenda::new(groups, &round.scheme, limits, (round.context.clock)());
-        while let Some(group) = agenda.next() {
-            let outcome = self.attempt(round, &group).await?;
-            let halves = round.settle(&group, outcome, &self.policy.columns).await?;
+        while let Some(task) = agenda.next() {
+            let parts = self.work_on(round, &task).await?;
             let unsettled = |row: &usize| round.batch.rows[*row].state != State::Settled;
-            if halves.is_empty() && group.rows.iter().any(unsettled) {
-                agenda.stall(&group, round.pinned.table.combines_rows());
+            if parts.is_empty() && task.group.rows.iter().any(unsettled) {
+                agenda.stall(&task.group, round.pinned.table.combines_rows());
             }
-            agenda.bisect(halves);
+            agenda.put_next(parts);
         }
         Ok(())
+    }
+
+    /// Returns what is to be attempted next in the task's place.
+    async fn work_on(&mut self, round: &mut Round<'_>, task: &Task) -> Result<Vec<Task>, Fault> {
+        let Task { group, views_refuse } = task;
+        if views_refuse.is_none()
+            && let Some(parts) = round.try_views(group).await?
+        {
+            return Ok(parts);
+        }
+        let views_refuse = *views_refuse == Some(true);
+        let mut compared = Compared::new(&self.policy, &round.pinned.table, round.batch, group)?;
+        let parts = match compared.derive(round.context.name(), round.pinned, group).await {
+            Ok(()) => {
+                let outcome = self.attempt(round, group, &compared, views_refuse).await?;
+                round.settle(group, outcome, &self.policy.columns).await?
+            }
+            Err(error) => {
+                round.reject_underivable(group, &compared, error, &self.policy.columns).await?
+            }
+        };
+        Ok(parts
+            .into_iter()
+            .map(|group| Task { group, views_refuse: Some(views_refuse) })
+            .collect())
     }
 
     fn resting(&self) -> Option<Trouble> {
@@ -149,7 +174,7 @@ impl Keyed {
             format!("rows on {replicas} have yet to reach a second replica")
         } else {
             format!(
-                "rows show on no other replica, and may never have been committed: restart replica {replicas}"
+                "rows show on no other replica, and may never have been committed: {replicas} will check its part within 5 minutes"
             )
         });
         Err(fault.of(if lasts { Cause::StrayPart } else { Cause::Replicas }))

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use weir_upstream::Error;
 use weir_wire::{Code, Exception};
 
 use super::attempt::{Outcome, Round};
@@ -9,55 +10,48 @@ use super::judge::Verdict;
 use crate::DropReason;
 use crate::aside::Remark;
 use crate::batch::State;
-use crate::fault::{Fault, blames_rows, is_from_view, wrote_nothing};
+use crate::fault::Fault;
 use crate::plan::Group;
 
 impl Round<'_> {
-    /// Returns the groups to attempt next, if the server blamed the rows: the two halves, or a
-    /// single row once more, since a view's error leaves it in the table.
+    /// Returns the groups to attempt next, if the server blamed the rows.
     pub(super) async fn settle(
         &mut self,
         group: &Group,
         outcome: Outcome,
         key: &[String],
     ) -> Result<Vec<Group>, Fault> {
-        let Outcome { verdicts, partition, sent } = outcome;
-        let rows = || group.rows.iter().copied().zip(&verdicts);
-        let was_found = |(row, verdict): (usize, &Verdict)| {
-            self.batch.rows[row].state.was_sent()
-                && matches!(verdict, Verdict::Duplicate | Verdict::Stale)
-        };
-        // A later correction can hide a row from the lookup, so a view's error counts at once.
-        let missed = rows().any(was_found) || sent.as_ref().is_err_and(is_from_view);
-        let gap = partition.filter(|_| missed);
-        let mut outgoing = Vec::new();
-        for (row, _) in rows().filter(|(_, verdict)| **verdict == Verdict::Send) {
-            if !self.batch.rows[row].state.is_refused() {
-                if !sent.as_ref().is_err_and(wrote_nothing) {
-                    self.batch.rows[row].state = State::Sent;
+        let Outcome { verdicts, partition, misses_views, sent } = outcome;
+        let has_finished = matches!(sent, Ok(()) | Err(Error::QuorumUnconfirmed));
+        let (mut outgoing, mut has_gap) = (Vec::new(), misses_views && has_finished);
+        for (at, verdict) in verdicts.iter().enumerate() {
+            let state = &mut self.batch.rows[group.rows[at]].state;
+            match (verdict, &*state) {
+                (Verdict::Duplicate | Verdict::Stale, State::Sent | State::Refused(_)) => {
+                    has_gap = true
                 }
-                outgoing.push(row);
+                (Verdict::Send, State::Refused(_)) => {}
+                (Verdict::Send, before) => {
+                    // The table has given up a part that its views were fed from.
+                    has_gap |= *before == State::Written;
+                    *state = if has_finished { State::Written } else { State::Sent };
+                    outgoing.push(at);
+                }
+                _ => {}
             }
         }
-        if let Some(partition) = gap {
+        if let Some(partition) = partition.filter(|_| has_gap) {
             self.views.gap(self.context.name(), &partition)?;
         }
-        let Err(error) = sent else {
-            self.context.confirm_table(self.pinned).await?;
-            self.context.metrics.note_block(outgoing.len());
-            return self.release(group, &verdicts, key).map(|()| Vec::new());
-        };
-        let Some(refusal) = blames_rows(&error).filter(|_| !outgoing.is_empty()) else {
-            return Err(error.into());
-        };
-        // The connection outlives a refusal, and a Pong shows that it is back in step.
-        self.pinned.session.ping().await?;
-        let all = Vec::from_iter(0..group.rows.len());
-        if let [row] = group.rows[..] {
-            self.batch.rows[row].state = State::Refused(Box::new(refusal.clone()));
-            return Ok(vec![group.take(&all)]);
+        match sent {
+            Ok(()) => {
+                self.context.confirm_table(self.pinned).await?;
+                self.context.metrics.note_block(outgoing.len());
+                self.release(group, &verdicts, key).map(|()| Vec::new())
+            }
+            Err(error) if outgoing.is_empty() => Err(error.into()),
+            Err(error) => self.narrow_down(group, &outgoing, error).await,
         }
-        Ok(all.chunks(all.len().div_ceil(2)).map(|half| group.take(half)).collect())
     }
 
     fn release(
@@ -74,7 +68,7 @@ impl Round<'_> {
             match (verdict, &*state) {
                 (Verdict::Wait | Verdict::Unconfirmed(_), _) => continue,
                 (Verdict::Send, State::Refused(refusal)) => {
-                    refused.push((row, (**refusal).clone()));
+                    refused.push((row, refusal.clone()));
                     continue;
                 }
                 (Verdict::Conflict(columns), _) => {
@@ -97,9 +91,7 @@ impl Round<'_> {
             tally.duplicate += (dropped.len() - stale) as u64;
         }
         self.context.log_drops(self.batch, dropped, Remark { key, ..Remark::default() });
-        for (row, refusal) in refused {
-            self.context.set_aside(self.batch, (&[row], key), (DropReason::Refused, &refusal))?;
-        }
+        self.context.set_aside_refused(self.batch, refused, key)?;
         let message = format!(
             "weir: the table holds another row with the same key, which differs in {}",
             Vec::from_iter(differing).join(", ")

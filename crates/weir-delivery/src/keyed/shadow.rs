@@ -6,11 +6,12 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
-use weir_columns::Block;
+use weir_columns::{Block, Column, Field};
 use weir_upstream::{Lookup, Pinned};
 
 use super::Keyed;
-use super::attempt::{KEYS_PER_LOOKUP_MAX, indexed};
+use super::attempt::indexed;
+use super::compared::Compared;
 use super::judge::{Judge, Verdict};
 use super::keys::{Keys, Scheme};
 use crate::DropReason;
@@ -28,14 +29,16 @@ impl Keyed {
     pub async fn watch(
         &mut self,
         context: &Context,
-        pinned: &mut Pinned,
-        (batch, groups): (&Batch, &[Group]),
+        batch: &Batch,
+        groups: &[Group],
     ) -> Vec<Vec<Verdict>> {
         let mut verdicts: Vec<_> =
             groups.iter().map(|group| vec![Verdict::Wait; group.rows.len()]).collect();
         let (started, resting) = (Instant::now(), self.resting());
         let watching = async {
             resting.clone().map_or(Ok(()), |why| Err(Fault::Trouble(why)))?;
+            // A session of its own, since the timeout may cut it off.
+            let pinned = &mut context.replicas.pinned().await?;
             let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
             for (group, verdicts) in groups.iter().zip(&mut verdicts) {
                 self.watch_group(context, (pinned, &scheme), (batch, group), verdicts).await?;
@@ -94,8 +97,10 @@ impl Keyed {
             self.filter.cool(Duration::ZERO).await?;
             self.owes_cooling = false;
         }
-        let (table, vantage) = (pinned.table.clone(), pinned.vantage());
-        let judge = Judge::new(&self.policy, &table, batch, group)?;
+        let table = pinned.table.clone();
+        let mut compared = Compared::new(&self.policy, &table, batch, group)?;
+        compared.derive(context.name(), pinned, group).await?;
+        let judge = Judge::new(&compared, batch, group, 0);
         let keys = blocking(|| scheme.keys(&group.block))?;
         let order = blocking(|| keys.order());
         let runs = keys.runs(&order);
@@ -110,31 +115,29 @@ impl Keyed {
         context.metrics.suspects.inc_by(suspects.len() as u64);
         suspects.sort_unstable_by_key(|rows| rows[0]);
         let names: Vec<_> = scheme.fields.iter().map(|field| field.name.as_str()).collect();
-        for suspects in suspects.chunks(KEYS_PER_LOOKUP_MAX) {
+        for suspects in suspects.chunks(compared.keys_per_lookup()) {
             let firsts: Vec<_> = suspects.iter().map(|rows| rows[0]).collect();
             let lookup = Lookup {
                 keys: scheme.project(&group.block, &firsts)?,
                 indexed: indexed(&table, &names),
-                columns: judge.columns.clone(),
-                current: judge.current.clone(),
+                columns: compared.columns.clone(),
+                current: compared.current.clone(),
             };
             context.metrics.lookups.inc();
-            // A session of its own, since the timeout may cut it off.
-            let answers = context.replicas.at(&vantage).await?.lookup(&lookup).await?;
-            for answer in &answers {
-                if !same_types(answer, &Block::new(lookup.columns.clone())) {
-                    return Err(Fault::passing("the table's columns are changing"));
-                }
-                let stored = blocking(|| scheme.keys(answer))?;
-                let witness = [judge.witness(answer, &stored)];
-                let decide = |rows: &&[usize]| {
-                    judge.decide((keys.of(rows[0]), rows), (&witness, 1), verdicts);
-                };
-                blocking(|| suspects.iter().for_each(decide));
+            let answer = pinned.session.lookup(context.name(), &lookup).await?;
+            if !same_types(&answer, &Block::new(lookup.columns)) {
+                return Err(Fault::passing("the table's columns are changing"));
             }
+            let stored = blocking(|| scheme.keys(&answer))?;
+            let witness = [judge.witness(&answer, &stored)];
+            let decide =
+                |rows: &&[usize]| judge.decide((keys.of(rows[0]), rows), (&witness, 1), verdicts);
+            blocking(|| suspects.iter().for_each(decide));
         }
         let mut twins = runs.iter().filter(|rows| rows.len() > 1);
-        twins.try_for_each(|rows| follow_up(&judge, scheme, (group, &keys), rows, verdicts))
+        twins.try_for_each(|rows| {
+            follow_up(&judge, scheme, (group, &compared, &keys), rows, verdicts)
+        })
     }
 }
 
@@ -143,14 +146,21 @@ impl Keyed {
 fn follow_up(
     judge: &Judge<'_>,
     scheme: &Scheme,
-    (group, keys): (&Group, &Keys),
+    (group, compared, keys): (&Group, &Compared, &Keys),
     rows: &[usize],
     verdicts: &mut [Verdict],
 ) -> Result<(), Fault> {
-    let mut sent = None;
+    let mut sent = None::<usize>;
     for row in rows.iter().copied() {
         if let Some(sent) = sent.filter(|_| verdicts[row].waits()) {
-            let block = group.block.take(&[sent]);
+            let cell = |(field, column): (&Field, &Column)| {
+                let mut cell = Column::new(&field.data_type);
+                cell.extend_from(column, &[sent.min(column.len() - 1)]);
+                (field.clone(), cell)
+            };
+            let blocks = [&group.block, &compared.derived];
+            let block =
+                blocks.iter().flat_map(|of| of.fields.iter().zip(&of.columns)).map(cell).collect();
             let stored = scheme.keys(&block)?;
             judge.decide((keys.of(row), &[row]), (&[judge.witness(&block, &stored)], 1), verdicts);
         }

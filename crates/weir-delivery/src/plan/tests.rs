@@ -73,3 +73,15 @@ fn a_part_of_a_group_follows_only_across_unbroken_ties() {
     assert_eq!(group.follows, [false, true, true, false, true]);
     assert_eq!(group.take(&[0, 2, 4]).follows, [false, true, false]);
 }
+
+#[test]
+fn a_wide_table_does_not_multiply_a_batch() {
+    let mut table = table("MergeTree", &["id"], "", "id");
+    table.columns.extend((0..700).map(|at| column(&format!("c{at}"), "UInt64", "")));
+    let names = table.columns.iter().map(|column| column.name.as_str());
+    let full: Block = names.map(|name| crate::testing::numbers(name, "UInt64", &[1])).collect();
+    let batch = batch([block(["id", "c5"], &vec![[1, 2]; 100_000]), full]);
+    let groups = plan(&batch, &table, &[], NOW_MS);
+    let sizes = Vec::from_iter(groups.iter().map(|of| (of.block.columns.len(), of.rows.len())));
+    assert_eq!(sizes, [(2, 47_866), (2, 47_866), (2, 4268), (701, 1)]);
+}

@@ -7,10 +7,13 @@ use weir_columns::{Cursor, DecodeError, Put};
 use weir_filter::Store;
 use weir_journal::{Journal, Seq};
 
-use crate::entry::versioned;
+use crate::entry::{up_to_version, versioned};
 use crate::fault::Fault;
+use crate::parts::Watermarks;
 
 const VERSION: u8 = 1;
+/// The version byte of a record of watermarks.
+const WATERMARKS: u8 = 2;
 const MEMORY: Duration = Duration::from_secs(15 * 60);
 /// ClickHouse itself remembers 10,000 at most by default.
 const SIGHTINGS_MAX: usize = 200_000;
@@ -40,17 +43,30 @@ impl Sighting {
     }
 }
 
+/// A partition's highest block, just after the records before `through` were delivered.
+struct Watermark {
+    record: Seq,
+    journal_id: u64,
+    through: Seq,
+    block: u64,
+}
+
 pub(crate) struct Ledger {
     journal: Journal,
     shared: Option<Store>,
-    sightings: HashMap<Id, Sighting>,
+    /// Each with the number of sightings that came before it.
+    sightings: HashMap<Id, (Sighting, u64)>,
+    count: u64,
+    /// For each partition, oldest first.
+    watermarks: HashMap<String, VecDeque<Watermark>>,
     /// Oldest first: the ledger's record, the time and the id.
     order: VecDeque<(Seq, u64, Id)>,
 }
 
 impl Ledger {
     pub fn new(journal: Journal, shared: Option<Store>) -> Self {
-        Self { journal, shared, sightings: HashMap::new(), order: VecDeque::new() }
+        let (sightings, count, watermarks, order) = Default::default();
+        Self { journal, shared, sightings, count, watermarks, order }
     }
 
     pub async fn recover(&mut self) -> Result<(), Fault> {
@@ -66,10 +82,19 @@ impl Ledger {
     }
 
     fn load(&mut self, seq: Seq, record: &[u8]) -> Result<(), DecodeError> {
-        let input = &mut versioned(record, VERSION)?;
+        let (version, mut input) = up_to_version(record, WATERMARKS)?;
+        let input = &mut input;
+        if version == WATERMARKS {
+            let (journal_id, through) = (input.u64()?, input.u64()?);
+            for (partition, block) in Watermarks::decode(input)?.0 {
+                let mark = Watermark { record: seq, journal_id, through, block };
+                self.watermarks.entry(partition).or_default().push_back(mark);
+            }
+        }
         while !input.is_empty() {
             let (id, sighting) = (input.array()?, Sighting::decode(input)?);
-            self.sightings.insert(id, sighting);
+            self.sightings.insert(id, (sighting, self.count));
+            self.count += 1;
             self.order.push_back((seq, sighting.seen_ms, id));
         }
         Ok(())
@@ -92,16 +117,57 @@ impl Ledger {
         let mut unseen = candidates.to_vec();
         unseen.retain(|(id, _)| !self.sightings.contains_key(id) && fresh.insert(*id));
         self.ask_other_instances(table, &mut unseen, oldest_ms).await;
-        if !unseen.is_empty() {
-            let mut record = vec![VERSION];
-            for (id, sighting) in &unseen {
-                record.extend_from_slice(id);
-                sighting.encode(&mut record);
-            }
-            let durable = self.journal.append(record.clone().into()).await?;
-            self.load(durable.seq(), &record).map_err(Fault::fatal)?;
+        self.register(&unseen).await?;
+        let standing = |(id, own): &(Id, Sighting)| self.sightings.get(id).map_or(*own, |of| of.0);
+        Ok(candidates.iter().map(standing).collect())
+    }
+
+    /// Makes each sighting the one that stands for its id.
+    pub(super) async fn register(&mut self, sightings: &[(Id, Sighting)]) -> Result<(), Fault> {
+        let mut record = vec![VERSION];
+        for (id, sighting) in sightings {
+            record.extend_from_slice(id);
+            sighting.encode(&mut record);
         }
-        Ok(candidates.iter().map(|(id, own)| *self.sightings.get(id).unwrap_or(own)).collect())
+        if sightings.is_empty() { Ok(()) } else { self.append(record).await }
+    }
+
+    async fn append(&mut self, record: Vec<u8>) -> Result<(), Fault> {
+        let durable = self.journal.append(record.clone().into()).await?;
+        self.load(durable.seq(), &record).map_err(Fault::fatal)
+    }
+
+    /// How many blocks this instance had seen before the one that stands for this id.
+    pub(super) fn position(&self, id: &Id) -> u64 {
+        self.sightings.get(id).map_or(self.count, |(_, position)| *position)
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// Notes the table's watermarks once the records before `through` are delivered.
+    pub(super) async fn note_watermarks(
+        &mut self,
+        journal_id: u64,
+        through: Seq,
+        mut marks: Watermarks,
+    ) -> Result<(), Fault> {
+        let latest = |partition: &String| Some(self.watermarks.get(partition)?.back()?.block);
+        marks.0.retain(|partition, block| latest(partition) != Some(*block));
+        let mut record = vec![WATERMARKS];
+        record.put_u64(journal_id);
+        record.put_u64(through);
+        marks.encode(&mut record);
+        if marks.0.is_empty() { Ok(()) } else { self.append(record).await }
+    }
+
+    /// A number that the block with this sighting's rows does not exceed, if one is known.
+    pub(super) fn watermark(&self, partition: &str, sighting: &Sighting) -> Option<u64> {
+        let follows = |mark: &&Watermark| {
+            mark.journal_id == sighting.journal_id && mark.through > sighting.seq
+        };
+        self.watermarks.get(partition)?.iter().find(follows).map(|mark| mark.block)
     }
 
     /// While Redis is down, an instance knows only its own INSERTs.
@@ -132,7 +198,7 @@ impl Ledger {
             && (seen_ms < oldest_ms || self.order.len() > SIGHTINGS_MAX)
         {
             self.order.pop_front();
-            if self.sightings.get(&id).is_some_and(|sighting| sighting.seen_ms == seen_ms) {
+            if self.sightings.get(&id).is_some_and(|(sighting, _)| sighting.seen_ms == seen_ms) {
                 self.sightings.remove(&id);
             }
         }
@@ -141,6 +207,10 @@ impl Ledger {
         let expired = needed.saturating_sub(self.journal.released());
         if expired >= RECORDS_PER_RELEASE || (expired > 0 && self.order.is_empty()) {
             self.journal.release(needed).await?;
+            self.watermarks.retain(|_, marks| {
+                marks.retain(|mark| mark.record >= needed);
+                !marks.is_empty()
+            });
         }
         Ok(())
     }
@@ -157,7 +227,7 @@ mod tests {
     use weir_journal::{MemoryDisk, Options};
 
     use super::*;
-    use crate::testing::{NOW_MS, fixture};
+    use crate::testing::{NOW_MS, assert_fixture, fixture, parts};
 
     fn ledger(shared: Option<Store>) -> Ledger {
         Ledger::new(
@@ -186,6 +256,22 @@ mod tests {
         ledger.recover().await.unwrap();
         assert!(stands(&mut ledger, MEMORY, 0).await);
         assert!(!stands(&mut ledger, MEMORY + Duration::from_millis(1), 0).await);
+    }
+
+    #[tokio::test]
+    async fn a_sighting_has_the_first_watermark_after_its_record() {
+        let mut ledger = ledger(None);
+        for (through, part) in [(12, "all_0_5_1"), (10, "other_9_9_0"), (20, "all_0_8_2")] {
+            ledger
+                .note_watermarks(77, through, Watermarks::of(&parts(&[(part, 1)])))
+                .await
+                .unwrap();
+        }
+        assert_fixture(
+            "repeats-watermarks.bin",
+            &ledger.journal.read(0, 1).await.unwrap()[0].payload,
+        );
+        assert_eq!(["all", "other"].map(|of| ledger.watermark(of, &original().1)), [Some(5), None]);
     }
 
     #[tokio::test]

@@ -1,29 +1,38 @@
-//! Delivery to a table without a key. A block is fixed, with its token, before it is first sent,
-//! and the server's deduplication window drops any resend.
+//! Delivery to a table without a key. A block is fixed before it is first sent. After a failure weir
+//! finds out whether it was stored, and never sends it where it could be stored twice.
 
+mod evidence;
 mod ledger;
+mod lookup;
 mod outbox;
 mod repeats;
+mod resolve;
+mod sealed;
 mod send;
+mod sending;
+mod shares;
 
-use std::collections::HashSet;
+use std::sync::Arc;
 
 use tokio::time::Instant;
 use weir_upstream::Pinned;
 
 pub(crate) use self::ledger::Ledger;
 pub(crate) use self::outbox::Outbox;
-use self::outbox::{Parcel, Sealed};
-use self::send::send;
-use crate::DropReason;
+use self::repeats::Repeats;
+use self::sealed::{Parcel, Sealed, Step};
+use self::send::{Latest, Sender};
+use self::sending::visible;
 use crate::aside::Remark;
 use crate::batch::{Batch, State};
-use crate::conform::conform;
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
+use crate::held::Held;
 use crate::keyed::{Keyed, Verdict};
+use crate::parts::Watermarks;
 use crate::plan::{Group, plan};
 use crate::views::ViewWatch;
+use crate::{Conditions, DropReason};
 
 pub(crate) struct Unkeyed {
     pub outbox: Outbox,
@@ -32,11 +41,14 @@ pub(crate) struct Unkeyed {
     awaiting_since: Option<Instant>,
     /// When each record that the outbox replaces was accepted.
     accepted_ms: Vec<u64>,
+    latest: Latest,
+    last_server: Option<String>,
 }
 
 impl Unkeyed {
     pub fn new(outbox: Outbox, ledger: Ledger) -> Self {
-        Self { outbox, ledger, awaiting_since: None, accepted_ms: Vec::new() }
+        let (awaiting_since, accepted_ms, latest, last_server) = Default::default();
+        Self { outbox, ledger, awaiting_since, accepted_ms, latest, last_server }
     }
 
     /// Moves the whole batch, which ends before the record `through`, into the empty outbox.
@@ -48,11 +60,13 @@ impl Unkeyed {
         (batch, mut shadow): (&mut Batch, Option<&mut Keyed>),
         (through, not_before_ms): (u64, u64),
     ) -> Result<(), Fault> {
+        self.reject_overtaken(context, pinned, batch).await?;
         let groups = blocking(|| plan(batch, &pinned.table, &[], (context.clock)()));
-        let mut repeats = HashSet::new();
-        if pinned.table.remembers_blocks {
-            repeats.extend(self.repeats(context, pinned, (batch, &groups), not_before_ms).await?);
-        }
+        let Repeats { rows: mut repeats, renewed } = match pinned.table.remembers_blocks() {
+            true => self.repeats(context, pinned, (batch, &groups), not_before_ms).await?,
+            false => Repeats::default(),
+        };
+        repeats.retain(|row| batch.rows[*row].state != State::Settled);
         let stays = |row: usize| batch.rows[row].state != State::Settled && !repeats.contains(&row);
         let thinned = |group: Group| {
             let kept: Vec<_> = (0..group.rows.len()).filter(|at| stays(group.rows[*at])).collect();
@@ -62,19 +76,25 @@ impl Unkeyed {
         let groups: Vec<_> = groups.into_iter().filter_map(thinned).collect();
         let mut watched = Vec::new();
         if let Some(keyed) = &mut shadow {
-            let verdicts = keyed.watch(context, pinned, (batch, &groups)).await;
+            let verdicts = keyed.watch(context, batch, &groups).await;
             let rows = groups.iter().flat_map(|group| group.rows.iter().copied());
             watched.extend(rows.zip(verdicts.concat()).filter(|(_, of)| *of != Verdict::Send));
         }
-        let parcel = |Group { block, rows, .. }: Group| {
-            let seqs = rows.iter().map(|row| batch.rows[*row].seq).collect();
-            Parcel { token: context.nonce(), block, seqs, was_sent: false }
+        let parcel = |group: Group| Parcel {
+            name: context.nonce(),
+            seqs: batch.seqs_of(&group.rows),
+            ties: if pinned.table.combines_rows() { group.ties() } else { Vec::new() },
+            conditions: Arc::new(Conditions::new(group.client, &pinned.table)),
+            block: group.block,
+            ..Parcel::default()
         };
         let parcels = groups.into_iter().map(parcel).collect();
         let mut reach = context.books().reach((context.clock)());
         reach.offsets.retain(|of| of.pending);
         let journal_id = context.journal.id();
-        self.outbox.seal(Sealed { journal_id, through, parcels, reach }).await?;
+        self.outbox
+            .seal(Sealed { journal_id, through, parcels, reach, ..Sealed::default() })
+            .await?;
 
         context.books().tally.duplicate += repeats.len() as u64;
         let repeats = repeats.into_iter().map(|row| (row, DropReason::Repeat)).collect();
@@ -82,7 +102,7 @@ impl Unkeyed {
         shadow.inspect(|keyed| keyed.book_watched(context, batch, watched));
         let origins = std::mem::take(batch).origins.into_values();
         self.accepted_ms = origins.map(|origin| origin.accepted_ms).collect();
-        Ok(())
+        self.ledger.register(&renewed).await
     }
 
     /// Sends what the outbox holds.
@@ -91,20 +111,42 @@ impl Unkeyed {
         context: &Context,
         pinned: &mut Pinned,
         views: &mut ViewWatch,
+        held: &mut Held,
     ) -> Result<(), Fault> {
-        // First of all: records that the outbox replaces must never be read again.
-        if let Some(sealed) = &self.outbox.sealed
-            && sealed.journal_id == context.journal.id()
-        {
-            context.journal.release(sealed.through).await?;
+        let Some(Sealed { journal_id, through, .. }) = self.outbox.sealed else { return Ok(()) };
+        // First of all: rows that the outbox replaces must never be read again.
+        if journal_id == context.journal.id() {
+            context.journal.release(through).await?;
         }
+        held.clear(context).await?;
+        let (latest, last_server) = (&mut self.latest, &mut self.last_server);
+        let mut sender = Sender {
+            context,
+            pinned,
+            views,
+            held,
+            latest,
+            last_server,
+            bisection: Default::default(),
+        };
         while let Some(parcel) = self.outbox.next().await? {
-            conform(&mut parcel.block, &pinned.table)?;
-            let step = send(context, pinned, views, parcel).await?;
+            let step = sender.advance(parcel).await?;
+            match &step {
+                Step::Send(_) => *sender.latest = Latest { is_unsent: true, ..Latest::default() },
+                Step::Done | Step::Split { .. } => *sender.latest = Latest::default(),
+                Step::Reset => {}
+            }
             self.outbox.step(step);
         }
-        context.books().release(context.journal.released());
         context.metrics.note_settled(std::mem::take(&mut self.accepted_ms), (context.clock)());
-        views.dismiss_doubts()
+        if pinned.table.remembers_blocks() {
+            match visible(pinned.session.list_parts(context.name()).await)? {
+                Some(parts) => {
+                    self.ledger.note_watermarks(journal_id, through, Watermarks::of(&parts)).await?
+                }
+                None => pinned.session.ping().await?,
+            }
+        }
+        Ok(())
     }
 }

@@ -1,232 +1,253 @@
 //! Drops the client repeats that ClickHouse would have dropped, had it seen the client's INSERTs.
 //!
-//! It identifies a partition's share of an INSERT by the token, or without one by the content. It
-//! also forgets when rows are removed, which weir may not see. So a repeat of an earlier batch is
-//! dropped only as far as the table still shows its rows.
+//! The server forgets a partition's blocks when it is dropped, which weir may not see. So a repeat
+//! of an earlier batch is dropped only as far as the table still has the original.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weir_columns::{Block, Column, DataType, Field, Put};
-use weir_upstream::{ColumnDefault, Current, Lookup, Pinned, TableInfo};
+use weir_upstream::{Computation, Part, Pinned};
 use weir_wire::{Code, Exception};
 
 use super::Unkeyed;
 use super::ledger::{Id, Sighting};
+use super::lookup::{find, survives_merges};
+use super::sending::visible;
+use super::shares::{Share, Source, shares};
 use crate::DropReason;
 use crate::batch::Batch;
-use crate::context::{Context, blocking, same_types};
-use crate::fault::Fault;
-use crate::keyed::indexed;
-use crate::parts::{is_committed, part_field};
+use crate::context::{Context, blocking};
+use crate::culprits::Trial;
+use crate::derived::Derived;
+use crate::fault::{Fault, may_blame_rows};
+use crate::parts::is_committed;
 use crate::plan::Group;
 
 /// How long a repeat waits for another instance to deliver the original.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// One INSERT's rows in one partition, in the client's order.
-struct Share {
-    id: Id,
-    sighting: Sighting,
-    rows: Vec<usize>,
+#[derive(Default)]
+pub(super) struct Repeats {
+    /// The caller drops them all or none, because a share that has lost some rows would look like
+    /// other rows under the same token.
+    pub rows: HashSet<usize>,
+    /// The shares that are stored although their id was known. They stand for it from now on.
+    pub renewed: Vec<(Id, Sighting)>,
 }
 
+/// A share that has an id, and the sighting that stands for it.
+type Known<'a> = (&'a Share, Id, Sighting);
+
 impl Unkeyed {
-    /// The rows of the batch that are repeats. The caller drops them all or none, because a share
-    /// that has lost some rows would look like other rows under the same token.
     pub(super) async fn repeats(
         &mut self,
         context: &Context,
         pinned: &mut Pinned,
         (batch, groups): (&mut Batch, &[Group]),
         not_before_ms: u64,
-    ) -> Result<Vec<usize>, Fault> {
-        let (identity, origin) =
-            (pinned.shared_identity(), (context.journal.id(), (context.clock)()));
-        let shares = blocking(|| shares(origin, identity, batch, groups));
-        let candidates: Vec<_> = shares.iter().map(|share| (share.id, share.sighting)).collect();
-        let table = context.name().to_string();
-        let firsts = self.ledger.first_sightings(&table, &candidates, not_before_ms).await?;
-        let (mut dropped, mut reused) = (Vec::new(), Vec::new());
-        let (mut earlier, mut elsewhere) = (Vec::new(), Vec::new());
-        // The first share of each id in this batch stands for it: later ones meet its fate.
-        let mut ids = HashSet::new();
-        for (share, first) in shares.into_iter().zip(firsts) {
-            let local = first.journal_id == share.sighting.journal_id;
-            if first.content != share.sighting.content {
-                reused.extend(share.rows);
-            } else if !ids.insert(share.id) {
-                dropped.extend(share.rows);
-            } else if !local {
-                elsewhere.extend(share.rows);
-            } else if first.seq != share.sighting.seq {
-                earlier.extend(share.rows);
+    ) -> Result<Repeats, Fault> {
+        let (table, journal_id) = (pinned.table.clone(), context.journal.id());
+        let source = Source {
+            journal_id,
+            seen_ms: (context.clock)(),
+            identity: pinned.shared_identity(),
+            table: &table,
+        };
+        let shares = blocking(|| shares(&source, batch, groups));
+        let candidates: Vec<_> = shares.iter().map(|of| (of.id, of.sighting)).collect();
+        let name = context.name().to_string();
+        let firsts = self.ledger.first_sightings(&name, &candidates, not_before_ms).await?;
+        let known: Vec<Known<'_>> = shares
+            .iter()
+            .zip(candidates)
+            .zip(firsts)
+            .map(|((share, (id, _)), first)| (share, id, first))
+            .collect();
+        let still_there = self.still_there(context, pinned, batch, &known).await?;
+
+        let is_own = |(share, _, first): &&Known<'_>| {
+            (first.journal_id, first.seq) == (journal_id, share.sighting.seq)
+        };
+        let mut position = known
+            .iter()
+            .filter(is_own)
+            .map(|(_, id, _)| self.ledger.position(id))
+            .min()
+            .unwrap_or(self.ledger.count());
+        let (mut repeats, mut reused, mut stored) =
+            (Repeats::default(), Vec::new(), HashMap::new());
+        for entry @ (share, id, first) in &known {
+            let is_remembered = |since: u64, seen_ms: u64| {
+                let age = share.sighting.seen_ms.saturating_sub(seen_ms) / 1000;
+                share.has_token
+                    || (position.saturating_sub(since) <= table.deduplication_window
+                        && table.deduplication_seconds.is_none_or(|limit| age < limit))
+            };
+            let (content, rows) = match stored.get(id) {
+                Some((content, since)) if is_remembered(*since, u64::MAX) => {
+                    (*content, share.rows.clone())
+                }
+                None if !is_own(&entry)
+                    && is_remembered(self.ledger.position(id), first.seen_ms) =>
+                {
+                    (
+                        first.content,
+                        share
+                            .rows
+                            .iter()
+                            .copied()
+                            .filter(|row| still_there.contains(row))
+                            .collect(),
+                    )
+                }
+                _ => (first.content, Vec::new()),
+            };
+            if content != share.sighting.content && !rows.is_empty() {
+                reused.extend(&share.rows);
+                continue;
             }
+            if rows.len() < share.rows.len() {
+                repeats.renewed.extend((!is_own(&entry)).then_some((*id, share.sighting)));
+                stored.insert(*id, (share.sighting.content, position));
+                position += 1;
+            }
+            repeats.rows.extend(rows);
         }
-        let found = still_stored(context, pinned, batch, &elsewhere, pinned.copies()).await?;
-        if found.len() < elsewhere.len()
-            && self.awaiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
-        {
-            return Err(Fault::passing("a repeated INSERT waits for another instance's original"));
-        }
-        self.awaiting_since = None;
-        dropped.extend(found);
-        // An earlier batch was released with all its copies, so any one of them is proof.
-        dropped.extend(still_stored(context, pinned, batch, &earlier, 1).await?);
         let reason = "weir: an earlier INSERT with other rows had the same deduplication token";
         let reason = Exception::new(Code::INCORRECT_DATA, reason);
         context.set_aside(batch, (&reused, &[]), (DropReason::Conflict, &reason))?;
-        Ok(dropped)
+        Ok(repeats)
     }
-}
 
-/// In the order of their acknowledgement.
-fn shares(
-    (journal_id, seen_ms): (u64, u64),
-    identity: &str,
-    batch: &Batch,
-    groups: &[Group],
-) -> Vec<Share> {
-    let mut members = BTreeMap::<_, Vec<usize>>::new();
-    for group in groups {
-        for row in group.rows.iter().filter(|row| batch.origin(**row).deduplicate) {
-            members.entry((batch.rows[*row].seq, &group.partition)).or_default().push(*row);
+    /// Of the shares that came in an earlier batch too, the rows whose original is in the table.
+    async fn still_there(
+        &mut self,
+        context: &Context,
+        pinned: &mut Pinned,
+        batch: &Batch,
+        known: &[Known<'_>],
+    ) -> Result<HashSet<usize>, Fault> {
+        let is_local = |first: &Sighting| first.journal_id == context.journal.id();
+        let is_earlier =
+            |(.., first): &&Known<'_>| !(is_local(first) && batch.origins.contains_key(&first.seq));
+        let (local, foreign): (Vec<_>, Vec<_>) =
+            known.iter().filter(is_earlier).partition(|(.., first)| is_local(first));
+        // An earlier batch was released with all its copies, so any one of them is proof.
+        let mut found = self.originals(context, pinned, batch, &local, 1).await?;
+        found.extend(self.originals(context, pinned, batch, &foreign, pinned.copies()).await?);
+        let is_awaited =
+            foreign.iter().flat_map(|(share, ..)| &share.rows).any(|row| !found.contains(row));
+        if is_awaited && self.awaiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+            return Err(Fault::passing("a repeated INSERT waits for another instance's original"));
         }
+        self.awaiting_since = None;
+        Ok(found)
     }
-    let share = |((seq, partition), mut rows): ((u64, &Vec<u8>), Vec<usize>)| {
-        rows.sort_unstable();
-        let content = content(batch, &rows);
-        let token = &batch.origins[&seq].token;
-        let mut id = Vec::new();
-        [identity.as_bytes(), partition, token].iter().for_each(|part| id.put_string(part));
-        id.extend(token.is_empty().then_some(content).iter().flatten());
-        Share { id: digest(&id), sighting: Sighting { content, journal_id, seq, seen_ms }, rows }
-    };
-    members.into_iter().map(share).collect()
-}
 
-fn content(batch: &Batch, rows: &[usize]) -> [u8; 16] {
-    let (mut bytes, mut shape) = (Vec::new(), None);
-    for row in rows.iter().map(|row| &batch.rows[*row]) {
-        let block = &batch.shapes[row.shape];
-        let names = if shape.replace(row.shape) == Some(row.shape) { &[] } else { &*block.fields };
-        bytes.put_size(names.len());
-        names.iter().for_each(|field| bytes.put_string(&field.name));
-        for (field, column) in block.fields.iter().zip(&block.columns) {
-            write_value(field.data_type.non_null(), column, row.index, &mut bytes);
+    /// The rows whose partition has not been dropped since their original, and that `copies`
+    /// replicas show if merges keep them. The pinned one alone may be behind, or show a part that
+    /// was never committed.
+    async fn originals(
+        &self,
+        context: &Context,
+        pinned: &mut Pinned,
+        batch: &Batch,
+        shares: &[&Known<'_>],
+        copies: usize,
+    ) -> Result<HashSet<usize>, Fault> {
+        let firsts = shares.iter().flat_map(|(share, _, first)| {
+            share
+                .rows
+                .iter()
+                .map(move |row| (*row, (share.sighting.content == first.content, first)))
+        });
+        let (firsts, mut found) = (HashMap::<_, _>::from_iter(firsts), HashSet::new());
+        if firsts.is_empty() {
+            return Ok(found);
         }
-    }
-    digest(&bytes)
-}
-
-/// A number counts by its value, so that a repeat is recognised after its column was widened.
-fn write_value(data_type: &DataType, column: &Column, row: usize, out: &mut Vec<u8>) {
-    let number = data_type.width().and_then(|_| column.integer(row, data_type.is_signed_integer()));
-    out.push(number.is_some().into());
-    match number {
-        Some(number) => out.extend_from_slice(&number.to_le_bytes()),
-        None => column.write_cell(row, out),
-    }
-}
-
-/// A collision would lose rows, and clients choose the input, so the hash is cryptographic.
-fn digest(bytes: &[u8]) -> [u8; 16] {
-    let mut digest = [0; 16];
-    blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut digest);
-    digest
-}
-
-/// Those of `rows` that at least `copies` replicas show. The pinned one alone may be behind, or
-/// show a part that was never committed.
-async fn still_stored(
-    context: &Context,
-    pinned: &mut Pinned,
-    batch: &Batch,
-    rows: &[usize],
-    copies: usize,
-) -> Result<Vec<usize>, Fault> {
-    let mut found = Vec::new();
-    if rows.is_empty() {
-        return Ok(found);
-    }
-    let (table, vantage) = (pinned.table.clone(), pinned.vantage());
-    let mut replicas = context.replicas.quorum(&vantage).await?;
-    for (block, rows) in batch.supplied(rows) {
-        let columns = block.fields.iter().cloned().zip(block.columns);
-        let keys: Block = columns.filter(|(field, _)| identifies(&table, field)).collect();
-        if keys.columns.is_empty() {
-            if replicas.parts().await?.iter().filter(|parts| **parts > 0).count() >= copies {
-                found.extend(rows);
+        let (table, vantage) = (pinned.table.clone(), pinned.vantage());
+        let parts =
+            visible(context.replicas.quorum(&vantage).await?.list_parts(context.name()).await)?;
+        let oldest = parts
+            .as_deref()
+            .map(|parts| Vec::from_iter(parts.iter().map(|parts| oldest_blocks(parts))));
+        let mut replicas = context.replicas.quorum(&vantage).await?;
+        for (block, rows) in batch.supplied(&Vec::from_iter(
+            shares.iter().flat_map(|(share, ..)| share.rows.iter().copied()),
+        )) {
+            let (name, client) = (context.name(), batch.conditions_of(rows[0]).client());
+            let trial =
+                Trial { name, client, block: &block, computation: Computation::PartitionIds };
+            let is_stable = Derived::new(&table, &block).is_stable(&table.partition_key);
+            let partitions = match trial.partition_ids(pinned).await {
+                Err(error) if may_blame_rows(&error).is_none() => return Err(error.into()),
+                partitions => partitions.ok().filter(|_| is_stable).unwrap_or_default(),
+            };
+            let seen = find(context, &mut replicas, &table, &block, survives_merges).await?;
+            for (at, row) in rows.into_iter().enumerate() {
+                let (is_same, first) = firsts[&row];
+                let is_intact =
+                    oldest.as_ref().zip(partitions.get(at)).map(|(oldest, partition)| {
+                        let highest = self.ledger.watermark(partition, first).unwrap_or(u64::MAX);
+                        let has_old = |of: &&HashMap<&str, u64>| {
+                            of.get(&**partition).is_some_and(|block| *block <= highest)
+                        };
+                        oldest.iter().filter(has_old).count() >= copies
+                    });
+                let is_shown = seen.as_ref().filter(|_| is_same).map(|seen| {
+                    let holders = seen
+                        .iter()
+                        .map(|replica| replica[at].clone())
+                        .filter(|parts| !parts.is_empty());
+                    holders.clone().count() >= copies && (copies == 1 || is_committed(holders))
+                });
+                let is_there =
+                    is_intact.or(is_shown).unwrap_or(!is_same) && is_shown.unwrap_or(true);
+                found.extend(is_there.then_some(row));
             }
-            continue;
         }
-        let names: Vec<_> = keys.fields.iter().map(|field| field.name.as_str()).collect();
-        let columns = keys.fields.iter().cloned().chain(part_field(copies)).collect();
-        let lookup =
-            Lookup { indexed: indexed(&table, &names), keys, columns, current: Current::Any };
-        context.metrics.lookups.inc();
-        let answers = replicas.lookup(&lookup).await?;
-        let expected = Block::new(lookup.columns.clone());
-        if !answers.iter().all(|answer| same_types(answer, &expected)) {
-            return Err(Fault::passing("the table's columns are changing"));
+        context.confirm_table(pinned).await?;
+        Ok(found)
+    }
+
+    /// Later rows may have reached the table while these were held. Where the last row of a sorting
+    /// key wins, one whose key is stored could undo a newer row, so it becomes a dead letter.
+    pub(super) async fn reject_overtaken(
+        &self,
+        context: &Context,
+        pinned: &mut Pinned,
+        batch: &mut Batch,
+    ) -> Result<(), Fault> {
+        let rows: Vec<_> =
+            (0..batch.rows.len()).filter(|row| batch.origin(*row).overtaken).collect();
+        if rows.is_empty() || !pinned.table.is_replacing() {
+            return Ok(());
         }
-        let width = lookup.keys.columns.len();
-        let stored: Vec<_> = answers.iter().map(|answer| parts_by_row(answer, width)).collect();
-        let shown = |(at, _): &(usize, usize)| {
-            let row = cells(&lookup.keys.columns, *at);
-            let holders = stored.iter().filter_map(|rows| rows.get(&row));
-            holders.clone().count() >= copies && (copies == 1 || is_committed(holders.cloned()))
-        };
-        found.extend(rows.into_iter().enumerate().filter(shown).map(|(_, row)| row));
+        let (mut replicas, mut taken) =
+            (context.replicas.quorum(&pinned.vantage()).await?, Vec::new());
+        for (block, rows) in batch.supplied(&rows) {
+            let seen = find(context, &mut replicas, &pinned.table, &block, survives_merges).await?;
+            let is_taken =
+                |at: &usize| seen.iter().flatten().any(|replica| !replica[*at].is_empty());
+            taken.extend((0..rows.len()).filter(is_taken).map(|at| rows[at]));
+        }
+        let reason =
+            "weir: the rows were held, and the table may have newer ones with their sorting key";
+        context.set_aside(
+            batch,
+            (&taken, &[]),
+            (DropReason::Conflict, &Exception::new(Code::INCORRECT_DATA, reason)),
+        )
     }
-    context.confirm_table(pinned).await?;
-    Ok(found)
 }
 
-/// Whether a stored row keeps this column's value through merges, in a type that `IN` matches.
-fn identifies(table: &TableInfo, field: &Field) -> bool {
-    let sorts = || table.sorting_key.split(", ").any(|part| part == field.name);
-    let scalar = field.data_type.non_null();
-    let default = table.column(&field.name).map(|column| &column.default);
-    scalar.children().is_empty()
-        && !matches!(scalar, DataType::Float32 | DataType::Float64 | DataType::BFloat16)
-        && !matches!(default, Some(ColumnDefault::Ephemeral(_)))
-        && (!table.combines_rows() || (table.is_replacing() && sorts()))
-}
-
-/// For each distinct row of an answer's first `width` columns, the parts that a further one names.
-fn parts_by_row(answer: &Block, width: usize) -> HashMap<Vec<u8>, Vec<&[u8]>> {
-    let (values, part) = answer.columns.split_at(width);
-    let mut rows = HashMap::<_, Vec<_>>::new();
-    for row in 0..answer.rows() {
-        rows.entry(cells(values, row))
-            .or_default()
-            .extend(part.first().and_then(|of| of.scalar(row)));
+/// The lowest block of each partition that has rows.
+fn oldest_blocks(parts: &[Part]) -> HashMap<&str, u64> {
+    let mut oldest = HashMap::new();
+    for Part { name, .. } in parts.iter().filter(|part| part.active && part.rows > 0) {
+        let block = oldest.entry(&*name.partition).or_insert(name.min_block);
+        *block = name.min_block.min(*block);
     }
-    rows
-}
-
-fn cells(columns: &[Column], row: usize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    columns.iter().for_each(|column| column.write_cell(row, &mut bytes));
-    bytes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::Entry;
-    use crate::plan::plan;
-    use crate::testing::{NOW_MS, column, fixture, table};
-
-    #[test]
-    fn the_entry_fixture_has_the_id_and_content_of_the_ledger_fixture() {
-        let (mut batch, mut table) = (Batch::default(), table("MergeTree", &["id"], "", "id"));
-        table.columns.push(column("note", "String", ""));
-        batch.push(10, Entry::decode(&fixture("entry.bin")).unwrap());
-        let shares = shares((77, NOW_MS), "/tables/t", &batch, &plan(&batch, &table, &[], NOW_MS));
-        let digests: Vec<_> = shares.iter().flat_map(|of| [of.id, of.sighting.content]).collect();
-        assert_eq!(digests.concat(), fixture("repeats.bin")[1..33]);
-    }
+    oldest
 }

@@ -1,9 +1,11 @@
 //! A table's delivery loop: wait, read a batch, deliver it, release the journal.
 
+mod holding;
 mod reading;
 mod round;
 mod way;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -11,18 +13,26 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until};
+use weir_journal::Seq;
 use weir_upstream::TableInfo;
+use weir_wire::Code;
 
 use self::reading::{Ahead, Reading, census};
 use self::way::Way;
 use crate::budget::Share;
-use crate::context::Context;
+use crate::context::{Context, blocking};
 use crate::fault::Fault;
+use crate::held::{FOREIGN, Held};
 use crate::pace::{batch_delay, retry_pause};
 use crate::table::{Progress, Signals};
 use crate::unkeyed::Unkeyed;
 use crate::views::ViewWatch;
-use crate::{Fatal, Table, Trouble};
+use crate::{Cause, Fatal, Table, Trouble};
+
+/// How often held rows are looked at when nothing else starts a round.
+const HELD_INTERVAL: Duration = Duration::from_secs(1);
+/// A read stops waiting for a row once the replicas have kept it waiting for this long.
+const READ_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Worker {
     context: Arc<Context>,
@@ -32,6 +42,7 @@ pub struct Worker {
     /// Present for a keyed table too, whose outbox may hold blocks from before it had a key.
     unkeyed: Unkeyed,
     views: ViewWatch,
+    held: Held,
     reading: Reading,
     ahead: Ahead,
     share: Share,
@@ -45,13 +56,19 @@ pub struct Worker {
     failures: u32,
     /// Whether the last round settled anything.
     moved: bool,
+    /// When an INSERT last ended without its quorum.
+    quorum_missed: Option<Instant>,
+    /// For each record that has outlasted a round, since when.
+    waiting_since: BTreeMap<Seq, Instant>,
 }
 
 impl Worker {
     pub(crate) fn new(
         table: &Table,
         progress: watch::Sender<Progress>,
-        (unkeyed, views): (Unkeyed, ViewWatch),
+        unkeyed: Unkeyed,
+        views: ViewWatch,
+        held: Held,
         share: Share,
     ) -> Self {
         let next = table.context.journal.released();
@@ -62,6 +79,7 @@ impl Worker {
             way: Way::default(),
             unkeyed,
             views,
+            held,
             reading: Reading { next, ..Reading::default() },
             ahead: Ahead::default(),
             share,
@@ -71,6 +89,8 @@ impl Worker {
             table: None,
             failures: 0,
             moved: false,
+            quorum_missed: None,
+            waiting_since: BTreeMap::new(),
         }
     }
 
@@ -105,12 +125,13 @@ impl Worker {
 
     async fn recover(&mut self) -> Result<(), Fault> {
         self.unkeyed.outbox.recover().await?;
-        if let Some(sealed) = &self.unkeyed.outbox.sealed {
-            if sealed.journal_id == self.context.journal.id() {
-                self.reading.next = self.reading.next.max(sealed.through);
-            }
-            self.context.books().carry(sealed.rows(), sealed.reach.clone(), self.reading.next);
-        }
+        let sealed = self.unkeyed.outbox.sealed.as_ref();
+        let batch = Some(&mut self.reading.batch).filter(|_| sealed.is_none());
+        let waiting = blocking(|| self.held.recover(&self.context, batch)).map_err(Fault::fatal)?;
+        let own = sealed.filter(|sealed| sealed.journal_id == self.context.journal.id());
+        self.reading.next = self.reading.next.max(waiting).max(own.map_or(0, |of| of.through));
+        let (rows, reach) = sealed.map(|of| (of.rows(), of.reach.clone())).unwrap_or_default();
+        self.context.books().carry(rows, reach, self.reading.next);
         self.unkeyed.ledger.recover().await
     }
 
@@ -133,7 +154,12 @@ impl Worker {
         let retrying = self.failures > 0 || self.has_leftovers();
         let mut since = self.caught_up;
         if !retrying && *end.borrow() <= self.reading.next {
-            let _ = end.wait_for(|end| *end > self.reading.next).await;
+            let has_held = !self.held.holds.is_empty();
+            tokio::select! {
+                biased;
+                _ = end.wait_for(|end| *end > self.reading.next) => {}
+                () = sleep(HELD_INTERVAL), if has_held => return,
+            }
             since = Some(Instant::now());
         }
         let retry_due = Instant::now() + retry_pause(self.failures);
@@ -162,7 +188,23 @@ impl Worker {
     }
 
     fn has_leftovers(&self) -> bool {
-        !self.reading.batch.rows.is_empty() || self.unkeyed.outbox.sealed.is_some()
+        !self.reading.batch.rows.is_empty()
+            || self.unkeyed.outbox.sealed.is_some()
+            || self.context.journal.released() < self.reading.next
+            || !self.held.is_clear()
+    }
+
+    fn first_in_batch(&self) -> Seq {
+        self.reading.batch.rows.first().map_or(self.reading.next, |row| position(row.seq))
+    }
+
+    /// A restart could bring back rows of this record and of any later one.
+    fn first_undelivered(&self) -> Seq {
+        if self.held.is_stale() || self.unkeyed.outbox.sealed.is_some() {
+            return self.progress.borrow().done;
+        }
+        let first = self.first_in_batch().min(self.context.journal.released());
+        self.held.seqs().map(position).fold(first, Seq::min)
     }
 
     fn is_urgent(&self) -> bool {
@@ -179,24 +221,69 @@ impl Worker {
             }
         };
         self.failures = if trouble.is_some() { self.failures.saturating_add(1) } else { 0 };
-        self.log(trouble.as_ref());
-        let (mut read, mut done) = (self.reading.next, self.context.journal.released());
+        self.context.metrics.failures.inc_by(trouble.is_some().into());
+        if trouble
+            .as_ref()
+            .is_some_and(|why| why.cause == Cause::Refused(Code::UNKNOWN_STATUS_OF_INSERT))
+        {
+            self.quorum_missed = Some(Instant::now());
+        }
+        let (mut read, done) = (self.reading.next, self.first_undelivered());
+        let mut flowing = self.first_flowing(trouble.as_ref());
         if let Some(sealed) = &self.unkeyed.outbox.sealed {
             // A later record with no row in a parcel may be a repeat of one that has.
             read =
                 sealed.parcels.iter().flat_map(|parcel| &parcel.seqs).fold(read, |a, b| a.min(*b));
-            done = self.progress.borrow().done;
+            flowing = done;
         } else {
             self.context.books().release(done);
         }
-        let (open, table) = (self.reading.batch.seqs(), self.table.clone());
-        self.progress.send_replace(Progress { read, open, done, recovered: true, trouble, table });
+        let mut open: Vec<_> =
+            self.reading.batch.origins.keys().copied().chain(self.held.seqs()).collect();
+        open.sort_unstable();
+        let is_blocked = trouble.as_ref().is_some_and(|why| why.held);
+        let trouble = trouble.or_else(|| self.held_trouble());
+        self.log(trouble.as_ref());
+        let (table, attempted) = (self.table.clone(), self.first_in_batch());
+        let attempted = if self.unkeyed.outbox.sealed.is_some() { done } else { attempted };
+        self.progress.send_replace(Progress {
+            read,
+            open,
+            done,
+            attempted,
+            flowing,
+            is_blocked,
+            recovered: true,
+            trouble,
+            table,
+        });
         Ok(())
+    }
+
+    /// The first record that a read should still wait for.
+    fn first_flowing(&mut self, trouble: Option<&Trouble>) -> Seq {
+        let origins = &self.reading.batch.origins;
+        self.waiting_since.retain(|seq, _| origins.contains_key(seq));
+        let awaits_replicas =
+            trouble.is_some_and(|why| matches!(why.cause, Cause::Replicas | Cause::StrayPart));
+        let mut first = self.reading.next;
+        for seq in origins.keys() {
+            let waited = self.waiting_since.entry(*seq).or_insert_with(Instant::now).elapsed();
+            if !awaits_replicas || waited < READ_PATIENCE {
+                first = first.min(position(*seq));
+            }
+        }
+        first
+    }
+
+    fn held_trouble(&self) -> Option<Trouble> {
+        let hold = self.held.holds.first()?;
+        let (held, message) = (hold.stray_part.is_empty(), hold.reason.clone());
+        Some(Trouble { message, held, cause: if held { Cause::Other } else { Cause::StrayPart } })
     }
 
     fn log(&self, trouble: Option<&Trouble>) {
         let table = self.context.name();
-        self.context.metrics.failures.inc_by(trouble.is_some().into());
         match trouble {
             _ if self.progress.borrow().trouble.as_ref() == trouble => {}
             Some(Trouble { message, held: true, .. }) => {
@@ -206,4 +293,9 @@ impl Worker {
             None => tracing::info!(%table, "rows flow again"),
         }
     }
+}
+
+/// A record of another journal came before all of this one's.
+fn position(seq: Seq) -> Seq {
+    if seq >= FOREIGN { 0 } else { seq }
 }

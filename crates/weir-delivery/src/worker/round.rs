@@ -9,11 +9,11 @@ use weir_upstream::{Error, Pinned};
 use super::Worker;
 use super::reading::{Limits, Stop};
 use crate::Policy;
-use crate::conform::conform;
 use crate::context::{blocking, lock};
 use crate::fault::Fault;
 
 const PARTS_INTERVAL: Duration = Duration::from_secs(2);
+const QUORUM_PATIENCE: Duration = Duration::from_secs(600);
 
 impl Worker {
     /// The journal is read only once a replica has answered, so a backlog stays on disk.
@@ -26,18 +26,34 @@ impl Worker {
             return Err(Fault::held("the table is no longer of the MergeTree family"));
         }
         self.measure_strain(&mut pinned).await?;
+        self.held.save_moves(&context, &self.reading.batch, self.reading.next)?;
+        self.await_second_replica(&mut pinned).await?;
+        self.views.read_definitions(context.name(), &mut pinned).await?;
         if self.unkeyed.outbox.sealed.is_some() {
-            self.unkeyed.drain(&context, &mut pinned, &mut self.views).await?;
+            self.unkeyed.drain(&context, &mut pinned, &mut self.views, &mut self.held).await?;
             // These rows may have landed after their slices were loaded from the table.
             context.cool(Duration::ZERO).await;
         }
-        let policy = self.way.choose(&context)?;
+        self.restore_held(&mut pinned).await?;
+        let policy = self.way.choose(&context, self.first_in_batch(), self.first_undelivered())?;
         self.read_batch(&policy).await?;
+        self.conform_batch(&mut pinned).await?;
         if self.reading.batch.rows.is_empty() {
             return Ok(());
         }
-        self.reading.batch.shapes.iter_mut().try_for_each(|of| conform(of, &pinned.table))?;
         self.deliver(&mut pinned).await
+    }
+
+    /// A block that misses its quorum is in the table and not in the views. So after one has, the
+    /// next waits for a while until a second replica keeps up.
+    async fn await_second_replica(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
+        let is_recent = self.quorum_missed.is_some_and(|when| when.elapsed() < QUORUM_PATIENCE);
+        if is_recent && pinned.table.has_views && pinned.copies() > 1 {
+            let mut replicas = self.context.replicas.quorum(&pinned.vantage()).await?;
+            replicas.await_copies(pinned.copies()).await?;
+        }
+        self.quorum_missed = None;
+        Ok(())
     }
 
     async fn deliver(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
@@ -55,7 +71,7 @@ impl Worker {
         }
         let bounds = (self.reading.next, self.signals.changed_ms.load(Ordering::Relaxed));
         self.unkeyed.seal(context, pinned, (batch, self.way.keyed.as_mut()), bounds).await?;
-        self.unkeyed.drain(context, pinned, &mut self.views).await?;
+        self.unkeyed.drain(context, pinned, &mut self.views, &mut self.held).await?;
         if let Some(shadow) = &mut self.way.keyed {
             shadow.tend(context, pinned).await;
         }
@@ -111,17 +127,24 @@ impl Worker {
         Ok(())
     }
 
-    /// Releases the records before the first that has a row waiting. After a crash the later ones
-    /// come back, and their rows are found in the table.
+    /// Lets go of the settled rows, so that a restart brings back only those that still wait.
     pub(super) async fn release(&mut self) -> Result<(), Fault> {
-        let (context, batch) = (&*self.context, &mut self.reading.batch);
-        let rows = batch.rows.len();
-        blocking(|| context.metrics.note_settled(batch.drop_settled(), (context.clock)()));
-        self.moved = batch.rows.len() < rows;
-        let first_open = batch.rows.first().map_or(self.reading.next, |row| row.seq);
-        if first_open > context.journal.released() {
-            context.journal.release(first_open).await?;
+        self.drop_settled();
+        let (context, batch) = (&*self.context, &self.reading.batch);
+        self.held.release(context, batch, self.reading.next).await?;
+        if self.unkeyed.outbox.sealed.is_none()
+            && !batch.rows.iter().any(|row| row.state.was_sent())
+        {
+            self.views.dismiss_doubts()?;
         }
         Ok(())
+    }
+
+    pub(super) fn drop_settled(&mut self) {
+        let (context, batch) = (&*self.context, &mut self.reading.batch);
+        let rows = batch.rows.len();
+        self.held.note_settled(batch);
+        blocking(|| context.metrics.note_settled(batch.drop_settled(), (context.clock)()));
+        self.moved |= batch.rows.len() < rows;
     }
 }

@@ -22,17 +22,23 @@ pub(super) struct Way {
 }
 
 impl Way {
-    /// Returns the policy of the round.
-    pub fn choose(&mut self, context: &Context) -> Result<Arc<Policy>, Fault> {
+    /// Returns the policy of the round. `first` is the first record that it will deliver, and
+    /// `undelivered` the first of all that are left, which may be held.
+    pub fn choose(
+        &mut self,
+        context: &Context,
+        first: Seq,
+        undelivered: Seq,
+    ) -> Result<Arc<Policy>, Fault> {
         let mut settings = lock(&context.settings);
         // Read under the lock, so that a key that ends after this ends at a later record.
         self.end = *context.journal.end().borrow();
         let former = settings.standing.former_key();
-        if let Some((_, until)) = former.as_ref().filter(|of| of.1 <= context.journal.released()) {
+        if let Some((_, until)) = former.as_ref().filter(|of| of.1 <= undelivered) {
             settings.standing.forget_former_key(*until);
         }
         let policy = settings.policy.clone();
-        match settings.standing.former_key() {
+        match settings.standing.former_key().filter(|(_, until)| first < *until) {
             Some((key, until)) => {
                 let filter = self.keyed.as_ref().map(|keyed| keyed.filter.clone());
                 let filter = filter.unwrap_or_else(|| context.new_filter(&key));

@@ -209,12 +209,17 @@ mod tests {
     fn only_a_wildcard_reads_columns_that_are_not_named() {
         let reads_other = |text| References::of(text).may_read("other");
         assert!(!reads_other("SELECT count(*), a * 2, other(a), 'other' FROM d.t"));
-        assert!(["SELECT * FROM t", "SELECT a, t.* FROM t", "tuple(*)"].into_iter().all(reads_other));
+        assert!(
+            ["SELECT * FROM t", "SELECT a, t.* FROM t", "tuple(*)"].into_iter().all(reads_other)
+        );
         assert!(References::of("length(n.a)").may_read("n.a"));
     }
 
     #[test]
     fn only_a_tuple_loses_its_parentheses() {
-        assert_eq!(["(a, f(b))", "(a + 1) * (b)"].map(without_parentheses), ["a, f(b)", "(a + 1) * (b)"]);
+        assert_eq!(
+            ["(a, f(b))", "(a + 1) * (b)"].map(without_parentheses),
+            ["a, f(b)", "(a + 1) * (b)"]
+        );
     }
 }

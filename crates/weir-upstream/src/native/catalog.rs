@@ -6,7 +6,10 @@ use weir_wire::Code;
 
 use super::session::NativeSession;
 use super::sql::is_table;
-use crate::{ColumnDefault, ColumnInfo, Error, Part, PartName, ReplicaStatus, Session, TableInfo, TableName, Target, View};
+use crate::{
+    ColumnDefault, ColumnInfo, Error, Part, PartName, ReplicaStatus, Session, TableInfo, TableName,
+    Target, View,
+};
 
 /// The least that any supported version has by default.
 const REPLICATED_WINDOW: u64 = 1000;
@@ -45,7 +48,8 @@ impl NativeSession {
     pub(super) async fn read_table(&mut self, table: &TableName) -> Result<TableInfo, Error> {
         let from = format!("system.tables WHERE {}", is_table(table, "name"));
         let (views, created) = ("length(dependencies_table)", "create_table_query");
-        let wanted = ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views, created];
+        let wanted =
+            ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views, created];
         let [uuid, engine, engine_full, partition_key, sorting_key, views, created] =
             self.row(wanted, &from).await?;
         let Definition { constraints, indexes, has_ttl, .. } = Definition::parse(&created);
@@ -66,7 +70,8 @@ impl NativeSession {
         };
         if info.is_replicated() {
             let window = self.setting(&engine_full, "replicated_deduplication_window").await?;
-            let seconds = self.setting(&engine_full, "replicated_deduplication_window_seconds").await?;
+            let seconds =
+                self.setting(&engine_full, "replicated_deduplication_window_seconds").await?;
             info.deduplication_window = window.unwrap_or(REPLICATED_WINDOW);
             info.deduplication_seconds = seconds;
         } else if info.is_merge_tree() {
@@ -77,7 +82,11 @@ impl NativeSession {
     }
 
     /// `depth` counts the views that lead to this table.
-    pub(super) async fn read_views(&mut self, table: &TableName, depth: usize) -> Result<Vec<View>, Error> {
+    pub(super) async fn read_views(
+        &mut self,
+        table: &TableName,
+        depth: usize,
+    ) -> Result<Vec<View>, Error> {
         let from = format!(
             "system.tables WHERE (database, name) IN (SELECT d, t FROM system.tables \
              ARRAY JOIN dependencies_database AS d, dependencies_table AS t WHERE {}) \
@@ -89,7 +98,8 @@ impl NativeSession {
         for [database, name, uuid, select, created] in self.rows(wanted, &from).await? {
             let Definition { columns, target, .. } = Definition::parse(&created);
             let has_uuid = uuid.contains(|digit| !matches!(digit, '0' | '-'));
-            let inner = if has_uuid { format!(".inner_id.{uuid}") } else { format!(".inner.{name}") };
+            let inner =
+                if has_uuid { format!(".inner_id.{uuid}") } else { format!(".inner.{name}") };
             let (database, name) = target.unwrap_or((database, inner));
             let target = self.read_target(TableName { database, name }, depth + 1).await?;
             views.push(View { uuid, select, columns, target });
@@ -97,7 +107,11 @@ impl NativeSession {
         Ok(views)
     }
 
-    async fn read_target(&mut self, name: TableName, depth: usize) -> Result<Option<Target>, Error> {
+    async fn read_target(
+        &mut self,
+        name: TableName,
+        depth: usize,
+    ) -> Result<Option<Target>, Error> {
         let table = match self.read_table(&name).await {
             Err(Error::NoTable) => return Ok(None),
             table => table?,
@@ -132,7 +146,10 @@ impl NativeSession {
     /// A setting of the deduplication window: the table's own, or else the server's.
     async fn setting(&mut self, engine_full: &str, setting: &str) -> Result<Option<u64>, Error> {
         if let Some((_, rest)) = engine_full.rsplit_once(&format!(" {setting} = ")) {
-            return Ok(rest.split(',').next().and_then(|value| value.trim_matches('\'').parse().ok()));
+            return Ok(rest
+                .split(',')
+                .next()
+                .and_then(|value| value.trim_matches('\'').parse().ok()));
         }
         if self.windows.is_none() {
             let from = "system.merge_tree_settings WHERE name LIKE '%deduplication_window%'";

@@ -139,10 +139,14 @@ impl Input<'_> {
         let keys = [&table.partition_key, &table.sorting_key].into_iter().chain(&table.indexes);
         let keys = keys.filter(|text| !text.is_empty()).map(|text| text.replace(" DESC", ""));
         let computed: String = columns.chain(keys).map(|text| format!(", {text}")).collect();
-        let first = table.constraints.iter().enumerate().rev().fold(
-            "0".to_owned(),
-            |later, (at, (_, check))| format!("if(ifNull({check}, 0), {later}, {})", at + 1),
-        );
+        let first = table
+            .constraints
+            .iter()
+            .enumerate()
+            .rev()
+            .fold("0".to_owned(), |later, (at, (_, check))| {
+                format!("if(ifNull({check}, 0), {later}, {})", at + 1)
+            });
         format!("_CAST(materialize({first}) + ignore(0{computed}), 'UInt16')")
     }
 
@@ -152,7 +156,9 @@ impl Input<'_> {
         for view in views {
             let source = self.completed(&References::of(&view.select));
             let TableName { database, name } = self.name;
-            let Some(output) = replace_source(&view.select, database, name, &source) else { continue };
+            let Some(output) = replace_source(&view.select, database, name, &source) else {
+                continue;
+            };
             let columns = list(&view.columns, |name| quote_name(name));
             let alone = format!("SELECT sum(ignore({columns})) FROM ({output})");
             let Some(target) = &view.target else {
@@ -168,7 +174,10 @@ impl Input<'_> {
                 supplied: written.iter().map(|column| column.name.clone()).collect(),
                 from: format!("(SELECT {casts} FROM ({output}))"),
             };
-            checks.push(vec![input.select(&format!("sum(throwIf({}))", input.violation(true))), alone]);
+            checks.push(vec![
+                input.select(&format!("sum(throwIf({}))", input.violation(true))),
+                alone,
+            ]);
             checks.extend(input.view_checks(&target.views));
         }
         checks
@@ -178,7 +187,8 @@ impl Input<'_> {
 /// An `ALTER` that takes `Nullable` away gives each NULL the column's default.
 fn converted(run: &DryRun<'_>, to: &Field) -> String {
     let is_nullable = |field: &Field| field.data_type.plain() != field.data_type.non_null();
-    let loses_null = run.block.column(&to.name).is_some_and(|(from, _)| is_nullable(from) && !is_nullable(to));
+    let loses_null =
+        run.block.column(&to.name).is_some_and(|(from, _)| is_nullable(from) && !is_nullable(to));
     let default = run.table.column(&to.name).and_then(|column| column.default.expression());
     let (name, type_name) = (quote_name(&to.name), quote_text(&to.type_name));
     match default.filter(|_| loses_null) {

@@ -11,8 +11,8 @@ use weir_wire::{ClientHello, Data, Query, Revision, Setting};
 use super::catalog::{number, texts};
 use super::sql;
 use crate::{
-    ClientContext, Connection, Dialer, Error, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup, Part, View, ReplicaStatus, Session,
-    TableInfo, TableName,
+    ClientContext, Connection, Dialer, DryRun, Error, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup,
+    Part, ReplicaStatus, Session, TableInfo, TableName, View,
 };
 
 /// For questions about the catalog. A server that takes longer is frozen, or waits for Keeper.
@@ -88,8 +88,13 @@ impl Dialer for NativeDialer {
         };
         let connection = Connection::open(&self.addresses[address], &hello, b"").await?;
         let server = connection.hello.display_name.clone();
-        let mut session =
-            NativeSession { connection, server, windows: None, insert_life: Duration::ZERO, has_quorum: false };
+        let mut session = NativeSession {
+            connection,
+            server,
+            windows: None,
+            insert_life: Duration::ZERO,
+            has_quorum: false,
+        };
         // Servers on one machine share a display name unless it is configured.
         match session.rows(["substitution"], "system.macros WHERE macro = 'replica'").await {
             Ok(rows) => match &rows[..] {
@@ -114,7 +119,13 @@ pub(super) struct NativeSession {
 
 impl NativeSession {
     /// The client's settings override `own`.
-    pub(super) fn query(&self, id: &str, sql: &str, own: &[(&str, &str)], client: &ClientContext) -> Query {
+    pub(super) fn query(
+        &self,
+        id: &str,
+        sql: &str,
+        own: &[(&str, &str)],
+        client: &ClientContext,
+    ) -> Query {
         let revision = self.connection.revision();
         let own = own.iter().filter(|(name, _)| client.setting(name).is_none());
         let mut settings: Vec<_> = own.map(|(name, value)| Setting::text(name, value)).collect();
@@ -142,7 +153,12 @@ impl NativeSession {
         self.query("", sql, settings, &ClientContext::default())
     }
 
-    pub(super) async fn read(&mut self, query: Query, table: Block, limit: Duration) -> Result<Block, Error> {
+    pub(super) async fn read(
+        &mut self,
+        query: Query,
+        table: Block,
+        limit: Duration,
+    ) -> Result<Block, Error> {
         let table = Data { table: sql::EXTERNAL.into(), block: table };
         let tables = if table.is_end() { Vec::new() } else { vec![table] };
         timeout(limit, self.connection.select(query, tables)).await?

@@ -45,11 +45,13 @@ pub(super) fn lookup(table: &TableName, lookup: &Lookup) -> String {
         conditions.map(|of| format!("({of}) IN (SELECT {of} FROM {EXTERNAL})")).collect();
     let (modifier, order, rows) = match &lookup.current {
         Current::Any => ("", String::new(), ROWS_PER_KEY_MAX),
+        Current::EachPart => ("", String::new(), 1),
         Current::Final => (" FINAL", String::new(), ROWS_PER_KEY_MAX),
         Current::Highest(column) => ("", format!(" ORDER BY {} DESC", quote_name(column)), 1),
     };
+    let part = if lookup.current == Current::EachPart { ", _part" } else { "" };
     format!(
-        "SELECT {} FROM {}{modifier} WHERE {}{order} LIMIT {rows} BY {key}",
+        "SELECT {} FROM {}{modifier} WHERE {}{order} LIMIT {rows} BY {key}{part}",
         names(&lookup.columns),
         table.quoted(),
         conditions.join(" AND ")

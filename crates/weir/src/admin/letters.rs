@@ -5,8 +5,7 @@ use std::time::Duration;
 use hyper::StatusCode;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
-use weir_columns::Block;
-use weir_delivery::{AcceptError, DeadLetters, Entry};
+use weir_delivery::{AcceptError, DeadLetter, DeadLetters, Entry};
 use weir_upstream::TableName;
 
 use super::parameters::{Parameters, bad};
@@ -28,14 +27,14 @@ struct Found {
 pub async fn replay(proxy: &Proxy, parameters: &Parameters) -> Outcome {
     let _alone = proxy.operating.lock().await;
     let found = block_in_place(|| Found::new(proxy, parameters))?;
-    let rows = block_in_place(|| found.rows())?;
+    let DeadLetter { conditions, rows, .. } = block_in_place(|| found.read())?;
     let count = rows.rows();
     let entry = Entry {
         accepted_ms: now_ms(),
         user: String::new(),
         token: format!("weir-letter:{}", found.id).into(),
         deduplicate: true,
-        conditions: Default::default(),
+        conditions,
         rows: rows.into(),
     };
     let full = || unavailable("The journal is full, or its disk is.");
@@ -55,7 +54,7 @@ pub async fn drop(proxy: &Proxy, parameters: &Parameters) -> Outcome {
     let _alone = proxy.operating.lock().await;
     let found = block_in_place(|| Found::new(proxy, parameters))?;
     // A damaged letter can be dropped too.
-    let rows = block_in_place(|| found.rows()).map_or(0, |rows| rows.rows());
+    let rows = block_in_place(|| found.read()).map_or(0, |letter| letter.rows.rows());
     found.remove(rows, "dropped")
 }
 
@@ -71,8 +70,8 @@ impl Found {
         Ok(Self { table, id: id.ok_or(missing)?, letters })
     }
 
-    fn rows(&self) -> Outcome<Block> {
-        Ok(self.letters.read(&self.id).map_err(failed)?.rows)
+    fn read(&self) -> Outcome<DeadLetter> {
+        self.letters.read(&self.id).map_err(failed)
     }
 
     fn remove(self, rows: usize, how: &str) -> Outcome {

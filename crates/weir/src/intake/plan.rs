@@ -65,7 +65,8 @@ impl Planner<'_> {
 
         let rights = RowRights::new(table, &flow);
         self.check_account(session, &schema, &client, &rights).await?;
-        Ok((Plan { schema, conditions: Arc::new(Conditions::new(client, table)) }, rights))
+        let conditions = Conditions::new(client, table).with_listed(schema.layout.fields().len());
+        Ok((Plan { schema, conditions: Arc::new(conditions) }, rights))
     }
 
     async fn flow(&self, session: &mut dyn Session) -> Result<Flow, Error> {

@@ -74,7 +74,9 @@ fn delivery_step(why: &weir_delivery::Trouble) -> &'static str {
         Cause::NoTable => "Create the table again, or grant weir's account access to it.",
         Cause::Redis => "Restore Redis, or set `verify = \"all\"` and reload to do without it.",
         Cause::Disk => "Make room on the data directory's disk.",
-        Cause::StrayPart => "Restart that replica, which detaches the part.",
+        Cause::StrayPart => {
+            "Wait: the replica checks the part within 5 minutes, and other rows flow."
+        }
         Cause::Replicas => "If it lasts, look for a replica that is down, read-only or behind.",
         Cause::Refused(code) => match code.0 {
             164 | 497 => "Give weir's account its grants back. `weir check` lists them.",

@@ -1,7 +1,10 @@
 use std::time::Duration;
 
+use weir_columns::Field;
+
 use super::Verdict::{Conflict, Duplicate, Send, Stale, Unconfirmed, Wait};
 use super::*;
+use crate::KeyPolicy;
 use crate::keyed::keys::Scheme;
 use crate::plan::plan;
 use crate::testing::{NOW_MS, batch, block, table};
@@ -41,10 +44,21 @@ fn judge(policy: &KeyPolicy, engine: &str, ours: &[Row], replicas: &[&[Row]]) ->
 }
 
 fn weigh(policy: &KeyPolicy, engine: &str, ours: &[Row], answers: &[Block]) -> Vec<Verdict> {
+    weigh_after(0, policy, engine, ours, answers)
+}
+
+fn weigh_after(
+    inherited: Seq,
+    policy: &KeyPolicy,
+    engine: &str,
+    ours: &[Row],
+    answers: &[Block],
+) -> Vec<Verdict> {
     let table = table(engine, &["id", "version", "amount"], "", "id");
     let (batch, scheme) = (batch([rows(ours)]), Scheme::new(policy, &table, "").unwrap());
     let group = plan(&batch, &table, &policy.columns, NOW_MS).remove(0);
-    let judge = Judge::new(policy, &table, &batch, &group).unwrap();
+    let compared = Compared::new(policy, &table, &batch, &group).unwrap();
+    let judge = Judge::new(&compared, &batch, &group, inherited);
     let keys: Vec<_> = answers.iter().map(|answer| scheme.keys(answer).unwrap()).collect();
     let witnesses: Vec<_> = answers.iter().zip(&keys).map(|(a, k)| judge.witness(a, k)).collect();
     let (mut verdicts, own) = (vec![Wait; ours.len()], scheme.keys(&group.block).unwrap());
@@ -82,6 +96,7 @@ fn two_unmerged_parts_of_different_names_prove_no_commit() {
         weigh(&policy(), "MergeTree", &[A], &parts.map(|part| answer(&[A], part)))
     };
     assert_eq!(shown_in(["all_1_1_0", "all_2_2_0"]), [Unconfirmed(vec![0, 1])]);
+    assert_eq!(shown_in(["all_0_0_1", "all_1_1_1"]), [Unconfirmed(vec![0, 1])]);
     assert_eq!(shown_in(["all_1_1_0", "all_1_9_10"]), [Duplicate]);
     assert_eq!(shown_in(["all_1_1_0", "all_1_1_0_7"]), [Duplicate]);
 }
@@ -121,4 +136,14 @@ fn only_a_higher_version_passes() {
     let ours = [[4, 10], [5, 10], [5, 11], [7, 10], [6, 10]];
     assert_eq!(versioned(&ours, &[held, held]), [Stale, Duplicate, conflict, Send, Stale]);
     assert_eq!(versioned(&[[4, 10]], &[held, &[[3, 10]]]), [Unconfirmed(vec![0])]);
+}
+
+#[test]
+fn rows_that_may_have_been_sent_are_not_sent_again_behind_their_own_correction() {
+    let after_a_crash = |ours: &[Row], held| {
+        weigh_after(1, &policy(), "ReplacingMergeTree", ours, &[answer(&[held], "all_1_1_1")])
+    };
+    assert_eq!(after_a_crash(&[A, B, [1, 30]], B), [Duplicate, Duplicate, Send]);
+    assert_eq!(after_a_crash(&[A, B], [1, 30]), [Send, Send]);
+    assert_eq!(replacing(&[A, B], &[&[B]]), [Send, Send]);
 }

@@ -62,7 +62,7 @@ pub async fn check_windows(
     fed: &[&View],
     findings: &mut Findings,
 ) {
-    match info.remembers_blocks {
+    match info.remembers_blocks() {
         true => findings
             .note("window", "a repeated INSERT is dropped, but not the same row in another INSERT")
             .fix("set `key`, with `dedup = \"enforce\"`")
@@ -77,7 +77,7 @@ pub async fn check_windows(
             None if has_window(&view.definition) => continue,
             None => "give the view's engine a non_replicated_deduplication_window".to_owned(),
             Some(target) => match describe(shard, target).await {
-                Ok(info) if info.is_merge_tree() && !info.remembers_blocks => {
+                Ok(info) if info.is_merge_tree() && !info.remembers_blocks() => {
                     open_window(target, &info)
                 }
                 _ => continue,

@@ -1,0 +1,104 @@
+//! Parts a group's good rows from those that the table or a view refuses.
+
+use std::sync::Arc;
+
+use weir_upstream::{Computation, Error};
+
+use super::agenda::Task;
+use super::attempt::Round;
+use super::compared::Compared;
+use crate::batch::State;
+use crate::culprits::{Culprits, Trial, members, separate};
+use crate::fault::{Fault, blames_rows, may_blame_rows};
+use crate::plan::Group;
+
+impl Round<'_> {
+    /// A view's error comes after the table has the block, and keeps all of the block from the view.
+    /// So the views are tried first. `None` if they take every row.
+    pub(super) async fn try_views(&mut self, group: &Group) -> Result<Option<Vec<Task>>, Fault> {
+        let views = self.views.definitions();
+        if views.is_empty() {
+            return Ok(None);
+        }
+        let culprits = self.culprits(group, Computation::Views(&views)).await?;
+        if culprits.is_empty() {
+            return Ok(None);
+        }
+        let (keys, ties) = (self.scheme.keys(&group.block)?, group.ties());
+        let numbers = match self.pinned.table.combines_rows() {
+            true => separate(group.rows.len(), &culprits, |row| Some(ties[row])),
+            false => separate(group.rows.len(), &culprits, |row| Some(keys.of(row))),
+        };
+        let task = |(number, rows): (usize, Vec<usize>)| Task {
+            group: group.take(&rows),
+            views_refuse: Some(number % 2 == 1),
+        };
+        Ok(Some(members(&numbers).into_iter().map(task).collect()))
+    }
+
+    /// Follows an INSERT of the rows `outgoing` that ended in `error`, and returns the groups to
+    /// attempt next. A refused row goes through one more attempt, since the table may hold it.
+    pub(super) async fn narrow_down(
+        &mut self,
+        group: &Group,
+        outgoing: &[usize],
+        error: Error,
+    ) -> Result<Vec<Group>, Fault> {
+        if may_blame_rows(&error).is_none() {
+            return Err(error.into());
+        }
+        // The connection outlives a refusal, and a Pong shows that it is back in step.
+        self.pinned.session.ping().await?;
+        let (sent, all) = (group.take(outgoing), Vec::from_iter(0..group.rows.len()));
+        let mut culprits = self.culprits(&sent, Computation::Table).await?;
+        if culprits.is_empty() {
+            let Some(reason) = blames_rows(&error) else { return Err(error.into()) };
+            if let Some(halves) = self.bisection.split(&all, &self.batch.seqs_of(&group.rows)) {
+                return Ok(halves.iter().map(|half| group.take(half)).collect());
+            }
+            let reason = Arc::new(reason.clone());
+            culprits.extend((0..outgoing.len()).map(|at| (at, reason.clone())));
+        }
+        for (at, reason) in culprits {
+            self.batch.rows[sent.rows[at]].state = State::Refused(reason);
+        }
+        Ok(vec![group.take(&all)])
+    }
+
+    /// The table cannot store a row whose derived values the server fails to work out. Returns what
+    /// is left of the group.
+    pub(super) async fn reject_underivable(
+        &mut self,
+        group: &Group,
+        compared: &Compared,
+        error: Error,
+        key: &[String],
+    ) -> Result<Vec<Group>, Fault> {
+        let culprits = match may_blame_rows(&error) {
+            Some(_) => self.culprits(group, Computation::Derive(&compared.computed)).await?,
+            None => Vec::new(),
+        };
+        if culprits.is_empty() {
+            return Err(error.into());
+        }
+        let refused = culprits.into_iter().map(|(at, reason)| (group.rows[at], reason)).collect();
+        self.context.set_aside_refused(self.batch, refused, key)?;
+        let is_left = |at: &usize| self.batch.rows[group.rows[*at]].state != State::Settled;
+        let left: Vec<_> = (0..group.rows.len()).filter(is_left).collect();
+        Ok(Vec::from_iter((!left.is_empty()).then(|| group.take(&left))))
+    }
+
+    async fn culprits(
+        &mut self,
+        group: &Group,
+        computation: Computation<'_>,
+    ) -> Result<Culprits, Fault> {
+        let trial = Trial {
+            name: self.context.name(),
+            client: &group.client,
+            block: &group.block,
+            computation,
+        };
+        trial.culprits(self.pinned, &self.batch.seqs_of(&group.rows)).await
+    }
+}

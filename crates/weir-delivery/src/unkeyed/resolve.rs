@@ -1,0 +1,171 @@
+//! Finds out what became of a block whose INSERT did not end in a plain success.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_columns::Block;
+use weir_upstream::{Computation, Survey};
+use weir_wire::{Code, Exception};
+
+use super::evidence::{Evidence, Finding};
+use super::lookup::{find, is_searchable, survives_merges};
+use super::sealed::{Parcel, Step};
+use super::send::Sender;
+use super::sending::{Sending, visible};
+use crate::derived::Derived;
+use crate::fault::{Cause, Fault, may_blame_rows};
+use crate::plan::sole_partition;
+
+/// A part that one replica alone shows for this long, while others have fetched all that Keeper
+/// knows of, was never committed.
+const LONE_PART_PATIENCE: Duration = Duration::from_secs(20);
+const MAY_BE_STORED: &str =
+    "weir: the outcome of their INSERT was lost (weir: the table may hold these rows)";
+
+impl Sender<'_> {
+    /// `None` if the block is to go again under its token, which the server is sure to remember.
+    /// `block` has those of the parcel's columns by which its rows can be looked for.
+    pub(super) async fn resolve(
+        &mut self,
+        parcel: &Parcel,
+        block: &Block,
+        sending: &Sending,
+    ) -> Result<Option<Step>, Fault> {
+        let has_ended = self.has_ended().await;
+        let (table, copies) = (self.pinned.table.clone(), self.pinned.copies());
+        let mut replicas = self.context.replicas.quorum(&self.pinned.vantage()).await?;
+        if copies > 1 {
+            replicas.await_copies(copies).await?;
+        }
+        let views = self.views.definitions();
+        let may_resend = !self.latest.was_resent_in_vain
+            && sending.is_remembered(self.context, &mut replicas, &table, &views).await?;
+        let mut finding = self.examine(&mut replicas, parcel.seqs.len(), block, sending).await?;
+        if sole_partition(&table, &parcel.block).is_none()
+            && !matches!(finding, (Finding::NotStored, true))
+        {
+            match self.partitions(parcel).await? {
+                Some(numbers) if numbers.iter().all(|number| *number == 0) => {}
+                _ if may_resend => return Ok(None),
+                Some(numbers) => {
+                    return has_ended.map(|()| Some(Step::Split { numbers, by_views: false }));
+                }
+                None if finding.0 == Finding::NotStored => finding.0 = Finding::Unknown,
+                None => {}
+            }
+        }
+        let lone_since = self.latest.lone_since.take();
+        match (finding.0, has_ended) {
+            (Finding::Uncommitted(part), Ok(())) => {
+                let since = *self.latest.lone_since.insert(lone_since.unwrap_or_else(Instant::now));
+                if since.elapsed() < LONE_PART_PATIENCE {
+                    return Err(Fault::passing("rows have yet to reach a second replica")
+                        .of(Cause::Replicas));
+                }
+                self.gap(parcel, self.latest.has_finished).await?;
+                self.hold(
+                    parcel,
+                    Some(&part),
+                    "a replica shows them in a part that was never committed",
+                )
+                .map(Some)
+            }
+            (Finding::NotStored, Ok(())) => {
+                // Rows that cancel out within their INSERT leave no part, and still feed the views.
+                let may_cancel =
+                    table.combines_rows() && !table.is_replacing() && !self.latest.was_answered;
+                self.gap(parcel, self.latest.has_finished || may_cancel).await?;
+                Ok(Some(Step::Reset))
+            }
+            (Finding::Stored, Ok(())) if self.latest.has_finished || !table.has_views => {
+                self.stored(parcel).await.map(Some)
+            }
+            (Finding::Uncommitted(_), Err(fault)) => Err(fault),
+            _ if may_resend => Ok(None),
+            (_, Err(fault)) => Err(fault),
+            (Finding::Stored, Ok(())) => {
+                self.gap(parcel, true).await?;
+                self.stored(parcel).await.map(Some)
+            }
+            (Finding::Unknown, Ok(())) => {
+                self.gap(parcel, true).await?;
+                let all = Vec::from_iter(0..parcel.seqs.len());
+                self.dead_letter(
+                    parcel,
+                    &all,
+                    &Exception::new(Code::UNKNOWN_STATUS_OF_INSERT, MAY_BE_STORED),
+                )?;
+                Ok(Some(Step::Done))
+            }
+        }
+    }
+
+    /// Succeeds once no INSERT of this instance can write any more.
+    async fn has_ended(&mut self) -> Result<(), Fault> {
+        if self.latest.was_answered {
+            return Ok(());
+        }
+        let since = *self.latest.awaited_since.get_or_insert_with(Instant::now);
+        let life = self.context.replicas.insert_life();
+        match visible(self.context.replicas.runs_insert(&self.context.query_id_prefix()).await)? {
+            Some(false) => Ok(()),
+            None if since.elapsed() > life * 2 => Ok(()),
+            _ => {
+                Err(Fault::passing("an INSERT whose reply was lost still runs").of(Cause::Replicas))
+            }
+        }
+    }
+
+    /// Also says whether the finding holds for a block of several partitions.
+    async fn examine(
+        &mut self,
+        replicas: &mut Survey,
+        rows: usize,
+        block: &Block,
+        sending: &Sending,
+    ) -> Result<(Finding, bool), Fault> {
+        let (context, table) = (self.context, &*self.pinned.table.clone());
+        let mut evidence = Evidence {
+            table,
+            rows,
+            copies: self.pinned.copies(),
+            watermarks: sending.table_watermarks(),
+            parts: visible(replicas.list_parts(context.name()).await)?.map(|parts| parts.concat()),
+            whole_rows: None,
+            surviving: None,
+        };
+        if !evidence.has_new_parts() {
+            return Ok((Finding::NotStored, true));
+        }
+        if evidence.parts.is_none() {
+            *replicas = context.replicas.quorum(&self.pinned.vantage()).await?;
+        }
+        evidence.whole_rows = find(context, replicas, table, block, is_searchable).await?;
+        if table.combines_rows() {
+            evidence.surviving = find(context, replicas, table, block, survives_merges).await?;
+        }
+        // Listed again, so that the parts in which the rows were seen are among them.
+        if let Some(parts) = &mut evidence.parts {
+            parts.extend(replicas.list_parts(context.name()).await?.concat());
+        }
+        Ok((evidence.finding(), false))
+    }
+
+    /// A number for each row's partition. `None` if the server could choose others next time.
+    async fn partitions(&mut self, parcel: &Parcel) -> Result<Option<Vec<usize>>, Fault> {
+        if !Derived::new(&self.pinned.table, &parcel.block)
+            .is_stable(&self.pinned.table.partition_key)
+        {
+            return Ok(None);
+        }
+        let ids =
+            match self.trial(parcel, Computation::PartitionIds).partition_ids(self.pinned).await {
+                Err(error) if may_blame_rows(&error).is_some() => return Ok(None),
+                ids => ids?,
+            };
+        let mut distinct = ids.clone();
+        distinct.sort_unstable();
+        distinct.dedup();
+        Ok(Some(ids.iter().map(|id| distinct.partition_point(|other| other < id)).collect()))
+    }
+}

@@ -1,0 +1,242 @@
+//! A batch that is cut into fixed blocks, and the steps taken on them. `proto/records.md` specifies
+//! the bytes.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use weir_columns::native::{self, Framing};
+use weir_columns::{Block, Cursor, DecodeError, Put};
+use weir_journal::Seq;
+
+use super::sending::Sending;
+use crate::culprits::members;
+use crate::entry::up_to_version;
+use crate::{Conditions, KafkaOffset, Reach};
+
+const VERSION: u8 = 2;
+const SEALED: u8 = 0;
+const DONE: u8 = 1;
+const HALVE: u8 = 2;
+const SPLIT: u8 = 3;
+const SEND: u8 = 4;
+const RESET: u8 = 5;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Parcel {
+    /// No other parcel of any instance has it.
+    pub name: String,
+    pub block: Block,
+    pub conditions: Arc<Conditions>,
+    /// The journal record of each row.
+    pub seqs: Vec<Seq>,
+    /// For each row, a number that it shares with those that it must stay in order with. Not
+    /// stored: without it, all rows stay in order.
+    pub ties: Vec<usize>,
+    /// Whether a view refuses its rows. `None` until the views have been tried out.
+    pub views_refuse: Option<bool>,
+    /// The INSERT that may have stored it.
+    pub sending: Option<Sending>,
+}
+
+/// What becomes of the first parcel.
+pub(crate) enum Step {
+    /// It is in the table, in the dead letters or in a held file.
+    Done,
+    /// Parcels take its place, in the order of their numbers. Each row has the number of its own,
+    /// or [`Step::GONE`]. `by_views` says that a view refuses the rows of the odd ones.
+    Split {
+        numbers: Vec<usize>,
+        by_views: bool,
+    },
+    Send(Sending),
+    /// Its INSERT has stored nothing.
+    Reset,
+}
+
+impl Step {
+    /// For a row that is in the dead letters.
+    pub const GONE: usize = u32::MAX as usize;
+
+    pub fn encode(&self) -> Vec<u8> {
+        match self {
+            Self::Done => vec![VERSION, DONE],
+            Self::Reset => vec![VERSION, RESET],
+            Self::Split { numbers, by_views } => {
+                let mut out = vec![VERSION, SPLIT, (*by_views).into()];
+                numbers.iter().for_each(|number| out.put_size(*number));
+                out
+            }
+            Self::Send(sending) => {
+                let mut out = vec![VERSION, SEND];
+                sending.encode(&mut out);
+                out
+            }
+        }
+    }
+
+    fn decode(kind: u8, input: &mut Cursor<'_>, rows: usize) -> Result<Self, DecodeError> {
+        Ok(match kind {
+            DONE => Self::Done,
+            RESET => Self::Reset,
+            SEND => Self::Send(Sending::decode(input)?),
+            HALVE => {
+                let numbers = (0..rows).map(|row| row / rows.div_ceil(2)).collect();
+                Self::Split { numbers, by_views: false }
+            }
+            SPLIT => {
+                let by_views = input.u8()? != 0;
+                let numbers = (0..rows).map(|_| Ok(input.varint()? as usize));
+                Self::Split { numbers: numbers.collect::<Result<_, DecodeError>>()?, by_views }
+            }
+            _ => return Err(DecodeError::invalid("an unknown step")),
+        })
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Sealed {
+    /// The parcels replace the records before `through` in the journal with this id.
+    pub journal_id: u64,
+    pub through: Seq,
+    pub parcels: VecDeque<Parcel>,
+    /// For the books of the next process, since the records are gone from the journal.
+    pub reach: Reach,
+    /// Version 1 sent the first parcel under its name, and wrote no step for that.
+    pub ends_in_version_1: bool,
+}
+
+impl Sealed {
+    pub fn encode(&self) -> Bytes {
+        let mut out = vec![VERSION, SEALED];
+        out.put_u64(self.journal_id);
+        out.put_u64(self.through);
+        out.put_size(self.parcels.len());
+        for parcel in &self.parcels {
+            out.put_string(&parcel.name);
+            out.put_string(parcel.conditions.as_bytes());
+            native::write_block(&parcel.block, Framing::Plain, &mut out);
+            parcel.seqs.iter().for_each(|seq| out.put_varint(self.through.wrapping_sub(*seq)));
+        }
+        if let Some(oldest_ms) = self.reach.oldest_ms {
+            out.put_u64(oldest_ms);
+            out.put_size(self.reach.offsets.len());
+            for of in &self.reach.offsets {
+                out.put_string(&of.topic);
+                out.put_varint(of.partition.into());
+                out.put_u64(of.offset);
+            }
+        }
+        out.into()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.parcels.iter().map(|parcel| parcel.seqs.len()).sum()
+    }
+
+    pub fn byte_size(&self) -> usize {
+        let bytes = |of: &Parcel| {
+            of.block.byte_size() + size_of_val(&of.seqs[..]) + size_of_val(&of.ties[..])
+        };
+        self.parcels.iter().map(bytes).sum()
+    }
+
+    /// The state after one more record.
+    pub fn apply(state: Option<Self>, record: &[u8]) -> Result<Self, DecodeError> {
+        let (version, mut input) = up_to_version(record, VERSION)?;
+        let sealed = match (input.u8()?, state) {
+            (SEALED, _) => Self::decode(version, &mut input)?,
+            (kind, Some(mut sealed)) => {
+                if version > 1 {
+                    sealed.finish_replay();
+                }
+                let rows = sealed.parcels.front().map_or(0, |parcel| parcel.seqs.len());
+                sealed.after(&Step::decode(kind, &mut input, rows)?)
+            }
+            _ => return Err(DecodeError::invalid("a step without parcels")),
+        };
+        Ok(Self { ends_in_version_1: version == 1, ..sealed })
+    }
+
+    /// Call after the last record.
+    pub fn finish_replay(&mut self) {
+        if let Some(first) = self.parcels.front_mut().filter(|_| self.ends_in_version_1) {
+            first.sending = Some(Sending { token: first.name.clone(), ..Sending::default() });
+        }
+        self.ends_in_version_1 = false;
+    }
+
+    fn decode(version: u8, input: &mut Cursor<'_>) -> Result<Self, DecodeError> {
+        let (journal_id, through, count) = (input.u64()?, input.u64()?, input.size()?);
+        let parcel = |_| {
+            let name = input.text()?.to_owned();
+            let conditions =
+                Conditions::decode(if version == 1 { &[] } else { input.string()? })?.into();
+            let block = native::read_block(input, Framing::Plain)?;
+            let seqs = (0..block.rows()).map(|_| Ok(through.wrapping_sub(input.varint()?)));
+            let seqs = seqs.collect::<Result<_, DecodeError>>()?;
+            Ok(Parcel { name, block, conditions, seqs, ..Parcel::default() })
+        };
+        let parcels = (0..count).map(parcel).collect::<Result<_, DecodeError>>()?;
+        Ok(Self {
+            journal_id,
+            through,
+            parcels,
+            reach: read_reach(input)?,
+            ends_in_version_1: false,
+        })
+    }
+
+    pub fn after(mut self, step: &Step) -> Self {
+        let Some(parcel) = self.parcels.pop_front() else { return self };
+        match step {
+            Step::Done => {}
+            Step::Reset => self.parcels.push_front(Parcel { sending: None, ..parcel }),
+            Step::Send(sending) => {
+                self.parcels.push_front(Parcel { sending: Some(sending.clone()), ..parcel })
+            }
+            Step::Split { numbers, by_views } => {
+                for (number, rows) in
+                    members(numbers).into_iter().rev().filter(|of| of.0 != Step::GONE)
+                {
+                    let views_refuse = by_views.then_some(number % 2 == 1).or(parcel.views_refuse);
+                    self.parcels.push_front(Parcel { views_refuse, ..parcel.part(number, &rows) });
+                }
+            }
+        }
+        self
+    }
+}
+
+impl Parcel {
+    /// Under the whole's token the server would take a part for the whole, so a part has none.
+    fn part(&self, number: usize, rows: &[usize]) -> Self {
+        Self {
+            name: format!("{}.{number}", self.name),
+            block: self.block.take(rows),
+            conditions: self.conditions.clone(),
+            seqs: rows.iter().map(|row| self.seqs[*row]).collect(),
+            ties: rows.iter().filter_map(|row| self.ties.get(*row).copied()).collect(),
+            views_refuse: self.views_refuse,
+            sending: self
+                .sending
+                .clone()
+                .map(|sending| Sending { token: String::new(), ..sending }),
+        }
+    }
+}
+
+fn read_reach(input: &mut Cursor<'_>) -> Result<Reach, DecodeError> {
+    if input.is_empty() {
+        return Ok(Reach::default());
+    }
+    let (oldest_ms, count) = (Some(input.u64()?), input.size()?);
+    let offset = |_| {
+        let (topic, partition) = (input.text()?.to_owned(), input.varint()? as u32);
+        Ok(KafkaOffset { topic, partition, offset: input.u64()?, pending: true })
+    };
+    Ok(Reach { oldest_ms, offsets: (0..count).map(offset).collect::<Result<_, DecodeError>>()? })
+}
+
+#[cfg(test)]
+mod tests;
