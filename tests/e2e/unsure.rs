@@ -101,7 +101,7 @@ fn what_cannot_be_checked_against_a_key_is_refused_with_the_reason() {
         ),
         (sql(form).header("Content-Type", "multipart/form-data; boundary=b"), "plain POST"),
         (Request::new("PUT", "/behind/t.csv").body("1,a,0"), "plain POST"),
-        (sql("anything").header("Content-Encoding", "br"), "Content-Encoding"),
+        (sql("anything").header("Content-Encoding", "xz"), "Content-Encoding"),
     ] {
         let refusal =
             twins.weir.send(&request.param("database", "behind")).into_result().expect_err(reason);

@@ -41,8 +41,12 @@ fn empty_files_patterns_and_defaults_of_unlisted_columns_are_taken() {
         sql("INSERT INTO t (id) VALUES (21)").param("optimize_on_insert", "0"),
     ];
     assert_taken_once(&twins, &requests, 11);
+    let brotli = sql("SELECT 22 FORMAT CSV").param("enable_http_compression", "1");
+    let brotli = twins.bed.server.send(&brotli.header("Accept-Encoding", "br")).body;
+    let brotli = insert_into("t (id) FORMAT CSV", brotli).header("Content-Encoding", "br");
+    assert_taken_once(&twins, &[brotli], 12);
     send_block(&twins, Login::of("default", ""), "INSERT INTO t (*, raw) VALUES", 30);
-    assert_eq!(same_stored(&twins, "t"), 12);
+    assert_eq!(same_stored(&twins, "t"), 13);
     for refused in
         ["INSERT INTO t (id, m) VALUES (9, 9)", "INSERT INTO t (*, id) VALUES (9, 9, 9, 9)"]
     {

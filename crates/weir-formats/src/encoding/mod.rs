@@ -27,11 +27,12 @@ pub enum Encoding {
     Zstd,
     /// The standard frame format, not ClickHouse's block framing.
     Lz4,
+    Brotli,
 }
 
 impl Encoding {
     /// Knows the names that ClickHouse knows for these encodings, and `identity` is not one.
-    /// ClickHouse also decodes some for which this is `None`, such as `br` and `xz`.
+    /// ClickHouse also decodes some for which this is `None`, such as `xz`.
     pub fn from_header(value: &str) -> Option<Self> {
         Some(match value.trim_ascii().to_ascii_lowercase().as_str() {
             "" | "none" | "auto" => Self::Identity,
@@ -39,6 +40,7 @@ impl Encoding {
             "deflate" => Self::Deflate,
             "zstd" | "zst" => Self::Zstd,
             "lz4" => Self::Lz4,
+            "br" | "brotli" => Self::Brotli,
             _ => return None,
         })
     }
@@ -95,7 +97,7 @@ pub fn inflate(encoding: Encoding, raw: &[u8], bytes_max: usize) -> Inflated {
 /// error that [`End::of`] knows, and after an error every read fails.
 ///
 /// It holds under 100 KiB for gzip and deflate, the window for zstd, and for LZ4 four times the
-/// frame's block size, which is at most 4 MiB.
+/// frame's block size, which is at most 4 MiB. A Brotli window is at most 16 MiB.
 pub struct Inflater<R> {
     decoder: Decoder<R>,
     failure: Option<Option<End>>,
@@ -158,6 +160,7 @@ impl<R: BufRead> Decoder<R> {
             }
             Encoding::Deflate => Self::Stepped(source, Stepped::zlib()),
             Encoding::Zstd => Self::Stepped(source, Stepped::zstd(window_bytes_max)?),
+            Encoding::Brotli => Self::Stepped(source, Stepped::brotli()),
             Encoding::Lz4 => Self::Lz4(source, Box::default()),
         })
     }

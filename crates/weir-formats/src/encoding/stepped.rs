@@ -1,7 +1,9 @@
-//! zlib and zstd, whose decoders work from one buffer to another.
+//! zlib, zstd and Brotli, whose decoders work from one buffer to another.
 
 use std::io::{self, BufRead};
 
+use brotli_decompressor::reader::StandardAlloc;
+use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState};
 use flate2::{Decompress, FlushDecompress, Status};
 use zstd::stream::raw::{self, DParameter, Operation};
 
@@ -18,7 +20,12 @@ pub(super) struct Stepped {
 
 enum Codec {
     Zlib(Decompress),
-    Zstd { decoder: raw::Decoder<'static>, is_narrowed: bool },
+    Zstd {
+        decoder: raw::Decoder<'static>,
+        is_narrowed: bool,
+    },
+    /// `None` once its one stream has ended.
+    Brotli(Option<Box<BrotliState<StandardAlloc, StandardAlloc, StandardAlloc>>>),
 }
 
 /// What one call of a decoder did.
@@ -31,6 +38,13 @@ struct Step {
 impl Stepped {
     pub fn zlib() -> Self {
         Self { codec: Codec::Zlib(Decompress::new(true)), is_between_streams: true }
+    }
+
+    /// The strict decoder takes no window over 16 MiB.
+    pub fn brotli() -> Self {
+        let state =
+            BrotliState::new_strict(Default::default(), Default::default(), Default::default());
+        Self { codec: Codec::Brotli(Some(Box::new(state))), is_between_streams: true }
     }
 
     pub fn zstd(window_bytes_max: usize) -> Result<Self, End> {
@@ -75,6 +89,27 @@ impl Codec {
                     decoder.reset(true);
                 }
                 Ok(step)
+            }
+            Self::Brotli(stream) => {
+                let state = stream.as_mut().ok_or(End::Corrupt)?;
+                let (mut unread, mut room) = (input.len(), out.len());
+                let (mut read, mut written, mut total) = (0, 0, 0);
+                let result = BrotliDecompressStream(
+                    &mut unread,
+                    &mut read,
+                    input,
+                    &mut room,
+                    &mut written,
+                    out,
+                    &mut total,
+                    state,
+                );
+                match result {
+                    BrotliResult::ResultFailure => return Err(End::Corrupt),
+                    BrotliResult::ResultSuccess => *stream = None,
+                    _ => {}
+                }
+                Ok(Step { read, written, ended_stream: stream.is_none() })
             }
             Self::Zstd { decoder, is_narrowed } => {
                 // The binding gives an error's name, and not its code.

@@ -35,6 +35,12 @@ fn compress(header: &str, plain: &[u8], checked: bool) -> Vec<u8> {
             encoder.include_checksum(checked).unwrap();
             feed(encoder, plain).finish().unwrap()
         }
+        Encoding::Brotli => {
+            let request = Request::post("/").param("enable_http_compression", "1");
+            let hex = String::from_iter(plain.iter().map(|byte| format!("{byte:02x}")));
+            let request = request.body(format!("SELECT unhex('{hex}') FORMAT RawBLOB"));
+            ClickHouse::shared().send(&request.header("Accept-Encoding", "br")).body
+        }
         Encoding::Lz4 => {
             let info = FrameInfo::new()
                 .block_mode(if checked { BlockMode::Linked } else { BlockMode::Independent })
@@ -82,6 +88,19 @@ fn whole_streams_decode_as_on_the_server() {
         (Encoding::from_header("identity"), on_server("identity", b"x", "encoding_whole")),
         (None, None)
     );
+}
+
+#[test]
+fn brotli_is_complete_only_as_one_whole_stream() {
+    let plain = text(4000);
+    let raw = compress("br", &plain, false);
+    let inflated = |raw: &[u8]| inflate(encoding("br"), raw, usize::MAX);
+    assert!(inflated(&raw) == Inflated { bytes: plain, end: End::Complete });
+    for length in [1, raw.len() / 2, raw.len() - 1] {
+        assert_eq!(inflated(&raw[..length]).end, End::Cut, "at {length}");
+    }
+    assert_eq!(inflated(&raw.repeat(2)).end, End::Corrupt);
+    assert_eq!(inflate(Encoding::Brotli, &raw, 10).end, End::TooLarge);
 }
 
 #[test]

@@ -11,6 +11,8 @@ use super::upload::Upload;
 use crate::budget::Spool;
 use crate::refusal::Refusal;
 
+const BROTLI_READ_FAILED: Code = Code(448);
+
 /// Why a body's content is not all there.
 #[derive(Clone, Debug)]
 pub enum Shortfall {
@@ -67,6 +69,7 @@ pub fn inflation(encoding: Encoding, end: End) -> Result<(), Shortfall> {
     let code = match encoding {
         Encoding::Zstd => Code::ZSTD_DECODER_FAILED,
         Encoding::Lz4 => Code::LZ4_DECODER_FAILED,
+        Encoding::Brotli => BROTLI_READ_FAILED,
         _ => Code::ZLIB_INFLATE_FAILED,
     };
     match end {

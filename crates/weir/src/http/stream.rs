@@ -41,7 +41,8 @@ impl Source for Streamed<'_> {
     }
 
     fn overhead(&self) -> usize {
-        let has_window = matches!(encoding(self.head), Ok(Encoding::Zstd | Encoding::Lz4));
+        let has_window =
+            matches!(encoding(self.head), Ok(Encoding::Zstd | Encoding::Lz4 | Encoding::Brotli));
         2 * WINDOW_BYTES_MAX * (usize::from(has_window) + usize::from(self.head.flag("decompress")))
     }
 }
