@@ -2,8 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use weir_testbed::{Shard, Weir, wait_until};
+
 use super::{TABLES, insert_into, on_server, same_stored, send_block};
 use crate::access::wire::Login;
+use crate::common::{HOLD_BATCHES, WEIR};
 use crate::twins::{Twins, insert, keyed, sql};
 
 #[test]
@@ -86,4 +89,37 @@ fn a_frozen_server_delays_one_reply_and_its_return_is_noticed() {
     twins.weir.send(&row(21)).into_result().unwrap();
     let stored = twins.weir.send(&sql("SELECT a, count() FROM behind.u GROUP BY a ORDER BY a"));
     assert_eq!(stored.text(), "x\t21\ny\t1\n");
+}
+
+#[test]
+fn the_replica_that_is_furthest_with_its_alters_counts() {
+    let shard = Shard::start(Duration::from_secs(10));
+    shard.query(
+        "CREATE TABLE t (id UInt64, a String, b String) ENGINE ReplicatedMergeTree ORDER BY id",
+    );
+    shard.grant_weir("default.t");
+    let weir = Weir::start(WEIR, &[&shard.weir_config(), HOLD_BATCHES].concat());
+    let send =
+        |id: usize| weir.send(&insert("t", "CSV", format!("{id},x,y"))).into_result().unwrap();
+    send(0);
+    wait_until("weir to know the replicas", || weir.metric("weir_replica_up", &[]) == 3);
+    let places = ["b String AFTER id", "a String AFTER id", "b String AFTER id"];
+    for (at, (ahead, place)) in shard.replicas.iter().zip(places).enumerate() {
+        weir.flush();
+        shard.sync("default.t");
+        shard.on_each("SYSTEM STOP REPLICATION QUEUES t");
+        ahead.query("SYSTEM START REPLICATION QUEUES t");
+        let alter = sql(format!("ALTER TABLE t MODIFY COLUMN {place}"));
+        let unawaited = [("alter_sync", "0"), ("distributed_ddl_task_timeout", "0")];
+        ahead.send(&alter.params(&unawaited)).into_result().unwrap();
+        let second = "SELECT name FROM system.columns WHERE table = 't' AND position = 2";
+        wait_until("one replica to be altered", || ahead.query(second) == place[..1]);
+        assert_eq!(shard.on_each(second).iter().filter(|name| **name == place[..1]).count(), 1);
+        send(at + 1);
+        shard.on_each("SYSTEM START REPLICATION QUEUES t");
+        shard.sync("default.t");
+    }
+    weir.flush();
+    shard.sync("default.t");
+    assert_eq!(shard.query("SELECT a FROM t ORDER BY id"), "x\ny\nx\ny");
 }

@@ -16,6 +16,10 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const QUICK_FAILURE: Duration = Duration::from_millis(200);
 /// The pause between questions to a server that nobody waits for.
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// The same for one replica among others, each search for which takes many connections.
+const SEARCH_PAUSE: Duration = Duration::from_secs(2);
+/// How long after the last INSERT a silent server is still asked.
+const RETRY_TIME_MAX: Duration = Duration::from_secs(60);
 /// How long the connection is kept from the pool after the last question.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -82,16 +86,17 @@ impl Probe {
         while self.await_demand().await {
             let started = Instant::now();
             let answer = asker.ask(started).await.ok();
-            // The search for one replica among others fails only after many connections.
             let is_costly = self.server.is_some() || started.elapsed() > QUICK_FAILURE;
-            let is_silent = answer.is_none() && is_costly;
+            let is_wanted =
+                self.state.borrow().wanted.is_some_and(|of| of.elapsed() < RETRY_TIME_MAX);
+            let is_silent = answer.is_none() && is_costly && is_wanted;
             self.state.send_modify(|state| {
                 (state.settled, state.is_silent) = (Some(started), is_silent);
                 state.answer = answer.map(Arc::new).or(state.answer.take());
                 state.due = (is_silent || state.wanted > state.settled).then(Instant::now);
             });
             if is_silent {
-                sleep(RETRY_PAUSE).await;
+                sleep(if self.server.is_some() { SEARCH_PAUSE } else { RETRY_PAUSE }).await;
             }
         }
     }
