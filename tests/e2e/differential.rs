@@ -199,7 +199,14 @@ impl<'a> Table<'a> {
     }
 
     fn send(&mut self, (format, data): &(&str, Vec<u8>)) {
-        let [direct, behind] = self.twins.send(&self.request(format, data));
+        let request = self.request(format, data);
+        let behind = self.twins.weir.send(&request.clone().param("database", "behind"));
+        // ClickHouse skips a field whose name is damaged, where a table with a key must refuse it.
+        if self.is_keyed && self.generator.odd && behind.text().contains("reaches the key column") {
+            self.refused += 1;
+            return;
+        }
+        let direct = self.twins.bed.server.send(&request.param("database", "direct"));
         let case = format!("{format} {:?} {:.600}", self.settings, data.escape_ascii().to_string());
         if verdict(&direct) != verdict(&behind) {
             self.differences.push(format!(

@@ -90,6 +90,12 @@ fn files_as_people_save_them() {
             for (offset, delimiter) in [(100, ","), (200, ";")] {
                 let file = file.replace("ID", &(number + offset).to_string());
                 let request = insert(table, format, file).param("format_csv_delimiter", delimiter);
+                // Read with the wrong delimiter, this header names no column, and so not the key.
+                if (table, number, delimiter) == ("t", 5, ";") {
+                    let reply = twins.weir.send(&request.param("database", "behind"));
+                    assert_eq!(reply.exception_code(), Some(117));
+                    continue;
+                }
                 refused += usize::from(twins.agree(&request).is_some());
             }
         }

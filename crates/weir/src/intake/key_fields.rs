@@ -42,7 +42,7 @@ impl KeyFields<'_> {
         };
         let message = format!(
             "no field of these rows reaches the key column {column:?} of {table}: {why}. Check the \
-             names' spelling and the delimiter."
+             names' spelling and the delimiter"
         );
         Err(Refusal::new(Code::INCORRECT_DATA, message))
     }
