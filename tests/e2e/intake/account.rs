@@ -7,13 +7,14 @@ use crate::twins::insert;
 
 const GUARDED: &str = "<access_control_improvements><select_from_system_db_requires_grant>true\
     </select_from_system_db_requires_grant></access_control_improvements>";
-const GRANTS: [&str; 6] = [
+const GRANTS: [&str; 7] = [
     "SHOW TABLES, SHOW COLUMNS ON behind.*",
     "INSERT ON behind.*",
     "SELECT ON behind.*",
     "SELECT(query_id) ON system.processes",
     "SELECT ON system.parts",
     "SELECT ON direct.names",
+    "dictGet ON direct.words",
 ];
 
 #[test]
@@ -23,20 +24,23 @@ fn without_a_grant_rows_pass_through_or_are_refused_with_its_name() {
         let grants = String::from_iter(grants.map(|(_, of)| format!("<query>GRANT {of}</query>")));
         format!("<weir{at}><password/><grants>{grants}</grants></weir{at}>")
     };
-    let forbidding = "<weir6><password/><profile>fixed</profile></weir6>";
+    let forbidding = "<weir7><password/><profile>fixed</profile></weir7>";
     let server = ClickHouse::builder()
         .server_xml(GUARDED)
         .profiles_xml("<fixed><constraints><join_use_nulls><readonly/></join_use_nulls></constraints></fixed>")
         .users_xml(&(String::from_iter((1..GRANTS.len()).map(account)) + forbidding));
     let twins = twins_on(server, "user = \"weir1\"\n");
     on_server(&twins, "CREATE TABLE DB.names (id UInt32) ENGINE MergeTree ORDER BY id");
+    let words = "(id UInt64, s String) PRIMARY KEY id SOURCE(NULL()) LAYOUT(HASHED()) LIFETIME(0)";
+    on_server(&twins, &format!("CREATE DICTIONARY DB.words {words}"));
     for table in TABLES {
         twins.create(table, "(id UInt32) ENGINE MergeTree ORDER BY id");
         on_server(
             &twins,
             &format!(
                 "CREATE MATERIALIZED VIEW DB.{table}_view ENGINE MergeTree ORDER BY id AS \
-                 SELECT id FROM DB.{table} WHERE id NOT IN (SELECT id FROM direct.names)"
+                 SELECT id FROM DB.{table} WHERE id NOT IN (SELECT id FROM direct.names) \
+                 AND NOT dictHas(direct.words, id)"
             ),
         );
     }
@@ -46,6 +50,7 @@ fn without_a_grant_rows_pass_through_or_are_refused_with_its_name() {
         "GRANT SELECT ON system.processes TO weir3",
         "GRANT SELECT ON system.parts TO weir4",
         "ON direct.names TO weir5",
+        "GRANT dictGet ON direct.words TO weir6",
         "join_use_nulls",
     ];
     for (at, named) in (1..).zip(named) {
@@ -55,10 +60,10 @@ fn without_a_grant_rows_pass_through_or_are_refused_with_its_name() {
         let refusal =
             twins.weir.send(&row("t").param("database", "behind")).into_result().unwrap_err();
         assert!(refusal.message.contains(named), "{named}: {refusal}");
-        twins.weir.edit_config(&format!("weir{at}"), &format!("weir{}", (at + 1).min(6)));
+        twins.weir.edit_config(&format!("weir{at}"), &format!("weir{}", (at + 1).min(7)));
         twins.weir.restart();
     }
-    assert_eq!([same_stored(&twins, "u_view"), same_stored(&twins, "t")], [6, 0]);
+    assert_eq!([same_stored(&twins, "u_view"), same_stored(&twins, "t")], [7, 0]);
 }
 
 #[test]

@@ -9,6 +9,8 @@ pub struct Call {
     pub function: String,
     /// The first argument, if it is a string literal.
     pub literal: Option<String>,
+    /// The first argument, if it is a name with its database.
+    pub qualified: Option<String>,
 }
 
 /// The calls in a text that the server has formatted. `None` if it cannot be read.
@@ -21,11 +23,16 @@ pub fn calls(text: &str) -> Option<Vec<Call>> {
             (Token::End, _) => return Some(calls),
             (Token::Symbol(b'('), Some(function)) => {
                 let mut ahead = lexer;
-                let literal = match (ahead.token().ok()?, ahead.token().ok()?) {
-                    (string @ Token::String(_), Token::Symbol(b',' | b')')) => string.text(),
-                    _ => None,
+                let (literal, qualified) = match [(); 3].map(|()| ahead.token().ok()) {
+                    [Some(text @ Token::String(_)), Some(Token::Symbol(b',' | b')')), _] => {
+                        (text.text(), None)
+                    }
+                    [Some(database), Some(Token::Symbol(b'.')), Some(name)] => {
+                        (None, database.name().zip(name.name()).map(|(a, b)| format!("{a}.{b}")))
+                    }
+                    _ => (None, None),
                 };
-                calls.push(Call { function, literal });
+                calls.push(Call { function, literal, qualified });
             }
             _ => {}
         }

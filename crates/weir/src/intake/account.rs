@@ -96,7 +96,7 @@ fn missing_grant(account: &str, privilege: &str) -> Obstacle {
 
 fn privilege(refusal: &Exception) -> Option<&str> {
     let (_, rest) = refusal.message.split_once(BEFORE_PRIVILEGE)?;
-    Some(rest.split_once(". ").map_or(rest, |(privilege, _)| privilege).trim_end_matches('.'))
+    Some(rest.split(". ").next()?.split(": ").next()?.trim_end_matches('.'))
 }
 
 fn spell(table: &TableName) -> String {

@@ -18,6 +18,8 @@ pub struct Flow {
     pub members: Vec<Member>,
     /// Whether the rows may also go where weir's account cannot look.
     pub is_partial: bool,
+    /// The views with a definer and all that they feed, which run with a definer's rights.
+    of_definers: Vec<TableName>,
 }
 
 pub struct Member {
@@ -69,7 +71,11 @@ impl Flow {
             }
             self.is_partial |= member.definition.is_empty() || !member.shows_where_rows_go();
             if receives {
-                next.receivers.extend(member.dependents.iter().cloned().chain(member.target()));
+                let fed = Vec::from_iter(member.dependents.iter().cloned().chain(member.target()));
+                if member.has_definer() || self.of_definers.contains(&member.name) {
+                    self.of_definers.extend(fed.iter().chain([&member.name]).cloned());
+                }
+                next.receivers.extend(fed);
             }
             let query = outline(member.query.as_bytes(), &[]);
             self.is_partial |= query.overflow;
@@ -84,11 +90,10 @@ impl Flow {
         self.members.iter().any(|member| member.name == *name)
     }
 
-    /// The materialized views that run with the rights of whoever inserts.
-    pub fn views_without_definer(&self) -> impl Iterator<Item = &Member> {
-        self.members.iter().filter(|member| {
-            member.engine == "MaterializedView" && !member.query.is_empty() && !member.has_definer()
-        })
+    /// The tables and materialized views that take rows with the rights of whoever inserts.
+    pub fn without_definer(&self) -> impl Iterator<Item = &Member> {
+        let members = self.members.iter().filter(|member| member.engine != "View");
+        members.filter(|member| !self.of_definers.contains(&member.name))
     }
 
     /// Changes when any of the definitions does.

@@ -1,6 +1,9 @@
 //! The grants that ClickHouse asks for only once an INSERT has rows: those of the table's views, and
-//! of DEFAULTs that read a dictionary. weir's account runs both, so the client is tried on them first.
+//! of DEFAULTs and constraints that read a dictionary. The client and weir's account both need them.
 
+use std::collections::BTreeSet;
+
+use weir_formats::sql::calls;
 use weir_upstream::{ColumnDefault, TableInfo, quote_name, quote_text};
 use weir_wire::Code;
 
@@ -15,30 +18,34 @@ const READERS: [&str; 3] = ["dict", "joinget", "file("];
 
 /// Queries that need what the rows will need.
 pub struct RowRights {
-    views: Vec<String>,
+    always: Vec<String>,
     /// Each with the column whose DEFAULT it stands for.
     defaults: Vec<(String, String)>,
 }
 
 impl RowRights {
     pub fn new(table: &TableInfo, flow: &Flow) -> Self {
-        let views = flow.views_without_definer().map(|view| format!("DESCRIBE ({})", view.query));
+        let views = flow.without_definer().filter(|member| !member.query.is_empty());
+        let views = views.map(|view| format!("DESCRIBE ({})", view.query));
         let columns =
             table.columns.iter().filter(|of| !matches!(of.default, ColumnDefault::Alias(_)));
         let defaults = columns.filter_map(|column| {
             let expression = column.default.expression().filter(|text| reads(text))?;
             Some((column.name.clone(), trial(table, expression)))
         });
-        Self { views: views.collect(), defaults: defaults.collect() }
+        Self {
+            always: views.chain(dictionary_trials(flow)).collect(),
+            defaults: defaults.collect(),
+        }
     }
 
     pub fn queries(&self) -> impl Iterator<Item = &str> {
-        self.views.iter().chain(self.defaults.iter().map(|(_, sql)| sql)).map(String::as_str)
+        self.always.iter().chain(self.defaults.iter().map(|(_, sql)| sql)).map(String::as_str)
     }
 
     /// A column whose DEFAULT the client may not work out becomes one that it must give.
     pub async fn check(self, caller: &mut dyn Caller, schema: &mut Schema) -> Result<(), Refusal> {
-        for sql in &self.views {
+        for sql in &self.always {
             denial(caller, sql).await?.map_or(Ok(()), Err)?;
         }
         for (column, sql) in self.defaults {
@@ -59,6 +66,20 @@ async fn denial(caller: &mut dyn Caller, sql: &str) -> Result<Option<Refusal>, R
         Err(refusal) if refusal.is_outage() => Err(refusal),
         answer => Ok(answer.err().filter(|refusal| refusal.code() == Code::ACCESS_DENIED)),
     }
+}
+
+/// The server checks the grant on a dictionary only when a row is looked up in it, and before it
+/// finds that the key is of another type. The table's own columns are tried one by one.
+fn dictionary_trials(flow: &Flow) -> BTreeSet<String> {
+    let texts = flow.without_definer().enumerate().map(|(at, member)| match at {
+        0 => member.definition.split_once(", CONSTRAINT ").map_or("", |(_, rest)| rest),
+        _ => &member.definition,
+    });
+    let calls = texts.filter_map(calls).flatten().filter(|call| call.function.starts_with("dict"));
+    let names = calls.filter_map(|call| call.literal.or(call.qualified));
+    names
+        .map(|name| format!("SELECT dictHas({}, materialize(toUInt64(0)))", quote_text(&name)))
+        .collect()
 }
 
 fn reads(expression: &str) -> bool {
