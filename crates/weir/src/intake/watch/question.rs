@@ -20,7 +20,7 @@ const FLOW_BURST: Duration = Duration::from_millis(500);
 pub struct Answer {
     pub asked: Instant,
     pub server: String,
-    /// A digest of the columns, with their order, types and defaults.
+    /// A digest of the columns, with their order, types and defaults, and of the server's zone.
     pub columns: Key,
     pub details: Details,
 }
@@ -51,6 +51,8 @@ pub struct Asker {
     table: TableName,
     server: Option<String>,
     session: Option<Lease>,
+    /// The zone of that session's server, which changes only with a restart.
+    time_zone: String,
     last: Option<(Key, Details)>,
     /// When the time spent on details has been earned again.
     rested: Instant,
@@ -58,7 +60,8 @@ pub struct Asker {
 
 impl Asker {
     pub fn new(cluster: Cluster, table: TableName, server: Option<String>) -> Self {
-        Self { cluster, table, server, session: None, last: None, rested: Instant::now() }
+        let (session, time_zone, last) = Default::default();
+        Self { cluster, table, server, session, time_zone, last, rested: Instant::now() }
     }
 
     /// Fails if the server gives no verdict.
@@ -69,15 +72,17 @@ impl Asker {
         {
             return Ok(answer);
         }
-        let session = match &self.server {
+        let mut session = match &self.server {
             Some(wanted) => self.cluster.session(&|name| name == wanted).await?,
             None => self.cluster.any().await?,
         };
+        let zone = texts(&session.select("SELECT serverTimezone()").await?).pop();
+        [self.time_zone] = zone.unwrap_or_default();
         self.ask_on(session, asked).await
     }
 
     async fn ask_on(&mut self, mut session: Lease, asked: Instant) -> Result<Answer, Error> {
-        let columns = columns(&mut *session, &self.table).await?;
+        let columns = columns(&mut *session, &self.table, &self.time_zone).await?;
         let started = Instant::now();
         let is_rested = self.rested < started + FLOW_BURST * FLOW_SHARE;
         let details = match &self.last {
@@ -96,8 +101,9 @@ impl Asker {
 }
 
 /// A table that is gone or hidden has no columns.
-async fn columns(session: &mut dyn Session, table: &TableName) -> Result<Key, Error> {
+async fn columns(session: &mut dyn Session, table: &TableName, zone: &str) -> Result<Key, Error> {
     let mut key = KeyBuilder::new();
+    key.add(zone);
     // The account's profile may forbid the settings.
     for clause in [QUIETLY, ""] {
         let described = session.select(&format!("DESCRIBE TABLE {}{clause}", table.quoted())).await;
