@@ -34,9 +34,9 @@ const NONE: &[&str] = &[
      use_client_time_zone load_balancing* *_format_native_* input_format_parallel_parsing",
     // The statement and its reply. What `compatibility` changes is listed as changed itself.
     "compatibility profile database dialect format input_format output_format default_format
-     implicit_select allow_settings_after_format_in_insert extremes describe_* show_* print_*
+     implicit_select allow_settings_after_format_in_insert extremes describe_* show_*
      errors_output_format implicit_transaction insert_allow_materialized_columns
-     insert_null_as_default throw_if_no_data_to_insert use_query_cache query_cache_*
+     throw_if_no_data_to_insert use_query_cache query_cache_*
      enable_*_query_cache use_query_condition_cache storage_file_*",
     // Limits and scheduling.
     "max_* min_* memory_* *_overflow_mode *_overflow_mode_leaf timeout_* *_timeout *_timeout_ms
