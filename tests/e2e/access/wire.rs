@@ -67,12 +67,7 @@ impl Client<'_> {
 
     /// Likewise for any statement that takes blocks.
     pub fn send_row(&mut self, statement: &str, id: u32, text: &str) -> Result<(), Exception> {
-        self.start(statement);
-        let header = loop {
-            if let ServerPacket::Data(header) = self.receive()? {
-                break header.block;
-            }
-        };
+        let header = self.header(statement)?;
         let mut row = Block::new(header.fields.clone());
         for (column, field) in row.columns.iter_mut().zip(&*header.fields) {
             match field.data_type {
@@ -81,7 +76,20 @@ impl Client<'_> {
                 _ => column.push_scalar(&id.to_le_bytes()),
             }
         }
-        self.send(ClientPacket::Data(Data::of(row)));
+        self.finish_with(row)
+    }
+
+    pub fn header(&mut self, statement: &str) -> Result<Block, Exception> {
+        self.start(statement);
+        loop {
+            if let ServerPacket::Data(header) = self.receive()? {
+                return Ok(header.block);
+            }
+        }
+    }
+
+    pub fn finish_with(&mut self, block: Block) -> Result<(), Exception> {
+        self.send(ClientPacket::Data(Data::of(block)));
         self.send(ClientPacket::Data(Data::default()));
         self.end()
     }

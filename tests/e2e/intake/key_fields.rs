@@ -1,6 +1,9 @@
 //! Rows whose fields miss the key by mistake are refused, and do not collapse onto its default.
 
+use weir_columns::{Block, Field};
+
 use super::{insert_into, same_stored};
+use crate::access::wire::Login;
 use crate::twins::{Twins, insert, keyed};
 
 #[test]
@@ -45,6 +48,12 @@ fn fields_that_miss_the_key_are_refused_with_both_names() {
         let names = [column, field].map(|name| refusal.message.contains(&format!("{name:?}")));
         assert_eq!((refusal.code, names), (117, [true; 2]), "{refusal}");
     }
+    let mut client =
+        Login::of("default", "").connect((twins.weir.native_port(), "behind")).unwrap();
+    let mut block = Block::new([Field::new("ORDER_ID", "UInt64").unwrap()]);
+    block.columns[0].push_scalar(&1_u64.to_le_bytes());
+    client.header("INSERT INTO t VALUES").unwrap();
+    assert!(client.finish_with(block).unwrap_err().message.contains("\"ORDER_ID\" resembles it"));
     assert_eq!(twins.rows("t")[1].len(), 0);
 
     // A key that is really zero, and a field that is really unknown, are no mistakes.

@@ -107,9 +107,13 @@ fn rows_made_from_input_are_checked_against_the_key() {
         &twins,
         "CREATE TABLE IF NOT EXISTS default.t (id UInt64) ENGINE MergeTree ORDER BY id",
     );
-    for head in ["t SELECT * FROM input('n UInt8')", "t SELECT * FROM input(concat('n ', 'UInt8'))"]
+    for head in ["t SELECT * FROM input('n UInt8')", "t SELECT n + {p:UInt8} FROM input('n UInt8')"]
     {
-        twins.weir.send(&insert_into(&format!("{head} FORMAT CSV"), "1")).into_result().unwrap();
+        twins
+            .weir
+            .send(&insert_into(&format!("{head} FORMAT CSV"), "1").param("param_p", "1"))
+            .into_result()
+            .unwrap();
     }
     assert_eq!(twins.bed.server.query("SELECT count() FROM default.t"), "2");
 }

@@ -1,7 +1,6 @@
 //! Runs the query of an `INSERT ... SELECT ... FROM input()` as the client, so that its result can be
 //! checked against the key like any other rows.
 
-use weir_columns::native::{Framing, write_block};
 use weir_columns::{Block, Field};
 use weir_formats::sql::{Input, outline};
 use weir_upstream::{quote_name, quote_text};
@@ -9,6 +8,7 @@ use weir_wire::Code;
 
 use super::accept::Payload;
 use super::admit::Admitted;
+use super::blocks::native_slices;
 use super::bounds::past;
 use super::caller::{Caller, External, texts};
 use super::decoding::cost;
@@ -18,21 +18,7 @@ use super::server_parse::{blank_rows, field_names, format_call, has_no_rows};
 use crate::budget::Share;
 use crate::refusal::Refusal;
 
-/// A larger block is cut into slices, each of which fits a piece of a large INSERT.
-const SLICE_BYTES: usize = 512 << 10;
 const NUMBER_OF_COLUMNS_DOESNT_MATCH: Code = Code(20);
-
-/// A block in the Native format, as several if it is large.
-pub fn native_slices(block: &Block) -> impl Iterator<Item = Vec<u8>> {
-    let step = block.rows().div_ceil(1 + block.byte_size() / SLICE_BYTES).max(1);
-    (0..block.rows()).step_by(step).map(move |start| {
-        let rows = start..block.rows().min(start + step);
-        let slice = (step < block.rows()).then(|| block.take(&Vec::from_iter(rows)));
-        let mut bytes = Vec::new();
-        write_block(slice.as_ref().unwrap_or(block), Framing::Plain, &mut bytes);
-        bytes
-    })
-}
 
 impl Admitted<'_> {
     /// The columns that a native client is asked for, if they are those of `input()`.

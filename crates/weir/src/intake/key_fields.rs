@@ -3,12 +3,10 @@
 //! ClickHouse skips a field that matches no column. Such rows would all get the default key, and
 //! all but the first would be dropped as its duplicates.
 
-use weir_columns::Block;
 use weir_formats::resembles;
 use weir_upstream::TableName;
 use weir_wire::Code;
 
-use super::admit::Admitted;
 use crate::refusal::Refusal;
 
 /// In a shorter name, one letter more or less makes another word.
@@ -45,19 +43,6 @@ impl KeyFields<'_> {
              names' spelling and the delimiter"
         );
         Err(Refusal::new(Code::INCORRECT_DATA, message))
-    }
-}
-
-impl Admitted<'_> {
-    /// For a native client's block, whose columns the server matches to `header` by name.
-    pub fn check_block(&self, header: &Block, block: &Block) -> Result<(), Refusal> {
-        let (Ok(schema), 1..) = (self.schema(), block.rows()) else { return Ok(()) };
-        let names = block.fields.iter().map(|field| &field.name);
-        let unknown = Vec::from_iter(names.filter(|of| header.position(of).is_none()).cloned());
-        let is_missed = |name: &&String| block.position(name).is_none();
-        let missed = Vec::from_iter(schema.identifying.iter().filter(is_missed).cloned());
-        let lacks_key = schema.key.iter().all(|name| missed.contains(name));
-        KeyFields { unknown: &unknown, missed: &missed, lacks_key }.check(&self.table)
     }
 }
 

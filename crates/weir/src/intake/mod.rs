@@ -6,6 +6,7 @@
 mod accept;
 mod account;
 mod admit;
+mod blocks;
 mod bounds;
 mod caller;
 mod columns;
@@ -40,7 +41,6 @@ pub use self::bounds::past;
 pub use self::caller::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, lists, stand_in};
 pub use self::decoding::{INLINE_BYTES_MAX, cost};
 pub use self::guard::{guard, refuse_unchecked};
-pub use self::input::native_slices;
 pub use self::key::check_key;
 pub use self::large::{Reader, Source};
 use self::permit::Permit;

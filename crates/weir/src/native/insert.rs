@@ -2,7 +2,7 @@
 
 use std::io;
 
-use weir_columns::{Block, Column, DecodeError};
+use weir_columns::DecodeError;
 use weir_formats::sql::Insert;
 use weir_wire::{ClientPacket, Code, Data, Feature, Query, ServerPacket};
 
@@ -12,7 +12,7 @@ use super::opening::{Opening, prepare};
 use super::relay::Answered;
 use super::session::Session;
 use crate::budget::Spool;
-use crate::intake::{Admitted, Obstacle, Payload, Receipt, cost, native_slices, past};
+use crate::intake::{Admitted, Obstacle, Payload, Receipt, cost, past};
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
@@ -146,7 +146,8 @@ async fn receive_blocks(
         match client.receive_more().await? {
             Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Blocks::Complete(spool)),
             Ok(ClientPacket::Data(data)) => {
-                if let Err(refusal) = keep(admitted, &opening.header, data.block, &mut spool).await
+                if let Err(refusal) =
+                    admitted.spool_block(&opening.header, &data.block, &mut spool).await
                 {
                     return Ok(Blocks::Refused(refusal));
                 }
@@ -180,34 +181,4 @@ async fn give_up(client: &mut Client, received: Received, is_keyed: bool) -> io:
         }
         other => return Err(client.hang_up(unexpected(other)).await),
     })
-}
-
-async fn keep(
-    admitted: &Admitted<'_>,
-    header: &Block,
-    mut block: Block,
-    spool: &mut Spool,
-) -> Result<(), Refusal> {
-    if !block.fields.iter().map(|of| &of.name).eq(header.fields.iter().map(|of| &of.name)) {
-        admitted.check_block(header, &block)?;
-        block = by_name(header, &block);
-    }
-    for bytes in native_slices(&block) {
-        spool.push(&bytes).await?;
-    }
-    Ok(())
-}
-
-/// On this wire the server drops a column that the header lacks, and fills a missing one with
-/// zeros, not with its DEFAULT.
-fn by_name(header: &Block, block: &Block) -> Block {
-    let column = |wanted: &weir_columns::Field| match block.column(&wanted.name) {
-        Some((field, column)) => (field.clone(), column.clone()),
-        None => {
-            let mut zeros = Column::new(&wanted.data_type);
-            (0..block.rows()).for_each(|_| zeros.push_default(&wanted.data_type));
-            (wanted.clone(), zeros)
-        }
-    };
-    header.fields.iter().map(column).collect()
 }
