@@ -222,6 +222,10 @@ impl<'a> Table<'a> {
     }
 
     fn compare_rows(&mut self) {
+        let read = format!("SELECT formatRow('RowBinary', *) FROM direct.{}", self.name);
+        if let Err(error) = self.twins.bed.server.try_query(&read) {
+            panic!("{}: {error}\n{}", self.columns, self.accepted.join("\n"));
+        }
         let [mut direct, behind] = self.twins.rows(&self.name);
         if self.is_keyed {
             direct.dedup();

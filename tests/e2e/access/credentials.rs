@@ -15,15 +15,12 @@ const KEY: &str = "X-ClickHouse-Key";
 type Form = fn(Request) -> Request;
 
 /// Each with the user whom it logs in.
-const ACCEPTED: [(&str, Form); 15] = [
+const ACCEPTED: [(&str, Form); 12] = [
     ("default", |r| r),
     ("default", |r| r.basic_auth("default", "")),
-    ("default", |r| r.param("user", "")),
-    ("default", |r| r.param("password", "").basic_auth("writer", "wrong")),
     ("writer", |r| r.basic_auth("writer", PASSWORD)),
     ("writer", |r| r.header(USER, "writer").header(KEY, PASSWORD)),
     ("writer", |r| r.params(&[("user", "writer"), ("password", PASSWORD)])),
-    ("writer", |r| r.params(&[("user", "writer"), ("password", PASSWORD)]).basic_auth("a", "b")),
     ("writer", |r| r.params(&[("user", "writer"), ("password", PASSWORD), ("user", "default")])),
     ("writer", |r| r.header(USER, "").basic_auth("writer", PASSWORD)),
     ("writer", |r| r.basic_auth("writer", PASSWORD).param("quota_key", "k")),
@@ -33,7 +30,16 @@ const ACCEPTED: [(&str, Form); 15] = [
     ("member", |r| r.basic_auth("member", PASSWORD).param("role", "writing")),
 ];
 
-const REFUSED: [Form; 16] = [
+/// Versions differ on an empty name, and on whether the URL or a header counts.
+const DISPUTED: [Form; 5] = [
+    |r| r.basic_auth("", ""),
+    |r| r.param("user", ""),
+    |r| r.param("password", "").basic_auth("writer", "wrong"),
+    |r| r.params(&[("user", "writer"), ("password", PASSWORD)]).basic_auth("a", "b"),
+    |r| r.param("user", "writer").basic_auth("writer", PASSWORD),
+];
+
+const REFUSED: [Form; 15] = [
     |r| r.basic_auth("writer", "wrong"),
     |r| r.basic_auth("writer", ""),
     |r| r.basic_auth("default", "wrong"),
@@ -44,7 +50,6 @@ const REFUSED: [Form; 16] = [
     |r| r.header(USER, "writer").header(KEY, PASSWORD).param("user", "writer"),
     |r| r.params(&[("user", "writer"), ("password", "wrong")]),
     |r| r.params(&[("user", "writer"), ("password", "wrong"), ("password", PASSWORD)]),
-    |r| r.param("user", "writer").basic_auth("writer", PASSWORD),
     |r| r.header("Authorization", "Bearer a.b.c"),
     |r| r.header("Authorization", "Basic ???"),
     |r| r.basic_auth("member", PASSWORD).param("role", "reading"),
@@ -89,9 +94,9 @@ fn over_http(twins: &Twins, table: &str) -> u64 {
         assert_ne!(direct.status, 200, "{request:?}");
         assert_eq!(behind.header("WWW-Authenticate"), direct.header("WWW-Authenticate"));
     }
-    // Older servers refuse an empty name, and newer ones take it for `default`.
-    let nameless = twins.agree(&one_row(table).basic_auth("", ""));
-    ACCEPTED.len() as u64 + u64::from(nameless.is_none())
+    let accepted =
+        DISPUTED.iter().filter(|form| twins.agree(&form(one_row(table))).is_none()).count();
+    (ACCEPTED.len() + accepted) as u64
 }
 
 fn natively(twins: &Twins, table: &str) -> u64 {
