@@ -15,10 +15,10 @@ const AGES_MS: [u64; 8] = [0, 0, 0, 0, 0, 0, 7_200_000, 200_000_000];
 
 #[derive(Clone)]
 pub(crate) struct Request {
-    rows: Vec<Row>,
-    token: Vec<u8>,
+    pub rows: Vec<Row>,
+    pub token: Vec<u8>,
     /// Where it goes first.
-    host: usize,
+    pub host: usize,
 }
 
 impl World {
@@ -100,7 +100,7 @@ pub(crate) async fn play(world: Shared) {
     }
 }
 
-async fn send(world: Shared, request: Request) {
+pub(crate) async fn send(world: Shared, request: Request) {
     let Request { rows, token, host } = request;
     let entry = Entry {
         conditions: Default::default(),

@@ -1,10 +1,10 @@
 //! What can go wrong. Most faults strike in the middle of an exchange, at one of its two ends.
 
-use crate::servers::{End, Table, Trap};
+use crate::servers::{Commit, End, Outage, Target, Trap, refusal};
 use crate::world::{Time, World, any, one_in};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub enum Fault {
     Shutdown,
     Kill,
     PowerCut,
@@ -42,7 +42,7 @@ pub(crate) enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 31] = [
+    pub(crate) const ALL: [Self; 38] = [
         Self::Shutdown,
         Self::Kill,
         Self::PowerCut,
@@ -61,9 +61,16 @@ impl Fault {
         Self::KeeperStalls,
         Self::InsertKilled,
         Self::Trap(Trap::Refuse),
-        Self::Trap(Trap::LateCommit),
-        Self::Trap(Trap::Phantom),
-        Self::Trap(Trap::PhantomAndAway),
+        Self::Trap(Trap::LoseReply),
+        Self::cut(Target::Table, Commit::Applied, Outage::Brief),
+        Self::cut(Target::Table, Commit::Dropped, Outage::Brief),
+        Self::cut(Target::Table, Commit::Late, Outage::Long),
+        Self::cut(Target::Table, Commit::Dropped, Outage::Long),
+        Self::cut(Target::Table, Commit::Dropped, Outage::Isolated),
+        Self::cut(Target::View, Commit::NotSent, Outage::Brief),
+        Self::cut(Target::View, Commit::Dropped, Outage::Brief),
+        Self::cut(Target::View, Commit::Late, Outage::Brief),
+        Self::cut(Target::View, Commit::Dropped, Outage::Long),
         Self::Trap(Trap::ViewFails),
         Self::ReplicaReplaced,
         Self::ReplicaDownForGood,
@@ -76,11 +83,15 @@ impl Fault {
         Self::ColumnAdded,
     ];
 
+    pub const fn cut(target: Target, commit: Commit, outage: Outage) -> Self {
+        Self::Trap(Trap::KeeperCut(target, commit, outage))
+    }
+
     fn replicas_needed(self) -> usize {
         match self {
             Self::ReplicaDownForGood => 3,
             Self::ReplicaReadOnly | Self::ReplicaReplaced => 2,
-            Self::Trap(Trap::LateCommit | Trap::Phantom | Trap::PhantomAndAway) => 2,
+            Self::Trap(Trap::KeeperCut(..)) => 2,
             _ => 1,
         }
     }
@@ -98,19 +109,23 @@ impl World {
     }
 
     pub fn strike(&mut self, host: usize, replica: usize) -> Option<Fault> {
-        let fault = any(&self.scenario.faults);
+        let fault = (self.strikes_left > 0).then(|| any(&self.scenario.faults))?;
         let destroys = matches!(fault, Fault::ReplicaReplaced | Fault::ReplicaDownForGood);
         if self.scenario.replicas < fault.replicas_needed() || (destroys && self.servers.disk_lost)
         {
             return None;
         }
-        self.strikes_left = self.strikes_left.checked_sub(1)?;
-        let length = any(self.scenario.episodes);
+        self.strikes_left -= 1;
+        self.inflict(fault, host, replica, any(self.scenario.episodes));
+        Some(fault)
+    }
+
+    pub fn inflict(&mut self, fault: Fault, host: usize, replica: usize, length: Time) {
+        self.history.faults.push(fault);
         self.note(format_args!("FAULT {fault:?} at weir{host}, r{replica}, {length} ms"));
         self.strike_host(fault, host, replica, length);
         self.strike_replica(fault, replica, length);
         self.strike_shared(fault, self.now + length);
-        Some(fault)
     }
 
     /// Whether a lookup has come at the worst moment for this replica to be replaced.
@@ -125,6 +140,7 @@ impl World {
     pub fn ambush(&mut self, replica: usize) {
         if self.invites_ambush(replica) {
             self.note(format_args!("FAULT ambush at r{replica}"));
+            self.history.faults.push(Fault::ReplicaReplaced);
             self.servers.replicate(self.now, true);
             self.destroy_replica(replica, 0);
         }
@@ -155,7 +171,7 @@ impl World {
             Fault::ReplicaLags => replica.lags_until = until,
             Fault::KeeperStalls => replica.stalled_until = until,
             Fault::Trap(trap) => replica.trap = Some(trap),
-            Fault::InsertKilled => self.kill_inserts(number),
+            Fault::InsertKilled => self.end_inserts(number, &refusal(394, "Query was cancelled")),
             Fault::ReplicaDownForGood => self.destroy_replica(number, Time::MAX),
             Fault::ReplicaReplaced => {
                 // The others may get its parts at the last moment.
@@ -170,7 +186,7 @@ impl World {
         let servers = &mut self.servers;
         match fault {
             Fault::AllLag => servers.replicas.iter_mut().for_each(|of| of.lags_until = until),
-            Fault::Exchange => servers.tables.push(Table::default()),
+            Fault::Exchange => servers.create_table(&self.scenario),
             Fault::TableMissing => servers.missing_until = until,
             Fault::ColumnMissing => servers.extra_dropped_until = until,
             Fault::ColumnWidened => servers.extra_widened = true,

@@ -124,8 +124,17 @@ impl Host {
 
     /// The serials of the rows in the dead letters.
     pub fn dead_rows(&self) -> Vec<u64> {
+        self.letters().into_iter().map(|(serial, _)| serial as u64).collect()
+    }
+
+    /// Likewise, each with whether its letter says that the table may hold it.
+    pub fn letters(&self) -> Vec<(usize, bool)> {
         let letters = DeadLetters::new(Arc::new(self.disk("dead-letters").clone()));
-        let rows = |id: &String| cells(&letters.read(id).expect("a whole letter").rows, "serial");
+        let rows = |id: &String| {
+            let letter = letters.read(id).expect("a whole letter");
+            let in_doubt = letter.reason.contains("may hold");
+            cells(&letter.rows, "serial").into_iter().map(move |of| (of as usize, in_doubt))
+        };
         letters.ids().expect("a readable disk").iter().flat_map(rows).collect()
     }
 

@@ -5,12 +5,11 @@
 //! is tokio's paused one and all chance comes from the seed, so a run can be repeated exactly.
 //!
 //! `world` holds the state, `servers` plays ClickHouse, `host` runs an instance, `client` sends
-//! rows, `faults` breaks things, `operator` pauses and reloads, and `audit` and `books` hold the
-//! checks. [`Safeguard`] takes one protection
-//! away, to show that the checks notice. [`model`] checks `proto/delivery.pml` with spin.
+//! rows, `faults` breaks things, `script` does both at set times, `operator` pauses and reloads,
+//! and `audit` holds the checks. [`Safeguard`] takes one protection away, to show that the checks
+//! notice. [`model`] checks `proto/delivery.pml` with spin.
 
 mod audit;
-mod books;
 mod client;
 mod faults;
 mod host;
@@ -20,10 +19,15 @@ mod row;
 mod run;
 mod sabotage;
 mod scenario;
+mod script;
 mod servers;
 mod world;
 
 pub use audit::{Property, Violation};
+pub use faults::Fault;
+pub use row::{Flaw, Row};
 pub use run::{Failure, Report, run, search};
 pub use sabotage::Safeguard;
-pub use scenario::Scenario;
+pub use scenario::{Engine, Key, Scenario, WIDE_WINDOW};
+pub use script::Step;
+pub use servers::{Commit, Outage, Target, Trap};

@@ -15,13 +15,13 @@ pub(crate) static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
 });
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub enum Flaw {
     BreaksConstraint,
     BreaksView,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Row {
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Row {
     /// Rows with one `id` have one `time`, so `id` alone tells keys apart.
     pub time: u64,
     pub id: u64,
@@ -36,7 +36,7 @@ pub(crate) struct Row {
 
 impl Row {
     /// `None` for a column that clients never send.
-    pub fn cell(&self, column: &str) -> Option<u64> {
+    pub(crate) fn cell(&self, column: &str) -> Option<u64> {
         Some(match column {
             "time" => self.time,
             "id" => self.id,
@@ -50,7 +50,7 @@ impl Row {
     }
 
     /// Whether a block's row has exactly the values that the client gave.
-    pub fn is_at(&self, block: &Block, at: usize) -> bool {
+    pub(crate) fn is_at(&self, block: &Block, at: usize) -> bool {
         FIELDS.iter().all(|field| {
             let expected = if field.name == "extra" { self.extra } else { self.cell(&field.name) };
             cell(block, &field.name, at) == expected

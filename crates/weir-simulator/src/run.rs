@@ -12,10 +12,10 @@ use tokio::time::timeout;
 
 use crate::servers::server_name;
 use crate::world::{Shared, Time, World, pause};
-use crate::{Property, Scenario, Violation, client, host, operator};
+use crate::{Property, Scenario, Violation, client, host, operator, script};
 
 /// Several times what the longest chain of episodes takes.
-const RUN_TIME_MAX: Duration = Duration::from_secs(3600);
+const RUN_TIME_MAX: Duration = Duration::from_secs(7200);
 const OPERATOR_INTERVAL: Time = 4000;
 /// Between two restarts of one replica.
 const OPERATOR_PATIENCE: Time = 60_000;
@@ -95,7 +95,8 @@ async fn direct(world: &Shared) {
         tokio::spawn(host::supervise(world.clone(), number));
     }
     let story = async {
-        tokio::join!(biased; client::play(world.clone()), operator::work(world.clone()));
+        let (clients, script) = (client::play(world.clone()), script::play(world.clone()));
+        tokio::join!(biased; clients, script, operator::work(world.clone()));
         drain(world).await;
         world.with(|world| world.strikes_left = 0);
         drain(world).await;
@@ -116,6 +117,9 @@ async fn direct(world: &Shared) {
             world.servers.replicas.iter().any(|of| of.was_away_after(world.now - AFTERMATH));
         if world.history.requests > before && !absence {
             world.violate(Property::Paced, "requests go on with nothing to do".into());
+        }
+        if let Some(trap) = world.servers.traps.front() {
+            world.violate(Property::Runs, format!("no INSERT met the script's {trap:?}"));
         }
         world.check_end();
     });

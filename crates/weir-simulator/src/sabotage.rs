@@ -15,7 +15,7 @@ use weir_upstream::{
 use crate::Scenario;
 use crate::faults::Fault;
 use crate::scenario::{Engine, Key};
-use crate::servers::{Connection, Network, Trap};
+use crate::servers::{Commit, Connection, Network, Outage, Target};
 
 /// weir waits no longer for an INSERT whose life was stretched behind its back.
 const FINISH_TIME_MAX: Duration = Duration::from_secs(31);
@@ -49,16 +49,17 @@ impl Safeguard {
     /// A scenario with the faults that this safeguard is there for. It is still in place.
     pub fn trial(self, seed: u64) -> Scenario {
         use Fault::*;
+        let uncommitted = |outage| Fault::cut(Target::Table, Commit::Dropped, outage);
         let faults = match self {
             Self::NoCheck => vec![KeeperStalls, Reset, Kill],
             Self::SkipUnreachable => vec![AllLag, CutLink, KeeperStalls],
             Self::Reopen => vec![Freeze],
             Self::NoIncarnation => vec![RedisEmptied],
             Self::NoIdentity => vec![AllLag, AllLag, ReplicaReadOnly],
-            Self::OneWitness => vec![Trap(self::Trap::Phantom)],
+            Self::OneWitness => vec![uncommitted(Outage::Long)],
             Self::NoQuorum => vec![AllLag, ReplicaReplaced],
             Self::NoAbsenceWait => vec![ReplicaIsolated],
-            Self::NoPartNames => vec![Trap(self::Trap::Phantom), Trap(self::Trap::PhantomAndAway)],
+            Self::NoPartNames => vec![uncommitted(Outage::Long), uncommitted(Outage::Isolated)],
             Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
         };
         let usual = Scenario::new(seed);
@@ -71,6 +72,7 @@ impl Safeguard {
             ambush: self == Self::NoIdentity,
             instances: 2,
             redis: true,
+            has_views: false,
             bad_rows: false,
             clients_wait: false,
             strikes: if self == Self::NoAbsenceWait { 1 } else { 8 },

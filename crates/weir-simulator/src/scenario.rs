@@ -7,16 +7,20 @@ use weir_delivery::{KeyPolicy, Policy};
 
 use crate::Safeguard;
 use crate::faults::Fault;
+use crate::row::Row;
+use crate::script::Step;
 use crate::world::Time;
 
 const INSERT_LIFE: Duration = Duration::from_secs(20);
 /// Some are over before anybody notices, and some outlast every timeout.
 const EPISODES: [Time; 7] = [100, 1500, 7000, 16_000, 16_000, 28_000, 90_000];
+/// What a value can make a constraint, a default or a view throw. No list of them is complete.
+const REFUSAL_CODES: [&[i32]; 4] = [&[469], &[395, 6], &[32], &[32, 43, 469, 1001, 70]];
 /// More blocks than a run sends.
-pub(crate) const WIDE_WINDOW: usize = 1000;
+pub const WIDE_WINDOW: usize = 1000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Engine {
+pub enum Engine {
     Plain,
     /// Merges combine rows of different keys.
     Summing,
@@ -25,7 +29,7 @@ pub(crate) enum Engine {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Key {
+pub enum Key {
     None,
     Timed,
     Sharded,
@@ -34,36 +38,42 @@ pub(crate) enum Key {
 
 #[derive(Clone, Debug)]
 pub struct Scenario {
-    pub(crate) seed: u64,
-    pub(crate) engine: Engine,
-    pub(crate) key: Key,
-    pub(crate) partition_key: &'static str,
-    pub(crate) sorting_key: &'static str,
-    pub(crate) has_views: bool,
+    pub seed: u64,
+    pub engine: Engine,
+    pub key: Key,
+    pub partition_key: &'static str,
+    pub sorting_key: &'static str,
+    pub has_views: bool,
     /// Whether some rows break a constraint or make a view throw.
-    pub(crate) bad_rows: bool,
-    /// How many tokens the server remembers.
-    pub(crate) window: usize,
+    pub bad_rows: bool,
+    /// The error codes of those rows.
+    pub refusal_codes: &'static [i32],
+    /// How many blocks the table remembers, and how many the view's target does.
+    pub window: usize,
+    pub view_window: usize,
+    pub merges: bool,
     /// One stands for a table that is not replicated.
-    pub(crate) replicas: usize,
+    pub replicas: usize,
     /// Whether one address leads to a random replica. Otherwise each has its own.
-    pub(crate) one_address: bool,
-    pub(crate) instances: usize,
-    pub(crate) redis: bool,
-    pub(crate) max_rows: usize,
-    pub(crate) quota_bytes: u64,
-    pub(crate) requests: usize,
+    pub one_address: bool,
+    pub instances: usize,
+    pub redis: bool,
+    pub max_rows: usize,
+    pub quota_bytes: u64,
+    pub requests: usize,
     /// Whether clients wait for commits and flushes.
-    pub(crate) clients_wait: bool,
-    pub(crate) faults: Vec<Fault>,
-    pub(crate) strikes: usize,
+    pub clients_wait: bool,
+    pub faults: Vec<Fault>,
+    pub strikes: usize,
     /// How long a fault may last.
-    pub(crate) episodes: &'static [Time],
+    pub episodes: &'static [Time],
     /// Whether a replica is replaced during a lookup, while it holds the only copy of a part.
-    pub(crate) ambush: bool,
+    pub ambush: bool,
     /// Whether an operator pauses and, in a table without a key, tries one out.
-    pub(crate) operated: bool,
-    pub(crate) removed: Option<Safeguard>,
+    pub operated: bool,
+    pub removed: Option<Safeguard>,
+    /// Requests and faults at set times, besides the random ones.
+    pub script: Vec<(Time, Step)>,
 }
 
 impl Scenario {
@@ -103,6 +113,43 @@ impl Scenario {
             episodes: &EPISODES,
             operated: false,
             removed: None,
+            refusal_codes: pick(rng, &REFUSAL_CODES),
+            view_window: pick(rng, &[WIDE_WINDOW, WIDE_WINDOW, 2, 0]),
+            merges: rng.bool(),
+            script: Vec::new(),
+        }
+    }
+
+    /// One instance and a keyed table on three replicas, where only the script happens. A seed
+    /// then decides no more than the timing.
+    pub fn scripted(script: Vec<(Time, Step)>) -> Self {
+        Self {
+            seed: 0,
+            engine: Engine::Plain,
+            key: Key::Timed,
+            partition_key: "day",
+            sorting_key: "time, id",
+            has_views: false,
+            bad_rows: false,
+            refusal_codes: &[469],
+            window: WIDE_WINDOW,
+            view_window: WIDE_WINDOW,
+            merges: false,
+            replicas: 3,
+            one_address: false,
+            instances: 1,
+            redis: true,
+            max_rows: 1000,
+            quota_bytes: 1 << 20,
+            requests: 0,
+            clients_wait: true,
+            faults: Vec::new(),
+            strikes: 0,
+            episodes: &EPISODES,
+            ambush: false,
+            operated: false,
+            removed: None,
+            script,
         }
     }
 
@@ -121,6 +168,11 @@ impl Scenario {
     /// without a key hold throughout.
     pub(crate) fn tries_a_key(&self) -> bool {
         self.operated && self.key == Key::None && self.engine == Engine::Plain
+    }
+
+    /// A row's partition, as it begins the names of parts.
+    pub(crate) fn partition_id(&self, row: &Row) -> String {
+        if self.partition_key.is_empty() { "all".into() } else { row.day.to_string() }
     }
 
     /// How many replicas must hold a row before weir may let go of it.

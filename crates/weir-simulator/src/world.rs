@@ -16,7 +16,7 @@ use crate::servers::Servers;
 use crate::{Property, Scenario, Violation};
 
 /// Milliseconds since the run began.
-pub(crate) type Time = u64;
+pub type Time = u64;
 
 /// The wall clock at the start of a run.
 pub(crate) const EPOCH_MS: u64 = 1_800_000_000_000;
@@ -61,7 +61,7 @@ impl Shared {
         let world = World {
             scenario: scenario.clone(),
             now: 0,
-            servers: Servers::new(scenario.replicas),
+            servers: Servers::new(scenario),
             hosts: (0..scenario.instances).map(|_| Host::new(scenario.replicas)).collect(),
             redis: Store::memory(STORE_BYTES),
             redis_down_until: 0,

@@ -1,5 +1,6 @@
 //! What a replica answers to weir's reads.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use weir_columns::{Block, Column, Field};
@@ -105,15 +106,26 @@ impl World {
         let names = || lookup.columns.iter().map(|field| &field.name);
         let fields = self.fields(names().filter(|name| **name != PART.name))?;
         let ids = cells(&lookup.keys, "id");
-        let found = self.servers.table().look_up(replicas, &ids, &lookup.current);
+        let table = self.servers.table();
+        let found = table.look_up(replicas, &ids, &lookup.current);
         let (mut parts, mut rows) = (Column::new(&PART.data_type), Vec::new());
         for (row, part) in found {
-            parts.push_scalar(format!("{}_0", part.query_id).as_bytes());
+            let replica = (part.holders & replicas).trailing_zeros() as usize;
+            parts.push_scalar(table.active_name(part, replica).to_string().as_bytes());
             rows.push(row);
         }
         let stored = block(fields, &rows);
         let parts = names().any(|name| *name == PART.name).then(|| (PART.clone(), parts));
         Ok(stored.fields.iter().cloned().zip(stored.columns).chain(parts).collect())
+    }
+
+    /// The active parts of the fullest partition.
+    pub(super) fn count_parts(&self, replica: usize) -> u64 {
+        let mut counts = BTreeMap::<_, u64>::new();
+        for part in self.servers.table().list(replica, self.now) {
+            *counts.entry(part.name.partition).or_default() += u64::from(part.active);
+        }
+        counts.into_values().max().unwrap_or(0)
     }
 
     pub(super) fn scan(&self, replica: usize, range: &KeyRange) -> Result<Block, Error> {

@@ -1,56 +1,63 @@
 //! The life of an INSERT on the server, which does not depend on its client staying.
+//!
+//! It commits a part for each partition of the table, waits for their quorum, and then does the
+//! same for the view. A block that the table drops as a duplicate still goes to the view.
 
 use weir_columns::Block;
 use weir_upstream::{Error, Insert};
 use weir_wire::{Code, Exception};
 
-use super::table::{Part, Standing};
+use super::commit::unknown_status;
+use super::trap::{Target, Trap};
 use crate::row::{Flaw, Row};
 use crate::world::{Time, World, any};
 
 /// How long the server waits for the next packet.
 const RECEIVE_TIMEOUT: Time = 5000;
-/// Keeper applies a commit of unknown status within this time, or never.
-const LATE_COMMIT_MAX: Time = 7000;
-const LONG_ABSENCE: Time = 100_000;
 const RETRIABLE_CODES: [i32; 6] = [202, 241, 242, 252, 319, 999];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trap {
-    /// A retriable error, with nothing stored.
-    Refuse,
-    /// Error 319, and Keeper commits the part after the query has ended.
-    LateCommit,
-    /// Error 319, and the part stays readable on one replica without ever being committed.
-    Phantom,
-    /// Likewise, and then the replica is isolated for long enough to be excused.
-    PhantomAndAway,
-    /// The table takes the rows, and the view runs out of memory.
-    ViewFails,
-}
-
-enum Phase {
-    Open { silent_at: Time },
-    Sent { due: Time },
-    Committed { quorum_timeout: Time },
+#[derive(Clone, Copy)]
+pub(super) enum Phase {
+    Open {
+        silent_at: Time,
+    },
+    Sent {
+        due: Time,
+    },
+    Writing,
+    /// Keeper may or may not have the latest part.
+    Reconnecting,
+    AwaitingQuorum {
+        timeout: Time,
+    },
 }
 
 pub(crate) struct Query {
     pub insert: Insert,
     pub replica: usize,
-    table: usize,
-    dies_at: Time,
+    pub(super) table: usize,
+    pub(super) dies_at: Time,
     rows: Vec<Row>,
-    phase: Phase,
+    pub(super) phase: Phase,
+    pub(super) target: Target,
+    /// The rows of each part that the target has yet to get, last first.
+    pub(super) unwritten: Vec<Vec<Row>>,
+    pub(super) trap: Option<Trap>,
+    /// Set if it fails where the clients' own INSERTs would have reached the view.
+    pub(super) avoidable: bool,
 }
 
 impl Query {
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open { .. })
     }
+
+    pub(super) fn keeper_retries(&self) -> u64 {
+        0
+    }
 }
 
-pub(super) fn refusal(code: i32, message: &str) -> Error {
+pub(crate) fn refusal(code: i32, message: &str) -> Error {
     Exception::new(Code(code), message).into()
 }
 
@@ -58,7 +65,7 @@ impl World {
     pub(super) fn open_insert(&mut self, replica: usize, insert: &Insert) -> Result<Block, Error> {
         let header = Block::new(self.fields(insert.columns.iter())?);
         if !self.servers.replicas[replica].has_keeper(self.now) {
-            return Err(refusal(242, "Table is in readonly mode"));
+            return Err(read_only());
         }
         self.servers.running.push(Query {
             insert: insert.clone(),
@@ -67,6 +74,10 @@ impl World {
             dies_at: self.now + insert.life.as_millis() as Time,
             rows: Vec::new(),
             phase: Phase::Open { silent_at: self.now + RECEIVE_TIMEOUT },
+            target: Target::Table,
+            unwritten: Vec::new(),
+            trap: None,
+            avoidable: false,
         });
         Ok(header)
     }
@@ -104,125 +115,140 @@ impl World {
         Some(self.servers.ended.swap_remove(at).1)
     }
 
-    pub fn kill_inserts(&mut self, replica: usize) {
-        for query in self.servers.running.extract_if(.., |query| query.replica == replica) {
-            let cancelled = Err(refusal(394, "Query was cancelled"));
-            self.servers.ended.push((query.insert.query_id, cancelled));
+    pub fn end_inserts(&mut self, replica: usize, error: &Error) {
+        let doomed = self.servers.running.extract_if(.., |query| query.replica == replica);
+        for query in doomed.collect::<Vec<_>>() {
+            self.end(query, Err(error.clone()));
         }
     }
 
     pub(super) fn advance_inserts(&mut self) {
         for mut query in std::mem::take(&mut self.servers.running) {
-            let too_old = || Err(refusal(159, "Timeout exceeded"));
-            match self.step(&mut query).or_else(|| (self.now >= query.dies_at).then(too_old)) {
-                Some(outcome) => {
-                    self.note(format_args!("an INSERT on r{} ends: {outcome:?}", query.replica));
-                    self.servers.ended.push((query.insert.query_id, outcome));
+            match self.step(&mut query) {
+                Ok(false) if self.now < query.dies_at => self.servers.running.push(query),
+                Ok(false) if matches!(query.phase, Phase::Reconnecting) => {
+                    self.end(query, Err(unknown_status()));
                 }
-                None => self.servers.running.push(query),
+                Ok(false) => self.end(query, Err(refusal(159, "Timeout exceeded"))),
+                outcome => self.end(query, outcome.map(drop)),
             }
         }
     }
 
-    /// Returns the outcome once there is one.
-    fn step(&mut self, query: &mut Query) -> Option<Result<(), Error>> {
-        let replica = &self.servers.replicas[query.replica];
-        match query.phase {
-            Phase::Open { silent_at } => {
-                (self.now >= silent_at).then(|| Err(refusal(209, "Timeout while receiving data")))
+    fn end(&mut self, query: Query, mut outcome: Result<(), Error>) {
+        let Query { insert, table, target, .. } = query;
+        self.note(format_args!("an INSERT on r{} ends: {outcome:?}", query.replica));
+        for part in &mut self.servers.target(table, target).parts {
+            part.pre_active &= part.query_id != insert.query_id;
+        }
+        if outcome.is_err() && !query.avoidable {
+            self.history.interrupted.insert(insert.query_id.clone());
+        }
+        if let (Err(Error::Refused(exception)), Target::View) = (&mut outcome, target) {
+            // The end of the query itself comes from outside the view.
+            if ![159, 394].contains(&exception.code.0) {
+                exception.message += ": while pushing to view db.report";
+                outcome = if insert.ignore_view_errors { Ok(()) } else { outcome };
             }
-            Phase::Sent { .. } if query.rows.is_empty() => Some(Ok(())),
-            Phase::Sent { due } => {
-                let due = due.max(replica.stalled_until).max(replica.isolated_until);
-                if due > self.now || due >= query.dies_at {
-                    return None;
+        }
+        if query.trap == Some(Trap::LoseReply) {
+            outcome = Err(Error::Unreachable("connection reset".into()));
+        }
+        self.servers.ended.push((insert.query_id, outcome));
+    }
+
+    /// Takes the INSERT as far as it can go by now. True once it is complete.
+    fn step(&mut self, query: &mut Query) -> Result<bool, Error> {
+        loop {
+            let replica = &self.servers.replicas[query.replica];
+            let patience = if query.keeper_retries() > 0 { replica.read_only_until } else { 0 };
+            let ready_at = replica.stalled_until.max(replica.isolated_until).max(patience);
+            let is_past = |time: Time| time <= self.now && time < query.dies_at;
+            match query.phase {
+                Phase::Open { silent_at } if self.now >= silent_at => {
+                    return Err(refusal(209, "Timeout while receiving data"));
                 }
-                if let Err(error) = self.write(query) {
-                    return Some(Err(error));
+                Phase::Sent { .. } if query.rows.is_empty() => return Ok(true),
+                Phase::Sent { due } if is_past(due.max(ready_at)) => self.start_table(query)?,
+                Phase::Writing if is_past(ready_at) => self.write_next(query)?,
+                Phase::Reconnecting if is_past(ready_at) => {
+                    self.verify_commit(query);
+                    query.phase = Phase::Writing;
                 }
-                let quorum_timeout = self.now + query.insert.life.as_millis() as Time / 2;
-                query.phase = Phase::Committed { quorum_timeout };
-                self.step(query)
+                Phase::AwaitingQuorum { .. } if self.has_quorum(query) => {
+                    if query.target == Target::View || !self.scenario.has_views {
+                        return Ok(true);
+                    }
+                    self.start_view(query)?;
+                }
+                Phase::AwaitingQuorum { timeout } if self.now >= timeout => {
+                    return Err(refusal(319, "Timeout while waiting for quorum"));
+                }
+                _ => return Ok(false),
             }
-            Phase::Committed { .. } if self.has_quorum(query) => Some(self.push_to_view(query)),
-            Phase::Committed { quorum_timeout } => (self.now >= quorum_timeout)
-                .then(|| Err(refusal(319, "Timeout while waiting for quorum"))),
         }
     }
 
-    fn write(&mut self, query: &Query) -> Result<(), Error> {
-        if query.rows.iter().any(|row| row.flaw == Some(Flaw::BreaksConstraint)) {
-            return Err(refusal(469, "Constraint is violated"));
+    fn start_table(&mut self, query: &mut Query) -> Result<(), Error> {
+        self.refuse_flawed(&query.rows, Flaw::BreaksConstraint)?;
+        let own = self.servers.replicas[query.replica].trap.take();
+        query.trap = own.or_else(|| self.servers.traps.pop_front());
+        if query.trap == Some(Trap::Refuse) {
+            return Err(refusal(any(&RETRIABLE_CODES), "Try again"));
         }
+        self.check_token(&query.insert.token, &query.rows);
+        let mut rest = query.rows.clone();
+        while let Some(partition) = rest.first().map(|row| self.scenario.partition_id(row)) {
+            let share = rest.extract_if(.., |row| self.scenario.partition_id(row) == partition);
+            query.unwritten.insert(0, share.collect());
+        }
+        query.phase = Phase::Writing;
+        Ok(())
+    }
+
+    fn start_view(&mut self, query: &mut Query) -> Result<(), Error> {
+        (query.target, query.phase) = (Target::View, Phase::Writing);
+        // The other rows of the block may come from INSERTs that the view would have taken.
+        self.refuse_flawed(&query.rows, Flaw::BreaksView)
+            .inspect_err(|_| query.avoidable = true)?;
+        if query.trap == Some(Trap::ViewFails) {
+            return Err(refusal(241, "Memory limit exceeded"));
+        }
+        query.unwritten = vec![query.rows.clone()];
+        Ok(())
+    }
+
+    fn write_next(&mut self, query: &mut Query) -> Result<(), Error> {
+        let Some(rows) = query.unwritten.pop() else {
+            let timeout = self.now + query.insert.life.as_millis() as Time / 2;
+            query.phase = Phase::AwaitingQuorum { timeout };
+            return Ok(());
+        };
         if !self.servers.replicas[query.replica].has_keeper(self.now) {
-            return Err(refusal(242, "Table is in readonly mode"));
+            return Err(read_only());
         }
         if self.servers.active(self.now) < query.insert.copies {
             return Err(refusal(285, "Too few live replicas"));
         }
-        let trap = self.servers.replicas[query.replica].trap.take_if(|of| *of != Trap::ViewFails);
-        if trap == Some(Trap::Refuse) {
-            return Err(refusal(any(&RETRIABLE_CODES), "Try again"));
-        }
-        self.check_token(&query.insert.token, &query.rows);
-        let part = self.part(query, trap);
-        let table = &mut self.servers.tables[query.table];
-        if table.remembers(&part.token, self.scenario.window) {
-            return Ok(());
-        }
-        table.parts.push(part);
-        let at = table.parts.len() - 1;
-        if trap == Some(Trap::PhantomAndAway) {
-            let replica = self.servers.replicas[query.replica].leave_keeper(self.now);
-            replica.isolated_until = self.now + LONG_ABSENCE;
-        }
-        if trap.is_some() {
-            return Err(refusal(319, "Unknown status of insert"));
-        }
-        self.commit(query.table, at);
-        Ok(())
-    }
-
-    fn part(&self, query: &Query, trap: Option<Trap>) -> Part {
-        let late = (trap == Some(Trap::LateCommit)).then(|| fastrand::u64(..LATE_COMMIT_MAX));
-        let fetch_at = |_| self.now + any(&[1, 1, 1, 1, 20, 400]);
-        Part {
-            query_id: query.insert.query_id.clone(),
-            token: query.insert.token.clone(),
-            rows: query.rows.clone(),
-            standing: Standing::Phantom(late.map(|delay| self.now + delay)),
-            holders: 1 << query.replica,
-            past_holders: 1 << query.replica,
-            fetch_at: (0..self.scenario.replicas).map(fetch_at).collect(),
-            stray: query.table != self.servers.current(),
-            beyond_window: false,
-        }
+        self.write_part(query, rows)
     }
 
     /// A block that is dropped as a duplicate succeeds at once, wherever its original is.
-    fn has_quorum(&self, query: &Query) -> bool {
-        let mut parts = self.servers.tables[query.table].parts.iter();
-        let own = parts.rfind(|part| part.query_id == query.insert.query_id);
-        own.is_none_or(|part| part.holders.count_ones() as usize >= query.insert.copies)
+    fn has_quorum(&mut self, query: &Query) -> bool {
+        let parts = self.servers.target(query.table, query.target).parts.iter();
+        let mut own = parts.filter(|part| part.query_id == query.insert.query_id);
+        own.all(|part| part.holders.count_ones() as usize >= query.insert.copies)
     }
 
-    fn push_to_view(&mut self, query: &Query) -> Result<(), Error> {
-        if !self.scenario.has_views {
-            return Ok(());
-        }
-        let trap = &mut self.servers.replicas[query.replica].trap;
-        let code = if query.rows.iter().any(|row| row.flaw == Some(Flaw::BreaksView)) {
-            395
-        } else if trap.take_if(|trap| *trap == Trap::ViewFails).is_some() {
-            241
-        } else {
-            let serials = query.rows.iter().map(|row| row.serial);
-            self.servers.tables[query.table].viewed.extend(serials);
-            return Ok(());
-        };
-        if query.insert.ignore_view_errors {
-            return Ok(());
-        }
-        Err(refusal(code, "It failed: while pushing to view db.report"))
+    /// The message quotes the row's value, which can be any text.
+    pub(super) fn refuse_flawed(&self, rows: &[Row], flaw: Flaw) -> Result<(), Error> {
+        let Some(row) = rows.iter().find(|row| row.flaw == Some(flaw)) else { return Ok(()) };
+        let codes = self.scenario.refusal_codes;
+        let value = if row.serial % 3 == 2 { "while pushing to view" } else { "x" };
+        Err(refusal(codes[row.serial % codes.len()], &format!("Cannot take '{value}'")))
     }
+}
+
+fn read_only() -> Error {
+    refusal(242, "Table is in readonly mode")
 }

@@ -1,13 +1,24 @@
-//! A stand-in for ClickHouse: replicas of one table, and the Keeper that they share.
+//! A stand-in for ClickHouse: replicas of one table and its view, and the Keeper that they share.
 
 mod catalog;
+mod commit;
 mod insert;
+mod merges;
+mod part;
 mod session;
 mod table;
+mod trap;
 
-pub(crate) use self::insert::{Query, Trap};
+use std::collections::VecDeque;
+
+use weir_upstream::Error;
+
+pub(crate) use self::insert::{Query, refusal};
+pub(crate) use self::part::Part;
 pub(crate) use self::session::{Connection, End, Network};
-pub(crate) use self::table::{Part, Table};
+pub(crate) use self::table::Table;
+pub use self::trap::{Commit, Outage, Target, Trap};
+use crate::scenario::{Engine, Scenario};
 use crate::world::{Time, World};
 
 /// Keeper shows a replica as active for this long after it last heard from it.
@@ -36,7 +47,7 @@ impl Replica {
         now >= self.down_until.max(self.isolated_until)
     }
 
-    fn has_keeper(&self, now: Time) -> bool {
+    pub fn has_keeper(&self, now: Time) -> bool {
         self.serves(now) && now >= self.read_only_until
     }
 
@@ -57,13 +68,18 @@ impl Replica {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Servers {
     pub replicas: Vec<Replica>,
     /// Every table that has borne the name. The last one bears it now.
     pub tables: Vec<Table>,
+    /// The target of each table's view, which gets a row for each of the table's.
+    pub views: Vec<Table>,
     pub running: Vec<Query>,
+    /// What befalls the next INSERTs, on whichever replica.
+    pub traps: VecDeque<Trap>,
     /// INSERTs that have ended, until their client has read how.
-    ended: Vec<(String, Result<(), weir_upstream::Error>)>,
+    ended: Vec<(String, Result<(), Error>)>,
     pub missing_until: Time,
     pub extra_dropped_until: Time,
     pub extra_widened: bool,
@@ -73,18 +89,18 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
-    pub fn new(replicas: usize) -> Self {
-        Self {
-            replicas: (0..replicas).map(|_| Replica::default()).collect(),
-            tables: vec![Table::default()],
-            running: Vec::new(),
-            ended: Vec::new(),
-            missing_until: 0,
-            extra_dropped_until: 0,
-            extra_widened: false,
-            stamp_added: false,
-            disk_lost: false,
-        }
+    pub fn new(scenario: &Scenario) -> Self {
+        let replicas = (0..scenario.replicas).map(|_| Replica::default()).collect();
+        let mut servers = Self { replicas, ..Self::default() };
+        servers.create_table(scenario);
+        servers
+    }
+
+    /// An empty table takes over the name.
+    pub fn create_table(&mut self, scenario: &Scenario) {
+        let replicated = scenario.replicas > 1;
+        self.tables.push(Table::new(scenario.engine, scenario.window, replicated));
+        self.views.push(Table::new(Engine::Summing, scenario.view_window, replicated));
     }
 
     /// The number of the table that bears the name.
@@ -96,6 +112,21 @@ impl Servers {
         &self.tables[self.current()]
     }
 
+    pub fn view(&self) -> &Table {
+        &self.views[self.current()]
+    }
+
+    fn target(&mut self, number: usize, target: Target) -> &mut Table {
+        match target {
+            Target::Table => &mut self.tables[number],
+            Target::View => &mut self.views[number],
+        }
+    }
+
+    fn all_tables(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.tables.iter_mut().chain(&mut self.views)
+    }
+
     fn active(&self, now: Time) -> usize {
         self.replicas.iter().filter(|replica| replica.is_active(now)).count()
     }
@@ -104,30 +135,26 @@ impl Servers {
         self.replicas.iter().rev().fold(0, |mask, replica| mask << 1 | u8::from(test(replica)))
     }
 
-    /// Lets every replica that can fetch the parts that it lacks. `eager` overrides lag.
+    /// Lets every replica that can fetch the parts that it lacks, and merge. `eager` overrides lag.
     pub fn replicate(&mut self, now: Time, eager: bool) {
         let everyone = (1 << self.replicas.len()) - 1;
-        let mut masks = None;
-        for table in 0..self.tables.len() {
-            for at in 0..self.tables[table].parts.len() {
-                if self.tables[table].parts[at].holders != everyone {
-                    let (sources, takers) = *masks.get_or_insert_with(|| {
-                        let takes = |of: &Replica| eager || now >= of.lags_until;
-                        (
-                            self.mask(|of| of.serves(now)),
-                            self.mask(|of| of.has_keeper(now) && takes(of)),
-                        )
-                    });
-                    self.tables[table].parts[at].spread(sources, takers, now);
-                }
+        let sources = self.mask(|of| of.serves(now));
+        let takers = self.mask(|of| of.has_keeper(now) && (eager || now >= of.lags_until));
+        for table in self.all_tables() {
+            for part in table.parts.iter_mut().filter(|part| part.holders != everyone) {
+                part.spread(sources, takers, now);
             }
+            table.run_merges(takers, now);
         }
     }
 }
 
 impl World {
     pub fn advance_servers(&mut self) {
-        self.settle_parts();
+        for number in 0..self.servers.tables.len() {
+            self.settle_parts(number, Target::Table);
+            self.settle_parts(number, Target::View);
+        }
         self.servers.replicate(self.now, false);
         self.advance_inserts();
     }
@@ -137,8 +164,8 @@ impl World {
         let replica = self.servers.replicas[number].leave_keeper(self.now);
         replica.boot += 1;
         replica.down_until = replica.down_until.max(self.now.saturating_add(downtime));
-        self.servers.running.retain(|query| query.replica != number);
-        for table in &mut self.servers.tables {
+        self.end_inserts(number, &Error::Unreachable("connection reset".into()));
+        for table in self.servers.all_tables() {
             table.parts.retain(|part| part.is_committed() || !part.is_on(number));
         }
     }
@@ -147,8 +174,9 @@ impl World {
         self.servers.disk_lost = true;
         self.restart_replica(number, downtime);
         let given_up = self.now + fastrand::u64(..LOST_PART_PATIENCE);
-        for part in self.servers.tables.iter_mut().flat_map(|table| &mut table.parts) {
-            part.lose_copy(number, given_up);
+        for table in self.servers.all_tables() {
+            table.parts.iter_mut().for_each(|part| part.lose_copy(number, given_up));
+            table.forget_merges(number);
         }
     }
 }

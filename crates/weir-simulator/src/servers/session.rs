@@ -211,10 +211,7 @@ impl Session for Connection {
     }
 
     async fn parts(&mut self, _: &TableName) -> Result<u64, Error> {
-        let count = |world: &mut World, replica| {
-            Ok(world.servers.table().parts.iter().filter(|part| part.is_on(replica)).count() as u64)
-        };
-        self.call(("parts", ROUTINE), count).await
+        self.call(("parts", ROUTINE), |world, replica| Ok(world.count_parts(replica))).await
     }
 
     async fn partition(&mut self, _: &str, row: Block) -> Result<String, Error> {

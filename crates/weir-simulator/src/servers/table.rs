@@ -1,75 +1,51 @@
-//! A table's parts, and which replicas hold them.
+//! The parts of a table or of a view's target, and its deduplication window.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use weir_upstream::Current;
 
+use super::merges::Merge;
+use super::part::{Part, PartName, Standing};
 use crate::row::Row;
-use crate::world::{Time, World};
+use crate::scenario::Engine;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
-    Committed,
-    /// Readable on its replica, but unknown to Keeper, which may yet commit it at this time.
-    Phantom(Option<Time>),
-    /// Keeper lists it until this time, but its only copy is gone.
-    Lost(Time),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Part {
-    /// The INSERT that wrote it.
-    pub query_id: String,
-    pub token: String,
-    pub rows: Vec<Row>,
-    pub(super) standing: Standing,
-    /// A bit for each replica that holds it, and for each that ever did.
-    pub holders: u8,
-    pub past_holders: u8,
-    /// When each replica fetches it, at the earliest.
-    pub(super) fetch_at: Vec<Time>,
-    /// Written to a table that had lost its name by then.
-    pub stray: bool,
-    /// A resend whose token the server had forgotten.
-    pub beyond_window: bool,
-}
-
-impl Part {
-    pub fn is_committed(&self) -> bool {
-        !matches!(self.standing, Standing::Phantom(_))
-    }
-
-    pub fn is_on(&self, replica: usize) -> bool {
-        self.holders >> replica & 1 == 1
-    }
-
-    pub(super) fn spread(&mut self, sources: u8, takers: u8, now: Time) {
-        if self.is_committed() && self.holders & sources != 0 {
-            let due = self.fetch_at.iter().rev().fold(0, |due, at| due << 1 | u8::from(*at <= now));
-            self.holders |= takers & due;
-            self.past_holders |= self.holders;
-        }
-    }
-
-    pub(super) fn lose_copy(&mut self, replica: usize, given_up: Time) {
-        self.holders &= !(1 << replica);
-        if self.holders == 0 {
-            self.standing = Standing::Lost(given_up);
-        }
-    }
-}
-
-#[derive(Default)]
 pub(crate) struct Table {
     /// In the order in which merges would combine them.
     pub parts: Vec<Part>,
-    /// The tokens of the committed parts, oldest first.
-    pub(super) tokens: Vec<String>,
-    /// The serials of the rows that reached the view.
-    pub viewed: BTreeSet<usize>,
+    pub(super) merges: Vec<Merge>,
+    /// Those of the committed parts, oldest first.
+    pub(super) block_ids: Vec<String>,
+    window: usize,
+    replicated: bool,
+    /// The server merges the rows of a block as it writes them, which counts as a level.
+    fresh_level: u64,
+    /// How many block numbers each counter has given out.
+    counters: BTreeMap<String, u64>,
 }
 
 impl Table {
+    pub fn new(engine: Engine, window: usize, replicated: bool) -> Self {
+        Self {
+            parts: Vec::new(),
+            merges: Vec::new(),
+            block_ids: Vec::new(),
+            window,
+            replicated,
+            fresh_level: (engine != Engine::Plain).into(),
+            counters: BTreeMap::new(),
+        }
+    }
+
+    /// Keeper numbers the blocks of each partition from 0. A table that is not replicated has one
+    /// counter, which starts at 1.
+    pub(super) fn next_name(&mut self, partition: String) -> PartName {
+        let counter = if self.replicated { partition.clone() } else { String::new() };
+        let taken = self.counters.entry(counter).or_default();
+        *taken += 1;
+        let block = *taken - u64::from(self.replicated);
+        PartName { partition, min_block: block, max_block: block, level: self.fresh_level }
+    }
+
     /// The committed parts whose data exists somewhere.
     pub fn stored(&self) -> impl Iterator<Item = &Part> {
         self.parts.iter().filter(|part| part.standing == Standing::Committed)
@@ -79,9 +55,13 @@ impl Table {
         self.stored().flat_map(|part| &part.rows)
     }
 
-    /// The rows that any of these replicas shows, each with its part.
+    pub fn copies(&self, row: &Row) -> usize {
+        self.rows().filter(|other| other.serial == row.serial).count()
+    }
+
+    /// The rows that any of these replicas shows, each with the part that brought it.
     pub fn visible(&self, replicas: u8) -> impl Iterator<Item = (Row, &Part)> {
-        let parts = self.parts.iter().filter(move |part| part.holders & replicas != 0);
+        let parts = self.parts.iter().filter(move |part| part.shows_on(replicas));
         parts.flat_map(|part| part.rows.iter().map(move |row| (*row, part)))
     }
 
@@ -100,52 +80,17 @@ impl Table {
         newest.into_values().collect()
     }
 
-    pub(super) fn remembers(&self, token: &str, window: usize) -> bool {
-        self.tokens.iter().rev().take(window).any(|other| other == token)
-    }
-}
-
-impl World {
-    /// Keeper applies late commits, and gives up on lost parts.
-    pub(super) fn settle_parts(&mut self) {
-        for table in 0..self.servers.tables.len() {
-            let mut at = 0;
-            while let Some(part) = self.servers.tables[table].parts.get(at) {
-                match part.standing {
-                    Standing::Phantom(Some(due)) if due <= self.now => self.commit(table, at),
-                    Standing::Lost(due) if due <= self.now => {
-                        let table = &mut self.servers.tables[table];
-                        let lost = table.parts.remove(at);
-                        // An earlier part, from outside the window, may have the same token.
-                        let own = table.tokens.iter().rposition(|token| *token == lost.token);
-                        if let Some(own) = own {
-                            table.tokens.remove(own);
-                        }
-                        self.note(format_args!("Keeper gives up on a lost part"));
-                    }
-                    _ => at += 1,
-                }
-            }
-        }
+    pub(super) fn remembers(&self, part: &Part) -> bool {
+        let id = part.block_id();
+        self.block_ids.iter().rev().take(self.window).any(|other| *other == id)
     }
 
-    /// Enters a written part in Keeper, unless its token has been taken meanwhile.
-    pub(super) fn commit(&mut self, number: usize, at: usize) {
-        let table = &mut self.servers.tables[number];
-        let token = table.parts[at].token.clone();
-        if table.remembers(&token, self.scenario.window) {
-            table.parts[at].standing = Standing::Phantom(None);
-            return;
+    /// Keeper forgets a lost part's block id along with it.
+    pub(super) fn give_up_on(&mut self, at: usize) {
+        let id = self.parts.remove(at).block_id();
+        // An earlier part, from outside the window, may have the same id.
+        if let Some(own) = self.block_ids.iter().rposition(|other| *other == id) {
+            self.block_ids.remove(own);
         }
-        table.parts[at].beyond_window = table.tokens.contains(&token);
-        let part = table.parts[at].clone();
-        let serials: Vec<_> = part.rows.iter().map(|row| row.serial).collect();
-        self.note(format_args!("rows {serials:?} commit in table {number}"));
-        if number == self.servers.current() {
-            self.check_once(&part);
-        }
-        let table = &mut self.servers.tables[number];
-        table.parts[at].standing = Standing::Committed;
-        table.tokens.push(token);
     }
 }

@@ -4,8 +4,7 @@ use std::collections::BTreeSet;
 
 use weir_delivery::{Report, Tally};
 
-use crate::Property;
-use crate::audit::Answer;
+use super::{Answer, Property};
 use crate::world::World;
 
 impl World {
@@ -45,15 +44,12 @@ impl World {
             stored += tally.stored;
             let is_open = counting || tally.settled() != received || reach.oldest_ms.is_some();
             let exact = || (self.acknowledged(host), self.hosts[host].dead_rows().len() as u64);
-            if is_open || (self.scenario.strikes == 0 && (received, dead_lettered) != exact()) {
+            if is_open || (self.history.faults.is_empty() && (received, dead_lettered) != exact()) {
                 self.violate(Property::Books, format!("weir{host} ends with {tally:?}"));
             }
         }
-        // A view that throws leaves rows in the table that are sent again as corrections, or
-        // become dead letters.
-        let is_exact = !(self.scenario.bad_rows && self.scenario.has_views);
         let rows = self.servers.table().rows().count() as u64;
-        if self.scenario.strikes == 0 && is_exact && stored != rows {
+        if self.history.faults.is_empty() && stored != rows {
             self.violate(Property::Books, format!("{stored} rows count as stored, of {rows}"));
         }
     }

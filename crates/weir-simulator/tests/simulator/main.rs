@@ -1,5 +1,7 @@
 //! The promises hold under seeded faults, and fail without any one of the safeguards.
 
+mod cases;
+
 use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
 
 const SEEDS: u64 = 2000;
@@ -18,15 +20,6 @@ fn the_promises_hold() {
 fn the_promises_hold_through_pauses_and_changes_of_the_key() {
     if let Some(failure) = search(0..OPERATED_SEEDS, Scenario::operated) {
         panic!("{failure}");
-    }
-}
-
-/// A failed view behind a later correction, corrections beside a refused row, and a repeat of rows
-/// that two uncommitted parts hold.
-#[test]
-fn rare_cases_beyond_those_seeds_hold() {
-    for seed in [14848, 24299, 34565, 36078, 47930] {
-        assert_eq!(run(&Scenario::new(seed), false).violation, None, "seed {seed}");
     }
 }
 

@@ -1,0 +1,101 @@
+//! What clients were told, checked against the table and the dead letters.
+
+use weir_journal::Seq;
+
+use super::{Answer, Offer, Property};
+use crate::row::{Flaw, Row};
+use crate::scenario::{Engine, Key, WIDE_WINDOW};
+use crate::world::World;
+
+impl World {
+    /// Whether enough replicas have the row, or a higher version of it, in a table that bore the
+    /// name at or after the offer.
+    pub fn is_stored(&self, offer: &Offer, row: &Row) -> bool {
+        let versioned = self.scenario.engine == Engine::Versioned;
+        let stands_for = |other: &Row| {
+            other == row || (versioned && other.id == row.id && other.version > row.version)
+        };
+        let parts = self.servers.tables[offer.table..].iter().flat_map(|table| table.stored());
+        let holders = parts.filter(|part| !part.stray && part.rows.iter().any(stands_for));
+        holders.fold(0, |all, part| all | part.past_holders).count_ones() as usize
+            >= self.scenario.copies()
+    }
+
+    fn unsettled(&self, offer: &Offer) -> Option<Row> {
+        let is_dead = |row: &Row| self.hosts[offer.host].dead_rows().contains(&(row.serial as u64));
+        offer.rows.iter().copied().find(|row| !self.is_stored(offer, row) && !is_dead(row))
+    }
+
+    pub fn check_commit(&mut self, offer: usize, refused: bool) {
+        let offer = &self.history.offers[offer];
+        let dead = self.hosts[offer.host].dead_rows();
+        let misleading = match (refused, self.scenario.key) {
+            (true, _) => !offer.rows.iter().any(|row| dead.contains(&(row.serial as u64))),
+            // A repeat shares its original's fate without being told.
+            (false, Key::None) => false,
+            (false, _) => !offer.rows.iter().all(|row| self.is_stored(offer, row)),
+        };
+        if misleading || self.unsettled(offer).is_some() {
+            let detail = format!("committed returned, refused = {refused}, for {:?}", offer.rows);
+            self.violate(Property::NeverEarly, detail);
+        }
+    }
+
+    pub fn check_flush(&mut self, host: usize, end: Seq) {
+        if let Some(row) = self.unsettled_before(host, end) {
+            self.violate(Property::NeverEarly, format!("flush returned without {row:?}"));
+        }
+    }
+
+    pub(super) fn unsettled_before(&self, host: usize, end: Seq) -> Option<Row> {
+        let covered = |offer: &&Offer| {
+            offer.host == host && matches!(offer.answer, Answer::Acknowledged(seq) if seq < end)
+        };
+        self.history.offers.iter().filter(covered).find_map(|offer| self.unsettled(offer))
+    }
+
+    /// A table with neither a key nor a window keeps every repeat, so each must be accounted for.
+    pub(super) fn missing_copy(&self) -> Option<Row> {
+        let Self { scenario, servers, history, .. } = self;
+        if scenario.key != Key::None || scenario.window > 0 || scenario.tries_a_key() {
+            return None;
+        }
+        let hosts = 0..self.hosts.len();
+        let acknowledged: Vec<_> = hosts.flat_map(|host| history.acknowledged(host)).collect();
+        let dead = self.hosts.iter().flat_map(|host| host.letters()).map(|(serial, _)| serial);
+        let stored = servers.tables.iter().flat_map(|table| table.rows()).map(|row| row.serial);
+        let mut copies: Vec<_> = stored.chain(dead).collect();
+        acknowledged.into_iter().find(|row| {
+            copies
+                .iter()
+                .position(|of| *of == row.serial)
+                .map(|at| copies.swap_remove(at))
+                .is_none()
+        })
+    }
+
+    /// A row that only the view refuses belongs in the table.
+    pub(super) fn wrongly_dead(&self, host: usize) -> Option<Row> {
+        let scenario = &self.scenario;
+        let conflicts = |row: &Row| match scenario.key {
+            Key::None => self.history.token_clashes.contains(&row.serial),
+            _ => scenario.engine != Engine::Replacing && self.history.has_rival(row),
+        };
+        let has_cause = |(row, in_doubt): &(Row, bool)| {
+            row.flaw == Some(Flaw::BreaksConstraint)
+                || conflicts(row)
+                || (*in_doubt && self.outcome_can_be_unknowable())
+        };
+        let dead = self.hosts[host].letters().into_iter();
+        let mut dead = dead.map(|(serial, in_doubt)| (self.history.rows[serial], in_doubt));
+        dead.find(|letter| !has_cause(letter)).map(|(row, _)| row)
+    }
+
+    /// A key settles every doubt, and so does a resend that both the table and the view would drop.
+    fn outcome_can_be_unknowable(&self) -> bool {
+        let scenario = &self.scenario;
+        let resends_safely = scenario.window == WIDE_WINDOW
+            && (!scenario.has_views || scenario.view_window == WIDE_WINDOW);
+        scenario.key == Key::None && !resends_safely && self.history.was_disturbed()
+    }
+}

@@ -1,0 +1,54 @@
+//! No row is stored more often than clients offered it, and no key twice.
+
+use super::Property;
+use crate::row::Row;
+use crate::scenario::{Engine, Key, WIDE_WINDOW};
+use crate::servers::Part;
+use crate::world::World;
+
+impl World {
+    /// Called just before a part is committed.
+    pub fn check_once(&mut self, part: &Part) {
+        let mut stored: Vec<_> = self.servers.table().rows().copied().collect();
+        for row in &part.rows {
+            if self.is_one_too_many(row, &stored) {
+                self.violate(Property::Once, format!("{row:?} is stored once too often"));
+            }
+            stored.push(*row);
+        }
+    }
+
+    fn is_one_too_many(&self, row: &Row, stored: &[Row]) -> bool {
+        let mut twins = stored.iter().filter(|other| other.id == row.id);
+        let copies = twins.clone().filter(|other| other.serial == row.serial).count();
+        match (self.scenario.key, self.scenario.engine) {
+            _ if copies >= self.history.times_accepted(row) => true,
+            (Key::None, _) => copies > 0 && self.drops_repeats(),
+            (_, Engine::Plain | Engine::Summing) => twins.next().is_some(),
+            // A client may undo a correction by sending the earlier row again.
+            (_, Engine::Replacing) => copies > 0 && !self.history.has_rival(row),
+            (_, Engine::Versioned) => twins.any(|other| other.version == row.version),
+        }
+    }
+
+    /// Whether a table without a key can be expected to drop every repeat of a client.
+    fn drops_repeats(&self) -> bool {
+        let Self { scenario, servers, .. } = self;
+        let undisturbed = scenario.redis && self.history.faults.is_empty();
+        scenario.window == WIDE_WINDOW
+            && !scenario.tries_a_key()
+            && (scenario.instances == 1 || undisturbed)
+            && servers.current() == 0
+            && !servers.disk_lost
+    }
+
+    /// Without a key, replaying a letter stores its rows. So if the table holds every copy that was
+    /// offered, the letter must warn of that.
+    pub(super) fn misleading_letter(&self, host: usize) -> Option<Row> {
+        let certain = self.hosts[host].letters().into_iter().filter(|(_, in_doubt)| !in_doubt);
+        certain.map(|(serial, _)| self.history.rows[serial]).find(|row| {
+            self.scenario.key == Key::None
+                && self.servers.table().copies(row) >= self.history.times_accepted(row)
+        })
+    }
+}
