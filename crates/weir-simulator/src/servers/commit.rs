@@ -79,7 +79,7 @@ impl World {
         if of == Outage::Isolated {
             replica.isolated_until = back_at;
         }
-        let retries = query.keeper_retries() > 0;
+        let retries = query.insert.keeper_retries > 0;
         query.avoidable = of == Outage::Brief && !retries;
         let parts = &mut self.servers.target(query.table, target).parts;
         if commit == Commit::NotSent {

@@ -51,10 +51,6 @@ impl Query {
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open { .. })
     }
-
-    pub(super) fn keeper_retries(&self) -> u64 {
-        0
-    }
 }
 
 pub(crate) fn refusal(code: i32, message: &str) -> Error {
@@ -161,7 +157,8 @@ impl World {
     fn step(&mut self, query: &mut Query) -> Result<bool, Error> {
         loop {
             let replica = &self.servers.replicas[query.replica];
-            let patience = if query.keeper_retries() > 0 { replica.read_only_until } else { 0 };
+            let patience =
+                if query.insert.keeper_retries > 0 { replica.read_only_until } else { 0 };
             let ready_at = replica.stalled_until.max(replica.isolated_until).max(patience);
             let is_past = |time: Time| time <= self.now && time < query.dies_at;
             match query.phase {
