@@ -11,6 +11,7 @@ mod differential;
 #[expect(unused_imports, reason = "shared with the tests of weir-formats")]
 #[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
 mod generate;
+mod generated;
 mod inputs;
 mod intake;
 mod keys;
