@@ -128,7 +128,7 @@ pub(crate) async fn send(world: Shared, request: Request) {
 async fn offer(world: &Shared, host: usize, table: Table, rows: &[Row], entry: &Entry) -> bool {
     let (number, life) = world.with(|world| {
         let (rows, table) = (rows.to_vec(), world.servers.current());
-        world.history.offers.push(Offer { host, rows, table, answer: Answer::Unknown });
+        world.history.offers.push(Offer { host, at: world.now, rows, table, answer: Answer::Unknown });
         (world.history.offers.len() - 1, world.hosts[host].life)
     });
     let accepted = table.accept(entry.clone(), Duration::from_secs(2)).await;

@@ -17,7 +17,7 @@ use crate::sabotage::Saboteur;
 use crate::servers::Network;
 use crate::world::{EPOCH_MS, STORE_BYTES, Shared, Time, any, one_in, pause};
 
-const DIRECTORIES: [&str; 5] = ["journal", "outbox", "repeats", "views", "dead-letters"];
+const DIRECTORIES: [&str; 6] = ["journal", "held", "outbox", "repeats", "views", "dead-letters"];
 const BUDGET_BYTES: usize = 256 << 20;
 /// Outside the journals a broken disk is no reason to exit, so the machine dies of it instead.
 const BROKEN_DISK_LIFE: Time = 5000;

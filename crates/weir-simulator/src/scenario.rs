@@ -15,7 +15,7 @@ const INSERT_LIFE: Duration = Duration::from_secs(20);
 /// Some are over before anybody notices, and some outlast every timeout.
 const EPISODES: [Time; 7] = [100, 1500, 7000, 16_000, 16_000, 28_000, 90_000];
 /// What a value can make a constraint, a default or a view throw. No list of them is complete.
-const REFUSAL_CODES: [&[i32]; 4] = [&[469], &[395, 6], &[32], &[32, 43, 469, 1001, 70]];
+const REFUSAL_CODES: [&[i32]; 4] = [&[469], &[395, 6], &[32], &[32, 43, 469, 321, 70]];
 /// More blocks than a run sends.
 pub const WIDE_WINDOW: usize = 1000;
 

@@ -60,6 +60,7 @@ pub(crate) enum Answer {
 /// One INSERT of a client at one instance.
 pub(crate) struct Offer {
     pub host: usize,
+    pub at: Time,
     pub rows: Vec<Row>,
     /// The table that bore the name at the time.
     pub table: usize,
@@ -118,10 +119,20 @@ impl World {
     pub fn recognise(&mut self, block: &Block) -> Vec<Row> {
         let serials = cells(block, "serial");
         let rows: Vec<_> = serials.iter().map(|at| self.history.rows[*at as usize]).collect();
-        if let Some((_, row)) = rows.iter().enumerate().find(|(at, row)| !row.is_at(block, *at)) {
+        let is_intact = |at: usize, row: &Row| {
+            row.is_at(block, at)
+                || (Row { extra: None, ..*row }.is_at(block, at) && self.has_lost_extra(row))
+        };
+        if let Some((_, row)) = rows.iter().enumerate().find(|(at, row)| !is_intact(*at, row)) {
             self.violate(Property::Kept, format!("{row:?} is sent with other values"));
         }
         rows
+    }
+
+    /// Whether the column was dropped while the row was pending, which takes it from stored rows too.
+    fn has_lost_extra(&self, row: &Row) -> bool {
+        let mut offers = self.history.maybe_accepted();
+        offers.any(|(offer, other)| other == row && offer.at < self.servers.extra_dropped_until)
     }
 
     pub fn check_token(&mut self, token: &str, rows: &[Row]) {

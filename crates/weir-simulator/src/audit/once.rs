@@ -11,7 +11,7 @@ impl World {
     pub fn check_once(&mut self, part: &Part) {
         let mut stored: Vec<_> = self.servers.table().rows().copied().collect();
         for row in &part.rows {
-            if self.is_one_too_many(row, &stored) {
+            if self.is_one_too_many(row, &stored) && !self.is_hidden(row, part.host) {
                 self.violate(Property::Once, format!("{row:?} is stored once too often"));
             }
             stored.push(*row);
@@ -29,6 +29,24 @@ impl World {
             (_, Engine::Replacing) => copies > 0 && !self.history.has_rival(row),
             (_, Engine::Versioned) => twins.any(|other| other.version == row.version),
         }
+    }
+
+    /// The limit of a `ReplacingMergeTree` without a version. After a fault, only the current row
+    /// can show whether an earlier one was stored. It does not if another instance has corrected
+    /// the key since, or if a crash has lost the order of INSERTs with different columns.
+    fn is_hidden(&self, row: &Row, host: usize) -> bool {
+        let Self { scenario, history, .. } = self;
+        if scenario.key == Key::None || scenario.engine != Engine::Replacing {
+            return false;
+        }
+        let parts = self.servers.table().stored();
+        let twins = parts.flat_map(|part| part.rows.iter().map(|row| (part.host, row)));
+        let twins: Vec<_> = twins.filter(|(_, other)| other.id == row.id).collect();
+        let mut since = twins.iter().skip_while(|(by, other)| (*by, *other) != (host, row));
+        let other_columns = twins.iter().any(|(_, of)| of.extra.is_some() != row.extra.is_some());
+        let hidden = since.any(|(by, other)| *by != host && *other != row)
+            || (self.hosts[host].life > 0 && other_columns);
+        hidden && !history.faults.is_empty()
     }
 
     /// Whether a table without a key can be expected to drop every repeat of a client.

@@ -4,13 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use weir_columns::{Block, Column, Field};
-use weir_upstream::{ColumnDefault, ColumnInfo, Error, KeyRange, Lookup, ReplicaStatus, TableInfo};
+use weir_upstream::{
+    ColumnDefault, ColumnInfo, Error, KeyRange, Lookup, Part, PartName, ReplicaStatus, TableInfo,
+    TableName, Target, View,
+};
 
 use super::insert::refusal;
+use super::merges::Listed;
 use super::server_name;
 use crate::row::{FIELDS, block, cells, field};
 use crate::scenario::Engine;
 use crate::world::World;
+
+const SERVER_VERSION: [u64; 2] = [25, 5];
+const TARGET: &str = "report";
 
 static WIDE_EXTRA: LazyLock<Field> = LazyLock::new(|| field("extra", "UInt64"));
 static PART: LazyLock<Field> = LazyLock::new(|| field("_part", "LowCardinality(String)"));
@@ -50,6 +57,7 @@ impl World {
                 _ => ColumnDefault::None,
             },
         };
+        let constraint = || ("valid".into(), "account < 3".into());
         let family = match self.scenario.engine {
             Engine::Plain => "",
             Engine::Summing => "Summing",
@@ -64,8 +72,42 @@ impl World {
             time_zone: "UTC".into(),
             columns: self.columns()?.into_iter().map(column).collect(),
             has_views: self.scenario.has_views,
-            remembers_blocks: self.scenario.window > 0,
+            deduplication_window: self.scenario.window as u64,
+            constraints: Vec::from_iter(self.scenario.bad_rows.then(constraint)),
+            server_version: SERVER_VERSION,
+            ..TableInfo::default()
         })
+    }
+
+    pub(super) fn views(&self, replica: usize) -> Result<Vec<View>, Error> {
+        let source = self.describe(replica)?;
+        let table = TableInfo {
+            uuid: format!("target-{}", source.uuid),
+            engine: if source.is_replicated() { "Replicated" } else { "" }.to_owned()
+                + "SummingMergeTree",
+            sorting_key: "serial".into(),
+            columns: Vec::from_iter(source.column("serial").cloned()),
+            deduplication_window: self.scenario.view_window as u64,
+            server_version: SERVER_VERSION,
+            ..TableInfo::default()
+        };
+        let view = View {
+            uuid: format!("view-{}", self.servers.current()),
+            select: "SELECT serial FROM db.t".into(),
+            columns: vec!["serial".into()],
+            target: Some(Target { name: TableName::new("db", TARGET), table, views: Vec::new() }),
+        };
+        Ok(Vec::from_iter(self.scenario.has_views.then_some(view)))
+    }
+
+    pub(super) fn list_parts(&self, replica: usize, name: &TableName) -> Vec<Part> {
+        let table = if name.name == TARGET { self.servers.view() } else { self.servers.table() };
+        let part = |Listed { name, rows, active }| Part {
+            name: PartName::parse(name.to_string().as_bytes()).expect("a name like the server's"),
+            rows: rows as u64,
+            active,
+        };
+        table.list(replica, self.now).into_iter().map(part).collect()
     }
 
     /// The replicas of one table need not agree on it, and here they do not.

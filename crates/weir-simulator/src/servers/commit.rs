@@ -46,6 +46,7 @@ impl World {
         Part {
             fetch_at: (0..self.scenario.replicas).map(fetch_at).collect(),
             name: self.servers.target(query.table, query.target).next_name(partition),
+            host: query.host,
             query_id: query.insert.query_id.clone(),
             token: query.insert.token.clone(),
             rows,

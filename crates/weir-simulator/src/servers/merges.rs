@@ -114,6 +114,7 @@ mod tests {
         let name = table.next_name(partition.into());
         table.parts.push(Part {
             name,
+            host: 0,
             query_id: String::new(),
             token: String::new(),
             rows: vec![Row::default()],

@@ -2,8 +2,11 @@
 
 mod catalog;
 mod commit;
+mod dry_run;
+mod execution;
 mod insert;
 mod merges;
+mod network;
 mod part;
 mod session;
 mod table;
@@ -14,8 +17,8 @@ use std::collections::VecDeque;
 use weir_upstream::Error;
 
 pub(crate) use self::insert::{Query, refusal};
+pub(crate) use self::network::{Connection, End, Network};
 pub(crate) use self::part::Part;
-pub(crate) use self::session::{Connection, End, Network};
 pub(crate) use self::table::Table;
 pub use self::trap::{Commit, Outage, Target, Trap};
 use crate::scenario::{Engine, Scenario};
@@ -49,6 +52,10 @@ impl Replica {
 
     pub fn has_keeper(&self, now: Time) -> bool {
         self.serves(now) && now >= self.read_only_until
+    }
+
+    fn keeper_back_at(&self) -> Time {
+        self.down_until.max(self.isolated_until).max(self.read_only_until)
     }
 
     fn is_active(&self, now: Time) -> bool {

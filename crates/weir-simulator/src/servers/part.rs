@@ -41,7 +41,8 @@ pub(super) enum Standing {
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
     pub name: PartName,
-    /// The INSERT that wrote it.
+    /// The instance and the INSERT that wrote it.
+    pub host: usize,
     pub query_id: String,
     pub token: String,
     pub rows: Vec<Row>,

@@ -67,7 +67,7 @@ impl Table {
 
     pub fn look_up(&self, replicas: u8, ids: &[u64], current: &Current) -> Vec<(Row, &Part)> {
         let found = self.visible(replicas).filter(|(row, _)| ids.contains(&row.id));
-        if *current == Current::Any {
+        if matches!(current, Current::Any | Current::EachPart) {
             return found.collect();
         }
         let mut newest = BTreeMap::new();

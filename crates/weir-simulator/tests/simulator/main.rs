@@ -96,6 +96,16 @@ fn two_uncommitted_parts_taken_for_one_lose_a_row() {
 }
 
 #[test]
+fn without_the_servers_keeper_retries_a_view_is_short() {
+    is_needed(Safeguard::NoKeeperRetries, Property::Views, 0);
+}
+
+#[test]
+fn without_a_dry_run_one_row_costs_a_view_the_others() {
+    is_needed(Safeguard::NoViewCheck, Property::Views, 0);
+}
+
+#[test]
 fn the_model_passes_and_fails_where_it_should() {
     for (switches, expected) in model::QUICK {
         model::check(switches, *expected).unwrap_or_else(|error| panic!("{error}"));

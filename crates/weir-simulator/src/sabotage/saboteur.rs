@@ -1,5 +1,5 @@
-//! Takes one safeguard away, with no switch in weir itself: a layer between weir and the servers
-//! bends the answers so that weir acts as it would without the safeguard.
+//! A layer between weir and the servers that bends the answers, so that weir acts as it would
+//! without one safeguard.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,82 +9,15 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_columns::{Block, Column};
 use weir_upstream::{
-    Dialer, Error, Insert, KeyRange, Lookup, ReplicaStatus, Session, TableInfo, TableName,
+    Computation, Dialer, DryRun, Error, Insert, KeyRange, Lookup, Part, ReplicaStatus, Session,
+    TableInfo, TableName, View,
 };
 
-use crate::Scenario;
-use crate::faults::Fault;
-use crate::scenario::{Engine, Key};
-use crate::servers::{Commit, Connection, Network, Outage, Target};
+use super::Safeguard;
+use crate::servers::{Connection, Network};
 
 /// weir waits no longer for an INSERT whose life was stretched behind its back.
 const FINISH_TIME_MAX: Duration = Duration::from_secs(31);
-
-/// Each is named after the switch of `proto/delivery.pml` that removes it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Safeguard {
-    /// No other INSERT shows in a process list.
-    NoCheck,
-    /// A replica that cannot be reached is not counted.
-    SkipUnreachable,
-    /// A block whose INSERT is gone goes out on a new one.
-    Reopen,
-    /// Keys that were read before Redis lost its data warm the slices after it.
-    NoIncarnation,
-    /// A lookup whose server is gone is put to its successor.
-    NoIdentity,
-    /// What one replica shows, all show.
-    OneWitness,
-    /// An INSERT succeeds with one copy.
-    NoQuorum,
-    /// An absent replica is excused while an INSERT may still live on it.
-    NoAbsenceWait,
-    /// An absent replica is excused while the others still lack its parts.
-    NoAbsenceFetch,
-    /// All parts have one name.
-    NoPartNames,
-}
-
-impl Safeguard {
-    /// A scenario with the faults that this safeguard is there for. It is still in place.
-    pub fn trial(self, seed: u64) -> Scenario {
-        use Fault::*;
-        let uncommitted = |outage| Fault::cut(Target::Table, Commit::Dropped, outage);
-        let faults = match self {
-            Self::NoCheck => vec![KeeperStalls, Reset, Kill],
-            Self::SkipUnreachable => vec![AllLag, CutLink, KeeperStalls],
-            Self::Reopen => vec![Freeze],
-            Self::NoIncarnation => vec![RedisEmptied],
-            Self::NoIdentity => vec![AllLag, AllLag, ReplicaReadOnly],
-            Self::OneWitness => vec![uncommitted(Outage::Long)],
-            Self::NoQuorum => vec![AllLag, ReplicaReplaced],
-            Self::NoAbsenceWait => vec![ReplicaIsolated],
-            Self::NoPartNames => vec![uncommitted(Outage::Long), uncommitted(Outage::Isolated)],
-            Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
-        };
-        let usual = Scenario::new(seed);
-        Scenario {
-            episodes: if self == Self::NoAbsenceWait { &[150_000] } else { usual.episodes },
-            engine: Engine::Plain,
-            key: if self == Self::NoIncarnation { Key::Sharded } else { Key::VerifyAll },
-            replicas: 3,
-            one_address: false,
-            ambush: self == Self::NoIdentity,
-            instances: 2,
-            redis: true,
-            has_views: false,
-            bad_rows: false,
-            clients_wait: false,
-            strikes: if self == Self::NoAbsenceWait { 1 } else { 8 },
-            faults,
-            ..usual
-        }
-    }
-
-    pub fn removed_from(self, scenario: Scenario) -> Scenario {
-        Scenario { removed: Some(self), ..scenario }
-    }
-}
 
 #[derive(Default)]
 struct Memory {
@@ -180,6 +113,21 @@ impl Session for Bent {
         self.inner.parts(table).await
     }
 
+    async fn list_parts(&mut self, table: &TableName) -> Result<Vec<Part>, Error> {
+        self.inner.list_parts(table).await
+    }
+
+    async fn views(&mut self, table: &TableName) -> Result<Vec<View>, Error> {
+        self.inner.views(table).await
+    }
+
+    async fn dry_run(&mut self, run: &DryRun<'_>) -> Result<Block, Error> {
+        match (run.computation, self.by.removed) {
+            (Computation::Views(_), Safeguard::NoViewCheck) => Ok(Block::default()),
+            _ => self.inner.dry_run(run).await,
+        }
+    }
+
     async fn partition(&mut self, partition_key: &str, row: Block) -> Result<String, Error> {
         self.inner.partition(partition_key, row).await
     }
@@ -237,9 +185,13 @@ impl Session for Bent {
         let copies = if self.by.removed == Safeguard::NoQuorum { 1 } else { insert.copies };
         // Relative to the INSERT's life, that shortens the wait for its end.
         let life = insert.life * if self.by.removed == Safeguard::NoAbsenceWait { 10 } else { 1 };
+        let keeper_retries = match self.by.removed {
+            Safeguard::NoKeeperRetries => 0,
+            _ => insert.keeper_retries,
+        };
         self.by.memory().own_insert = insert.query_id.clone();
         self.table = Some(table.clone());
-        self.inner.open(table, &Insert { copies, life, ..insert.clone() }).await
+        self.inner.open(table, &Insert { copies, life, keeper_retries, ..insert.clone() }).await
     }
 
     async fn keep_alive(&mut self, header: &Block) -> Result<(), Error> {

@@ -1,0 +1,83 @@
+//! Takes one safeguard away, with no switch in weir itself, to show that the checks notice.
+
+mod saboteur;
+
+pub(crate) use self::saboteur::Saboteur;
+use crate::Scenario;
+use crate::faults::Fault;
+use crate::scenario::{Engine, Key};
+use crate::servers::{Commit, Outage, Target};
+
+/// Those that `proto/delivery.pml` models are named after the switch that removes them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Safeguard {
+    /// No other INSERT shows in a process list.
+    NoCheck,
+    /// A replica that cannot be reached is not counted.
+    SkipUnreachable,
+    /// A block whose INSERT is gone goes out on a new one.
+    Reopen,
+    /// Keys that were read before Redis lost its data warm the slices after it.
+    NoIncarnation,
+    /// A lookup whose server is gone is put to its successor.
+    NoIdentity,
+    /// What one replica shows, all show.
+    OneWitness,
+    /// An INSERT succeeds with one copy.
+    NoQuorum,
+    /// An absent replica is excused while an INSERT may still live on it.
+    NoAbsenceWait,
+    /// An absent replica is excused while the others still lack its parts.
+    NoAbsenceFetch,
+    /// All parts have one name.
+    NoPartNames,
+    /// An INSERT ends as soon as its replica loses Keeper.
+    NoKeeperRetries,
+    /// A view seems to take every row until an INSERT tries it.
+    NoViewCheck,
+}
+
+impl Safeguard {
+    /// A scenario with the faults that this safeguard is there for. It is still in place.
+    pub fn trial(self, seed: u64) -> Scenario {
+        use Fault::*;
+        let uncommitted = |outage| Fault::cut(Target::Table, Commit::Dropped, outage);
+        let faults = match self {
+            Self::NoCheck => vec![KeeperStalls, Reset, Kill],
+            Self::SkipUnreachable => vec![AllLag, CutLink, KeeperStalls],
+            Self::Reopen => vec![Freeze],
+            Self::NoIncarnation => vec![RedisEmptied],
+            Self::NoIdentity => vec![AllLag, AllLag, ReplicaReadOnly],
+            Self::OneWitness => vec![uncommitted(Outage::Long)],
+            Self::NoQuorum => vec![AllLag, ReplicaReplaced],
+            Self::NoAbsenceWait => vec![ReplicaIsolated],
+            Self::NoPartNames => vec![uncommitted(Outage::Long), uncommitted(Outage::Isolated)],
+            Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
+            Self::NoKeeperRetries => {
+                vec![Fault::cut(Target::Table, Commit::Applied, Outage::Brief)]
+            }
+            Self::NoViewCheck => vec![SlowPacket],
+        };
+        let usual = Scenario::new(seed);
+        Scenario {
+            episodes: if self == Self::NoAbsenceWait { &[150_000] } else { usual.episodes },
+            engine: Engine::Plain,
+            key: if self == Self::NoIncarnation { Key::Sharded } else { Key::VerifyAll },
+            replicas: 3,
+            one_address: false,
+            ambush: self == Self::NoIdentity,
+            instances: 2,
+            redis: true,
+            has_views: matches!(self, Self::NoKeeperRetries | Self::NoViewCheck),
+            bad_rows: self == Self::NoViewCheck,
+            clients_wait: false,
+            strikes: if self == Self::NoAbsenceWait { 1 } else { 8 },
+            faults,
+            ..usual
+        }
+    }
+
+    pub fn removed_from(self, scenario: Scenario) -> Scenario {
+        Scenario { removed: Some(self), ..scenario }
+    }
+}
