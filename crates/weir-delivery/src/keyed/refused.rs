@@ -36,12 +36,13 @@ impl Round<'_> {
         Ok(Some(members(&numbers).into_iter().map(task).collect()))
     }
 
-    /// Follows an INSERT of the rows `outgoing` that ended in `error`, and returns the groups to
-    /// attempt next. A refused row goes through one more attempt, since the table may hold it.
+    /// Follows an INSERT that ended in `error`, and returns the groups to attempt next. `outgoing`
+    /// has its rows, each with the state that it had before. A refused row goes through one more
+    /// attempt, since the table may hold it.
     pub(super) async fn narrow_down(
         &mut self,
         group: &Group,
-        outgoing: &[usize],
+        outgoing: Vec<(usize, State)>,
         error: Error,
     ) -> Result<Vec<Group>, Fault> {
         if may_blame_rows(&error).is_none() {
@@ -49,7 +50,8 @@ impl Round<'_> {
         }
         // The connection outlives a refusal, and a Pong shows that it is back in step.
         self.pinned.session.ping().await?;
-        let (sent, all) = (group.take(outgoing), Vec::from_iter(0..group.rows.len()));
+        let (outgoing, before): (Vec<_>, Vec<_>) = outgoing.into_iter().unzip();
+        let (sent, all) = (group.take(&outgoing), Vec::from_iter(0..group.rows.len()));
         let mut culprits = self.culprits(&sent, Computation::Table).await?;
         if culprits.is_empty() {
             let Some(reason) = blames_rows(&error) else { return Err(error.into()) };
@@ -58,6 +60,12 @@ impl Round<'_> {
             }
             let reason = Arc::new(reason.clone());
             culprits.extend((0..outgoing.len()).map(|at| (at, reason.clone())));
+        } else {
+            // The table refused the block before it wrote anything. A row that still counted as
+            // sent could be taken for one that a later correction hides.
+            for (row, state) in sent.rows.iter().zip(before) {
+                self.batch.rows[*row].state = state;
+            }
         }
         for (at, reason) in culprits {
             self.batch.rows[sent.rows[at]].state = State::Refused(reason);

@@ -34,8 +34,8 @@ impl Round<'_> {
                 (Verdict::Send, before) => {
                     // The table has given up a part that its views were fed from.
                     has_gap |= *before == State::Written;
-                    *state = if has_finished { State::Written } else { State::Sent };
-                    outgoing.push(at);
+                    let now = if has_finished { State::Written } else { State::Sent };
+                    outgoing.push((at, std::mem::replace(state, now)));
                 }
                 _ => {}
             }
@@ -50,7 +50,7 @@ impl Round<'_> {
                 self.release(group, &verdicts, key).map(|()| Vec::new())
             }
             Err(error) if outgoing.is_empty() => Err(error.into()),
-            Err(error) => self.narrow_down(group, &outgoing, error).await,
+            Err(error) => self.narrow_down(group, outgoing, error).await,
         }
     }
 
