@@ -15,6 +15,7 @@ mod shares;
 use std::sync::Arc;
 
 use tokio::time::Instant;
+use weir_journal::Seq;
 use weir_upstream::Pinned;
 
 pub(crate) use self::ledger::Ledger;
@@ -41,14 +42,16 @@ pub(crate) struct Unkeyed {
     awaiting_since: Option<Instant>,
     /// When each record that the outbox replaces was accepted.
     accepted_ms: Vec<u64>,
+    /// The records whose repeats were dropped while they may be held, each with such a repeat.
+    repeated: Vec<(Seq, Seq)>,
     latest: Latest,
     last_server: Option<String>,
 }
 
 impl Unkeyed {
     pub fn new(outbox: Outbox, ledger: Ledger) -> Self {
-        let (awaiting_since, accepted_ms, latest, last_server) = Default::default();
-        Self { outbox, ledger, awaiting_since, accepted_ms, latest, last_server }
+        let (awaiting_since, accepted_ms, repeated, latest, last_server) = Default::default();
+        Self { outbox, ledger, awaiting_since, accepted_ms, repeated, latest, last_server }
     }
 
     /// Moves the whole batch, which ends before the record `through`, into the empty outbox.
@@ -62,10 +65,11 @@ impl Unkeyed {
     ) -> Result<(), Fault> {
         self.reject_overtaken(context, pinned, batch).await?;
         let groups = blocking(|| plan(batch, &pinned.table, &[], (context.clock)()));
-        let Repeats { rows: mut repeats, renewed } = match pinned.table.remembers_blocks() {
-            true => self.repeats(context, pinned, (batch, &groups), not_before_ms).await?,
-            false => Repeats::default(),
-        };
+        let Repeats { rows: mut repeats, renewed, originals } =
+            match pinned.table.remembers_blocks() {
+                true => self.repeats(context, pinned, (batch, &groups), not_before_ms).await?,
+                false => Repeats::default(),
+            };
         repeats.retain(|row| batch.rows[*row].state != State::Settled);
         let stays = |row: usize| batch.rows[row].state != State::Settled && !repeats.contains(&row);
         let thinned = |group: Group| {
@@ -96,6 +100,7 @@ impl Unkeyed {
             .seal(Sealed { journal_id, through, parcels, reach, ..Sealed::default() })
             .await?;
 
+        self.repeated.extend(originals);
         context.books().tally.duplicate += repeats.len() as u64;
         let repeats = repeats.into_iter().map(|row| (row, DropReason::Repeat)).collect();
         context.log_drops(batch, repeats, Remark::default());
@@ -103,6 +108,15 @@ impl Unkeyed {
         let origins = std::mem::take(batch).origins.into_values();
         self.accepted_ms = origins.map(|origin| origin.accepted_ms).collect();
         self.ledger.register(&renewed).await
+    }
+
+    /// The repeats of the `open` records, which are sorted. They are settled only with those.
+    pub fn open_repeats(&mut self, open: &[Seq]) -> Vec<Seq> {
+        let is_open = |(original, _): &(Seq, Seq)| open.binary_search(original).is_ok();
+        if self.outbox.sealed.is_none() {
+            self.repeated.retain(is_open);
+        }
+        self.repeated.iter().filter(|pair| is_open(pair)).map(|(_, repeat)| *repeat).collect()
     }
 
     /// Sends what the outbox holds.

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use weir_journal::Seq;
 use weir_upstream::{Computation, Part, Pinned};
 use weir_wire::{Code, Exception};
 
@@ -34,6 +35,8 @@ pub(super) struct Repeats {
     pub rows: HashSet<usize>,
     /// The shares that are stored although their id was known. They stand for it from now on.
     pub renewed: Vec<(Id, Sighting)>,
+    /// Each record that has lost rows, after the record of this journal that they repeat.
+    pub originals: Vec<(Seq, Seq)>,
 }
 
 /// A share that has an id, and the sighting that stands for it.
@@ -85,7 +88,7 @@ impl Unkeyed {
                         && table.deduplication_seconds.is_none_or(|limit| age < limit))
             };
             let (content, rows) = match stored.get(id) {
-                Some((content, since)) if is_remembered(*since, u64::MAX) => {
+                Some((content, since, _)) if is_remembered(*since, u64::MAX) => {
                     (*content, share.rows.clone())
                 }
                 None if !is_own(&entry)
@@ -107,9 +110,13 @@ impl Unkeyed {
                 reused.extend(&share.rows);
                 continue;
             }
+            let local = (first.journal_id == journal_id).then_some(first.seq);
+            let original =
+                stored.get(id).map(|(.., seq)| *seq).or(local).filter(|_| !rows.is_empty());
+            repeats.originals.extend(original.map(|seq| (seq, share.sighting.seq)));
             if rows.len() < share.rows.len() {
                 repeats.renewed.extend((!is_own(&entry)).then_some((*id, share.sighting)));
-                stored.insert(*id, (share.sighting.content, position));
+                stored.insert(*id, (share.sighting.content, position, share.sighting.seq));
                 position += 1;
             }
             repeats.rows.extend(rows);

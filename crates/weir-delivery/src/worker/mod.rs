@@ -241,6 +241,8 @@ impl Worker {
         let mut open: Vec<_> =
             self.reading.batch.origins.keys().copied().chain(self.held.seqs()).collect();
         open.sort_unstable();
+        open.extend(self.unkeyed.open_repeats(&open));
+        open.sort_unstable();
         let is_blocked = trouble.as_ref().is_some_and(|why| why.held);
         let trouble = trouble.or_else(|| self.held_trouble());
         self.log(trouble.as_ref());
