@@ -48,7 +48,7 @@ fn start(tables: &[Table]) -> Twins {
 fn tables_and_views_equal_a_direct_run() {
     let (mut differences, mut batched, mut inserts) = (Vec::new(), 0, 0);
     // A weir batches a limited number of tables, and each start has only its own keys to read.
-    for seeds in Vec::from_iter(seeds()).chunks(TABLES as usize) {
+    'all: for seeds in Vec::from_iter(seeds()).chunks(TABLES as usize) {
         let tables: Vec<_> = seeds.iter().copied().map(Table::new).collect();
         let twins = start(&tables);
         for table in tables {
@@ -62,7 +62,7 @@ fn tables_and_views_equal_a_direct_run() {
             batched += trial.inserts - twins.count("weir_unbatched_inserts_total", &name);
             // Rows that are held up would fail every later flush.
             if trial.is_stuck {
-                break;
+                break 'all;
             }
         }
     }

@@ -15,6 +15,7 @@ use super::table::{Engine, RANDOM, Table};
 use crate::twins::{Twins, sql, verdict};
 
 const STEPS: usize = 16;
+const FLUSH: &str = "flush";
 
 pub struct Trial<'a> {
     twins: &'a Twins,
@@ -80,7 +81,16 @@ impl<'a> Trial<'a> {
         let Migration { statements, effect } = Migration::new(&mut self.rng, &mut self.table);
         let through_weir = one_in(&mut self.rng, 3);
         match effect {
-            Effect::ChangesColumns => self.repeatable.clear(),
+            Effect::ChangesColumns => {
+                self.repeatable.clear();
+                // To rows from before both, a drop and an add look like a rename, and they wait.
+                let since_flush = self.steps.iter().rev().take_while(|step| *step != FLUSH);
+                let changes = Vec::from_iter(since_flush.chain(&statements));
+                let has = |change| changes.iter().any(|step| step.contains(change));
+                if has("ADD COLUMN") && has("DROP COLUMN") {
+                    self.flush()?;
+                }
+            }
             Effect::RemovesRows(day) => {
                 // Rows that are pending would rightly arrive after a removal that weir cannot see.
                 if !through_weir {
@@ -185,7 +195,7 @@ impl<'a> Trial<'a> {
     }
 
     fn flush(&mut self) -> Result<(), String> {
-        self.steps.push("flush".into());
+        self.steps.push(FLUSH.into());
         let reply = self.twins.weir.admin(&Request::post("/flush"));
         self.is_stuck = reply.status != 200;
         if self.is_stuck { Err(format!("rows are held up: {}", reply.text())) } else { Ok(()) }
