@@ -126,9 +126,17 @@ pub(crate) async fn send(world: Shared, request: Request) {
 
 /// True if the rows were acknowledged and the client heard of it.
 async fn offer(world: &Shared, host: usize, table: Table, rows: &[Row], entry: &Entry) -> bool {
+    let has_token = !entry.token.is_empty();
     let (number, life) = world.with(|world| {
         let (rows, table) = (rows.to_vec(), world.servers.current());
-        world.history.offers.push(Offer { host, at: world.now, rows, table, answer: Answer::Unknown });
+        world.history.offers.push(Offer {
+            host,
+            at: world.now,
+            has_token,
+            rows,
+            table,
+            answer: Answer::Unknown,
+        });
         (world.history.offers.len() - 1, world.hosts[host].life)
     });
     let accepted = table.accept(entry.clone(), Duration::from_secs(2)).await;
@@ -159,8 +167,8 @@ async fn offer(world: &Shared, host: usize, table: Table, rows: &[Row], entry: &
 // chance and leave no trace.
 
 async fn await_commit(world: Shared, table: Table, durable: Durable, offer: usize) {
-    let refused = table.committed(&durable).await.is_err();
-    world.with(|world| world.check_commit(offer, refused));
+    let outcome = table.committed(&durable).await;
+    world.with(|world| world.check_commit(offer, outcome));
 }
 
 async fn await_flush(world: Shared, table: Table, host: usize) {

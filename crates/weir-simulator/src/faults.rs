@@ -188,7 +188,9 @@ impl World {
             Fault::AllLag => servers.replicas.iter_mut().for_each(|of| of.lags_until = until),
             Fault::Exchange => servers.create_table(&self.scenario),
             Fault::TableMissing => servers.missing_until = until,
-            Fault::ColumnMissing => servers.extra_dropped_until = until.max(servers.extra_dropped_until),
+            Fault::ColumnMissing => {
+                servers.extra_dropped_until = until.max(servers.extra_dropped_until)
+            }
             Fault::ColumnWidened => servers.extra_widened = true,
             Fault::ColumnAdded => servers.stamp_added = true,
             Fault::RedisDown => {

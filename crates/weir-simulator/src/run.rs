@@ -10,15 +10,12 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
-use crate::servers::server_name;
 use crate::world::{Shared, Time, World, pause};
 use crate::{Property, Scenario, Violation, client, host, operator, script};
 
 /// Several times what the longest chain of episodes takes.
 const RUN_TIME_MAX: Duration = Duration::from_secs(7200);
-const OPERATOR_INTERVAL: Time = 4000;
-/// Between two restarts of one replica.
-const OPERATOR_PATIENCE: Time = 60_000;
+const WATCH_INTERVAL: Time = 4000;
 /// Long enough for every INSERT whose client left, and every job, to end.
 const AFTERMATH: Time = 60_000;
 
@@ -103,7 +100,7 @@ async fn direct(world: &Shared) {
     };
     tokio::select! {
         biased;
-        () = operate(world) => return,
+        () = watch(world) => return,
         finished = timeout(RUN_TIME_MAX, story) => if finished.is_err() {
             return world.with(|world| world.violate(Property::Drains, format!("{:?}", troubles(world))));
         }
@@ -138,31 +135,19 @@ async fn drain(world: &Shared) {
         })
     };
     while !world.with(idle) {
-        pause(OPERATOR_INTERVAL).await;
+        pause(WATCH_INTERVAL).await;
     }
 }
 
-/// Restarts the replicas that weir asks to have restarted. Returns after a violation.
-async fn operate(world: &Shared) {
-    let mut patient_until = vec![0; world.with(|world| world.scenario.replicas)];
+/// Looks at the books now and then. Returns after a violation.
+async fn watch(world: &Shared) {
     while world.with(|world| world.violation.is_none()) {
-        pause(OPERATOR_INTERVAL).await;
+        pause(WATCH_INTERVAL).await;
         world.with(|world| {
             world.check_books();
             let troubles = troubles(world);
             if !troubles.is_empty() {
                 world.note(format_args!("troubles: {troubles:?}"));
-            }
-            let named: String = troubles
-                .iter()
-                .filter_map(|of| Some(of.split_once("restart replica")?.1))
-                .collect();
-            for (replica, patient_until) in patient_until.iter_mut().enumerate() {
-                if named.contains(&server_name(replica)) && world.now >= *patient_until {
-                    *patient_until = world.now + OPERATOR_PATIENCE;
-                    world.note(format_args!("the operator restarts r{replica}"));
-                    world.restart_replica(replica, 1000);
-                }
             }
         });
     }

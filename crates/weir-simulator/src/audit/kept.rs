@@ -1,11 +1,15 @@
 //! What clients were told, checked against the table and the dead letters.
 
 use weir_journal::Seq;
+use weir_wire::{Code, Exception};
 
 use super::{Answer, Offer, Property};
 use crate::row::{Flaw, Row};
 use crate::scenario::{Engine, Key, WIDE_WINDOW};
-use crate::world::World;
+use crate::world::{Time, World};
+
+/// No front end waits this long for a commit, so weir may then answer that it no longer knows.
+const REFUSAL_MEMORY: Time = 60_000;
 
 impl World {
     /// Whether enough replicas have the row, or a higher version of it, in a table that bore the
@@ -19,6 +23,27 @@ impl World {
         let holders = parts.filter(|part| !part.stray && part.rows.iter().any(stands_for));
         holders.fold(0, |all, part| all | part.past_holders).count_ones() as usize
             >= self.scenario.copies()
+            || self.is_undone(offer, row)
+    }
+
+    /// The limit of a `ReplacingMergeTree` without a version. If a client corrects a row and then
+    /// sends the stored one again, the table looks the same whether it took both or neither. After
+    /// a fault weir takes it for both, which leaves the current row right.
+    pub(super) fn is_undone(&self, offer: &Offer, row: &Row) -> bool {
+        let Self { scenario, history, .. } = self;
+        if scenario.engine != Engine::Replacing || !history.was_disturbed() {
+            return false;
+        }
+        let offers = history.offers.iter().skip_while(|other| !std::ptr::eq(*other, offer));
+        let own =
+            offers.filter(|other| other.host == offer.host && other.answer != Answer::Refused);
+        let mut later = own.flat_map(|other| &other.rows).skip_while(|other| *other != row);
+        later.any(|other| {
+            other.id == row.id
+                && history.times_accepted(other) > 1
+                && self.servers.tables[offer.table..].iter().any(|table| table.copies(other) > 0)
+                && other != row
+        })
     }
 
     fn unsettled(&self, offer: &Offer) -> Option<Row> {
@@ -26,10 +51,13 @@ impl World {
         offer.rows.iter().copied().find(|row| !self.is_stored(offer, row) && !is_dead(row))
     }
 
-    pub fn check_commit(&mut self, offer: usize, refused: bool) {
+    pub fn check_commit(&mut self, offer: usize, outcome: Result<(), Exception>) {
         let offer = &self.history.offers[offer];
         let dead = self.hosts[offer.host].dead_rows();
+        let refused = outcome.is_err();
+        let is_unknown = outcome.is_err_and(|why| why.code == Code::UNKNOWN_STATUS_OF_INSERT);
         let misleading = match (refused, self.scenario.key) {
+            _ if is_unknown && self.now > offer.at + REFUSAL_MEMORY => false,
             (true, _) => !offer.rows.iter().any(|row| dead.contains(&(row.serial as u64))),
             // A repeat shares its original's fate without being told.
             (false, Key::None) => false,
@@ -78,7 +106,10 @@ impl World {
     pub(super) fn wrongly_dead(&self, host: usize) -> Option<Row> {
         let scenario = &self.scenario;
         let conflicts = |row: &Row| match scenario.key {
-            Key::None => self.history.token_clashes.contains(&row.serial),
+            Key::None => {
+                self.history.token_clashes.contains(&row.serial)
+                    || self.has_changed_between_repeats(row)
+            }
             _ => scenario.engine != Engine::Replacing && self.history.has_rival(row),
         };
         let has_cause = |(row, in_doubt): &(Row, bool)| {

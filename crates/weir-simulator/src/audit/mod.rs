@@ -61,6 +61,7 @@ pub(crate) enum Answer {
 pub(crate) struct Offer {
     pub host: usize,
     pub at: Time,
+    pub has_token: bool,
     pub rows: Vec<Row>,
     /// The table that bore the name at the time.
     pub table: usize,
@@ -78,6 +79,8 @@ pub(crate) struct History {
     pub faults: Vec<Fault>,
     /// The query ids of the INSERTs that were ended by a fault that ends a direct INSERT too.
     pub interrupted: BTreeSet<String>,
+    /// The serials of the rows that an INSERT has left in a part that was not committed.
+    pub uncommitted: BTreeSet<usize>,
     tokens: BTreeMap<String, Vec<Row>>,
 }
 
@@ -130,7 +133,7 @@ impl World {
     }
 
     /// Whether the column was dropped while the row was pending, which takes it from stored rows too.
-    fn has_lost_extra(&self, row: &Row) -> bool {
+    pub(super) fn has_lost_extra(&self, row: &Row) -> bool {
         let mut offers = self.history.maybe_accepted();
         offers.any(|(offer, other)| other == row && offer.at < self.servers.extra_dropped_until)
     }

@@ -23,7 +23,7 @@ impl World {
         let copies = twins.clone().filter(|other| other.serial == row.serial).count();
         match (self.scenario.key, self.scenario.engine) {
             _ if copies >= self.history.times_accepted(row) => true,
-            (Key::None, _) => copies > 0 && self.drops_repeats(),
+            (Key::None, _) => copies > 0 && self.drops_repeats(row),
             (_, Engine::Plain | Engine::Summing) => twins.next().is_some(),
             // A client may undo a correction by sending the earlier row again.
             (_, Engine::Replacing) => copies > 0 && !self.history.has_rival(row),
@@ -50,14 +50,25 @@ impl World {
     }
 
     /// Whether a table without a key can be expected to drop every repeat of a client.
-    fn drops_repeats(&self) -> bool {
+    fn drops_repeats(&self, row: &Row) -> bool {
         let Self { scenario, servers, .. } = self;
         let undisturbed = scenario.redis && self.history.faults.is_empty();
+        // The server tells a repeat without a token by its values, and `now()` changes those.
+        let has_tokens =
+            self.history.maybe_accepted().all(|(of, other)| other != row || of.has_token);
         scenario.window == WIDE_WINDOW
+            && (has_tokens || !servers.stamp_added)
+            && !self.has_changed_between_repeats(row)
             && !scenario.tries_a_key()
             && (scenario.instances == 1 || undisturbed)
             && servers.current() == 0
             && !servers.disk_lost
+    }
+
+    /// weir tells a repeat by the columns that are left of it when it is delivered. So it takes one
+    /// for other rows if a column was dropped between the two deliveries.
+    pub(super) fn has_changed_between_repeats(&self, row: &Row) -> bool {
+        self.history.times_accepted(row) > 1 && self.has_lost_extra(row)
     }
 
     /// Without a key, replaying a letter stores its rows. So if the table holds every copy that was

@@ -24,6 +24,10 @@ impl World {
         }
         // A row that was sent several times has no one place in the order.
         rows.retain(|row| self.history.times_accepted(row) == 1);
+        // Without a key, later rows do not wait the minutes that an uncommitted part can last.
+        rows.retain(|row| {
+            scenario.key != Key::None || !self.history.uncommitted.contains(&row.serial)
+        });
         let overtakes =
             |first: &Row, later: &Row| match (scenario.engine, place(first), place(later)) {
                 (Engine::Plain | Engine::Summing, _, Some(_)) if first.id == later.id => true,

@@ -3,7 +3,7 @@
 //! It may count less only for a row that it refuses, or whose INSERT was ended by a fault that ends
 //! a direct INSERT too, and only if weir reports that row's partition. Nothing lets it count more.
 
-use super::Property;
+use super::{Answer, Property};
 use crate::row::{Flaw, Row};
 use crate::servers::Part;
 use crate::world::World;
@@ -60,6 +60,18 @@ impl World {
                 if viewed < stored && !gaps.iter().any(|gap| self.names(gap, row)) {
                     return Some(miscount(replica, row, viewed, stored) + ", and no gap says so");
                 }
+            }
+        }
+        let offered = self.history.maybe_accepted().filter(|_| self.scenario.has_views);
+        let dead = Vec::from_iter(self.hosts.iter().flat_map(|host| host.dead_rows()));
+        for (offer, row) in offered.filter(|(offer, _)| offer.answer != Answer::Unknown) {
+            let is_stored = self.servers.tables.iter().any(|table| table.copies(row) > 0);
+            let is_dropped = !is_stored && !dead.contains(&(row.serial as u64));
+            if is_dropped
+                && self.is_undone(offer, row)
+                && !gaps.iter().any(|of| self.names(of, row))
+            {
+                return Some(format!("the view never got {row:?}, and no gap says so"));
             }
         }
         let needless = gaps.iter().find(|gap| !self.has_cause(gap))?;

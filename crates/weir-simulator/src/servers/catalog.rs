@@ -57,7 +57,6 @@ impl World {
                 _ => ColumnDefault::None,
             },
         };
-        let constraint = || ("valid".into(), "account < 3".into());
         let family = match self.scenario.engine {
             Engine::Plain => "",
             Engine::Summing => "Summing",
@@ -73,7 +72,7 @@ impl World {
             columns: self.columns()?.into_iter().map(column).collect(),
             has_views: self.scenario.has_views,
             deduplication_window: self.scenario.window as u64,
-            constraints: Vec::from_iter(self.scenario.bad_rows.then(constraint)),
+            constraints: vec![("valid".into(), "account < 3".into())],
             server_version: SERVER_VERSION,
             ..TableInfo::default()
         })

@@ -151,7 +151,12 @@ impl World {
         let Query { insert, table, target, .. } = query;
         self.note(format_args!("an INSERT on r{} ends: {outcome:?}", query.replica));
         for part in &mut self.servers.target(table, target).parts {
-            part.pre_active &= part.query_id != insert.query_id;
+            if part.query_id == insert.query_id {
+                part.pre_active = false;
+                let rows =
+                    part.rows.iter().filter(|_| !part.is_committed() && target == Target::Table);
+                self.history.uncommitted.extend(rows.map(|row| row.serial));
+            }
         }
         if outcome.is_err() && !query.avoidable {
             self.history.interrupted.insert(insert.query_id.clone());

@@ -174,6 +174,24 @@ fn a_duplicate_beside_a_refused_row_does_not_undo_a_later_correction() {
 }
 
 #[test]
+fn a_correction_that_is_undone_beside_a_refused_row_is_stored() {
+    let bad = flawed(row(2), Flaw::BreaksConstraint);
+    let script = vec![(100, send(&[row(1)])), (5000, send(&[corrected(1, 1), row(1), bad]))];
+    holds(&Scenario { engine: Engine::Replacing, has_views: true, ..Scenario::scripted(script) });
+}
+
+#[test]
+fn a_repeat_of_held_rows_is_not_committed_before_they_are() {
+    let script = vec![
+        (100, send(&[row(1)])),
+        (3000, cut(Target::Table, Commit::Dropped, Outage::Long)),
+        (3000, send(&[row(2)])),
+        (60_000, send(&[row(2)])),
+    ];
+    holds(&Scenario { key: Key::None, engine: Engine::Summing, ..Scenario::scripted(script) });
+}
+
+#[test]
 fn corrections_around_a_row_that_the_view_refuses_are_stored_once() {
     let bad = flawed(corrected(1, 1), Flaw::BreaksView);
     let script = vec![(100, send(&[row(1), bad, corrected(1, 2), row(2), corrected(2, 1)]))];
