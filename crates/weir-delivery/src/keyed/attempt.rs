@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 use std::pin::pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -62,6 +63,8 @@ struct Inquiry<'a> {
     compared: &'a Compared,
     judge: Judge<'a>,
     keys: Keys,
+    /// Set if a row goes again whose first INSERT the views may have counted, or missed.
+    resends_hidden: AtomicBool,
 }
 
 impl Keyed {
@@ -89,6 +92,7 @@ impl Keyed {
             compared,
             judge: Judge::new(compared, round.batch, group, round.views.inherited(context, &table)),
             keys: blocking(|| round.scheme.keys(&group.block))?,
+            resends_hidden: AtomicBool::new(false),
         };
         let opened = Instant::now();
         let header = context.open(round.pinned, &insert, &group.block).await?;
@@ -120,6 +124,9 @@ impl Keyed {
             .collect();
         if let (Some(partition), false) = (&partition, outgoing.is_empty()) {
             round.views.doubt(partition)?;
+            if inquiry.resends_hidden.into_inner() {
+                round.views.gap(context.name(), partition)?;
+            }
         }
         let is_part = (1..verdicts.len()).contains(&outgoing.len());
         let part = is_part.then(|| blocking(|| group.block.take(&outgoing)));
@@ -244,7 +251,10 @@ impl Inquiry<'_> {
             .map(|(block, keys)| self.judge.witness(block, keys))
             .collect();
         for rows in suspects {
-            self.judge.decide((self.keys.of(rows[0]), rows), (&witnesses, self.copies), verdicts);
+            let run = (self.keys.of(rows[0]), *rows);
+            self.judge.decide(run, (&witnesses, self.copies), verdicts);
+            let resends = self.judge.resends_hidden(run, &witnesses, verdicts);
+            self.resends_hidden.fetch_or(resends, Ordering::Relaxed);
         }
         Ok(())
     }

@@ -122,6 +122,20 @@ impl<'a> Judge<'a> {
         }
     }
 
+    /// Whether a row that may be stored is to go again, because another row of its key is current.
+    pub fn resends_hidden(
+        &self,
+        (key, rows): (&[u8], &[usize]),
+        witnesses: &[Witness<'_>],
+        verdicts: &[Verdict],
+    ) -> bool {
+        let goes_again =
+            |at: &usize| verdicts[*at] == Verdict::Send && self.row(*at).state == State::Sent;
+        self.compared.current == Current::Final
+            && rows.iter().any(goes_again)
+            && witnesses.iter().any(|witness| witness.rows.contains_key(key))
+    }
+
     /// A correction hides the rows before it from a lookup. So where several may have been sent and
     /// the table shows one of them, this many rows before that one are stored as well.
     fn superseded(&self, key: &[u8], rows: &[usize], witnesses: &[Witness<'_>]) -> usize {
