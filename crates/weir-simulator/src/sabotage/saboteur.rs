@@ -187,6 +187,7 @@ impl Session for Bent {
         let life = insert.life * if self.by.removed == Safeguard::NoAbsenceWait { 10 } else { 1 };
         let keeper_retries = match self.by.removed {
             Safeguard::NoKeeperRetries => 0,
+            Safeguard::NoAbsenceWait => insert.keeper_retries * 10,
             _ => insert.keeper_retries,
         };
         self.by.memory().own_insert = insert.query_id.clone();

@@ -67,7 +67,7 @@ fn warming_a_lost_slice_stores_a_key_twice() {
 
 #[test]
 fn asking_a_replaced_server_stores_a_key_twice() {
-    is_needed(Safeguard::NoIdentity, Property::Once, 8);
+    is_needed(Safeguard::NoIdentity, Property::Once, 100);
 }
 
 #[test]
