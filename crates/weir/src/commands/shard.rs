@@ -55,7 +55,10 @@ impl Shard {
         let Some(plan) = self.try_anywhere(&explain).await else { return false };
         let lines = (0..plan.rows()).filter_map(|row| plan.columns.first()?.scalar(row));
         lines.map(String::from_utf8_lossy).any(|line| {
-            line.contains("Row level filter") || line.contains("Row-level security filter")
+            // Up to 25.8 a policy shows as a PREWHERE, and the query has no filter of its own.
+            ["Row level filter", "Row-level security filter", "Prewhere filter"]
+                .iter()
+                .any(|step| line.contains(step))
         })
     }
 }
