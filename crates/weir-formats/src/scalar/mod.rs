@@ -148,6 +148,8 @@ impl Scalar {
             Self::Date32 => put(column, 4, calendar::day(text).map(i64::to_le_bytes)),
             Self::Moment(ref moment) => moment.push(moment.read_text(text, rules)?, column),
             Self::Time { bytes, scale } => {
+                // The first servers with these types want three digits for the hours.
+                Doubt::Value.unless(rules.settings.recent)?;
                 put(column, bytes, calendar::duration(text, scale).map(i64::to_le_bytes))
             }
             Self::Nothing => Err(Doubt::Unsupported),

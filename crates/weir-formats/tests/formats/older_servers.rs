@@ -1,4 +1,4 @@
-//! Where older servers differ from the one that the tests run, whatever its `compatibility`.
+//! Where older servers differ from the newest, whatever its `compatibility`.
 //!
 //! The expected values are those that ClickHouse 24.8 and 25.5 both store.
 
@@ -47,6 +47,13 @@ fn a_local_time_under_revised_rules_is_unsure() {
     let vancouver = "DateTime('America/Vancouver')";
     assert_eq!(stored(vancouver, "'2024-12-01 00:00:00'", &[]), Some(1_733_040_000));
     assert_eq!(stored(vancouver, "'2026-12-01 00:00:00'", &[]), None);
+}
+
+#[test]
+fn a_time_of_day_is_unsure_where_the_hours_may_need_three_digits() {
+    assert_eq!(stored("Time", "'01:00:00'", &[NEWER]), None);
+    let recent = ("input_format_read_datetime_number_as_raw_value", "0", false);
+    assert_eq!(stored("Time", "'01:00:00'", &[recent]), Some(3600));
 }
 
 #[test]

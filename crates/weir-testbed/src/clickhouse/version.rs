@@ -46,7 +46,8 @@ impl Version {
     pub fn has_type(self, name: &str) -> bool {
         match name.split('(').next() {
             Some("BFloat16") => self >= Self::V25_5,
-            Some("Time" | "Time64") => self >= Self::V25_8,
+            // 25.8 has them as an experiment, with other spellings.
+            Some("Time" | "Time64") => self >= Self::V26_11,
             _ => true,
         }
     }
