@@ -17,7 +17,7 @@ const TASKS: usize = 4;
 const ROWS_PER_INSERT: u64 = 2;
 const PAUSE: Duration = Duration::from_millis(200);
 /// The sink's 30 s, and its back-off, scaled down like the servers' timeouts.
-const TIMEOUT: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(5);
 const BACK_OFF: Duration = Duration::from_secs(3);
 
 pub struct Sender {
@@ -28,6 +28,7 @@ pub struct Sender {
 #[derive(Default)]
 struct Shared {
     ports: Vec<u16>,
+    timeout: Duration,
     next_id: AtomicU64,
     retries: AtomicU64,
     /// No new INSERT starts.
@@ -40,7 +41,13 @@ impl Sender {
     /// The tasks are spread over the HTTP ports, and each retry goes to the next one. The ids
     /// before `first_id` count as sent.
     pub fn start(ports: Vec<u16>, first_id: u64) -> Self {
-        let shared = Arc::new(Shared { ports, next_id: first_id.into(), ..Shared::default() });
+        Self::with_timeout(ports, first_id, TIMEOUT)
+    }
+
+    /// As [`start`](Self::start), for a client that waits this long for a reply.
+    pub fn with_timeout(ports: Vec<u16>, first_id: u64, timeout: Duration) -> Self {
+        let shared =
+            Arc::new(Shared { ports, timeout, next_id: first_id.into(), ..Shared::default() });
         let start = |task| {
             let shared = shared.clone();
             thread::spawn(move || shared.run(task))
@@ -83,7 +90,11 @@ impl Shared {
                 None if self.finishing.load(SeqCst) => return,
                 None => self.next_id.fetch_add(ROWS_PER_INSERT, SeqCst),
             };
-            if send(self.ports[turn % self.ports.len()], first..first + ROWS_PER_INSERT) {
+            if send(
+                self.ports[turn % self.ports.len()],
+                first..first + ROWS_PER_INSERT,
+                self.timeout,
+            ) {
                 turn = task;
                 thread::sleep(PAUSE);
             } else {
@@ -100,9 +111,9 @@ pub fn as_sink(request: Request) -> Request {
     request.basic_auth("sink", "sink-secret")
 }
 
-fn send(port: u16, ids: Range<u64>) -> bool {
+fn send(port: u16, ids: Range<u64>, timeout: Duration) -> bool {
     let reply = Connection::open(port).and_then(|mut connection| {
-        connection.set_timeout(TIMEOUT)?;
+        connection.set_timeout(timeout)?;
         connection.send(&as_sink(insert_request(ids)))
     });
     reply.is_ok_and(|reply| reply.status == 200)

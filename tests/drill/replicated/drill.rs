@@ -11,6 +11,8 @@ use super::tables::*;
 use crate::common::{KEYED, WEIR, await_drained, gauge, rows_counted};
 use crate::sender::Sender;
 
+/// The sink's 30 s, scaled down so far that a stalled commit outlasts it.
+const DIRECT_TIMEOUT: Duration = Duration::from_secs(1);
 const LOG_LINES_SHOWN: usize = 12;
 
 const PACE: &str = "[batch]\nmax_delay = \"300ms\"\n";
@@ -67,11 +69,10 @@ impl Drill {
             weir.flush();
             shard.sync(TABLE);
         }
-        let ports = match setup.weirs {
-            0 => vec![shard.http_front.port()],
-            _ => weirs.iter().map(Weir::http_port).collect(),
+        let sender = match setup.weirs {
+            0 => Sender::with_timeout(vec![shard.http_front.port()], 0, DIRECT_TIMEOUT),
+            _ => Sender::start(weirs.iter().map(Weir::http_port).collect(), weirs.len() as u64),
         };
-        let sender = Sender::start(ports, weirs.len() as u64);
         let drill = Self { sender, weirs, redis, native_fronts, shard };
         drill.await_flow();
         drill
@@ -115,7 +116,9 @@ impl Drop for Drill {
     fn drop(&mut self) {
         for replica in self.shard.replicas.iter().filter(|_| thread::panicking()) {
             let log = replica.log();
-            let errors = Vec::from_iter(log.lines().filter(|line| line.contains("<Error>")));
+            // weir keeps asking for the system tables whose grant is optional.
+            let is_news = |line: &&str| line.contains("<Error>") && !line.contains(" ON system.");
+            let errors = Vec::from_iter(log.lines().filter(is_news));
             let last = &errors[errors.len().saturating_sub(LOG_LINES_SHOWN)..];
             eprintln!("The last errors of {}:\n{}", replica.name, last.join("\n"));
         }

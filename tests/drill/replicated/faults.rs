@@ -96,8 +96,10 @@ impl Drill {
     }
 
     pub fn reports(&self, replica: &Replica) -> bool {
-        let report = format!("restart replica {}", replica.name);
-        self.weirs.iter().any(|weir| weir.log().contains(&report))
+        let is_report = |line: &str| {
+            line.contains("may never have been committed") && line.contains(replica.name)
+        };
+        self.weirs.iter().any(|weir| weir.log().lines().any(is_report))
     }
 
     /// The client hears of its success from a replica that is already dead. Returns that replica.

@@ -2,6 +2,7 @@
 
 mod commit;
 mod replica;
+mod room;
 mod zookeeper;
 
 use std::thread;
@@ -11,6 +12,7 @@ pub use commit::{CommitTrap, HeldCommit};
 pub use replica::Replica;
 pub use zookeeper::ZooKeeper;
 
+use self::room::Room;
 use crate::{Relay, clickhouse_section, manual};
 
 /// One shard of three replicas, named `r1` to `r3`, of [`Version::of_replicas`](crate::Version).
@@ -26,6 +28,7 @@ pub struct Shard {
     pub native_front: Relay,
     pub replicas: [Replica; 3],
     pub zookeeper: ZooKeeper,
+    _room: Room,
 }
 
 impl Shard {
@@ -33,8 +36,9 @@ impl Shard {
     pub const WEIR_PASSWORD: &str = "weir-secret";
 
     /// A replica gives up on a request to ZooKeeper after `keeper_timeout`, and ZooKeeper on a
-    /// silent replica after three times that.
+    /// silent replica after three times that. This waits while the process has a shard for each core.
     pub fn start(keeper_timeout: Duration) -> Self {
+        let _room = Room::wait();
         let zookeeper = ZooKeeper::start();
         let port = zookeeper.port();
         let replicas = thread::scope(|scope| {
@@ -43,7 +47,7 @@ impl Shard {
         });
         let http_front = Relay::to(&replicas.each_ref().map(|replica| replica.http_port()));
         let native_front = Relay::to(&replicas.each_ref().map(|replica| replica.native_port()));
-        let shard = Self { http_front, native_front, replicas, zookeeper };
+        let shard = Self { http_front, native_front, replicas, zookeeper, _room };
         shard.on_each(&format!("CREATE USER weir IDENTIFIED BY '{}'", Self::WEIR_PASSWORD));
         shard.create_database("default");
         shard
