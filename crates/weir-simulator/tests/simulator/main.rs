@@ -47,22 +47,22 @@ fn is_needed(safeguard: Safeguard, property: Property, first: u64) {
 
 #[test]
 fn without_a_check_for_rivals_a_key_is_stored_twice() {
-    is_needed(Safeguard::NoCheck, Property::Once, 2);
+    is_needed(Safeguard::NoCheck, Property::Once, 5);
 }
 
 #[test]
 fn skipping_a_silent_replica_stores_a_key_twice() {
-    is_needed(Safeguard::SkipUnreachable, Property::Once, 32);
+    is_needed(Safeguard::SkipUnreachable, Property::Once, 14);
 }
 
 #[test]
 fn reopening_an_insert_stores_a_key_twice() {
-    is_needed(Safeguard::Reopen, Property::Once, 35);
+    is_needed(Safeguard::Reopen, Property::Once, 30);
 }
 
 #[test]
 fn warming_a_lost_slice_stores_a_key_twice() {
-    is_needed(Safeguard::NoIncarnation, Property::Once, 0);
+    is_needed(Safeguard::NoIncarnation, Property::Once, 3);
 }
 
 #[test]
@@ -77,22 +77,22 @@ fn one_witness_loses_a_row() {
 
 #[test]
 fn one_copy_loses_a_row() {
-    is_needed(Safeguard::NoQuorum, Property::Kept, 3);
+    is_needed(Safeguard::NoQuorum, Property::Kept, 28);
 }
 
 #[test]
 fn excusing_a_replica_too_soon_stores_a_key_twice() {
-    is_needed(Safeguard::NoAbsenceWait, Property::Once, 75);
+    is_needed(Safeguard::NoAbsenceWait, Property::Once, 3);
 }
 
 #[test]
 fn excusing_a_replica_with_parts_to_fetch_stores_a_key_twice() {
-    is_needed(Safeguard::NoAbsenceFetch, Property::Once, 53);
+    is_needed(Safeguard::NoAbsenceFetch, Property::Once, 42);
 }
 
 #[test]
 fn two_uncommitted_parts_taken_for_one_lose_a_row() {
-    is_needed(Safeguard::NoPartNames, Property::Kept, 4);
+    is_needed(Safeguard::NoPartNames, Property::Kept, 8);
 }
 
 #[test]
@@ -102,7 +102,7 @@ fn without_the_servers_keeper_retries_a_view_is_short() {
 
 #[test]
 fn without_a_dry_run_one_row_costs_a_view_the_others() {
-    is_needed(Safeguard::NoViewCheck, Property::Views, 0);
+    is_needed(Safeguard::NoViewCheck, Property::Views, 1);
 }
 
 #[test]
