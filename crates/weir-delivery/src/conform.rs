@@ -113,6 +113,7 @@ pub(crate) async fn convert(
         match trial.run(pinned).await {
             Ok(answer) if same_types(&answer, &converted) => converted.columns = answer.columns,
             Ok(_) => return Err(Fault::passing("the table's columns are changing")),
+            Err(error) if error.code().is_none() => return Err(error.into()),
             Err(error) => {
                 let culprits = trial.culprits(pinned, seqs).await?;
                 return match error {
