@@ -38,8 +38,11 @@ impl Sender<'_> {
             replicas.await_copies(copies).await?;
         }
         let views = self.views.definitions();
+        let identity = self.pinned.shared_identity().to_owned();
         let may_resend = !self.latest.was_resent_in_vain
-            && sending.is_remembered(self.context, &mut replicas, &table, &views).await?;
+            && sending
+                .is_remembered(self.context, &mut replicas, (&identity, &table), &views)
+                .await?;
         let mut finding = self.examine(&mut replicas, parcel.seqs.len(), block, sending).await?;
         if sole_partition(&table, &parcel.block).is_none()
             && !matches!(finding, (Finding::NotStored, true))
@@ -129,7 +132,7 @@ impl Sender<'_> {
             table,
             rows,
             copies: self.pinned.copies(),
-            watermarks: sending.table_watermarks(),
+            watermarks: sending.watermarks.get(self.pinned.shared_identity()),
             parts: visible(replicas.list_parts(context.name()).await)?.map(|parts| parts.concat()),
             whole_rows: None,
             surviving: None,

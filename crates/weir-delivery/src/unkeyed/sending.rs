@@ -9,8 +9,6 @@ use weir_wire::Code;
 use crate::context::Context;
 use crate::parts::Watermarks;
 
-/// The place of the table itself among the watermarks.
-const TABLE: &str = "";
 /// Clocks differ, and a resend takes time too.
 const WINDOW_MARGIN_SECONDS: u64 = 300;
 
@@ -19,11 +17,13 @@ pub(crate) struct Sending {
     /// Empty if the rows are only a part of the block that was sent.
     pub token: String,
     pub sent_ms: u64,
-    /// Of the table, and of the target of each view by the view's UUID, as far as they are known.
+    /// Of the table by its identity, and of the target of each view by the view's UUID, as far as
+    /// they are known. The block numbers of a table that has taken over the name are unrelated.
     pub watermarks: BTreeMap<String, Watermarks>,
 }
 
 /// A table that the INSERT writes to.
+#[derive(Clone, Copy)]
 struct Written<'a> {
     place: &'a str,
     name: &'a TableName,
@@ -31,13 +31,8 @@ struct Written<'a> {
 }
 
 /// The table and then the targets of its views. `None` unless all of those drop a repeated block.
-fn remembering<'a>(
-    name: &'a TableName,
-    table: &'a TableInfo,
-    views: &'a [View],
-) -> Option<Vec<Written<'a>>> {
-    let (mut all, mut unexplored) =
-        (vec![Written { place: TABLE, name, table }], Vec::from_iter(views));
+fn remembering<'a>(table: Written<'a>, views: &'a [View]) -> Option<Vec<Written<'a>>> {
+    let (mut all, mut unexplored) = (vec![table], Vec::from_iter(views));
     while let Some(view) = unexplored.pop() {
         let target = view.target.as_ref()?;
         if target.table.engine != "Null" {
@@ -57,11 +52,12 @@ impl Sending {
         pin_is_new: bool,
     ) -> Result<Self, Error> {
         let (name, table) = (context.name(), pinned.table.clone());
-        let alone = || vec![Written { place: TABLE, name, table: &table }];
+        let identity = pinned.shared_identity().to_owned();
+        let own = Written { place: &identity, name, table: &table };
         let mut sending =
             Self { token: context.nonce(), sent_ms: (context.clock)(), ..Self::default() };
-        for Written { place, name, .. } in remembering(name, &table, views).unwrap_or_else(alone) {
-            let parts = match place == TABLE && pin_is_new && pinned.copies() > 1 {
+        for Written { place, name, .. } in remembering(own, views).unwrap_or_else(|| vec![own]) {
+            let parts = match place == identity && pin_is_new && pinned.copies() > 1 {
                 true => context.replicas.quorum(&pinned.vantage()).await?.list_parts(name).await,
                 false => pinned.session.list_parts(name).await.map(|parts| vec![parts]),
             };
@@ -75,22 +71,22 @@ impl Sending {
         Ok(sending)
     }
 
-    pub fn table_watermarks(&self) -> Option<&Watermarks> {
-        self.watermarks.get(TABLE)
-    }
-
     /// Whether the table and all that its views write to are sure to drop the block if they have it.
     pub async fn is_remembered(
         &self,
         context: &Context,
         replicas: &mut Survey,
-        table: &TableInfo,
+        (identity, table): (&str, &TableInfo),
         views: &[View],
     ) -> Result<bool, Error> {
-        let all = remembering(context.name(), table, views).filter(|_| !self.token.is_empty());
+        let own = Written { place: identity, name: context.name(), table };
+        // In a table that has taken over the name, every block may have come since.
+        let all_new = Watermarks::default();
+        let all = remembering(own, views).filter(|_| !self.token.is_empty());
         let age = (context.clock)().saturating_sub(self.sent_ms) / 1000 + WINDOW_MARGIN_SECONDS;
         for Written { place, name, table } in all.iter().flatten() {
-            let Some(marks) = self.watermarks.get(*place) else { return Ok(false) };
+            let marks = self.watermarks.get(*place).or((*place == identity).then_some(&all_new));
+            let Some(marks) = marks else { return Ok(false) };
             let Some(parts) = visible(replicas.list_parts(name).await)? else { return Ok(false) };
             // Half of the window is left for the blocks that come before the resend does.
             let is_crowded =
