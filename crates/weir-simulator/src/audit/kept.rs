@@ -125,7 +125,9 @@ impl World {
     /// A key settles every doubt, and so does a resend that both the table and the view would drop.
     fn outcome_can_be_unknowable(&self) -> bool {
         let scenario = &self.scenario;
+        // The view of a table that has taken over the name derives other tokens.
         let resends_safely = scenario.window == WIDE_WINDOW
+            && (!scenario.has_views || self.servers.current() == 0)
             && (!scenario.has_views || scenario.view_window == WIDE_WINDOW);
         scenario.key == Key::None && !resends_safely && self.history.was_disturbed()
     }

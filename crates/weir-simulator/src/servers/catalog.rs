@@ -150,12 +150,18 @@ impl World {
         let table = self.servers.table();
         let found = table.look_up(replicas, &ids, &lookup.current);
         let (mut parts, mut rows) = (Column::new(&PART.data_type), Vec::new());
+        let mut stamps = Column::new(&STAMP.data_type);
         for (row, part) in found {
+            let stamp = self.servers.stamps.get(&(part.query_id.clone(), row.serial));
+            stamps.push_scalar(&stamp.unwrap_or(&0).to_le_bytes()[..4]);
             let replica = (part.holders & replicas).trailing_zeros() as usize;
             parts.push_scalar(table.active_name(part, replica).to_string().as_bytes());
             rows.push(row);
         }
-        let stored = block(fields, &rows);
+        let mut stored = block(fields, &rows);
+        if let Some(at) = stored.position(&STAMP.name) {
+            stored.columns[at] = stamps;
+        }
         let parts = names().any(|name| *name == PART.name).then(|| (PART.clone(), parts));
         Ok(stored.fields.iter().cloned().zip(stored.columns).chain(parts).collect())
     }

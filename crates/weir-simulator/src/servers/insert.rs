@@ -8,7 +8,7 @@ use super::commit::unknown_status;
 use super::execution::read_only;
 use super::network::End;
 use super::trap::{Target, Trap};
-use crate::row::Row;
+use crate::row::{Row, cells};
 use crate::world::{Time, World, any};
 
 /// How long the server waits for the next packet.
@@ -108,6 +108,10 @@ impl World {
 
     pub(super) fn send_block(&mut self, id: &str, block: Option<&Block>) {
         let rows = block.map_or(Vec::new(), |block| self.recognise(block));
+        let stamps = block.map_or(Vec::new(), |block| cells(block, "stamp"));
+        for (row, stamp) in rows.iter().zip(stamps) {
+            self.servers.stamps.insert((id.to_owned(), row.serial), stamp);
+        }
         let (now, due) = (self.now, self.now + any(&[1, 1, 1, 30, 300]));
         if let Some(query) = self.open_query(id) {
             (query.rows, query.sent_at, query.phase) = (rows, now, Phase::Sent { due });

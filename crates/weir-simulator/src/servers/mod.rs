@@ -12,7 +12,7 @@ mod session;
 mod table;
 mod trap;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use weir_upstream::Error;
 
@@ -91,6 +91,8 @@ pub(crate) struct Servers {
     pub extra_dropped_until: Time,
     pub extra_widened: bool,
     pub stamp_added: bool,
+    /// The values that weir gave that column, by query id and serial.
+    stamps: BTreeMap<(String, usize), u64>,
     /// The promises cover the loss of one replica's disk.
     pub disk_lost: bool,
 }

@@ -1,7 +1,7 @@
 //! Cases that once went wrong. Each has a script, so it does not depend on how seeds are drawn.
 
 use weir_simulator::{
-    Commit, Engine, Flaw, Key, Outage, Row, Scenario, Step, Target, Trap, run, search,
+    Commit, Engine, Fault, Flaw, Key, Outage, Row, Scenario, Step, Target, Trap, run, search,
 };
 
 /// Each gives the script another timing.
@@ -189,6 +189,20 @@ fn a_repeat_of_held_rows_is_not_committed_before_they_are() {
         (60_000, send(&[row(2)])),
     ];
     holds(&Scenario { key: Key::None, engine: Engine::Summing, ..Scenario::scripted(script) });
+}
+
+/// The exchange comes at each moment of the second INSERT's round in turn.
+#[test]
+fn the_block_numbers_of_an_exchanged_table_do_not_hide_a_stored_block() {
+    for at in (5000..5100).step_by(5) {
+        let script = vec![
+            (100, send(&[row(1)])),
+            (5000, Step::Trap(Trap::LoseReply)),
+            (5000, send(&[row(2)])),
+            (at, Step::Fault { fault: Fault::Exchange, host: 0, replica: 0, length: 0 }),
+        ];
+        holds(&Scenario { key: Key::None, window: 0, replicas: 1, ..Scenario::scripted(script) });
+    }
 }
 
 #[test]
