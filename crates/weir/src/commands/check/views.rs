@@ -54,8 +54,8 @@ pub fn check_keyed(table: &TableName, verify_all: bool, views: &[View], findings
     }
 }
 
-/// For a table to which weir resends a block whose outcome was lost. Only a window drops it, and
-/// each view's target needs its own.
+/// For a table without a key. Only a window drops a client's retry, and each view's target needs
+/// its own.
 pub async fn check_windows(
     shard: &Shard,
     (table, info): (&TableName, &TableInfo),
@@ -68,7 +68,7 @@ pub async fn check_windows(
             .fix("set `key`, with `dedup = \"enforce\"`")
             .affects(&[Promise::Once]),
         false => findings
-            .warning("window", "the table has none, so a retry or a resend stores rows twice")
+            .warning("window", "the table has none, so a client's retry stores rows twice")
             .fix(format!("set `key`, or {}", open_window(table, info)))
             .affects(&[Promise::Once]),
     }
@@ -86,7 +86,7 @@ pub async fn check_windows(
         findings
             .warning(
                 TOPIC,
-                format!("{} has no window, so it counts a resent block twice", view.name),
+                format!("{} has no window, so it can count a client's retry twice", view.name),
             )
             .fix(fix)
             .affects(&[Promise::Once]);
