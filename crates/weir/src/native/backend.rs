@@ -77,15 +77,19 @@ impl Backend {
         Err(failure)
     }
 
-    /// Keeps the connection if the exchange ended in step, as it does after the server's own error.
-    fn put_back<T>(
+    /// Keeps the connection if the exchange ended in step. It does after most of the server's own
+    /// errors, but a server that refuses one of a query's settings may hang up.
+    async fn put_back<T>(
         &mut self,
-        connection: Connection,
+        mut connection: Connection,
         outcome: Result<T, Error>,
     ) -> Result<T, Refusal> {
-        if matches!(outcome, Ok(_) | Err(Error::Refused(_))) {
-            self.connection = Some(connection);
-        }
+        let is_in_step = match &outcome {
+            Ok(_) => true,
+            Err(Error::Refused(_)) => connection.ping().await.is_ok(),
+            Err(_) => false,
+        };
+        self.connection = is_in_step.then_some(connection);
         Ok(outcome?)
     }
 }
@@ -163,7 +167,7 @@ impl Caller for NativeCaller<'_> {
         };
         let mut connection = self.backend.take(None).await?;
         let rows = timeout(ANSWER_TIME_MAX, connection.select(self.question(sql), tables)).await;
-        self.backend.put_back(connection, rows.map_err(Error::from).flatten())
+        self.backend.put_back(connection, rows.map_err(Error::from).flatten()).await
     }
 
     async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal> {
@@ -185,7 +189,7 @@ impl Caller for NativeCaller<'_> {
             }
         };
         let manners = timeout(ANSWER_TIME_MAX, exchange).await;
-        self.backend.put_back(connection, manners.map_err(Error::from).flatten())
+        self.backend.put_back(connection, manners.map_err(Error::from).flatten()).await
     }
 }
 
