@@ -7,13 +7,11 @@ use weir_columns::{Block, Column};
 use crate::scalar::{Rules, Zone};
 use crate::shape::Shape;
 use crate::unsure::Doubt;
-use crate::{Fill, Layout, Settings, Unsure, resembles, storable};
+use crate::{Fill, Layout, Settings, Unsure, storable};
 
 const EXPECTED_ROWS_MAX: usize = 4096;
 /// What a string is expected to take: a UUID fits.
 const STRING_BYTES: usize = 36;
-const SKIPPED_NAMES_MAX: usize = 64;
-const SKIPPED_NAME_BYTES_MAX: usize = 256;
 
 /// The rows of one INSERT.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -217,30 +215,6 @@ impl<'a> Builder<'a> {
             }
         }
         Ok(true)
-    }
-
-    /// Notes a field that matches no column, if the server would skip it.
-    pub fn skip_field(&mut self, name: &[u8]) -> Result<(), Doubt> {
-        self.column = None;
-        Doubt::UnknownField.unless(self.settings.skip_unknown_fields)?;
-        if !self.settings.names_match_case {
-            let mut fields = self.layout.fields().iter();
-            let alike = fields.any(|field| field.name.as_bytes().eq_ignore_ascii_case(name));
-            Doubt::FieldCase.unless(!alike)?;
-        }
-        let skipped = &mut self.rows.skipped;
-        let key = &self.layout.key;
-        let is_like_key =
-            || key.iter().any(|column| resembles(&String::from_utf8_lossy(name), &column.name));
-        if skipped.len() < SKIPPED_NAMES_MAX
-            || (skipped.len() < 2 * SKIPPED_NAMES_MAX && is_like_key())
-        {
-            let name = String::from_utf8_lossy(&name[..name.len().min(SKIPPED_NAME_BYTES_MAX)]);
-            if !skipped.iter().any(|known| *known == name) {
-                skipped.push(name.into_owned());
-            }
-        }
-        Ok(())
     }
 
     /// Takes back the cells of a row that has not ended.

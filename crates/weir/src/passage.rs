@@ -96,7 +96,7 @@ impl Passage {
         caller: &mut dyn Caller,
         insert: &Insert,
     ) -> Result<(), Refusal> {
-        let Some(Input { before, after, .. }) = &insert.input else { return Ok(()) };
+        let Some(Input { before, after, .. }) = insert.input.as_deref() else { return Ok(()) };
         let outline = outline(format!("{before} input(){after}").as_bytes(), &[]);
         Box::pin(Self::enter(proxy, caller, &outline, &Scan::Other)).await.map(drop)
     }

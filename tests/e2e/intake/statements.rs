@@ -19,7 +19,7 @@ fn empty_files_patterns_and_defaults_of_unlisted_columns_are_taken() {
     let twins = Twins::start(&keyed("t", &["id"]));
     twins.create(
         "t",
-        "(id UInt64 DEFAULT length(raw) + a, a UInt32 DEFAULT 7, b UInt32 DEFAULT a + m, \
+        "(id UInt64 DEFAULT length(raw) + a, a LowCardinality(UInt32) DEFAULT 7, b UInt32 DEFAULT a + m, \
          raw String EPHEMERAL 'xy', m UInt32 MATERIALIZED length(raw)) ENGINE MergeTree ORDER BY id",
     );
     let empty = ["Parquet", "Arrow", "ArrowStream", "ORC"].map(|format| {

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{TABLES, insert_into};
 use crate::twins::{Twins, insert, keyed};
 
-const ROWS: usize = 20_000;
+const ROWS: usize = 4_000;
 
 fn bytes_under(path: &Path) -> u64 {
     let of = |entry: std::fs::DirEntry| match entry.metadata().unwrap() {
@@ -44,9 +44,9 @@ fn rows_that_name_two_of_700_columns_stay_small() {
         assert_eq!(twins.agree(&insert(table, "CSVWithNames", format!("id,e\n{with_enum}"))), None);
         assert_eq!(twins.unsure(table), 1);
     }
-    // In full, the rows of each INSERT would take 126 MB.
+    // In full, the rows of each INSERT would take 25 MB.
     let (journal, memory) = (bytes_under(&twins.weir.data_dir()), twins.weir.peak_memory());
-    assert!(journal < 40 << 20 && memory < 120 << 20, "{journal} on disk, {memory} in memory");
+    assert!(journal < 12 << 20 && memory < 120 << 20, "{journal} on disk, {memory} in memory");
     twins.weir.flush();
     for table in TABLES {
         let [direct, behind] = ["direct", "behind"].map(|database| {

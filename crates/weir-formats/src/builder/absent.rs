@@ -1,11 +1,14 @@
-//! Columns that the input does not name: those of a wide table, and those of the key.
+//! Columns that the input does not name, and fields that name no column.
 
 use super::Builder;
+use crate::resembles;
 use crate::unsure::Doubt;
 
 /// Columns that no row names are filled in up to this many bytes a row, so that INSERTs which
 /// differ in a few fields still share a block.
 const FILLED_BYTES_MAX: usize = 256;
+const SKIPPED_NAMES_MAX: usize = 64;
+const SKIPPED_NAME_BYTES_MAX: usize = 256;
 
 impl Builder<'_> {
     /// Call before the first value of a column. An optional one gets its cells for the earlier rows
@@ -57,6 +60,30 @@ impl Builder<'_> {
             .map(|(((field, column), deferred), _)| ((field.clone(), column), deferred))
             .unzip();
         (self.rows.block, self.rows.deferred) = (columns.into_iter().collect(), deferred);
+    }
+
+    /// Notes a field that matches no column, if the server would skip it.
+    pub fn skip_field(&mut self, name: &[u8]) -> Result<(), Doubt> {
+        self.column = None;
+        Doubt::UnknownField.unless(self.settings.skip_unknown_fields)?;
+        if !self.settings.names_match_case {
+            let mut fields = self.layout.fields().iter();
+            let alike = fields.any(|field| field.name.as_bytes().eq_ignore_ascii_case(name));
+            Doubt::FieldCase.unless(!alike)?;
+        }
+        let skipped = &mut self.rows.skipped;
+        let key = &self.layout.key;
+        let is_like_key =
+            || key.iter().any(|column| resembles(&String::from_utf8_lossy(name), &column.name));
+        if skipped.len() < SKIPPED_NAMES_MAX
+            || (skipped.len() < 2 * SKIPPED_NAMES_MAX && is_like_key())
+        {
+            let name = String::from_utf8_lossy(&name[..name.len().min(SKIPPED_NAME_BYTES_MAX)]);
+            if !skipped.iter().any(|known| *known == name) {
+                skipped.push(name.into_owned());
+            }
+        }
+        Ok(())
     }
 
     /// Call for a row that has a field which matches no column.

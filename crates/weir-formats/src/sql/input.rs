@@ -35,11 +35,9 @@ pub(super) fn read(parser: &mut Parser<'_>) -> Option<InputQuery> {
                 parser.advance().ok()?;
                 break parser.is_at_input_format().ok()?.then_some(previous)?;
             }
-            token if token.name().is_some_and(|name| name == "input") => {
-                if parser.eat(b'(').ok()? {
-                    let found = (text(previous.since(start))?, structure(parser)?);
-                    call.replace((found, parser.lexer.offset())).is_none().then_some(())?;
-                }
+            token if token.name().as_deref() == Some("input") && parser.eat(b'(').ok()? => {
+                let found = (text(previous.since(start))?, structure(parser)?);
+                call.replace((found, parser.lexer.offset())).is_none().then_some(())?;
             }
             _ => {}
         }

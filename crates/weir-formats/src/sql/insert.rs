@@ -65,7 +65,7 @@ fn head(parser: &mut Parser<'_>, opens_statement: bool) -> Result<Insert, Stop> 
         if query.clause.settings.iter().all(is_new) {
             settings.extend(query.clause.settings);
             unquoted.extend(query.clause.unquoted);
-            let (source, input) = (format(&mut again)?, Some(query.input));
+            let (source, input) = (format(&mut again)?, Some(Box::new(query.input)));
             return Ok(Insert { table, columns, settings, unquoted, source, input });
         }
     }

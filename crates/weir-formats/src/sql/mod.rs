@@ -54,7 +54,7 @@ pub struct Insert {
     pub unquoted: Vec<Option<String>>,
     pub source: Source,
     /// The query that makes the rows out of the data, if the INSERT has one.
-    pub input: Option<Input>,
+    pub input: Option<Box<Input>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -3,6 +3,7 @@
 use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName, quote_name};
 use weir_wire::{Code, Exception};
 
+use super::context::context_clause;
 use super::row_rights::RowRights;
 use super::schema::Obstacle;
 use crate::refusal::Refusal;
@@ -28,7 +29,12 @@ pub struct Delivery<'a> {
 impl Delivery<'_> {
     /// Tries each step without rows. Errors other than of rights are for delivery to wait out.
     pub async fn obstacle(&self, session: &mut dyn Session) -> Result<Option<Obstacle>, Error> {
-        let inserted = session.try_insert(self.name, &self.columns, self.client).await;
+        // A server may hang up without a word on a query that brings a forbidden setting.
+        let inserted = async {
+            session.select(&format!("SELECT 1{}", context_clause(self.client))).await?;
+            session.try_insert(self.name, &self.columns, self.client).await
+        };
+        let inserted = inserted.await;
         match verdict(inserted, session).await? {
             Err(why) if why.code == Code::ACCESS_DENIED => {
                 // The server names one privilege at a time, and only for some columns.
@@ -116,7 +122,9 @@ async fn verdict<T>(
 ) -> Result<Result<T, Exception>, Error> {
     match outcome {
         Err(Error::Refused(why)) if !Refusal::from(why.clone()).is_outage() => {
-            session.ping().await.map(|()| Err(why))
+            // If the server has hung up, the verdict stands, and only the next query fails.
+            let _ = session.ping().await;
+            Ok(Err(why))
         }
         outcome => outcome.map(Ok),
     }

@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use tokio::time::Instant;
-use weir_formats::sql::{self, Columns, Insert};
+use weir_formats::sql::{self, Insert};
 use weir_upstream::{Error, TableName};
 
+use super::answers::{identity, permit, permit_key, profile};
 use super::caller::{Caller, TOKEN_SETTING};
 use super::guard::{may_be, refuse_unchecked};
 use super::permit::{Application, Permit, own_settings};
 use super::plan::Plan;
-use super::profile::{Literals, Profile};
+use super::profile::Profile;
 use super::schema::{Obstacle, Schema};
-use crate::cache::{Key, KeyBuilder};
+use crate::cache::Key;
 use crate::proxy::Proxy;
 use crate::refusal::Refusal;
 
@@ -125,69 +126,8 @@ pub async fn is_surely_unkeyed(proxy: &Proxy, caller: &mut dyn Caller, insert: &
     profile.is_ok_and(|of| resolve(target, &of).is_none_or(|table| !is_keyed(proxy, &table)))
 }
 
-fn identity(caller: &dyn Caller, settings: &Literals) -> Key {
-    if settings.is_empty() {
-        return caller.identity();
-    }
-    let mut key = KeyBuilder::new();
-    key.add(caller.identity().as_bytes());
-    settings.iter().fold(&mut key, |key, (name, value)| key.add(name).add(value)).finish()
-}
-
-async fn profile(
-    proxy: &Proxy,
-    caller: &mut dyn Caller,
-    identity: Key,
-    settings: &Literals,
-) -> Result<Arc<Profile>, Refusal> {
-    let current = |_: &Profile, asked| proxy.unchanged_since(asked);
-    if let Some(profile) = proxy.caches.profiles.fresh(identity, current) {
-        return Ok(profile);
-    }
-    let (user, is_up) = (caller.user().to_owned(), |since| is_up(proxy, since));
-    let ask = Profile::ask(caller, settings);
-    Box::pin(proxy.caches.profiles.get_for((identity, &user), current, ask, is_up)).await
-}
-
-async fn is_up(proxy: &Proxy, since: Instant) -> bool {
-    proxy.caches.pulse.is_up(&proxy.cluster, since).await
-}
-
 fn is_keyed(proxy: &Proxy, table: &TableName) -> bool {
     proxy.config.table(table).policy.key.is_some()
-}
-
-fn permit_key(identity: Key, table: &TableName, columns: &Columns) -> Key {
-    let mut key = KeyBuilder::new();
-    key.add(identity.as_bytes()).add(&table.database).add(&table.name);
-    match columns {
-        Columns::All => key.add("all"),
-        Columns::Pattern => key.add("pattern"),
-        Columns::Matched { text, .. } => key.add("matched").add(text),
-        Columns::Named(names) => names.iter().fold(key.add("named"), KeyBuilder::add),
-        Columns::Except(names) => names.iter().fold(key.add("except"), KeyBuilder::add),
-    }
-    .finish()
-}
-
-/// A cached permit counts only if it `holds`.
-async fn permit(
-    of: Application<'_>,
-    caller: &mut dyn Caller,
-    key: Key,
-    holds: impl Fn(&Permit) -> bool,
-) -> Result<Arc<Permit>, Refusal> {
-    let proxy = of.proxy;
-    let current = |permit: &Permit, asked| {
-        proxy.unchanged_since(asked) && holds(permit) && permit.matches_delivery(proxy, of.name)
-    };
-    if let Some(permit) = proxy.caches.permits.fresh(key, current) {
-        return Ok(permit);
-    }
-    let (user, is_up) = (caller.user().to_owned(), |since| is_up(proxy, since));
-    let ask = Permit::ask(of, caller);
-    // Boxed, so that an INSERT that finds its permit does not carry the question's state around.
-    Box::pin(proxy.caches.permits.get_for((key, &user), current, ask, is_up)).await
 }
 
 impl Admitted<'_> {

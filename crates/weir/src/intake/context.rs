@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 
 use weir_formats::sql::{Call, calls};
 use weir_formats::{Influence, influence};
-use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo};
+use weir_upstream::{
+    ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo, quote_text,
+};
 
 use super::caller::texts;
 use super::defaults::is_literal;
 use super::flow::Flow;
-use super::profile::Profile;
+use super::profile::{Profile, clause};
 use super::schema::Obstacle;
 
 // The names of functions are in small letters and without underscores, which covers their aliases.
@@ -152,6 +154,13 @@ impl Computation<'_> {
             || self.flow.members.iter().any(|table| table.definition.contains(" CONSTRAINT "))
             || self.table.columns.iter().any(computes)
     }
+}
+
+/// The context's settings but for the custom ones, as a `SETTINGS` clause.
+pub fn context_clause(client: &ClientContext) -> String {
+    let builtin =
+        client.settings.iter().filter(|(name, _)| !name.starts_with(ClientContext::CUSTOM));
+    clause(&Vec::from_iter(builtin.map(|(name, value)| (name.clone(), quote_text(value)))))
 }
 
 fn is_any(call: &Call, names: &str) -> bool {

@@ -6,7 +6,7 @@ use weir_formats::sql::outline;
 use weir_upstream::{ClientContext, ColumnInfo, Error, Session, TableInfo, quote_text};
 
 use super::account::unless_refused;
-use super::profile::clause;
+use super::context::context_clause;
 
 /// The server casts each literal DEFAULT to its column's type, as it would in the client's INSERT.
 pub async fn fills(
@@ -28,10 +28,8 @@ pub async fn fills(
     if casts.is_empty() {
         return Ok(fills);
     }
-    let settings =
-        client.settings.iter().filter(|(name, _)| !name.starts_with(ClientContext::CUSTOM));
-    let settings = Vec::from_iter(settings.map(|(name, value)| (name.clone(), quote_text(value))));
-    let values = session.select(&format!("SELECT {}{}", casts.join(", "), clause(&settings))).await;
+    let values =
+        session.select(&format!("SELECT {}{}", casts.join(", "), context_clause(client))).await;
     // A DEFAULT that cannot be evaluated here is still right when left to the write.
     let values = unless_refused(values, session).await?.unwrap_or_default();
     for (at, value) in places.into_iter().zip(values.columns) {

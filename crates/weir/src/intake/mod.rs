@@ -6,6 +6,7 @@
 mod accept;
 mod account;
 mod admit;
+mod answers;
 mod blocks;
 mod bounds;
 mod caller;

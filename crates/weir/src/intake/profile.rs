@@ -37,6 +37,15 @@ const SELECT_SHAPING: [(&str, &str); 4] = [
     ("parallelize_output_from_storages", "0"),
 ];
 
+/// A table can have types that `format()` takes only under one of these.
+const TYPE_SWITCHES: [&str; 5] = [
+    "allow_suspicious_low_cardinality_types",
+    "allow_suspicious_fixed_string_types",
+    "allow_experimental_bfloat16_type",
+    "allow_experimental_time_time64_type",
+    "allow_experimental_nullable_tuple_type",
+];
+
 /// Settings, each with its value as SQL.
 pub type Literals = Vec<(String, String)>;
 
@@ -60,6 +69,8 @@ pub struct Profile {
     pub selects_null_as_default: bool,
     /// A token that the session has set. It means nothing if the request has one.
     pub token: String,
+    /// The settings that this server has for unusual types, and that are off.
+    pub type_switches: Vec<&'static str>,
     /// Those under which a SELECT reads data as the INSERT would.
     select_settings: Literals,
 }
@@ -138,6 +149,10 @@ impl Profile {
             sends_profile_events: value.get("send_profile_events") != Some(&"0"),
             selects_null_as_default: on("insert_null_as_default"),
             token: value.get(TOKEN_SETTING).copied().unwrap_or_default().to_owned(),
+            type_switches: TYPE_SWITCHES
+                .into_iter()
+                .filter(|name| value.get(name) == Some(&"0"))
+                .collect(),
             select_settings: overridden(own, &Vec::from_iter(resets)),
         })
     }

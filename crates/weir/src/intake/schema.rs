@@ -54,6 +54,15 @@ pub enum DefaultClause {
     Deferred(String),
 }
 
+impl DefaultClause {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::None => None,
+            Self::Constant(text, _) | Self::Deferred(text) => Some(text),
+        }
+    }
+}
+
 impl Schema {
     pub async fn new(
         session: &mut dyn Session,

@@ -104,7 +104,7 @@ fn a_query_is_split_at_its_input() {
     let text = "INSERT INTO t SELECT a FROM input('a Int8') WHERE a SETTINGS x = 1 FORMAT CSV\n1";
     let Insert { input, settings, source, .. } = insert(text);
     let (before, after) = (" SELECT a FROM".into(), " WHERE a".into());
-    assert_eq!(input, Some(Input { before, structure: Some("a Int8".into()), after }));
+    assert_eq!(input.as_deref(), Some(&Input { before, structure: Some("a Int8".into()), after }));
     assert_eq!(settings, [("x".into(), "1".into())]);
     assert_eq!(source, Source::Data { format: "CSV".into(), offset: text.len() - 1 });
 }

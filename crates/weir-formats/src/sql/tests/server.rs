@@ -67,7 +67,7 @@ fn respell(insert: &Insert, format: &str, data: &[u8]) -> Option<Request> {
     let table = insert.table.as_ref()?;
     let (database, table) =
         (quote(table.database.as_deref().unwrap_or("lexer")), quote(&table.name));
-    let query = insert.input.iter().map(|Input { before, structure, after }| {
+    let query = insert.input.as_deref().into_iter().map(|Input { before, structure, after }| {
         let structure = structure.as_deref().unwrap_or("auto").replace('\\', r"\\");
         format!("{before} input('{}'){after}\n", structure.replace('\'', r"\'"))
     });

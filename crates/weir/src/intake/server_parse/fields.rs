@@ -11,8 +11,11 @@ use crate::intake::profile::Profile;
 use crate::intake::schema::DefaultClause;
 use crate::refusal::Refusal;
 
-/// A field may first appear in the last row.
-const WHOLE_DATA: [(&str, &str); 2] = [
+/// A field may first appear in the last row, or have a type that the server cannot infer.
+const WHOLE_DATA: [(&str, &str); 5] = [
+    ("input_format_parquet_skip_columns_with_unsupported_types_in_schema_inference", "0"),
+    ("input_format_arrow_skip_columns_with_unsupported_types_in_schema_inference", "0"),
+    ("input_format_orc_skip_columns_with_unsupported_types_in_schema_inference", "0"),
     ("input_format_max_rows_to_read_for_schema_inference", "1000000000000"),
     ("input_format_max_bytes_to_read_for_schema_inference", "1000000000000"),
 ];

@@ -6,6 +6,7 @@
 mod fields;
 mod query;
 mod structure;
+mod wide;
 
 use weir_columns::{Block, Column, Field};
 use weir_upstream::quote_name;
@@ -40,7 +41,7 @@ impl ServerParse<'_> {
         share: &mut Share,
         why: &str,
     ) -> Result<(Block, RowsByColumn), Refusal> {
-        let structure = Structure::new(self)?;
+        let structure = Structure::new(self, self.columns_in_file(caller).await?)?;
         let blank = match self.first_parse(caller, share, &structure).await {
             Ok(None) => {
                 self.find_error(caller, &structure).await?;
@@ -74,9 +75,8 @@ impl ServerParse<'_> {
             return Ok(None);
         }
         let parsed = async {
-            let text = structure.with_constants();
-            let fields = self.fields_in_use(caller, &text).await?;
-            self.parse(caller, share, &text, fields).await
+            let fields = self.fields_in_use(caller, structure).await?;
+            self.parse(caller, share, &structure.with_constants(), fields).await
         };
         match parsed.await {
             Err(refusal) if has_no_rows(&refusal) => Ok(None),

@@ -1,6 +1,6 @@
 //! The queries that parse a client's data.
 
-use weir_columns::{Block, Column, DataType, Field};
+use weir_columns::{Block, Column, Field};
 use weir_upstream::{quote_name, quote_text};
 
 use super::ServerParse;
@@ -11,10 +11,11 @@ use crate::intake::caller::{Caller, EXTERNAL, External};
 use crate::intake::decoding::room;
 use crate::intake::defaults::same_layout;
 use crate::intake::profile::AGGREGATE_SHAPING;
-use crate::intake::schema::DefaultClause;
 use crate::refusal::Refusal;
 
 const NOT_FOUND_COLUMN_IN_BLOCK: i32 = 10;
+/// An experimental or a suspicious type.
+const TYPE_CODES: [i32; 2] = [44, 455];
 /// How many times its own room compressed data is first allowed to parse to.
 const EXPANSION: usize = 2;
 /// Parsed rows are held as the answer's bytes, as a block, and as a second parse or a record.
@@ -52,8 +53,16 @@ impl ServerParse<'_> {
                 ("input_format_null_as_default", null_as_default),
             ]);
         }
-        let sql = format!("{query}{}", profile.select_clause(&overrides));
-        caller.select(&sql, Some(External::Blob(self.payload.data))).await
+        let sql = |overrides: &[_]| format!("{query}{}", profile.select_clause(overrides));
+        let data = Some(External::Blob(self.payload.data));
+        match caller.select(&sql(&overrides), data).await {
+            // They are not set at first, since the client's profile may forbid that.
+            Err(refusal) if TYPE_CODES.contains(&refusal.code().0) => {
+                overrides.extend(profile.type_switches.iter().map(|name| (*name, "1")));
+                caller.select(&sql(&overrides), data).await
+            }
+            answer => answer,
+        }
     }
 
     /// The server holds back rows for which there is no memory yet.
@@ -88,35 +97,6 @@ impl ServerParse<'_> {
         }
     }
 
-    /// The listed columns, without those of a wide table in which no row differs from the DEFAULT.
-    pub(super) async fn fields_in_use(
-        &self,
-        caller: &mut dyn Caller,
-        structure: &str,
-    ) -> Result<Vec<Field>, Refusal> {
-        let layout = &self.schema.layout;
-        let test = |at: usize| {
-            let test = is_given(&layout.fields()[at], &self.schema.defaults[at]);
-            Some((at, format!("max({})", test.filter(|_| layout.is_optional(at))?)))
-        };
-        let (places, tests): (Vec<_>, Vec<_>) = (0..layout.fields().len()).filter_map(test).unzip();
-        let mut is_used = vec![true; layout.fields().len()];
-        if !tests.is_empty() {
-            let from = format_call(self.payload.format, Some(structure));
-            let sql = format!("SELECT [{}] FROM {from}", tests.join(", "));
-            if let Some(Column::Array { items, .. }) =
-                self.select(caller, &sql, &[]).await?.columns.pop()
-                && items.len() == places.len()
-            {
-                for (item, at) in places.into_iter().enumerate() {
-                    is_used[at] = items.integer(item, false) != Some(0);
-                }
-            }
-        }
-        let used = layout.fields().iter().zip(is_used).filter(|(_, is_used)| *is_used);
-        Ok(used.map(|(field, _)| field.clone()).collect())
-    }
-
     /// External data needs no grant. It knows no DEFAULTs, so it is good for errors alone.
     pub(super) async fn find_error(
         &self,
@@ -130,24 +110,6 @@ impl ServerParse<'_> {
             settings: &self.admitted.insert.settings,
         };
         caller.select(&format!("SELECT count() FROM {EXTERNAL}"), Some(external)).await.map(drop)
-    }
-}
-
-/// A condition that a cell differs from what the server would put there. Hashes tell -0 from 0.
-fn is_given(field: &Field, default: &DefaultClause) -> Option<String> {
-    let name = quote_name(&field.name);
-    let differs = |value: String| format!("ifNull(cityHash64({name}) != cityHash64({value}), 1)");
-    match (default, field.data_type.plain()) {
-        (DefaultClause::None, DataType::Nullable(_)) => Some(format!("isNotNull({name})")),
-        (DefaultClause::None, DataType::Array(_) | DataType::Map(_)) => {
-            Some(format!("notEmpty({name})"))
-        }
-        (DefaultClause::Deferred(_), _)
-        | (_, DataType::Array(_) | DataType::Map(_) | DataType::Tuple { .. }) => None,
-        (DefaultClause::None, _) => Some(differs(format!("defaultValueOfArgumentType({name})"))),
-        (DefaultClause::Constant(text, _), _) => {
-            Some(differs(format!("CAST({text}, {})", quote_text(&field.type_name))))
-        }
     }
 }
 

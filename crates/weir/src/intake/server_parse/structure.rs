@@ -13,12 +13,14 @@ pub struct Structure<'a> {
     schema: &'a Schema,
     /// Of each listed column.
     types: Vec<String>,
+    /// False for a listed column that the data is known to lack.
+    pub is_parsed: Vec<bool>,
 }
 
 impl<'a> Structure<'a> {
     /// `format()` reads local times in the session's zone. Older servers read them for a table in
     /// the server's zone, and every server casts a query's result so.
-    pub fn new(parse: &ServerParse<'a>) -> Result<Self, Refusal> {
+    pub fn new(parse: &ServerParse<'a>, is_parsed: Vec<bool>) -> Result<Self, Refusal> {
         let (schema, profile) = (parse.schema, &parse.admitted.profile);
         let (fields, zone) = (schema.layout.fields(), schema.layout.server_zone());
         let mut types = Vec::from_iter(fields.iter().map(|field| field.type_name.clone()));
@@ -26,7 +28,7 @@ impl<'a> Structure<'a> {
         let follows_session = parses_in_session_zone(&profile.server_version)
             && parse.admitted.insert.input.is_none();
         if follows_session || session.is_none_or(|session| session == zone) {
-            return Ok(Self { schema, types });
+            return Ok(Self { schema, types, is_parsed });
         }
         let cells = match Format::from_name(parse.payload.format) {
             Some(Format::Values) => values_cells(parse.payload.data, fields.len()),
@@ -41,7 +43,7 @@ impl<'a> Structure<'a> {
                 (false, _) => *type_name = zoned,
             }
         }
-        Ok(Self { schema, types })
+        Ok(Self { schema, types, is_parsed })
     }
 
     pub fn without_defaults(&self) -> String {
@@ -50,26 +52,24 @@ impl<'a> Structure<'a> {
 
     pub fn with_constants(&self) -> String {
         self.listed(|default| match default {
-            DefaultClause::Constant(text, _) => Some(text),
+            DefaultClause::Constant(text, _) => Some(text.as_str()),
             _ => None,
         })
     }
 
-    /// Unlisted columns are aliases, for which the data has no cells.
+    /// Columns for which the data has no cells are aliases.
     pub fn with_all_defaults(&self) -> String {
-        let listed = self.listed(|default| match default {
-            DefaultClause::Constant(text, _) | DefaultClause::Deferred(text) => Some(text),
-            DefaultClause::None => None,
-        });
-        let aliases = self.schema.unlisted.iter().map(|column| {
-            let blank = format!("defaultValueOfTypeName({})", quote_text(&column.type_name));
-            let expression = column.default.expression().unwrap_or(&blank);
-            format!(", {} {} ALIAS {expression}", quote_name(&column.name), column.type_name)
-        });
-        listed + &String::from_iter(aliases)
+        let listed = self.listed(DefaultClause::text);
+        let unlisted = self.schema.unlisted.iter();
+        let unlisted = unlisted.map(|of| alias(&of.name, &of.type_name, of.default.expression()));
+        let fields = self.schema.layout.fields().iter().zip(&self.schema.defaults);
+        let lacking = fields.zip(&self.is_parsed).filter(|(_, is_parsed)| !**is_parsed);
+        let lacking =
+            lacking.map(|((of, default), _)| alias(&of.name, &of.type_name, default.text()));
+        listed + &String::from_iter(unlisted.chain(lacking))
     }
 
-    fn listed(&self, default: impl Fn(&DefaultClause) -> Option<&String>) -> String {
+    fn listed(&self, default: impl Fn(&DefaultClause) -> Option<&str>) -> String {
         let fields = self.schema.layout.fields().iter().zip(&self.schema.defaults);
         let columns = fields.zip(&self.types).map(|((field, clause), type_name)| {
             let default = match default(clause) {
@@ -80,8 +80,14 @@ impl<'a> Structure<'a> {
             };
             format!("{} {type_name}{default}", quote_name(&field.name))
         });
-        Vec::from_iter(columns).join(", ")
+        let parsed = columns.zip(&self.is_parsed).filter(|(_, is_parsed)| **is_parsed);
+        Vec::from_iter(parsed.map(|(column, _)| column)).join(", ")
     }
+}
+
+fn alias(name: &str, type_name: &str, expression: Option<&str>) -> String {
+    let blank = format!("defaultValueOfTypeName({})", quote_text(type_name));
+    format!(", {} {type_name} ALIAS {}", quote_name(name), expression.unwrap_or(&blank))
 }
 
 fn parses_in_session_zone(version: &[u64]) -> bool {
