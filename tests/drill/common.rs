@@ -140,8 +140,8 @@ pub fn execute(weir: &Weir, sql: &str) {
 /// Waits, with no flush to prompt it, until weir has delivered all that it acknowledged.
 #[track_caller]
 pub fn await_drained(weir: &Weir) {
-    wait_until("the journal to drain", || gauge(weir, "journal_bytes") == 0);
-    // Without a key, the last blocks leave the journal before they are sent.
+    wait_until("the rows to be settled", || gauge(weir, "rows_pending") == 0);
+    // After a restart, the backlog may not have been counted yet.
     flush_patiently(weir);
 }
 

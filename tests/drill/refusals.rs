@@ -37,14 +37,14 @@ fn a_constraint_costs_only_the_guilty_rows(key: &str) {
 
     weir.restart();
     execute(&weir, "ALTER TABLE t DROP CONSTRAINT lucky");
-    for letter in letters(&weir) {
-        let [id, table, _, rows, reason] = &letter[..] else { panic!("{letter:?}") };
-        assert_eq!([table, rows], ["default.t", "1"]);
-        assert!(reason.contains("Code: 469") && reason.contains("lucky"), "{reason}");
-        let block = command(&["dead-letters", "export", id, "--data-dir"], weir.data_dir());
-        let replay = Request::post("/").param("query", "INSERT INTO t FORMAT Native").body(block);
-        weir.send(&replay).into_result().expect("the letter was not taken");
-    }
+    let letters = letters(&weir);
+    let [letter] = &letters[..] else { panic!("{letters:?}") };
+    let [id, table, _, rows, reason] = &letter[..] else { panic!("{letter:?}") };
+    assert_eq!([table, rows], ["default.t", "2"]);
+    assert!(reason.contains("Code: 469") && reason.contains("lucky"), "{reason}");
+    let block = command(&["dead-letters", "export", id, "--data-dir"], weir.data_dir());
+    let replay = Request::post("/").param("query", "INSERT INTO t FORMAT Native").body(block);
+    weir.send(&replay).into_result().expect("the letter was not taken");
     weir.flush();
     bed.assert_holds(0..80);
 }

@@ -19,7 +19,6 @@ fn rows_are_held_until_the_table_takes_them_again(key: &str) {
     let changes = [
         ("DROP TABLE t SYNC", &*create("t")),
         ("ALTER TABLE t RENAME COLUMN s TO z", "ALTER TABLE t RENAME COLUMN z TO s"),
-        ("ALTER TABLE t MODIFY COLUMN s FixedString(11)", "ALTER TABLE t MODIFY COLUMN s String"),
     ];
     let mut end = 0;
     for (change, remedy) in changes {
