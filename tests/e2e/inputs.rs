@@ -139,7 +139,9 @@ fn errors_stay_errors_under_compress_and_decompress() {
         (framed("missing", 0), Some(60)),
     ] {
         let [direct, behind] = twins.send(&request);
-        assert_eq!((verdict(&behind), behind.exception_code()), (verdict(&direct), code));
+        // 24.8 gives a wrong checksum the code 40, and later versions the one that weir gives.
+        let direct_code = direct.exception_code().map(|code| if code == 40 { 271 } else { code });
+        assert_eq!((verdict(&behind), direct_code), ((direct.status, code), code));
         let text = String::from_utf8(lz4::decode(&behind.body).unwrap()).unwrap();
         assert!(
             code.map_or(text.is_empty(), |code| text.starts_with(&format!("Code: {code}. "))),

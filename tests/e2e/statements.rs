@@ -163,8 +163,10 @@ fn an_error_in_the_middle_of_a_reply_keeps_its_text() {
         stream.read_to_string(&mut reply).unwrap();
         assert!(reply.contains("Code: 395"), "{reply}");
         // Once the status is out, only the missing last chunk tells a client of the failure.
+        // 24.8 itself sends that chunk.
+        let ends_whole = twins.bed.server.version() == weir_testbed::Version::V24_8;
         assert!(
-            !(reply.starts_with("HTTP/1.1 200") && reply.ends_with("\r\n0\r\n\r\n")),
+            ends_whole || !(reply.starts_with("HTTP/1.1 200") && reply.ends_with("\r\n0\r\n\r\n")),
             "{reply}"
         );
     }

@@ -121,7 +121,7 @@ fn times_follow_the_settings() {
     check_values("DateTime64(3, 'UTC')", &best_effort, sure, unsure);
     let (local, tokyo) = (r#""2024-01-02 03:04:05""#, [("session_timezone", "Asia/Tokyo")]);
     check_values("DateTime", &tokyo, "1700000000", local);
-    check_values("DateTime DEFAULT toDateTime('2024-01-02')", &tokyo, "", "null");
+    check_values("DateTime DEFAULT toDateTime('2024-01-02')", &tokyo, "null", "");
     check_values("UInt8 DEFAULT 1", &tokyo, "null", "");
     check_values("DateTime('UTC')", &tokyo, local, "");
     check_values("DateTime", &[("session_timezone", "Europe/Berlin")], local, "");

@@ -78,10 +78,37 @@ pub fn settings(params: Params<'_>) -> Settings {
 /// A MergeTree table, since some values are refused only when a part is written.
 pub struct Table {
     pub name: String,
-    pub layout: Layout,
+    pub layout: Arc<Layout>,
     columns: String,
+    by_zone: Mutex<HashMap<String, Arc<Evaluated>>>,
+}
+
+struct Evaluated {
+    layout: Arc<Layout>,
     /// The value of each column's DEFAULT.
     defaults: Vec<Option<Column>>,
+}
+
+impl Evaluated {
+    fn new(name: &str, params: Params<'_>) -> Self {
+        let (mut fields, mut fills, mut defaults) = (Vec::new(), Vec::new(), Vec::new());
+        let sql = "SELECT name, type, default_expression FROM system.columns";
+        let sql = format!("{sql} WHERE database = currentDatabase() AND table = '{name}'");
+        for [column, type_name, default] in strings(&sql, &[]) {
+            let value = (!default.is_empty()).then(|| {
+                let sql = format!("SELECT CAST({default} AS {type_name}) FORMAT Native");
+                block(&query(&sql, &[params, &ANY_TYPE].concat())).columns.remove(0)
+            });
+            fills.push(match &value {
+                None => Fill::TypeDefault,
+                Some(_) if default.starts_with("materialize") => Fill::Deferred,
+                Some(value) => Fill::Constant(value.clone()),
+            });
+            fields.push(Field::new(&column, &type_name).unwrap());
+            defaults.push(value);
+        }
+        Self { layout: Arc::new(Layout::new(Arc::from(fields), fills, ZONE)), defaults }
+    }
 }
 
 impl Table {
@@ -93,31 +120,25 @@ impl Table {
         let engine =
             "MergeTree ORDER BY () SETTINGS ratio_of_defaults_for_sparse_serialization = 1";
         query(&format!("CREATE TABLE {name} ({columns}) ENGINE {engine}"), &ANY_TYPE);
-        let (mut fields, mut fills, mut defaults) = (Vec::new(), Vec::new(), Vec::new());
-        let sql = "SELECT name, type, default_expression FROM system.columns";
-        let sql = format!("{sql} WHERE database = currentDatabase() AND table = '{name}'");
-        for [column, type_name, default] in strings(&sql, &[]) {
-            let value = (!default.is_empty()).then(|| {
-                let sql = format!("SELECT CAST({default} AS {type_name}) FORMAT Native");
-                block(&query(&sql, &ANY_TYPE)).columns.remove(0)
-            });
-            fills.push(match &value {
-                None => Fill::TypeDefault,
-                Some(_) if default.starts_with("materialize") => Fill::Deferred,
-                Some(value) => Fill::Constant(value.clone()),
-            });
-            fields.push(Field::new(&column, &type_name).unwrap());
-            defaults.push(value);
-        }
-        let layout = Layout::new(Arc::from(fields), fills, ZONE);
-        Self { name, layout, columns: columns.to_owned(), defaults }
+        let plain = Arc::new(Evaluated::new(&name, &[]));
+        let by_zone = Mutex::new(HashMap::from([(String::new(), plain.clone())]));
+        Self { name, layout: plain.layout.clone(), columns: columns.to_owned(), by_zone }
+    }
+
+    /// A DEFAULT is cast in the session's time zone.
+    fn under(&self, params: Params<'_>) -> Arc<Evaluated> {
+        let zone = params.iter().rfind(|(name, _)| *name == "session_timezone").copied();
+        let mut by_zone = self.by_zone.lock().unwrap();
+        let known = by_zone.entry(zone.unwrap_or_default().1.to_owned());
+        known.or_insert_with(|| Arc::new(Evaluated::new(&self.name, zone.as_slice()))).clone()
     }
 
     /// Every body of every test is also decoded in pieces.
     pub fn decode(&self, format: &str, params: Params<'_>, body: &[u8]) -> Result<Rows, Unsure> {
         let (format, settings) = (Format::from_name(format).unwrap(), settings(params));
-        let whole = decode(format, body, &self.layout, &settings, BYTES_MAX);
-        let case = Case { format, layout: &self.layout, settings: &settings, body };
+        let layout = &*self.under(params).layout;
+        let whole = decode(format, body, layout, &settings, BYTES_MAX);
+        let case = Case { format, layout, settings: &settings, body };
         case.assert_alike(&whole, [body.len() / 3, body.len().saturating_sub(1)], BYTES_MAX);
         whole
     }
@@ -148,7 +169,7 @@ impl Table {
     pub fn check(&self, format: &str, params: Params<'_>, body: &[u8]) -> Result<Rows, Unsure> {
         let rows = self.decode(format, params, body)?;
         let fault = match self.load(format, params, body) {
-            Ok(()) => self.difference(&rows, &self.dump("RowBinary", &[])),
+            Ok(()) => self.difference(&rows, params, &self.dump("RowBinary", &[])),
             Err(error) => Some(format!("the server refuses it: {error:.400}")),
         };
         match fault {
@@ -171,13 +192,14 @@ impl Table {
         format!("table: {}\nformat: {format} {params:?}\nbody: {body:.3000}", self.columns)
     }
 
-    fn difference(&self, rows: &Rows, mut stored: &[u8]) -> Option<String> {
+    fn difference(&self, rows: &Rows, params: Params<'_>, mut stored: &[u8]) -> Option<String> {
+        let defaults = &self.under(params).defaults;
         assert!(rows.block.columns.iter().all(|column| column.len() == rows.block.rows()));
         for row in 0..rows.block.rows() {
             for (at, column) in rows.block.columns.iter().enumerate() {
                 let mut cell = Vec::new();
                 match rows.deferred[at].binary_search(&row) {
-                    Ok(_) => self.defaults[at].as_ref().unwrap().write_cell(0, &mut cell),
+                    Ok(_) => defaults[at].as_ref().unwrap().write_cell(0, &mut cell),
                     Err(_) => column.write_cell(row, &mut cell),
                 }
                 let Some(rest) = stored.strip_prefix(&cell[..]) else {

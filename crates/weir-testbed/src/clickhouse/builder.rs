@@ -72,7 +72,17 @@ impl ClickHouseBuilder {
             .replace("{http_port}", &http.number().to_string())
             .replace("{native_port}", &native.number().to_string())
             .replace("{more}", &self.server);
+        // Later versions have these types by default.
+        let default_settings = match version {
+            Version::V24_8 => {
+                "<allow_experimental_json_type>1</allow_experimental_json_type>\
+                <allow_experimental_variant_type>1</allow_experimental_variant_type>\
+                <allow_experimental_dynamic_type>1</allow_experimental_dynamic_type>"
+            }
+            _ => "",
+        };
         let users = include_str!("users.xml")
+            .replace("{default_settings}", default_settings)
             .replace("{more_profiles}", &self.profiles)
             .replace("{roles}", &self.roles)
             .replace("{more_users}", &self.users);

@@ -1,6 +1,6 @@
 <clickhouse>
   <profiles>
-    <default/>
+    <default>{default_settings}</default>
     <readonly><readonly>1</readonly></readonly>
     {more_profiles}
   </profiles>
