@@ -139,7 +139,9 @@ impl Passage {
             let gains_rows = is_keyed && intent.adds_rows && is_target;
             if gains_rows && rights.fill(table) {
                 self.keep_cold(hosted).await;
-            } else if gains_rows || (!is_keyed && intent.empties() && rights.reshape(table)) {
+            } else if gains_rows
+                || (!is_keyed && intent.empties(&table.name) && rights.reshape(table))
+            {
                 self.changed.push(hosted);
             }
         }

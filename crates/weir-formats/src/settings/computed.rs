@@ -31,7 +31,8 @@ const NONE: &[&str] = &[
      connect_* connection_* connections_* handshake_* idle_* poll_interval interactive_delay
      cancel_* wait_end_of_query buffer_size compression low_cardinality_allow_in_native_format
      partial_result_on_first_cancel replace_running_query* apply_settings_from_server
-     use_client_time_zone load_balancing* *_format_native_* input_format_parallel_parsing",
+     use_client_time_zone load_balancing* *_format_native_* input_format_parallel_parsing
+     enable_producing_buckets_out_of_order_in_aggregation",
     // The statement and its reply. What `compatibility` changes is listed as changed itself.
     "compatibility profile database dialect format input_format output_format default_format
      implicit_select allow_settings_after_format_in_insert extremes describe_* show_*

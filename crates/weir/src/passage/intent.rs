@@ -67,9 +67,14 @@ impl<'a> Intent<'a> {
         }
     }
 
-    pub fn empties(&self) -> bool {
+    /// Whether it makes the server forget which blocks this table has had.
+    pub fn empties(&self, table: &str) -> bool {
         let drops_parts = self.says("DROP") && (self.says("PARTITION") || self.says("PART"));
-        self.changes && (self.says("TRUNCATE") || drops_parts)
+        // A table without a UUID, or with a fixed Keeper path, cannot be told from its successor.
+        let mut subject = self.outline.names.iter().take_while(|of| !of.eq_ignore_ascii_case("AS"));
+        let drops_table = self.verb == "DROP" || (self.verb != "ALTER" && self.says("REPLACE"));
+        let is_dropped = drops_table && self.says("TABLE") && subject.any(|name| name == table);
+        self.changes && (self.says("TRUNCATE") || drops_parts || is_dropped)
     }
 
     /// Whether its success may have changed a table or a grant. Anyone may kill their own queries
