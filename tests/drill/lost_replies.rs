@@ -100,6 +100,18 @@ fn a_block_whose_outcome_cannot_be_told_is_a_dead_letter_that_says_so() {
     assert_eq!(server.query_u64("SELECT sum(n) FROM sums"), 3);
     let letters = command(&["dead-letters", "list", "--data-dir"], weir.data_dir());
     assert!(String::from_utf8_lossy(&letters).contains("the table may hold these rows"));
+
+    let replay = |force: &[&str]| {
+        let mut replay = std::process::Command::new(WEIR);
+        replay.args(["dead-letters", "replay", "--all", "--data-dir"]).arg(weir.data_dir());
+        replay.args(["--admin", &format!("127.0.0.1:{}", weir.admin_port())]).args(force);
+        let output = replay.output().unwrap();
+        (output.status.code(), String::from_utf8_lossy(&output.stderr).contains("--force"))
+    };
+    assert_eq!(replay(&[]), (Some(2), true));
+    assert_eq!(server.query_u64("SELECT sum(n) FROM sums"), 3);
+    assert_eq!(replay(&["--force"]), (Some(0), false));
+    assert_eq!(server.query_u64("SELECT sum(n) FROM sums"), 6);
 }
 
 #[test]

@@ -201,8 +201,10 @@ impl<'a> Table<'a> {
     fn send(&mut self, (format, data): &(&str, Vec<u8>)) {
         let request = self.request(format, data);
         let behind = self.twins.weir.send(&request.clone().param("database", "behind"));
-        // ClickHouse skips a field whose name is damaged, where a table with a key must refuse it.
-        if self.is_keyed && self.generator.odd && behind.text().contains("reaches the key column") {
+        // ClickHouse skips a field whose name is damaged, and takes a row that has an unknown field
+        // and no key. A table with a key must refuse both.
+        let is_expected = self.generator.odd || behind.text().contains(r#"["unknown"] match no"#);
+        if self.is_keyed && is_expected && behind.text().contains("reaches the key column") {
             self.refused += 1;
             return;
         }

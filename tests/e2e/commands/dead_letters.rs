@@ -19,7 +19,6 @@ fn letters_are_listed_shown_replayed_and_dropped() {
     let bed = Bed::new();
     let weir = bed.weir("[tables.'default.t']\nkey = ['id']\n");
     a_letter_goes_back_once_its_cause_is_gone(&bed.server, &weir);
-    a_replay_that_could_store_rows_twice_needs_force(&bed.server, &weir);
     shown_rows_read_back_as_they_were_sent(&bed.server, &weir);
     only_a_deliberate_drop_deletes(&weir);
 }
@@ -58,20 +57,6 @@ fn a_letter_goes_back_once_its_cause_is_gone(server: &ClickHouse, weir: &Weir) {
     letters(weir, &["replay", "--all"]).exits(0).says(second).says("0 new letters");
     assert_eq!(server.query("SELECT * FROM t ORDER BY id"), "1\t5\n2\t-123456789012.00000001");
     assert_eq!(ids(weir, "default.t"), [""; 0]);
-}
-
-fn a_replay_that_could_store_rows_twice_needs_force(server: &ClickHouse, weir: &Weir) {
-    server.query("CREATE TABLE plain (n UInt8) ENGINE = MergeTree ORDER BY n");
-    server
-        .query("CREATE MATERIALIZED VIEW fails ENGINE = Log AS SELECT throwIf(n) AS n FROM plain");
-    execute(weir, "INSERT INTO plain VALUES (1)");
-    weir.flush();
-    server.query("DROP TABLE fails");
-    server.query("TRUNCATE TABLE plain");
-    letters(weir, &["replay", "--all"]).exits(2).says("--force");
-    assert_eq!(ids(weir, "default.plain").len(), 1);
-    letters(weir, &["replay", "--all", "--force"]).exits(0);
-    assert_eq!(server.query("SELECT n FROM plain"), "1");
 }
 
 /// The rows become one letter by being sent again under their token, with other content.

@@ -45,7 +45,9 @@ fn the_table_computes_with_the_clients_user_and_time_zone() {
 
 #[test]
 fn views_and_their_cascades_compute_with_the_settings_of_either_side() {
+    // The embedded engine knows no custom settings.
     let server = ClickHouse::builder()
+        .version(weir_testbed::Version::of_replicas())
         .server_xml("<custom_settings_prefixes>SQL_</custom_settings_prefixes>")
         .profiles_xml("<nulls><join_use_nulls>1</join_use_nulls></nulls>")
         .users_xml("<weir><password/><profile>nulls</profile></weir>");
