@@ -9,11 +9,12 @@ use weir_filter::{Filter, Store};
 use weir_journal::Journal;
 pub(crate) use weir_upstream::blocking;
 use weir_upstream::{
-    ClientContext, Cluster, Error, Insert, KEEPER_RETRY_PAUSE, Pinned, Replicas, TableName,
+    ClientContext, Cluster, Error, Insert, KEEPER_RETRY_PAUSE, Pinned, Replicas, Session, TableName,
 };
 
 use crate::books::{Books, Drops};
 use crate::fault::Fault;
+use crate::quorum::QuorumCheck;
 use crate::refusals::Refusals;
 use crate::standing::Standing;
 use crate::views::Gaps;
@@ -137,17 +138,21 @@ impl Context {
     }
 
     /// An INSERT of `block`'s columns that nobody has seen before.
-    pub fn insert(&self, pinned: &Pinned, block: &Block, client: &ClientContext) -> Insert {
+    pub fn insert(
+        &self,
+        pinned: &Pinned,
+        block: &Block,
+        client: &ClientContext,
+        check: Option<&QuorumCheck>,
+    ) -> Insert {
         let (nonce, life) = (self.nonce(), self.replicas.insert_life());
         Insert {
             query_id: format!("{}{nonce}", self.table_prefix()),
             columns: block.fields.iter().map(|field| field.name.clone()).collect(),
             token: nonce,
             client: client.clone(),
-            // They run out before the INSERT's life does. A server that is cut short between them
-            // throws away a part that Keeper may have committed.
-            keeper_retries: (life * 3 / 4).div_duration_f64(KEEPER_RETRY_PAUSE) as u64,
-            copies: pinned.copies(),
+            keeper_retries: keeper_retries(life),
+            copies: if check.is_some() { 1 } else { pinned.copies() },
             ignore_view_errors: false,
             life,
         }
@@ -168,9 +173,29 @@ impl Context {
         Ok(header)
     }
 
-    /// Ends the open INSERT. This is the only place where rows leave for ClickHouse.
-    pub async fn finish(&self, pinned: &mut Pinned, block: Option<&Block>) -> Result<(), Error> {
-        let sent = pinned.session.finish(block.filter(|_| !self.discard)).await;
+    /// Ends the INSERT that is open on the pinned replica.
+    pub async fn finish(
+        &self,
+        pinned: &mut Pinned,
+        block: Option<&Block>,
+        check: Option<&QuorumCheck>,
+    ) -> Result<(), Error> {
+        self.end_insert(&mut *pinned.session, block).await?;
+        match check.filter(|_| block.is_some()) {
+            Some(check) => {
+                check.wait(&self.replicas, pinned).await.map_err(|_| Error::QuorumUnconfirmed)
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// This is the only place where rows leave for ClickHouse.
+    pub async fn end_insert(
+        &self,
+        session: &mut dyn Session,
+        block: Option<&Block>,
+    ) -> Result<(), Error> {
+        let sent = session.finish(block.filter(|_| !self.discard)).await;
         lock(&self.strays).unanswered =
             !matches!(sent, Ok(()) | Err(Error::Refused(_) | Error::QuorumUnconfirmed));
         sent
@@ -184,6 +209,12 @@ impl Context {
         }
         Ok(())
     }
+}
+
+/// They run out before the INSERT's life does. A server that is cut short between them throws away
+/// a part that Keeper may have committed.
+pub(crate) fn keeper_retries(life: Duration) -> u64 {
+    (life * 3 / 4).div_duration_f64(KEEPER_RETRY_PAUSE) as u64
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

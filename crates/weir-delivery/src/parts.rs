@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use weir_columns::{Cursor, DataType, DecodeError, Field, Put};
-use weir_upstream::{Part, PartName};
+use weir_upstream::{Error, Part, PartName};
+use weir_wire::Code;
 
 /// The virtual column that names the part of a row.
 pub(crate) const PART: &str = "_part";
@@ -24,6 +25,14 @@ pub(crate) fn is_committed(replicas: impl Iterator<Item = Vec<PartName>>) -> boo
         elsewhere.extend(parts);
     }
     false
+}
+
+/// `None` if weir's account may not read `system.parts`.
+pub(crate) fn visible<T>(parts: Result<T, Error>) -> Result<Option<T>, Error> {
+    match parts {
+        Err(error) if error.code() == Some(Code::ACCESS_DENIED) => Ok(None),
+        parts => parts.map(Some),
+    }
 }
 
 /// The highest block number of each partition at some moment. Any later INSERT takes a higher one.

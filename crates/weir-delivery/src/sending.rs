@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use weir_columns::{Cursor, DecodeError, Put};
 use weir_upstream::{Error, Part, Pinned, Survey, TableInfo, TableName, View};
-use weir_wire::Code;
 
 use crate::context::Context;
-use crate::parts::Watermarks;
+use crate::parts::{Watermarks, visible};
 
 /// Clocks differ, and a resend takes time too.
 const WINDOW_MARGIN_SECONDS: u64 = 300;
+/// A narrower window may have forgotten a block by the time of its resend.
+const WIDE_WINDOW_BLOCKS: u64 = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Sending {
@@ -41,6 +42,16 @@ fn remembering<'a>(table: Written<'a>, views: &'a [View]) -> Option<Vec<Written<
         unexplored.extend(&target.views);
     }
     Some(all).filter(|all| all.iter().all(|written| written.table.remembers_blocks()))
+}
+
+/// Whether a resend under the same token can give the views a block that only the table has.
+pub(crate) fn can_mend_views(name: &TableName, table: &TableInfo, views: &[View]) -> bool {
+    let is_wide = |Written { table, .. }: &Written<'_>| {
+        table.deduplication_window >= WIDE_WINDOW_BLOCKS
+            && table.deduplication_seconds.is_none_or(|limit| limit > 2 * WINDOW_MARGIN_SECONDS)
+    };
+    remembering(Written { place: "", name, table }, views)
+        .is_some_and(|all| all.iter().all(is_wide))
 }
 
 impl Sending {
@@ -116,13 +127,5 @@ impl Sending {
             sending.watermarks.insert(input.text()?.to_owned(), Watermarks::decode(input)?);
         }
         Ok(sending)
-    }
-}
-
-/// `None` if weir's account may not read `system.parts`.
-pub(super) fn visible<T>(parts: Result<T, Error>) -> Result<Option<T>, Error> {
-    match parts {
-        Err(error) if error.code() == Some(Code::ACCESS_DENIED) => Ok(None),
-        parts => parts.map(Some),
     }
 }

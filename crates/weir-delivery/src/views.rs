@@ -11,12 +11,14 @@ use std::sync::Arc;
 
 use weir_columns::Block;
 use weir_journal::{Disk, Seq};
-use weir_upstream::{Pinned, TableInfo, TableName, View};
+use weir_upstream::{Error, Lease, Pinned, TableName, View};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
 use crate::plan::sole_partition;
+use crate::quorum::QuorumCheck;
+use crate::sending::can_mend_views;
 use crate::shelf::Shelf;
 
 const VERSION: &str = "1";
@@ -53,8 +55,10 @@ pub fn view_gaps(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
 pub(crate) struct ViewWatch {
     shelf: Shelf,
     doubts: BTreeSet<String>,
-    /// Whether an earlier process ended with a send in doubt.
-    inherited_doubt: bool,
+    /// The files, without their suffix, of the doubts that an earlier process left.
+    inherited: Vec<String>,
+    /// A spare connection to each replica that took a doubtful block without the server's quorum.
+    writers: Vec<Lease>,
     /// The table's views, as this round found them.
     definitions: Arc<[View]>,
     /// Partition names by key expression and value, which saves a query per block.
@@ -68,8 +72,8 @@ impl ViewWatch {
         for stem in &inherited {
             shelf.rename(&format!("{stem}{DOUBT}"), &format!("{stem}{GAP}"))?;
         }
-        let (doubts, definitions, names) = Default::default();
-        Ok(Self { shelf, doubts, inherited_doubt: !inherited.is_empty(), definitions, names })
+        let (doubts, writers, definitions, names) = Default::default();
+        Ok(Self { shelf, doubts, inherited, writers, definitions, names })
     }
 
     pub async fn read_definitions(
@@ -88,10 +92,42 @@ impl ViewWatch {
         self.definitions.clone()
     }
 
+    /// Prepares to wait for the next block's second copy, if the server is not to do that.
+    pub async fn begin_quorum_check(
+        &mut self,
+        context: &Context,
+        pinned: &mut Pinned,
+    ) -> Result<Option<QuorumCheck>, Error> {
+        if can_mend_views(context.name(), &pinned.table, &self.definitions) {
+            return Ok(None);
+        }
+        let check = QuorumCheck::begin(context.name(), pinned, &self.definitions).await?;
+        let server = pinned.session.server();
+        if check.is_some() && self.writers.iter().all(|writer| writer.server() != server) {
+            self.writers.push(context.replicas.cluster().session(&|name| name == server).await?);
+        }
+        Ok(check)
+    }
+
+    /// Whether a replica that took a doubtful block may have gone with its disk. The table can then
+    /// lack rows whose part of a view had reached another replica.
+    pub async fn has_lost_a_writer(&mut self) -> bool {
+        for writer in &mut self.writers {
+            if !writer.is_idle() || writer.ping().await.is_err() {
+                return true;
+            }
+        }
+        false
+    }
+
     /// The record before which an earlier process may have sent rows that it did not release. With
-    /// views it has then left a doubt.
-    pub fn inherited(&self, context: &Context, table: &TableInfo) -> Seq {
-        if self.inherited_doubt || !table.has_views { context.books().first_own } else { 0 }
+    /// views it has then left a doubt on their partition.
+    pub fn inherited(&self, context: &Context, partition: Option<&str>) -> Seq {
+        let has_doubt = |partition| self.inherited.contains(&file(partition, ""));
+        match partition {
+            Some(partition) if !has_doubt(partition) && !has_doubt(ANY_PARTITION) => 0,
+            _ => context.books().first_own,
+        }
     }
 
     pub fn gaps(&self) -> Gaps {
@@ -148,6 +184,7 @@ impl ViewWatch {
 
     /// Call when no send is left whose outcome is unknown, or whose rows a restart would read again.
     pub fn dismiss_doubts(&mut self) -> Result<(), Fault> {
+        self.writers.clear();
         if self.doubts.is_empty() {
             return Ok(());
         }

@@ -19,9 +19,9 @@ pub enum Error {
     NoTable,
     #[error("ClickHouse {0}.{1} is too old: weir needs {major}.{minor} or later", major = OLDEST_SERVER[0], minor = OLDEST_SERVER[1])]
     TooOld(u64, u64),
-    /// The server calls the INSERT a success, and its views have the rows. But its check of the
-    /// quorum cannot tell a part that has two copies from one that was given up meanwhile.
-    #[error("the replica lost its Keeper session during an INSERT")]
+    /// The INSERT succeeded and its views have the rows, but no second copy is certain. The server's
+    /// own check, after it has lost Keeper, cannot tell two copies from a part that was given up.
+    #[error("an INSERT has yet to be confirmed on a second replica")]
     QuorumUnconfirmed,
     /// The servers answer, but their state allows no safe step now.
     #[error("{0}")]

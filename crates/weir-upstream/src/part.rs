@@ -17,6 +17,13 @@ impl PartName {
         Some(Self { partition, min_block: number()?, max_block: number()? })
     }
 
+    /// Whether this part has all the blocks of `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.partition == other.partition
+            && self.min_block <= other.min_block
+            && other.max_block <= self.max_block
+    }
+
     /// The level does not tell: a fresh part has level 1 where an INSERT combines its own rows.
     pub fn is_merged(&self) -> bool {
         self.min_block < self.max_block

@@ -74,6 +74,10 @@ impl Replicas {
         &self.table
     }
 
+    pub fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
     pub fn insert_life(&self) -> Duration {
         self.insert_life
     }

@@ -20,7 +20,7 @@ pub trait Dialer: Send + Sync {
 
 /// A connection never changes its server, so two answers on one session come from one process.
 #[async_trait]
-pub trait Session: Send {
+pub trait Session: Send + Sync {
     /// The name that the server gave on this connection.
     fn server(&self) -> &str;
     /// False in the middle of an exchange, and for good once one has failed or was dropped.

@@ -16,6 +16,7 @@ const ROWS: u64 = 1000;
 with_and_without_a_key!(
     a_cut_at_the_commit_of_the_table_leaves_table_and_view_as_directly,
     a_cut_at_the_commit_of_the_view_leaves_table_and_view_as_directly,
+    a_cut_without_a_window_leaves_table_and_view_as_directly,
 );
 
 fn a_cut_at_the_commit_of_the_table_leaves_table_and_view_as_directly(key: &str) {
@@ -26,10 +27,19 @@ fn a_cut_at_the_commit_of_the_view_leaves_table_and_view_as_directly(key: &str) 
     compare_with_a_direct_run(key, "totals");
 }
 
+/// No resend can mend the view of a table that remembers no block.
+fn a_cut_without_a_window_leaves_table_and_view_as_directly(key: &str) {
+    compare_on(&format!("{PLAIN} SETTINGS replicated_deduplication_window = 0"), key, "t");
+}
+
 fn compare_with_a_direct_run(key: &str, cut_table: &str) {
-    let shard = start_shard(PATIENT_KEEPER_TIMEOUT, PLAIN);
+    compare_on(PLAIN, key, cut_table);
+}
+
+fn compare_on(engine: &str, key: &str, cut_table: &str) {
+    let shard = start_shard(PATIENT_KEEPER_TIMEOUT, engine);
     shard.create_database("direct");
-    tables::create(&shard, "direct", PLAIN);
+    tables::create(&shard, "direct", engine);
     let weir = Weir::start(WEIR, &[&shard.weir_config(), BRISK, key].concat());
 
     for (ids, keeper_has_it) in [(0..ROWS, true), (ROWS..2 * ROWS, false)] {

@@ -21,6 +21,8 @@ const PACE: &str = "[batch]\nmax_delay = \"300ms\"\n";
 /// takes 8 s, and the retry 30 s.
 const FORGETFUL: &str = "replicated_deduplication_window = 1, cleanup_delay_period = 1, \
                          max_cleanup_delay_period = 1, cleanup_delay_period_random_add = 0";
+/// ClickHouse's default, under which weir leaves the quorum to the server.
+pub const USUAL_WINDOW: &str = "replicated_deduplication_window = 1000";
 
 pub struct Setup {
     /// With none, the sender writes to the replicas itself.

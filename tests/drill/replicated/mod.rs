@@ -11,7 +11,7 @@ mod vitals;
 
 use weir_testbed::{Replica, wait_until};
 
-use self::drill::{Drill, Setup};
+use self::drill::{Drill, Setup, USUAL_WINDOW};
 use self::tables::{PATIENT_KEEPER_TIMEOUT, assert_exact, contents};
 use crate::common::{UNKEYED, await_log, counter};
 
@@ -43,7 +43,7 @@ fn commits_that_nobody_heard_of_are_repeated_without_weir() {
 #[test]
 fn commits_that_nobody_heard_of_are_not_repeated_without_a_key() {
     // Such a table has nothing but the server's window.
-    let table_settings = "replicated_deduplication_window = 1000";
+    let table_settings = USUAL_WINDOW;
     let drill = Drill::start(&Setup { key: UNKEYED, table_settings, ..Setup::default() });
     lose_outcomes(&drill);
     drill.assert_exact_or_gap_reported();
@@ -97,7 +97,7 @@ fn faults_of_weir_and_redis_repeat_nothing() {
 
 #[test]
 fn a_replica_that_stays_down_takes_no_row_along_and_stalls_none_for_ever() {
-    let drill = Drill::start(&Setup { weirs: 1, ..Setup::default() });
+    let drill = Drill::start(&Setup { weirs: 1, table_settings: USUAL_WINDOW, ..Setup::default() });
     let weir = &drill.weirs[0];
     let dead = drill.kill_the_replica_that_has_just_answered();
     drill.replay_to(weir);

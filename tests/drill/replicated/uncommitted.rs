@@ -20,16 +20,19 @@ const READ_TIME_MAX: Duration = Duration::from_secs(5);
 /// The server checks a part of unknown status once that is 300 s old.
 const PART_CHECK_TIME_MAX: Duration = Duration::from_secs(420);
 
-fn start(engine: &str) -> (Shard, Weir) {
+fn start(engine: &str, timeout: &str) -> (Shard, Weir) {
     let shard = start_shard(KEEPER_TIMEOUT, engine);
-    let weir = Weir::start(WEIR, &[&shard.weir_config(), INSERT_TIMEOUT, BRISK, KEYED].concat());
+    let weir = Weir::start(WEIR, &[&shard.weir_config(), timeout, BRISK, KEYED].concat());
     (shard, weir)
 }
 
 /// A fresh part of such a table has level 1, as a merged part has.
 #[test]
 fn two_uncommitted_parts_of_a_replacing_table_release_no_row() {
-    let (shard, weir) = start("ReplicatedReplacingMergeTree ORDER BY id");
+    // The frozen replica is excused before the second lookup, whose search for it would otherwise
+    // leave the INSERT too little time for its retries.
+    let timeout = "insert_timeout = \"6s\"\n";
+    let (shard, weir) = start("ReplicatedReplacingMergeTree ORDER BY id", timeout);
     // A replica does not start its table if Keeper knows less than half of the rows.
     insert(&weir, 0..100);
     weir.flush();
@@ -82,7 +85,7 @@ fn a_row_in_an_uncommitted_part_settles_with_no_operator() {
 }
 
 fn start_partitioned() -> (Shard, Weir) {
-    start(&format!("{PLAIN} PARTITION BY intDiv(id, {PARTITION_ROWS})"))
+    start(&format!("{PLAIN} PARTITION BY intDiv(id, {PARTITION_ROWS})"), INSERT_TIMEOUT)
 }
 
 /// Leaves the last id of the first partition in an uncommitted part, and sends the ids after it.

@@ -4,12 +4,12 @@ use serde_json::Value;
 use weir_testbed::http::Request;
 use weir_testbed::{Weir, wait_until};
 
-use super::drill::{Drill, Setup};
+use super::drill::{Drill, Setup, USUAL_WINDOW};
 use super::tables::grant_optional_metrics;
 
 #[test]
 fn a_stall_of_keeper_shows_in_the_vitals_and_leaves_the_view_exact() {
-    let drill = Drill::start(&Setup { weirs: 1, ..Setup::default() });
+    let drill = Drill::start(&Setup { weirs: 1, table_settings: USUAL_WINDOW, ..Setup::default() });
     let weir = &drill.weirs[0];
     grant_optional_metrics(&drill.shard);
     // weir needs two polls under traffic to give a log's pace, and one before a fault to notice

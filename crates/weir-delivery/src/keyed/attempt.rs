@@ -7,7 +7,6 @@
 use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weir_columns::{Block, Field, KeyExpr};
@@ -17,6 +16,7 @@ use weir_upstream::{Error, Insert, Lookup, Pinned, TableInfo, Vantage};
 use super::compared::Compared;
 use super::judge::{Judge, Verdict};
 use super::keys::{Keys, Scheme};
+use super::standby::{KEEP_ALIVE_INTERVAL, Standby};
 use super::{Keyed, TURN};
 use crate::batch::Batch;
 use crate::context::{Context, blocking, same_types};
@@ -24,9 +24,8 @@ use crate::culprits::Bisection;
 use crate::fault::Fault;
 use crate::parts::part_field;
 use crate::plan::Group;
+use crate::sending::Sending;
 use crate::views::ViewWatch;
-
-const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What a round's attempts share.
 pub(super) struct Round<'a> {
@@ -45,7 +44,7 @@ pub(super) struct Round<'a> {
 pub(super) struct Outcome {
     pub verdicts: Vec<Verdict>,
     pub partition: Option<String>,
-    /// Whether the INSERT carried rows that a view refuses.
+    /// Whether a view refuses some of the rows, or may have them on one replica only.
     pub misses_views: bool,
     /// The INSERT's result, once it has been given the rows with the verdict `Send`.
     pub sent: Result<(), Error>,
@@ -77,20 +76,32 @@ impl Keyed {
     ) -> Result<Outcome, Fault> {
         let (context, table) = (round.context, round.pinned.table.clone());
         let partition = round.views.partition(round.pinned, &group.block).await?;
-        let insert = Insert {
-            ignore_view_errors,
-            ..context.insert(round.pinned, &group.block, &group.client)
+        let check = round.views.begin_quorum_check(context, round.pinned).await?;
+        let views = round.views.definitions();
+        let sending = match check.is_none() && table.has_views && round.pinned.copies() > 1 {
+            true => Some(Sending::new(context, round.pinned, &views, false).await?),
+            false => None,
         };
+        let mut insert = Insert {
+            ignore_view_errors,
+            ..context.insert(round.pinned, &group.block, &group.client, check.as_ref())
+        };
+        sending.iter().for_each(|sending| insert.token.clone_from(&sending.token));
         let inquiry = Inquiry {
             context,
             scheme: &round.scheme,
             table: &table,
             vantage: round.pinned.vantage(),
             query_id: &insert.query_id,
-            copies: insert.copies,
+            copies: round.pinned.copies(),
             group,
             compared,
-            judge: Judge::new(compared, round.batch, group, round.views.inherited(context, &table)),
+            judge: Judge::new(
+                compared,
+                round.batch,
+                group,
+                round.views.inherited(context, partition.as_deref()),
+            ),
             keys: blocking(|| round.scheme.keys(&group.block))?,
             resends_hidden: AtomicBool::new(false),
         };
@@ -112,10 +123,6 @@ impl Keyed {
                 tokio::spawn(async move { filter.take_turn(TURN).await });
             }
         };
-        // Other instances count on this limit, which not every server enforces on its own.
-        if opened.elapsed() >= insert.life {
-            return Err(Fault::passing("the lookups took longer than an INSERT may live"));
-        }
         hold_followers(group, &mut verdicts);
 
         let outgoing: Vec<_> = (0..verdicts.len())
@@ -131,8 +138,24 @@ impl Keyed {
         let is_part = (1..verdicts.len()).contains(&outgoing.len());
         let part = is_part.then(|| blocking(|| group.block.take(&outgoing)));
         let block = (!outgoing.is_empty()).then(|| part.as_ref().unwrap_or(&group.block));
-        let sent = context.finish(round.pinned, block).await;
-        let misses_views = ignore_view_errors && !outgoing.is_empty();
+        let standby = match sending.filter(|_| block.is_some()) {
+            Some(sending) => {
+                let server = round.pinned.session.server();
+                let life = insert.life.saturating_sub(opened.elapsed());
+                Standby::open(context, server, &insert, life, sending).await
+            }
+            None => None,
+        };
+        // Other instances count on this limit, which not every server enforces on its own.
+        if opened.elapsed() >= insert.life {
+            return Err(Fault::passing("the lookups took longer than an INSERT may live"));
+        }
+        let sent = match standby.zip(block) {
+            Some((standby, block)) => standby.send(context, round.pinned, &views, block).await,
+            None => context.finish(round.pinned, block, check.as_ref()).await,
+        };
+        let lacks_copy = check.is_some() && matches!(sent, Err(Error::QuorumUnconfirmed));
+        let misses_views = lacks_copy || (ignore_view_errors && !outgoing.is_empty());
         Ok(Outcome { verdicts, partition, misses_views, sent })
     }
 

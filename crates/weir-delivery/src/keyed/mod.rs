@@ -9,6 +9,7 @@ mod keys;
 mod refused;
 mod settle;
 mod shadow;
+mod standby;
 mod warm;
 
 use std::collections::BTreeSet;

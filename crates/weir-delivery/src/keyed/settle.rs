@@ -40,6 +40,8 @@ impl Round<'_> {
                 _ => {}
             }
         }
+        let resends = outgoing.iter().any(|(_, before)| *before == State::Sent);
+        has_gap |= resends && self.views.has_lost_a_writer().await;
         if let Some(partition) = partition.filter(|_| has_gap) {
             self.views.gap(self.context.name(), &partition)?;
         }

@@ -14,7 +14,6 @@ use weir_wire::{Code, Exception};
 use super::Unkeyed;
 use super::ledger::{Id, Sighting};
 use super::lookup::{find, survives_merges};
-use super::sending::visible;
 use super::shares::{Share, Source, shares};
 use crate::DropReason;
 use crate::batch::Batch;
@@ -22,7 +21,7 @@ use crate::context::{Context, blocking};
 use crate::culprits::Trial;
 use crate::derived::Derived;
 use crate::fault::{Fault, may_blame_rows};
-use crate::parts::is_committed;
+use crate::parts::{is_committed, visible};
 use crate::plan::Group;
 
 /// How long a repeat waits for another instance to deliver the original.

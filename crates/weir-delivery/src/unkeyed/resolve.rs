@@ -11,10 +11,11 @@ use super::evidence::{Evidence, Finding};
 use super::lookup::{find, is_searchable, survives_merges};
 use super::sealed::{Parcel, Step};
 use super::send::Sender;
-use super::sending::{Sending, visible};
 use crate::derived::Derived;
 use crate::fault::{Cause, Fault, may_blame_rows};
+use crate::parts::visible;
 use crate::plan::sole_partition;
+use crate::sending::Sending;
 
 /// A part that one replica alone shows for this long, while others have fetched all that Keeper
 /// knows of, was never committed.
@@ -77,7 +78,8 @@ impl Sender<'_> {
                 // Rows that cancel out within their INSERT leave no part, and still feed the views.
                 let may_cancel =
                     table.combines_rows() && !table.is_replacing() && !self.latest.was_answered;
-                self.gap(parcel, self.latest.has_finished || may_cancel).await?;
+                let is_lost = self.latest.has_finished || self.views.has_lost_a_writer().await;
+                self.gap(parcel, is_lost || may_cancel).await?;
                 Ok(Some(Step::Reset))
             }
             (Finding::Stored, Ok(())) if self.latest.has_finished || !table.has_views => {

@@ -9,9 +9,9 @@ use weir_columns::native::{self, Framing};
 use weir_columns::{Block, Cursor, DecodeError, Put};
 use weir_journal::Seq;
 
-use super::sending::Sending;
 use crate::culprits::members;
 use crate::entry::up_to_version;
+use crate::sending::Sending;
 use crate::{Conditions, KafkaOffset, Reach};
 
 const VERSION: u8 = 2;

@@ -8,13 +8,13 @@ use weir_wire::Exception;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::sealed::{Parcel, Step};
-use super::sending::Sending;
 use crate::aside::by_code;
 use crate::conform::{Fit, confirm_columns, convert, fit};
 use crate::context::{Context, lock};
 use crate::culprits::{Bisection, Culprits, Trial, members, separate};
 use crate::fault::{Fault, blames_rows, may_blame_rows};
 use crate::held::{Held, Hold, Record, part_label};
+use crate::sending::Sending;
 use crate::views::ViewWatch;
 use crate::{DropReason, Dropped, Entry};
 
@@ -140,7 +140,9 @@ impl<'a> Sender<'a> {
         let partition = self.views.partition(self.pinned, &parcel.block).await?;
         let (token, ignore_view_errors) =
             (sending.token.clone(), parcel.views_refuse == Some(true));
-        let fresh = context.insert(self.pinned, &parcel.block, parcel.conditions.client());
+        let check = self.views.begin_quorum_check(context, self.pinned).await?;
+        let client = parcel.conditions.client();
+        let fresh = context.insert(self.pinned, &parcel.block, client, check.as_ref());
         context
             .open(self.pinned, &Insert { token, ignore_view_errors, ..fresh }, &parcel.block)
             .await?;
@@ -148,7 +150,7 @@ impl<'a> Sender<'a> {
         // The original of a resend may still run, whatever the resend's answer.
         let is_alone = !is_resend || self.latest.was_answered;
         *self.latest = Latest::default();
-        let sent = context.finish(self.pinned, Some(&parcel.block)).await;
+        let sent = context.finish(self.pinned, Some(&parcel.block), check.as_ref()).await;
         self.latest.has_finished = matches!(sent, Ok(()) | Err(Error::QuorumUnconfirmed));
         self.latest.was_answered =
             is_alone && (self.latest.has_finished || matches!(sent, Err(Error::Refused(_))));
@@ -168,6 +170,10 @@ impl<'a> Sender<'a> {
             return self.stored(parcel).await;
         };
         *self.last_server = None;
+        if let Some(partition) = partition.filter(|_| check.is_some() && self.latest.has_finished) {
+            // The views may have the rows on one replica only.
+            self.views.gap(context.name(), &partition)?;
+        }
         if may_blame_rows(&error).is_some() {
             // The connection outlives a refusal, and a Pong shows that it is back in step.
             self.pinned.session.ping().await?;

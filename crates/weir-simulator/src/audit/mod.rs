@@ -81,6 +81,8 @@ pub(crate) struct History {
     pub interrupted: BTreeSet<String>,
     /// The serials of the rows that an INSERT has left in a part that was not committed.
     pub uncommitted: BTreeSet<usize>,
+    /// The serial of each row whose one copy in the table went with a replica's disk.
+    pub lost: Vec<usize>,
     tokens: BTreeMap<String, Vec<Row>>,
 }
 

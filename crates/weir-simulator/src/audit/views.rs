@@ -1,7 +1,8 @@
 //! On every replica, the view counts each row as often as the table holds it.
 //!
 //! It may count less only for a row that it refuses, or whose INSERT was ended by a fault that ends
-//! a direct INSERT too, and only if weir reports that row's partition. Nothing lets it count more.
+//! a direct INSERT too, and only if weir reports that row's partition. It may count more only for a
+//! row whose one copy in the table went with a replica's disk, and that must be reported too.
 
 use super::{Answer, Property};
 use crate::row::{Flaw, Row};
@@ -31,10 +32,14 @@ impl World {
             let coming = self.servers.view().stored().filter(|part| !part.shows_on(1 << replica));
             let viewed = self.viewed(replica, row) + count(coming, row);
             let stored = self.servers.table().copies(row);
-            if viewed > stored {
+            if viewed > stored + self.lost_copies(row) {
                 return self.violate(Property::Views, miscount(replica, row, viewed, stored));
             }
         }
+    }
+
+    fn lost_copies(&self, row: &Row) -> usize {
+        self.history.lost.iter().filter(|serial| **serial == row.serial).count()
     }
 
     fn replicas(&self) -> std::ops::Range<usize> {
@@ -54,10 +59,10 @@ impl World {
                     Some(Flaw::BreaksView) => stored,
                     _ => count(shown().filter(|part| self.was_interrupted(part)), row),
                 };
-                if viewed > stored || viewed + excusable < stored {
+                if viewed > stored + self.lost_copies(row) || viewed + excusable < stored {
                     return Some(miscount(replica, row, viewed, stored));
                 }
-                if viewed < stored && !gaps.iter().any(|gap| self.names(gap, row)) {
+                if viewed != stored && !gaps.iter().any(|gap| self.names(gap, row)) {
                     return Some(miscount(replica, row, viewed, stored) + ", and no gap says so");
                 }
             }

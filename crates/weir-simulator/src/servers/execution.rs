@@ -9,7 +9,7 @@ use super::commit::unknown_status;
 use super::insert::{Phase, Query, refusal};
 use super::trap::{Target, Trap};
 use crate::row::{Flaw, Row};
-use crate::world::{Time, World, any};
+use crate::world::{Time, World, any, one_in};
 
 const RETRIABLE_CODES: [i32; 6] = [202, 241, 242, 252, 319, 999];
 
@@ -36,6 +36,7 @@ impl World {
                     query.phase = Phase::Writing;
                 }
                 Phase::AwaitingQuorum if self.has_quorum(query) => {
+                    self.check_replica_stayed(query)?;
                     if query.target == Target::View || !self.scenario.has_views {
                         return Ok(true);
                     }
@@ -91,6 +92,18 @@ impl World {
             return Err(refusal(285, "Too few live replicas"));
         }
         self.write_part(query, rows)
+    }
+
+    /// A quorum fails once the replica has announced itself to Keeper anew, which it may not have
+    /// done yet when a retry gets through. A direct INSERT asks for no quorum, and goes on.
+    fn check_replica_stayed(&mut self, query: &mut Query) -> Result<(), Error> {
+        let has_left = self.servers.replicas[query.replica].keeper_back_at() > query.sent_at;
+        if query.insert.copies > 1 && has_left && !one_in(4) {
+            // weir makes up for it, unless a further fault strikes.
+            query.avoidable = self.history.faults.len() <= 1;
+            return Err(refusal(319, "Replica became inactive while waiting for quorum"));
+        }
+        Ok(())
     }
 
     /// A block that is dropped as a duplicate succeeds at once, wherever its original is.

@@ -36,7 +36,7 @@ pub(crate) struct Query {
     pub(super) dies_at: Time,
     /// When its retries run out, once it has found Keeper gone.
     pub(super) gives_up_at: Time,
-    sent_at: Time,
+    pub(super) sent_at: Time,
     pub(super) rows: Vec<Row>,
     pub(super) phase: Phase,
     pub(super) target: Target,
