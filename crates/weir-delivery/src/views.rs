@@ -55,7 +55,7 @@ pub fn view_gaps(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
 pub(crate) struct ViewWatch {
     shelf: Shelf,
     doubts: BTreeSet<String>,
-    /// The files, without their suffix, of the doubts that an earlier process left.
+    /// The files, without their suffix, of the doubts and gaps that earlier processes left.
     inherited: Vec<String>,
     /// A spare connection to each replica that took a doubtful block without the server's quorum.
     writers: Vec<Lease>,
@@ -68,10 +68,10 @@ pub(crate) struct ViewWatch {
 impl ViewWatch {
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
         let shelf = Shelf(disk);
-        let inherited = shelf.list(DOUBT)?;
-        for stem in &inherited {
+        for stem in shelf.list(DOUBT)? {
             shelf.rename(&format!("{stem}{DOUBT}"), &format!("{stem}{GAP}"))?;
         }
+        let inherited = shelf.list(GAP)?;
         let (doubts, writers, definitions, names) = Default::default();
         Ok(Self { shelf, doubts, inherited, writers, definitions, names })
     }
@@ -121,7 +121,7 @@ impl ViewWatch {
     }
 
     /// The record before which an earlier process may have sent rows that it did not release. With
-    /// views it has then left a doubt on their partition.
+    /// views it has then left a doubt on their partition, which is a gap by now.
     pub fn inherited(&self, context: &Context, partition: Option<&str>) -> Seq {
         let has_doubt = |partition| self.inherited.contains(&file(partition, ""));
         match partition {
