@@ -1,9 +1,8 @@
 //! weir's own disk is full, fails, or has damaged a journal.
 
-use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::thread;
+use std::{fs, thread};
 
 use tempfile::TempDir;
 use weir_testbed::{Weir, wait_until};

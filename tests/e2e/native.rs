@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use weir_columns::{Block, Cursor, DecodeError, Field};
-use weir_testbed::installed::{python, workspace_root};
+use weir_testbed::installed::workspace_root;
 use weir_wire::{ClientHello, ClientPacket, Data, Query, Revision, ServerDecoder, ServerPacket};
 
 use crate::twins::{Twins, keyed};
@@ -27,7 +27,10 @@ fn drive(scenario: &str, more_toml: &str) -> Twins {
     let ports =
         [twins.weir.native_port(), twins.bed.server.native_port()].map(|port| port.to_string());
     let script = workspace_root().join("tests/clients/driver.py");
-    output(Command::new(python()).arg(script).arg(scenario).args(ports), "");
+    output(
+        Command::new(weir_testbed::Version::V26_11.python()).arg(script).arg(scenario).args(ports),
+        "",
+    );
     twins
 }
 

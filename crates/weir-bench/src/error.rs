@@ -1,13 +1,26 @@
 //! Why a run ends early, or ends badly.
 
 use weir_columns::DecodeError;
-use weir_wire::Exception;
+use weir_wire::{Code, Exception};
 
 /// The codes after which the Kafka sink sends its records again.
-const RETRIABLE_CODES: [i32; 15] =
-    [3, 107, 159, 164, 202, 203, 209, 210, 241, 242, 252, 285, 319, 425, 999];
-/// An earlier try of the same INSERT still runs.
-const QUERY_ID_IN_USE: i32 = 216;
+const RETRIABLE_CODES: [Code; 15] = [
+    Code::UNEXPECTED_END_OF_FILE,
+    Code::FILE_DOESNT_EXIST,
+    Code::TIMEOUT_EXCEEDED,
+    Code::READONLY,
+    Code::TOO_MANY_SIMULTANEOUS_QUERIES,
+    Code::NO_FREE_CONNECTION,
+    Code::SOCKET_TIMEOUT,
+    Code::NETWORK_ERROR,
+    Code::MEMORY_LIMIT_EXCEEDED,
+    Code::TABLE_IS_READ_ONLY,
+    Code::TOO_MANY_PARTS,
+    Code::TOO_FEW_LIVE_REPLICAS,
+    Code::UNKNOWN_STATUS_OF_INSERT,
+    Code::SYSTEM_ERROR,
+    Code::KEEPER_EXCEPTION,
+];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -34,7 +47,9 @@ impl Error {
         match self {
             Self::NoReply(_) => true,
             Self::Refused(Exception { code, .. }) => {
-                RETRIABLE_CODES.contains(&code.0) || code.0 == QUERY_ID_IN_USE
+                // The same query id means that an earlier try of this INSERT still runs.
+                RETRIABLE_CODES.contains(code)
+                    || *code == Code::QUERY_WITH_SAME_ID_IS_ALREADY_RUNNING
             }
             Self::Status { status, .. } => matches!(status, 429 | 502..=504),
             _ => false,

@@ -8,20 +8,23 @@ mod error;
 mod load;
 mod options;
 mod pace;
+mod quote;
 mod report;
 mod rows;
 mod table;
+mod totals;
 
-use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::io;
+use std::io::Write;
+use std::sync::Arc;
 
+pub use error::Error;
+pub use options::Options;
 use tokio::runtime::Builder;
 use tokio::signal::ctrl_c;
 
 use crate::client::{Endpoint, Statement};
-pub use crate::error::Error;
 use crate::load::Load;
-pub use crate::options::Options;
 use crate::pace::Schedule;
 use crate::report::{Check, Report};
 use crate::rows::{Encoder, Format, create_statement, now_ms};
@@ -32,7 +35,7 @@ const INTERRUPTED: i32 = 130;
 /// Prints its report even when it returns an error, once any INSERT has been tried.
 pub fn run(options: Options) -> Result<(), Error> {
     if options.table.schema {
-        print(&create_statement(&table::quote(&options.table.name)?));
+        print(&create_statement(&quote::quote(&options.table.name)?));
         return Ok(());
     }
     let runtime = match options.pace.threads {
@@ -51,7 +54,7 @@ async fn bench(options: Options) -> Result<(), Error> {
         endpoint: Endpoint::new(&options.url, &options.connection)?,
         statement: Statement::new(&options, format)?,
         encoder: Encoder::new(format, run, rows),
-        tally: Mutex::default(),
+        tally: Default::default(),
         format,
         options,
     });

@@ -1,18 +1,20 @@
 //! The senders.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::task::JoinSet;
 use tokio::time::{interval, sleep, timeout_at};
 
 use crate::client::{Client, Endpoint, Insert, Statement};
+use crate::error::Error;
+use crate::options::Options;
 use crate::pace::Schedule;
-use crate::report::Totals;
 use crate::rows::{Encoder, Format, Source, uuid};
-use crate::{Error, Options};
+use crate::totals::Totals;
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(250);
@@ -114,6 +116,6 @@ impl Load {
     }
 
     pub fn tally(&self) -> MutexGuard<'_, Tally> {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner)
+        self.tally.lock()
     }
 }

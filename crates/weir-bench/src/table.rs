@@ -6,11 +6,12 @@ use tokio::time::{sleep, timeout};
 use weir_wire::Code;
 
 use crate::client::{Client, Endpoint, Statement};
-use crate::report::Totals;
+use crate::error::Error;
+use crate::options::Options;
+use crate::quote::quote;
 use crate::rows::create_statement;
-use crate::{Error, Options};
+use crate::totals::Totals;
 
-const TABLE_ALREADY_EXISTS: Code = Code(57);
 const POLL: Duration = Duration::from_millis(50);
 
 pub struct Table<'a> {
@@ -32,7 +33,7 @@ impl<'a> Table<'a> {
         }
         match table.query(&create_statement(&table.name)).await {
             Ok(_) => table.is_own = true,
-            Err(Error::Refused(refusal)) if refusal.code == TABLE_ALREADY_EXISTS => {
+            Err(Error::Refused(refusal)) if refusal.code == Code::TABLE_ALREADY_EXISTS => {
                 return Err(Error::Usage(format!(
                     "the table {} exists: name another with --table, or pass --append to leave \
                      made-up rows in it",
@@ -99,12 +100,4 @@ impl<'a> Table<'a> {
         let mut client = Client::new(self.endpoint, &Statement::default());
         timeout(self.patience, client.query(sql)).await?
     }
-}
-
-pub fn quote(name: &str) -> Result<String, Error> {
-    let parts: Vec<_> = name.split('.').collect();
-    if parts.len() > 2 || parts.iter().any(|part| part.is_empty() || part.contains(['`', '\\'])) {
-        return Err(Error::Usage(format!("--table must be NAME or DATABASE.NAME, not {name:?}")));
-    }
-    Ok(format!("`{}`", parts.join("`.`")))
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Column, DataType, TypeError};
+use crate::column::Column;
+use crate::type_name::TypeError;
+use crate::types::DataType;
 
 /// A column's name and type.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{DataType, Put};
+use crate::cursor::{Put, SLACK_BYTES};
+use crate::types::DataType;
 
 /// The values of one column. Its [`DataType`] is kept beside it.
 ///
@@ -45,9 +46,6 @@ pub(crate) fn start(ends: &[usize], row: usize) -> usize {
 }
 
 impl Column {
-    /// The spare capacity with which [`Put::put_prefix`] is quick.
-    pub const SLACK_BYTES: usize = 48;
-
     /// An empty column. `LowCardinality` values are held in full, without a dictionary.
     #[inline]
     pub fn new(data_type: &DataType) -> Self {
@@ -69,10 +67,10 @@ impl Column {
     /// Makes room for more rows. Array items are left to grow, and strings get `string_bytes` each.
     pub fn reserve(&mut self, rows: usize, string_bytes: usize) {
         match self {
-            Self::Fixed { width, data } => data.reserve(rows * *width + Self::SLACK_BYTES),
+            Self::Fixed { width, data } => data.reserve(rows * *width + SLACK_BYTES),
             Self::String { ends, data } => {
                 ends.reserve(rows);
-                data.reserve(rows * string_bytes + Self::SLACK_BYTES);
+                data.reserve(rows * string_bytes + SLACK_BYTES);
             }
             Self::Nullable { nulls, values } => {
                 nulls.reserve(rows);
@@ -248,4 +246,13 @@ impl Column {
 fn write_string(data: &[u8], span: Range<usize>, out: &mut Vec<u8>) {
     out.put_size(span.len());
     out.put_prefix(&data[span.start..], span.len());
+}
+
+impl DataType {
+    /// About the memory that the types inside this one take, with their empty columns. A short
+    /// name can stand for many.
+    pub fn inner_bytes(&self) -> usize {
+        let each = size_of::<Self>() + size_of::<Column>();
+        self.children().iter().map(|child| each + child.inner_bytes()).sum()
+    }
 }

@@ -5,10 +5,12 @@
 
 use std::ops::Range;
 
-use crate::column::start;
-use crate::low_cardinality::{self, Dictionary};
-use crate::native::{SIZE_MAX, dictionaries};
-use crate::{Column, Cursor, DataType, DecodeError, Put};
+use crate::column::Column;
+use crate::cursor::{Cursor, DecodeError};
+use crate::fill::{fill_ends, fill_scalars, is_filled};
+use crate::low_cardinality;
+use crate::low_cardinality::Dictionary;
+use crate::types::DataType;
 
 #[derive(Debug)]
 pub struct ColumnReader {
@@ -86,82 +88,10 @@ impl ColumnReader {
     }
 }
 
-pub(crate) fn is_filled(length: usize, wanted: usize) -> Result<(), DecodeError> {
-    if length < wanted { Err(DecodeError::Incomplete) } else { Ok(()) }
-}
-
-/// Reads until a column of fixed values or strings has `rows`.
-pub(crate) fn fill_scalars(
-    input: &mut Cursor<'_>,
-    rows: usize,
-    column: &mut Column,
-) -> Result<(), DecodeError> {
-    match column {
-        Column::Fixed { width, data } => {
-            let missing = rows - if data.is_empty() { 0 } else { data.len() / *width };
-            let values = input.take_up_to(missing, *width);
-            data.extend_from_slice(values);
-            is_filled(values.len(), missing.saturating_mul(*width))
-        }
-        Column::String { ends, data } => fill_strings(input, rows, ends, data),
-        _ => unreachable!("not a column of scalars"),
+/// Each dictionary's version comes before all of a column's values, however deep it sits.
+pub(crate) fn dictionaries(data_type: &DataType) -> usize {
+    match data_type {
+        DataType::LowCardinality(_) => 1,
+        other => other.children().iter().map(dictionaries).sum(),
     }
-}
-
-fn fill_strings(
-    input: &mut Cursor<'_>,
-    rows: usize,
-    ends: &mut Vec<usize>,
-    data: &mut Vec<u8>,
-) -> Result<(), DecodeError> {
-    // The strings are measured first, so that each vector grows once.
-    let (mut ahead, first) = (input.clone(), ends.len());
-    let (mut end, mut measured) = (data.len(), Ok(()));
-    ends.reserve((rows - first).min(input.rest().len()));
-    for _ in first..rows {
-        match string(&mut ahead) {
-            Ok(value) => end += value.len(),
-            Err(error) => {
-                measured = Err(error);
-                break;
-            }
-        }
-        ends.push(end);
-    }
-    data.reserve(end - data.len() + Column::SLACK_BYTES);
-    for _ in first..ends.len() {
-        let bytes = input.size()?;
-        data.put_prefix(input.rest(), bytes);
-        input.take(bytes)?;
-    }
-    measured
-}
-
-#[inline]
-fn string<'a>(input: &mut Cursor<'a>) -> Result<&'a [u8], DecodeError> {
-    match input.size()? {
-        bytes if bytes > SIZE_MAX => Err(DecodeError::invalid("a string is longer than 1 GiB")),
-        bytes if bytes > input.expansion_left().max(input.rest().len()) => {
-            Err(DecodeError::TooLarge)
-        }
-        bytes => input.take(bytes),
-    }
-}
-
-/// Reads the offsets of arrays, and returns the items that they span.
-fn fill_ends(
-    input: &mut Cursor<'_>,
-    rows: Range<usize>,
-    ends: &mut Vec<usize>,
-) -> Result<Range<usize>, DecodeError> {
-    let base = start(ends, rows.start);
-    let mut count = start(ends, ends.len()) - base;
-    for end in input.take_up_to(rows.end - ends.len(), 8).as_chunks::<8>().0 {
-        count = usize::try_from(u64::from_le_bytes(*end))
-            .ok()
-            .filter(|end| (count..=SIZE_MAX).contains(end))
-            .ok_or_else(|| DecodeError::invalid("array offsets go backwards or too far"))?;
-        ends.push(base + count);
-    }
-    is_filled(ends.len(), rows.end).map(|()| base..base + count)
 }

@@ -3,8 +3,8 @@
 use std::hint::black_box;
 use std::ops::Range;
 
-use crate::column::{span, start};
-use crate::{Column, strings};
+use crate::column::{Column, span, start};
+use crate::strings;
 
 const CACHE_LINE_BYTES: usize = 64;
 
@@ -67,7 +67,7 @@ impl Column {
             (Self::String { ends, data }, Self::String { ends: their_ends, data: from }) => {
                 preload(their_ends, rows);
                 preload(from, rows);
-                strings::gather((their_ends, from), rows, (ends, data));
+                strings::gather(their_ends, from, rows, ends, data);
             }
             (Self::Nullable { nulls, values }, Self::Nullable { nulls: theirs, values: from }) => {
                 nulls.extend(rows.iter().map(|row| theirs[*row]));

@@ -1,9 +1,12 @@
 //! The primitives of ClickHouse's binary encodings: little-endian numbers, varints and strings.
 
-use crate::TypeError;
+use crate::type_name::TypeError;
 
 /// How much a decoder may produce beyond what it reads, unless its caller says otherwise.
 const EXPANSION_BYTES_MAX: usize = 1 << 30;
+
+/// The spare capacity with which [`Put::put_prefix`] is quick.
+pub(crate) const SLACK_BYTES: usize = 48;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
@@ -180,7 +183,7 @@ impl Put for Vec<u8> {
     /// Copying a fixed size and taking back the excess needs no call, and no branch on the length.
     #[inline]
     fn put_prefix(&mut self, source: &[u8], bytes: usize) {
-        const CHUNK_BYTES: usize = crate::Column::SLACK_BYTES;
+        const CHUNK_BYTES: usize = SLACK_BYTES;
         let end = self.len() + bytes;
         match source.first_chunk::<CHUNK_BYTES>() {
             Some(chunk) if bytes <= CHUNK_BYTES && self.capacity() - self.len() >= CHUNK_BYTES => {

@@ -3,8 +3,10 @@
 mod block;
 mod column;
 mod column_reader;
+mod column_writer;
 mod copy;
 mod cursor;
+mod fill;
 mod key;
 mod low_cardinality;
 pub mod native;

@@ -1,46 +1,17 @@
 //! The dictionary form in which `LowCardinality` values travel.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
-use crate::column_reader::{fill_scalars, is_filled};
-use crate::native::write_values;
-use crate::{Column, Cursor, DataType, DecodeError, Put};
+use crate::column::Column;
+use crate::cursor::{Cursor, DecodeError};
+use crate::fill::{fill_scalars, is_filled};
+use crate::types::DataType;
 
 pub(crate) const VERSION: u64 = 1;
 
 const INDEX_WIDTH_MASK: u64 = 0xFF;
-const HAS_KEYS: u64 = 1 << 9;
-const UPDATES_DICTIONARY: u64 = 1 << 10;
-
-/// Entry 0 of a nullable column's dictionary stands for NULL.
-pub(crate) fn write(inner: &DataType, column: &Column, out: &mut Vec<u8>) {
-    if column.is_empty() {
-        return;
-    }
-    let mut keys = Column::new(inner.non_null());
-    if matches!(inner, DataType::Nullable(_)) {
-        keys.push_default(inner.non_null());
-    }
-    let mut known = HashMap::new();
-    let mut index_of = |value| {
-        *known.entry(value).or_insert_with(|| {
-            keys.push_scalar(value);
-            keys.len() - 1
-        })
-    };
-    let indexes: Vec<usize> =
-        (0..column.len()).map(|row| column.scalar(row).map_or(0, &mut index_of)).collect();
-    let width_log = (0..3).find(|log| (keys.len() as u64) < 1 << (8 << log)).unwrap_or(3);
-
-    out.put_u64(width_log | HAS_KEYS | UPDATES_DICTIONARY);
-    out.put_u64(keys.len() as u64);
-    write_values(inner.non_null(), &keys, out);
-    out.put_u64(indexes.len() as u64);
-    for index in indexes {
-        out.extend_from_slice(&(index as u64).to_le_bytes()[..1 << width_log]);
-    }
-}
+pub(crate) const HAS_KEYS: u64 = 1 << 9;
+pub(crate) const UPDATES_DICTIONARY: u64 = 1 << 10;
 
 /// A dictionary that is being read, or whose indexes are.
 #[derive(Debug)]

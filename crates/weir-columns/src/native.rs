@@ -2,12 +2,17 @@
 
 use std::sync::Arc;
 
+use crate::block::{Block, Field};
+use crate::column::Column;
 pub use crate::column_reader::ColumnReader;
-use crate::{Block, Column, Cursor, DataType, DecodeError, Field, Put, low_cardinality, strings};
+use crate::column_reader::dictionaries;
+use crate::column_writer::write_values;
+use crate::cursor::{Cursor, DecodeError, Put};
+use crate::fill::SIZE_MAX;
+use crate::types::DataType;
+use crate::{low_cardinality, strings};
 
 pub const COLUMNS_MAX: usize = 100_000;
-/// ClickHouse's own limit on a string, and ours on a row count.
-pub(crate) const SIZE_MAX: usize = 1 << 30;
 
 /// What stands between a column's type and its values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -143,7 +148,7 @@ pub fn read_column(
             input.take(rows.saturating_mul(*width)).map(|values| data.extend_from_slice(values))
         }
         Column::String { ends, data } if is_bare(data_type) => {
-            strings::read(input, rows, (ends, data))
+            strings::read(input, rows, ends, data)
         }
         _ => {
             let rows = column.len()..column.len().saturating_add(rows);
@@ -156,34 +161,4 @@ pub fn read_column(
 #[inline]
 fn is_bare(data_type: &DataType) -> bool {
     !matches!(data_type, DataType::LowCardinality(_))
-}
-
-/// Each dictionary's version comes before all of a column's values, however deep it sits.
-pub(crate) fn dictionaries(data_type: &DataType) -> usize {
-    match data_type {
-        DataType::LowCardinality(_) => 1,
-        other => other.children().iter().map(dictionaries).sum(),
-    }
-}
-
-pub(crate) fn write_values(data_type: &DataType, column: &Column, out: &mut Vec<u8>) {
-    if let DataType::LowCardinality(inner) = data_type {
-        return low_cardinality::write(inner, column, out);
-    }
-    let children = data_type.children();
-    match column {
-        Column::Fixed { data, .. } => out.extend_from_slice(data),
-        Column::String { ends, data } => strings::write(ends, data, out),
-        Column::Nullable { nulls, values } => {
-            out.extend_from_slice(nulls);
-            write_values(&children[0], values, out);
-        }
-        Column::Array { ends, items } => {
-            ends.iter().for_each(|end| out.put_u64(*end as u64));
-            write_values(&children[0], items, out);
-        }
-        Column::Tuple(items) => {
-            children.iter().zip(items).for_each(|(of, item)| write_values(of, item, out));
-        }
-    }
 }

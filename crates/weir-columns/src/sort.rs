@@ -3,8 +3,9 @@
 //! Each row's key is written once as bytes whose plain order is ClickHouse's order, so that the
 //! sort itself knows nothing of types.
 
-use crate::column::span;
-use crate::{Column, DataType, Put};
+use crate::column::{Column, span};
+use crate::cursor::{Put, SLACK_BYTES};
+use crate::types::DataType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Direction {
@@ -27,7 +28,7 @@ impl SortKeys {
 
     pub(crate) fn directed(parts: &[(&DataType, &Column, Direction)], rows: usize) -> Self {
         let size: usize = parts.iter().map(|(_, column, _)| column.byte_size()).sum();
-        let mut bytes = Vec::with_capacity(size + Column::SLACK_BYTES);
+        let mut bytes = Vec::with_capacity(size + SLACK_BYTES);
         let parts = parts.iter().map(|(of, column, direction)| (Part::new(of, column), direction));
         let parts: Vec<_> = parts.collect();
         let ends = (0..rows).map(|row| {

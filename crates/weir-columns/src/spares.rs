@@ -7,7 +7,8 @@ use std::cell::RefCell;
 use std::mem::take;
 use std::sync::Arc;
 
-use crate::{Block, Column, Field};
+use crate::block::{Block, Field};
+use crate::column::Column;
 
 /// What a thread keeps of each kind of buffer.
 const KEPT_BYTES_MAX: usize = 128 << 10;

@@ -4,9 +4,9 @@
 //! next one overwrites, and no length is stored and loaded again in between.
 
 use crate::column::span;
-use crate::{Column, Cursor, DecodeError, Put};
+use crate::cursor::{Cursor, DecodeError, Put, SLACK_BYTES};
 
-const CHUNK_BYTES: usize = Column::SLACK_BYTES;
+const CHUNK_BYTES: usize = SLACK_BYTES;
 /// The lengths that a varint spells in one byte.
 const SHORT_BYTES_MAX: usize = 0x7F;
 
@@ -27,9 +27,11 @@ fn copy_exactly(from: &[u8], to: &mut [u8]) {
 
 /// Adds `rows` of the column `from` to the column `to`.
 pub(crate) fn gather(
-    (from_ends, from): (&[usize], &[u8]),
+    from_ends: &[usize],
+    from: &[u8],
     rows: &[usize],
-    (ends, data): (&mut Vec<usize>, &mut Vec<u8>),
+    ends: &mut Vec<usize>,
+    data: &mut Vec<u8>,
 ) {
     let (first, start) = (ends.len(), data.len());
     let mut end = start;
@@ -72,7 +74,8 @@ pub(crate) fn write(ends: &[usize], data: &[u8], out: &mut Vec<u8>) {
 pub(crate) fn read(
     input: &mut Cursor<'_>,
     rows: usize,
-    (ends, data): (&mut Vec<usize>, &mut Vec<u8>),
+    ends: &mut Vec<usize>,
+    data: &mut Vec<u8>,
 ) -> Result<(), DecodeError> {
     let mut ahead = input.clone();
     for _ in 0..rows {
@@ -99,7 +102,7 @@ mod tests {
             strings.iter().for_each(|string| expected.put_string(string));
 
             let (mut ends, mut data) = (Vec::new(), Vec::new());
-            read(&mut Cursor::new(&expected[1..]), 200, (&mut ends, &mut data)).unwrap();
+            read(&mut Cursor::new(&expected[1..]), 200, &mut ends, &mut data).unwrap();
             assert_eq!(data, strings.concat());
             let mut written = vec![7];
             write(&ends, &data, &mut written);
@@ -107,12 +110,12 @@ mod tests {
 
             let rows = Vec::from_iter((0..300).map(|_| rng.usize(..200)));
             let (mut more_ends, mut more) = (vec![1], vec![7]);
-            gather((&ends, &data), &rows, (&mut more_ends, &mut more));
+            gather(&ends, &data, &rows, &mut more_ends, &mut more);
             for (at, row) in (1..).zip(rows) {
                 assert_eq!(more[span(&more_ends, at)], strings[row]);
             }
             let mut cut = Cursor::new(&expected[1..expected.len() - 1]);
-            assert_eq!(read(&mut cut, 200, (&mut ends, &mut data)), Err(DecodeError::Incomplete));
+            assert_eq!(read(&mut cut, 200, &mut ends, &mut data), Err(DecodeError::Incomplete));
         }
     }
 }

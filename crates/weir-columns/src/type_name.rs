@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::DataType;
+use crate::types::DataType;
 
 const NESTING_MAX: usize = 32;
 /// The types in one name, counting those inside others.

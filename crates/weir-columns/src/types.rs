@@ -123,13 +123,6 @@ impl DataType {
         inner + usize::from(matches!(self, Self::Array(_) | Self::Tuple { .. }))
     }
 
-    /// About the memory that the types inside this one take, with their empty columns. A short
-    /// name can stand for many.
-    pub fn inner_bytes(&self) -> usize {
-        let each = size_of::<Self>() + size_of::<crate::Column>();
-        self.children().iter().map(|child| each + child.inner_bytes()).sum()
-    }
-
     /// The types directly inside this one.
     pub fn children(&self) -> &[Self] {
         match self {

@@ -8,10 +8,11 @@ use weir_journal::Seq;
 use weir_wire::Exception;
 
 use crate::batch::{Batch, State};
-use crate::books::{DROPS_MAX, key_text};
-use crate::context::{Context, blocking, lock};
+use crate::books::{DROPS_MAX, DropReason, Dropped, key_text};
+use crate::conditions::Conditions;
+use crate::context::{Context, blocking};
 use crate::fault::Fault;
-use crate::{Conditions, DeadLetter, DropReason, Dropped};
+use crate::letters::DeadLetter;
 
 /// What else the log says of some drops.
 #[derive(Clone, Copy, Default)]
@@ -27,9 +28,13 @@ impl Context {
     pub fn set_aside(
         &self,
         batch: &mut Batch,
-        (rows, key): (&[usize], &[String]),
-        (kind, reason): (DropReason, &Exception),
+        rows: &[usize],
+        key: &[String],
+        kind: DropReason,
+        reason: &Exception,
     ) -> Result<(), Fault> {
+        let is_open = |row: &usize| batch.rows[*row].state != State::Settled;
+        assert!(rows.iter().all(is_open), "a settled row does not become a dead letter too");
         for (block, rows) in batch.supplied(rows) {
             let id = self.dead_letter(
                 block,
@@ -53,7 +58,7 @@ impl Context {
     ) -> Result<(), Fault> {
         for (reason, mut rows) in by_code(refused) {
             rows.sort_unstable();
-            self.set_aside(batch, (&rows, key), (DropReason::Refused, &reason))?;
+            self.set_aside(batch, &rows, key, DropReason::Refused, &reason)?;
         }
         Ok(())
     }
@@ -75,7 +80,7 @@ impl Context {
         // The server's message can quote values, so it stays out of the log.
         tracing::error!(table = %self.name(), id, rows = count, code = reason.code.0, "dead letter");
         self.books().tally.dead_lettered += count as u64;
-        lock(&self.refusals).note(seqs, reason);
+        self.refusals.lock().note(seqs, reason);
         Ok(id)
     }
 
@@ -99,7 +104,7 @@ impl Context {
             }
         };
         let lines: Vec<_> = rows.chunk_by(together).rev().take(DROPS_MAX).map(line).collect();
-        lock(&self.drops).extend(lines.into_iter().rev());
+        self.drops.lock().extend(lines.into_iter().rev());
     }
 }
 

@@ -7,8 +7,8 @@ use weir_columns::{Block, Cursor, DecodeError, native};
 use weir_journal::Seq;
 use weir_wire::Exception;
 
-use crate::entry::Opened;
-use crate::{Conditions, Entry, Rows};
+use crate::conditions::Conditions;
+use crate::entry::{Entry, Opened, Rows};
 
 /// An [`Origin`] with a token of the usual size.
 const ORIGIN_BYTES: usize = 128;
@@ -159,7 +159,6 @@ impl Batch {
         let Origin { accepted_ms, token, deduplicate, .. } = self.origin(rows[0]);
         Entry {
             accepted_ms: *accepted_ms,
-            user: String::new(),
             token: token.clone(),
             deduplicate: *deduplicate,
             conditions: self.conditions_of(rows[0]).clone(),
@@ -233,10 +232,9 @@ mod tests {
         let mut absorbed = Batch::default();
         let mut bytes = 0;
         for (seq, block) in (0..).zip(blocks.clone()) {
-            let (user, token, rows) = (String::new(), Vec::new(), block.into());
+            let (token, rows) = (Vec::new(), block.into());
             let record = Entry {
                 accepted_ms: 0,
-                user,
                 token,
                 deduplicate: true,
                 conditions: Default::default(),

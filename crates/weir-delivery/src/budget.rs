@@ -6,11 +6,10 @@
 //! small batches of live tables.
 
 use std::pin::pin;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-use crate::context::lock;
 
 /// The batch, its sorted blocks, the next batch, and one for keys, an outbox record or a block
 /// without its duplicates.
@@ -43,7 +42,7 @@ impl Budget {
 
     /// What the workers have taken.
     pub fn used(&self) -> usize {
-        let used = lock(&self.0.used);
+        let used = self.0.used.lock();
         used.working + used.kept
     }
 
@@ -101,7 +100,7 @@ impl Share {
 
     /// Ends a round, after which `kept` bytes stay in memory.
     pub fn end(&mut self, kept: usize) {
-        let mut used = lock(&self.shared.used);
+        let mut used = self.shared.used.lock();
         used.working -= self.own.working;
         used.kept = used.kept - self.own.kept + kept;
         self.own = Use { working: 0, kept };
@@ -110,7 +109,7 @@ impl Share {
     }
 
     fn take(&mut self, bytes: usize) -> bool {
-        let mut used = lock(&self.shared.used);
+        let mut used = self.shared.used.lock();
         let others =
             Use { working: used.working - self.own.working, kept: used.kept - self.own.kept };
         let free = self.shared.total.saturating_sub(others.kept);

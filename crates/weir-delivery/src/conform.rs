@@ -5,7 +5,7 @@ use weir_columns::{Block, Column, Field};
 use weir_journal::Seq;
 use weir_upstream::{ColumnDefault, ColumnInfo, Computation, Pinned, TableInfo};
 
-use crate::Conditions;
+use crate::conditions::Conditions;
 use crate::context::{Context, same_types};
 use crate::culprits::{Culprits, Trial};
 use crate::fault::Fault;

@@ -1,8 +1,9 @@
 //! What a table's worker is given, and the steps that both ways of delivery share.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 use weir_columns::Block;
 use weir_filter::{Filter, Store};
@@ -13,12 +14,15 @@ use weir_upstream::{
 };
 
 use crate::books::{Books, Drops};
+use crate::budget::Budget;
 use crate::fault::Fault;
+use crate::letters::DeadLetters;
+use crate::metrics::Metrics;
+use crate::policy::{KeyPolicy, Policy};
 use crate::quorum::QuorumCheck;
 use crate::refusals::Refusals;
 use crate::standing::Standing;
-use crate::views::Gaps;
-use crate::{Budget, DeadLetters, KeyPolicy, Metrics, Policy};
+use crate::view_markers::Gaps;
 
 /// Milliseconds since 1970. Safety never rests on it.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -39,7 +43,7 @@ pub struct Surroundings {
 
 pub(crate) struct Context {
     pub settings: Mutex<Settings>,
-    pub journal: Journal,
+    pub journal: Box<dyn Journal>,
     pub replicas: Replicas,
     pub store: Store,
     pub letters: DeadLetters,
@@ -75,11 +79,11 @@ impl Context {
     }
 
     pub fn policy(&self) -> Arc<Policy> {
-        lock(&self.settings).policy.clone()
+        self.settings.lock().policy.clone()
     }
 
     pub fn books(&self) -> MutexGuard<'_, Books> {
-        lock(&self.books)
+        self.books.lock()
     }
 
     /// It cools the table's slices before its first use.
@@ -89,12 +93,11 @@ impl Context {
 
     /// Returns whether the key, or its being enforced, has changed.
     pub fn reconfigure(&self, policy: Policy) -> bool {
-        let mut settings = lock(&self.settings);
+        let mut settings = self.settings.lock();
         let Policy { quota_bytes, insert_life, .. } = *settings.policy;
-        let changed =
-            (&policy.key, policy.shadow) != (&settings.policy.key, settings.policy.shadow);
+        let changed = policy.mode != settings.policy.mode;
         if changed || settings.filter.is_none() {
-            settings.filter = policy.key.as_ref().map(|key| self.new_filter(key));
+            settings.filter = policy.key().map(|key| self.new_filter(key));
         }
         settings.standing.follow(&policy, *self.journal.end().borrow());
         // After a failure the worker tries again, and sends nothing until it succeeds.
@@ -105,7 +108,7 @@ impl Context {
 
     /// If the store is down, the filter cools before its next claim.
     pub async fn cool(&self, hold: Duration) {
-        let filter = lock(&self.settings).filter.clone();
+        let filter = self.settings.lock().filter.clone();
         if let Some(filter) = filter {
             let _ = filter.cool(hold).await;
         }
@@ -126,7 +129,7 @@ impl Context {
 
     /// Call at the end of a round, and with `inherited` if an earlier process left rows.
     pub fn note_strays(&self, inherited: bool) {
-        let mut strays = lock(&self.strays);
+        let mut strays = self.strays.lock();
         if std::mem::take(&mut strays.unanswered) || inherited {
             strays.until = Some(Instant::now() + self.replicas.insert_life() * 3 / 2);
         }
@@ -166,7 +169,7 @@ impl Context {
         block: &Block,
     ) -> Result<Block, Fault> {
         let header = pinned.session.open(self.name(), insert).await?;
-        lock(&self.strays).unanswered = true;
+        self.strays.lock().unanswered = true;
         if !same_types(&header, block) {
             return Err(Fault::passing("the table's columns are changing"));
         }
@@ -196,7 +199,7 @@ impl Context {
         block: Option<&Block>,
     ) -> Result<(), Error> {
         let sent = session.finish(block.filter(|_| !self.discard)).await;
-        lock(&self.strays).unanswered =
+        self.strays.lock().unanswered =
             !matches!(sent, Ok(()) | Err(Error::Refused(_) | Error::QuorumUnconfirmed));
         sent
     }
@@ -215,10 +218,6 @@ impl Context {
 /// a part that Keeper may have committed.
 pub(crate) fn keeper_retries(life: Duration) -> u64 {
     (life * 3 / 4).div_duration_f64(KEEPER_RETRY_PAUSE) as u64
-}
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// `LowCardinality` changes no value, and servers differ on it for their virtual columns.

@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::books::Reach;
-use crate::context::{blocking, lock};
-use crate::{DeadLetters, Dropped, Metrics, Policy, ShadowTally, Table, Tally};
+use crate::books::{Dropped, Reach, ShadowTally, Tally};
+use crate::context::blocking;
+use crate::letters::DeadLetters;
+use crate::metrics::Metrics;
+use crate::policy::Policy;
+use crate::table::Table;
 
 const QUIET_POLL: Duration = Duration::from_millis(200);
 
@@ -54,7 +57,7 @@ impl Table {
 
     /// Newest first.
     pub fn drops(&self) -> Vec<Dropped> {
-        lock(&self.context.drops).newest_first()
+        self.context.drops.lock().newest_first()
     }
 
     pub fn letters(&self) -> &DeadLetters {
@@ -63,7 +66,7 @@ impl Table {
 
     /// The partitions whose views must be recomputed. It blocks.
     pub fn view_gaps(&self) -> io::Result<Vec<String>> {
-        self.context.view_gaps.partitions()
+        self.context.view_gaps.list()
     }
 
     pub fn is_paused(&self) -> bool {
@@ -72,7 +75,7 @@ impl Table {
 
     /// Lets no further round start, also after a restart. It blocks.
     pub fn pause(&self) -> io::Result<()> {
-        let settings = lock(&self.context.settings);
+        let settings = self.context.settings.lock();
         settings.standing.save_pause(true)?;
         self.signals.paused.send_replace(true);
         Ok(())
@@ -83,7 +86,7 @@ impl Table {
     pub async fn await_quiet(&self) {
         drop(self.signals.round.lock().await);
         let context = &self.context;
-        while lock(&context.strays).until.is_some_and(|until| Instant::now() < until) {
+        while context.strays.lock().until.is_some_and(|until| Instant::now() < until) {
             if matches!(context.replicas.runs_insert(&context.query_id_prefix()).await, Ok(false)) {
                 return;
             }
@@ -97,7 +100,7 @@ impl Table {
             self.context.cool(Duration::ZERO).await;
         }
         blocking(|| {
-            let settings = lock(&self.context.settings);
+            let settings = self.context.settings.lock();
             settings.standing.save_pause(false)?;
             self.signals.paused.send_replace(false);
             Ok(())

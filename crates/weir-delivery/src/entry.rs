@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_columns::native::{self, Framing};
-use weir_columns::{Block, Cursor, DecodeError, Field, Put};
+use weir_columns::native::Framing;
+use weir_columns::{Block, Cursor, DecodeError, Field, Put, native};
 
-use crate::Conditions;
 use crate::books::Summary;
+use crate::conditions::Conditions;
 
 const VERSION: u8 = 2;
 /// Each set of omitted columns needs an INSERT of its own.
@@ -18,7 +18,6 @@ const SHAPES_MAX: usize = 64;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub accepted_ms: u64,
-    pub user: String,
     /// The client's `insert_deduplication_token`, or empty.
     pub token: Vec<u8>,
     /// Whether ClickHouse would drop a repeat of this INSERT, given a deduplication window.
@@ -113,7 +112,6 @@ impl Entry {
         let mut out = Vec::with_capacity(self.rows.byte_size() + 1024);
         out.push(VERSION);
         out.put_u64(self.accepted_ms);
-        out.put_string(&self.user);
         out.put_string(&self.token);
         out.push(self.deduplicate.into());
         out.put_string(self.conditions.as_bytes());
@@ -138,16 +136,15 @@ impl Entry {
             return Err(DecodeError::invalid("the rows do not add up"));
         }
         let Head { accepted_ms, deduplicate, .. } = head;
-        let (user, token) = (head.user.to_owned(), head.token.to_vec());
+        let token = head.token.to_vec();
         let conditions = Arc::new(Conditions::decode(head.conditions)?);
-        Ok(Self { accepted_ms, user, token, deduplicate, conditions, rows })
+        Ok(Self { accepted_ms, token, deduplicate, conditions, rows })
     }
 }
 
 /// What a record says before its rows.
 struct Head<'a> {
     accepted_ms: u64,
-    user: &'a str,
     token: &'a [u8],
     deduplicate: bool,
     conditions: &'a [u8],
@@ -156,10 +153,14 @@ struct Head<'a> {
 impl<'a> Head<'a> {
     fn read(record: &'a [u8]) -> Result<(Self, Cursor<'a>), DecodeError> {
         let (version, mut input) = up_to_version(record, VERSION)?;
-        let (accepted_ms, user, token) = (input.u64()?, input.text()?, input.string()?);
+        let accepted_ms = input.u64()?;
+        if version == 1 {
+            let _user = input.text()?;
+        }
+        let token = input.string()?;
         let deduplicate = input.u8()? != 0;
         let conditions = if version == 1 { &[] } else { input.string()? };
-        Ok((Self { accepted_ms, user, token, deduplicate, conditions }, input))
+        Ok((Self { accepted_ms, token, deduplicate, conditions }, input))
     }
 }
 
@@ -210,9 +211,9 @@ mod tests {
         let supplied = notes(&[(1, "a"), (2, ""), (3, "c")]);
         let rows = Rows::with_omissions(supplied, &[vec![], vec![1]]).unwrap();
         assert_eq!((rows.count(), rows.shapes.len()), (3, 2));
-        let (user, token) = ("sink".into(), b"token".into());
+        let token = b"token".into();
         let conditions = Arc::default();
-        let entry = Entry { accepted_ms: NOW_MS, user, token, deduplicate: true, conditions, rows };
+        let entry = Entry { accepted_ms: NOW_MS, token, deduplicate: true, conditions, rows };
         assert_eq!(Entry::decode(&fixture("entry.bin")).unwrap(), entry);
         let entry = Entry { conditions: crate::testing::conditions(), ..entry };
         assert_fixture("entry.bin", &entry.encode());

@@ -67,29 +67,38 @@ impl Fault {
 
 /// No such column, type mismatch, no such table or database, unknown identifier, a read-only
 /// account, a setting that the account may not change, a missing grant.
-const TABLE_CODES: [i32; 9] = [8, 16, 47, 53, 60, 81, 164, 452, 497];
+const TABLE_CODES: [Code; 9] = [
+    Code::THERE_IS_NO_COLUMN,
+    Code::NO_SUCH_COLUMN_IN_TABLE,
+    Code::UNKNOWN_IDENTIFIER,
+    Code::TYPE_MISMATCH,
+    Code::UNKNOWN_TABLE,
+    Code::UNKNOWN_DATABASE,
+    Code::READONLY,
+    Code::SETTING_CONSTRAINT_VIOLATION,
+    Code::ACCESS_DENIED,
+];
 /// A function that is too slow, and the libraries' own exceptions. In a write they mostly come
 /// from the disk, which a dry run does not touch.
-const AMBIGUOUS_CODES: [i32; 3] = [160, 1001, 1002];
+const AMBIGUOUS_CODES: [Code; 3] = [Code::TOO_SLOW, Code::STD_EXCEPTION, Code::UNKNOWN_EXCEPTION];
 
 /// The server's refusal, if nothing but the rows that were just sent can be to blame for it. A
 /// value can cause nearly any code, so it is the other causes that are listed.
 pub(crate) fn blames_rows(error: &Error) -> Option<&Exception> {
-    may_blame_rows(error)
-        .filter(|of| !of.code.is_server_fault() && !TABLE_CODES.contains(&of.code.0))
+    may_blame_rows(error).filter(|of| !of.code.is_server_fault() && !TABLE_CODES.contains(&of.code))
 }
 
 /// The server's refusal, if a dry run could show that rows are to blame for it.
 pub(crate) fn may_blame_rows(error: &Error) -> Option<&Exception> {
     let Error::Refused(refusal) = error else { return None };
-    Some(refusal).filter(|of| !of.code.is_server_fault() || AMBIGUOUS_CODES.contains(&of.code.0))
+    Some(refusal).filter(|of| !of.code.is_server_fault() || AMBIGUOUS_CODES.contains(&of.code))
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let (held, cause) = match &error {
             Error::NoTable => (true, Cause::NoTable),
-            Error::Refused(of) => (TABLE_CODES.contains(&of.code.0), Cause::Refused(of.code)),
+            Error::Refused(of) => (TABLE_CODES.contains(&of.code), Cause::Refused(of.code)),
             Error::Unreachable(_) | Error::Protocol(_) => (false, Cause::Unreachable),
             Error::TooOld(..) => (true, Cause::Unreachable),
             Error::NotNow(_) | Error::QuorumUnconfirmed => (false, Cause::Replicas),

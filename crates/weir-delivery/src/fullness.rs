@@ -1,8 +1,9 @@
 //! Whether a whole batch has arrived, which then has nothing to gain from its delay.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
-use crate::Policy;
+use crate::policy::Policy;
 
 /// Counts what was appended since the worker last read. Replies use it, so it has no lock.
 #[derive(Default)]

@@ -3,11 +3,11 @@
 use std::io;
 use std::sync::Arc;
 
-use weir_columns::native::{self, Framing};
-use weir_columns::{Block, DecodeError, Put};
+use weir_columns::native::Framing;
+use weir_columns::{Block, DecodeError, Put, native};
 use weir_journal::Disk;
 
-use crate::Conditions;
+use crate::conditions::Conditions;
 use crate::entry::up_to_version;
 use crate::shelf::{Shelf, checked, with_checksum};
 

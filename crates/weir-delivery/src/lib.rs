@@ -24,6 +24,7 @@ mod fullness;
 mod held;
 mod keyed;
 mod letters;
+mod log;
 mod metrics;
 mod open;
 mod pace;
@@ -39,6 +40,7 @@ mod table;
 #[cfg(test)]
 mod testing;
 mod unkeyed;
+mod view_markers;
 mod views;
 mod worker;
 
@@ -54,7 +56,7 @@ pub use keyed::fingerprints;
 pub use letters::{DeadLetter, DeadLetters};
 pub use metrics::Metrics;
 pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
-pub use policy::{KeyPolicy, Policy, TimeUnit};
+pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit};
 pub use table::{AcceptError, Table};
-pub use views::view_gaps;
+pub use view_markers::view_gaps;
 pub use worker::Worker;

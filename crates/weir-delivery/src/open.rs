@@ -1,21 +1,25 @@
 //! Opens a table's directories and puts its two halves together.
 
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
-use weir_journal::{Disk, Journal, Options};
+use weir_journal::{Disk, DiskJournal, Journal, Options};
 use weir_upstream::{Replicas, TableName};
 
 use crate::books::Books;
-use crate::context::{Context, Settings};
+use crate::context::{Context, Settings, Surroundings};
 use crate::fullness::Fullness;
 use crate::held::Held;
+use crate::letters::DeadLetters;
+use crate::log::Log;
+use crate::policy::Policy;
 use crate::standing::Standing;
-use crate::table::{Progress, Signals};
+use crate::table::{Progress, Signals, Table};
 use crate::unkeyed::{Ledger, Outbox, Unkeyed};
 use crate::views::ViewWatch;
-use crate::{DeadLetters, Policy, Surroundings, Table, Worker};
+use crate::worker::Worker;
 
 /// The directories that hold nothing of value once every row is delivered, and no pause stands.
 pub const LOG_DIRECTORIES: [&str; 5] = ["journal", "outbox", "repeats", "state", "held"];
@@ -37,14 +41,15 @@ pub fn open(
     surroundings: &Surroundings,
     disk: &dyn Fn(&str) -> io::Result<Arc<dyn Disk>>,
 ) -> Result<(Table, Worker), OpenError> {
-    let log = |directory, quota_bytes| {
-        Journal::open(disk(directory)?, Options { quota_bytes, ..Options::default() })
+    let open_journal = |directory, quota_bytes| {
+        DiskJournal::open(disk(directory)?, Options { quota_bytes, ..Options::default() })
             .map_err(|cause| OpenError::Journal { directory, cause })
     };
     let [journal, outbox, repeats, state, held] = LOG_DIRECTORIES;
-    let journal = log(journal, policy.quota_bytes)?;
-    let outbox = Outbox::new(log(outbox, u64::MAX)?);
-    let ledger = Ledger::new(log(repeats, u64::MAX)?, surroundings.shared_store.clone());
+    let journal = open_journal(journal, policy.quota_bytes)?;
+    let outbox = Outbox::new(Log::new(open_journal(outbox, u64::MAX)?));
+    let ledger =
+        Ledger::new(Log::new(open_journal(repeats, u64::MAX)?), surroundings.shared_store.clone());
     let views = ViewWatch::open(disk(VIEWS_DIRECTORY)?)?;
     let backlog = journal.released()..*journal.end().borrow();
     let (standing, paused) = Standing::open(disk(state)?, backlog.end)?;
@@ -76,7 +81,7 @@ pub fn open(
         drops: Default::default(),
         strays: Default::default(),
         refusals: Default::default(),
-        journal,
+        journal: Box::new(journal),
     });
     context.note_strays(done < backlog.end);
     context.reconfigure(policy);

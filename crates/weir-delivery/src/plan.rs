@@ -4,15 +4,15 @@
 
 mod sources;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use weir_columns::{Block, Column, KeyExpr, SortKeys};
 use weir_upstream::{ClientContext, TableInfo};
 
 use self::sources::{Fills, Source};
-use crate::Conditions;
 use crate::batch::{Batch, Row};
+use crate::conditions::Conditions;
 
 /// The server holds a block in all of the table's columns, however few of them are sent.
 const BLANK_BYTES_MAX: usize = 256 << 20;
@@ -112,6 +112,16 @@ pub(crate) fn sole_partition(table: &TableInfo, block: &Block) -> Option<Vec<u8>
     }
     let keys = KeyExpr::parse(&table.partition_key, &table.time_zone)?.sort_keys(block)?;
     (1..block.rows()).all(|row| keys.of(row) == keys.of(0)).then(|| keys.of(0).to_vec())
+}
+
+/// Those of a lookup's columns that lead the sorting key or decide the partition.
+pub(crate) fn indexed(table: &TableInfo, columns: &[&str]) -> Vec<String> {
+    let parse = |text| KeyExpr::parse(text, &table.time_zone);
+    let (sorting, partition) = (parse(&table.sorting_key), parse(&table.partition_key));
+    let mut leading: BTreeSet<_> = partition.iter().flat_map(KeyExpr::columns).collect();
+    leading.extend(sorting.iter().flat_map(KeyExpr::columns).next());
+    let useful = |name: &&str| columns.len() > 1 && columns.contains(name);
+    leading.into_iter().filter(useful).map(str::to_owned).collect()
 }
 
 impl Form<'_> {

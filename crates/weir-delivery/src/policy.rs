@@ -11,14 +11,26 @@ pub struct Policy {
     pub quota_bytes: u64,
     /// How long one INSERT may live on the server. All instances must agree on it.
     pub insert_life: Duration,
-    pub key: Option<KeyPolicy>,
-    /// Deliver as if there were no key, and count what it would have dropped.
-    pub shadow: bool,
+    pub mode: DeliveryMode,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DeliveryMode {
+    /// Blocks are fixed before they are sent, and only repeats of whole INSERTs are dropped.
+    Unkeyed,
+    /// Deliver as if there were no key, and count what enforcing it would have dropped.
+    Shadow(KeyPolicy),
+    /// No key is stored twice.
+    Enforce(KeyPolicy),
 }
 
 impl Policy {
-    pub fn enforced(&self) -> Option<&KeyPolicy> {
-        self.key.as_ref().filter(|_| !self.shadow)
+    /// The key, whether it is enforced or only watched.
+    pub fn key(&self) -> Option<&KeyPolicy> {
+        match &self.mode {
+            DeliveryMode::Unkeyed => None,
+            DeliveryMode::Shadow(key) | DeliveryMode::Enforce(key) => Some(key),
+        }
     }
 }
 

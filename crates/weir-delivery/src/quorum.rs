@@ -5,14 +5,13 @@
 //! where no deduplication window would let a resend mend the views, weir asks for no quorum and
 //! looks for the copies itself.
 
-use std::sync::Mutex;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
 use weir_upstream::{Error, Lease, Part, PartName, Pinned, Replicas, TableName, View};
 
-use crate::context::lock;
 use crate::parts::{Watermarks, visible};
 
 const POLL_FIRST: Duration = Duration::from_millis(10);
@@ -85,7 +84,7 @@ impl QuorumCheck {
     async fn forget_dropped(&self, pinned: &mut Pinned, wanted: &Wanted) -> Result<(), Error> {
         for (at, (name, _)) in self.0.iter().enumerate() {
             let parts = pinned.session.list_parts(name).await?;
-            lock(wanted)[at].1.retain(|part| is_held(part, &parts));
+            wanted.lock()[at].1.retain(|part| is_held(part, &parts));
         }
         Ok(())
     }
@@ -105,14 +104,14 @@ impl Witness<'_> {
     async fn watch(&self, nth: u32) -> Result<(), Error> {
         sleep(NEXT_REPLICA_AFTER * nth).await;
         loop {
-            let is_free = |name: &str| lock(self.asked).iter().all(|other| other != name);
+            let is_free = |name: &str| self.asked.lock().iter().all(|other| other != name);
             if let Ok(mut session) = self.replicas.cluster().session(&is_free).await {
                 let server = session.server().to_owned();
-                lock(self.asked).push(server.clone());
+                self.asked.lock().push(server.clone());
                 match self.await_parts(&mut session).await {
                     Ok(true) => return Ok(()),
                     Ok(false) => continue,
-                    Err(_) => lock(self.asked).retain(|other| *other != server),
+                    Err(_) => self.asked.lock().retain(|other| *other != server),
                 }
             }
             sleep(NEXT_REPLICA_AFTER).await;
@@ -124,12 +123,12 @@ impl Witness<'_> {
         if session.replica_status(self.replicas.table()).await?.keeper_path != self.keeper_path {
             return Ok(false);
         }
-        let (tables, mut pause) = (lock(self.wanted).len(), POLL_FIRST);
+        let (tables, mut pause) = (self.wanted.lock().len(), POLL_FIRST);
         for at in 0..tables {
-            let name = lock(self.wanted)[at].0.clone();
+            let name = self.wanted.lock()[at].0.clone();
             loop {
                 let parts = session.list_parts(&name).await?;
-                if lock(self.wanted)[at].1.iter().all(|part| is_held(part, &parts)) {
+                if self.wanted.lock()[at].1.iter().all(|part| is_held(part, &parts)) {
                     break;
                 }
                 sleep(pause).await;

@@ -87,7 +87,8 @@ impl Sending {
         &self,
         context: &Context,
         replicas: &mut Survey,
-        (identity, table): (&str, &TableInfo),
+        identity: &str,
+        table: &TableInfo,
         views: &[View],
     ) -> Result<bool, Error> {
         let own = Written { place: identity, name: context.name(), table };

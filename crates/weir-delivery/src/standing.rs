@@ -12,8 +12,8 @@ use weir_columns::{DecodeError, Put};
 use weir_journal::{Disk, Seq};
 
 use crate::entry::versioned;
+use crate::policy::{DeliveryMode, KeyPolicy, Policy};
 use crate::shelf::Shelf;
-use crate::{KeyPolicy, Policy};
 
 const VERSION: u8 = 1;
 const PAUSED: &str = "paused";
@@ -73,7 +73,7 @@ impl Standing {
 
     /// Says that `policy` holds from the record `end` on.
     pub fn follow(&mut self, policy: &Policy, end: Seq) {
-        if let Some(key) = policy.enforced() {
+        if let DeliveryMode::Enforce(key) = &policy.mode {
             let KeyPolicy { columns, version, ignore, .. } = key.clone();
             self.note = Some(KeyNote { columns, version, ignore, until: None });
         } else if let Some(note) = &mut self.note {

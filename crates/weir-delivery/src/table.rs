@@ -13,10 +13,11 @@ use weir_wire::Exception;
 
 use crate::batch::overhead;
 use crate::books::Summary;
-use crate::context::{Context, lock};
+use crate::context::Context;
+use crate::entry::Entry;
+use crate::fault::{Fatal, Trouble};
 use crate::fullness::Fullness;
 use crate::held::FOREIGN;
-use crate::{Entry, Fatal, Trouble};
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
@@ -109,7 +110,7 @@ impl Table {
     pub async fn committed(&self, durable: &Durable) -> Result<(), Exception> {
         let seq = durable.seq();
         self.wait(|now| seq < now.read && now.open.binary_search(&seq).is_err()).await;
-        lock(&self.context.refusals).outcome(seq)
+        self.context.refusals.lock().outcome(seq)
     }
 
     /// Delivers without delay, and waits until every row acknowledged so far is settled for good.

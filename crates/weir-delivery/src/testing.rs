@@ -7,7 +7,8 @@ use weir_columns::{Block, Column, Field};
 use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Part, PartName, TableInfo};
 
 use crate::batch::Batch;
-use crate::{Conditions, Entry, Rows};
+use crate::conditions::Conditions;
+use crate::entry::{Entry, Rows};
 
 /// The time in the fixtures.
 pub const NOW_MS: u64 = 1_800_000_000_000;
@@ -81,12 +82,11 @@ pub fn table(engine: &str, columns: &[&str], partition_key: &str, sorting_key: &
 pub fn batch(blocks: impl IntoIterator<Item = Block>) -> Batch {
     let mut batch = Batch::default();
     for (seq, block) in (0..).zip(blocks) {
-        let (user, token, rows) = (String::new(), Vec::new(), Rows::from(block));
+        let (token, rows) = (Vec::new(), Rows::from(block));
         batch.push(
             seq,
             Entry {
                 accepted_ms: 0,
-                user,
                 token,
                 deduplicate: true,
                 conditions: Default::default(),

@@ -1,9 +1,8 @@
-//! The durable report of partitions whose materialized views may have missed rows.
+//! Tracks the partitions whose materialized views may have missed rows.
 //!
-//! An INSERT can write the table and fail before a view, and no resend mends that without risking
-//! a double count. So a *doubt* is written before each send. It is dropped once the outcome is
-//! known to be clean, and becomes a *gap* otherwise, also when a crash leaves it behind. A gap stays
-//! until an operator deletes its file.
+//! An INSERT can write the table and fail before a view. So a *view intent* is logged before each
+//! send, and cleared once the outcome is known to be clean. Otherwise, and also after a crash, the
+//! partition is marked *dirty*, which it stays until an operator deletes the marker.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -12,50 +11,23 @@ use std::sync::Arc;
 use weir_columns::Block;
 use weir_journal::{Disk, Seq};
 use weir_upstream::{Error, Lease, Pinned, TableName, View};
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::context::{Context, blocking};
+use crate::context::Context;
 use crate::fault::Fault;
+use crate::log::Log;
 use crate::plan::sole_partition;
 use crate::quorum::QuorumCheck;
 use crate::sending::can_mend_views;
-use crate::shelf::Shelf;
+use crate::view_markers::{ANY_PARTITION, Gaps, ViewMarker};
 
-const VERSION: &str = "1";
-const DOUBT: &str = ".doubt";
-const GAP: &str = ".gap";
-/// Stands for a block whose partitions weir cannot work out.
-const ANY_PARTITION: &str = "*";
 const NAMES_MAX: usize = 1024;
 
-/// The gaps that no operator has cleared yet.
-pub(crate) struct Gaps(Shelf);
-
-impl Gaps {
-    pub fn partitions(&self) -> io::Result<Vec<String>> {
-        let mut partitions = Vec::new();
-        for stem in self.0.list(GAP)? {
-            let content = match self.0.get(&format!("{stem}{GAP}")) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                content => String::from_utf8_lossy(&content?).into_owned(),
-            };
-            let partition = content.split_once('\n').and_then(|(_, rest)| rest.strip_suffix('\n'));
-            partitions.push(partition.unwrap_or(ANY_PARTITION).to_owned());
-        }
-        partitions.sort();
-        Ok(partitions)
-    }
-}
-
-/// The partitions that a table's directory of reports on views names. It needs no lock.
-pub fn view_gaps(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
-    Gaps(Shelf(disk)).partitions()
-}
-
 pub(crate) struct ViewWatch {
-    shelf: Shelf,
-    doubts: BTreeSet<String>,
-    /// The files, without their suffix, of the doubts and gaps that earlier processes left.
+    dirty: Gaps,
+    intents: Log<ViewMarker>,
+    /// The partitions that `intents` names.
+    intended: BTreeSet<String>,
+    /// The partitions that were dirty when this process started.
     inherited: Vec<String>,
     /// A spare connection to each replica that took a doubtful block without the server's quorum.
     writers: Vec<Lease>,
@@ -67,13 +39,10 @@ pub(crate) struct ViewWatch {
 
 impl ViewWatch {
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
-        let shelf = Shelf(disk);
-        for stem in shelf.list(DOUBT)? {
-            shelf.rename(&format!("{stem}{DOUBT}"), &format!("{stem}{GAP}"))?;
-        }
-        let inherited = shelf.list(GAP)?;
-        let (doubts, writers, definitions, names) = Default::default();
-        Ok(Self { shelf, doubts, inherited, writers, definitions, names })
+        let dirty = Gaps::open(disk)?;
+        let (intents, inherited) = (Log::new(dirty.intent_store()), dirty.list()?);
+        let (intended, writers, definitions, names) = Default::default();
+        Ok(Self { dirty, intents, intended, inherited, writers, definitions, names })
     }
 
     pub async fn read_definitions(
@@ -121,17 +90,17 @@ impl ViewWatch {
     }
 
     /// The record before which an earlier process may have sent rows that it did not release. With
-    /// views it has then left a doubt on their partition, which is a gap by now.
+    /// views it has then left an intent, so their partition is dirty by now.
     pub fn inherited(&self, context: &Context, partition: Option<&str>) -> Seq {
-        let has_doubt = |partition| self.inherited.contains(&file(partition, ""));
+        let was_dirty = |partition| self.inherited.iter().any(|dirty| dirty == partition);
         match partition {
-            Some(partition) if !has_doubt(partition) && !has_doubt(ANY_PARTITION) => 0,
+            Some(partition) if !was_dirty(partition) && !was_dirty(ANY_PARTITION) => 0,
             _ => context.books().first_own,
         }
     }
 
     pub fn gaps(&self) -> Gaps {
-        Gaps(self.shelf.clone())
+        self.dirty.clone()
     }
 
     /// The partition of a block, as a gap names it. `None` if the table has no views.
@@ -158,80 +127,37 @@ impl ViewWatch {
         Ok(Some(self.names.entry(key).or_insert(name).clone()))
     }
 
-    pub fn doubt(&mut self, partition: &str) -> Result<(), Fault> {
-        if !self.doubts.contains(partition) {
-            self.put(partition, DOUBT)?;
-            self.doubts.insert(partition.to_owned());
+    /// Call before rows of the partition are sent.
+    pub async fn log_intent(&mut self, partition: &str) -> Result<(), Fault> {
+        if !self.intended.contains(partition) {
+            self.intents.append(&ViewMarker(partition.to_owned())).await?;
+            self.intended.insert(partition.to_owned());
         }
         Ok(())
     }
 
-    pub fn gap(&mut self, table: &impl ToString, partition: &str) -> Result<(), Fault> {
-        self.put(partition, GAP)?;
+    pub fn mark_dirty(&self, table: &TableName, partition: &str) -> Result<(), Fault> {
+        let file = self.dirty.add(partition)?;
         tracing::error!(
             table = table.to_string(),
             partition,
-            file = self.shelf.0.path(&file(partition, GAP)),
+            file,
             "views may have missed rows: recompute them for this partition, then delete the file"
         );
         Ok(())
     }
 
     /// Call when rows whose outcome is unknown leave the batch.
-    pub fn doubts_to_gaps(&mut self, table: &TableName) -> Result<(), Fault> {
-        self.doubts.clone().iter().try_for_each(|partition| self.gap(table, partition))
+    pub fn mark_intents_dirty(&self, table: &TableName) -> Result<(), Fault> {
+        self.intended.iter().try_for_each(|partition| self.mark_dirty(table, partition))
     }
 
     /// Call when no send is left whose outcome is unknown, or whose rows a restart would read again.
-    pub fn dismiss_doubts(&mut self) -> Result<(), Fault> {
+    pub async fn clear_intents(&mut self) -> Result<(), Fault> {
         self.writers.clear();
-        if self.doubts.is_empty() {
+        if std::mem::take(&mut self.intended).is_empty() {
             return Ok(());
         }
-        let (disk, mut doubts) = (&self.shelf.0, std::mem::take(&mut self.doubts).into_iter());
-        blocking(|| {
-            doubts.try_for_each(|partition| disk.remove(&file(&partition, DOUBT)))?;
-            disk.sync()
-        })
-        .map_err(unwritable)
-    }
-
-    fn put(&self, partition: &str, suffix: &str) -> Result<(), Fault> {
-        let content = format!("{VERSION}\n{partition}\n");
-        blocking(|| self.shelf.put(&file(partition, suffix), content.as_bytes()))
-            .map_err(unwritable)
-    }
-}
-
-fn file(partition: &str, suffix: &str) -> String {
-    format!("{:016x}{suffix}", xxh3_64(partition.as_bytes()))
-}
-
-fn unwritable(error: io::Error) -> Fault {
-    Fault::disk(format!("the report on views cannot be written: {error}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use weir_journal::MemoryDisk;
-
-    use super::*;
-    use crate::testing::fixture;
-
-    const FILES: [&str; 2] = ["3ef43b62c9b53e51.doubt", "a15a978eb4561bfd.gap"];
-
-    #[test]
-    fn the_fixtures_are_a_doubt_and_a_gap_and_a_restart_makes_two_gaps() {
-        let disk = Arc::new(MemoryDisk::new(0));
-        let mut watch = ViewWatch::open(disk.clone()).unwrap();
-        watch.gap(&"db.t", "202701").unwrap();
-        watch.doubt("202702").unwrap();
-        disk.crash();
-        assert_eq!(FILES.map(|name| watch.shelf.get(name).unwrap()), FILES.map(fixture));
-        assert_eq!(watch.gaps().partitions().unwrap(), ["202701"]);
-        assert_eq!(
-            ViewWatch::open(disk).unwrap().gaps().partitions().unwrap(),
-            ["202701", "202702"]
-        );
+        self.intents.clear().await
     }
 }

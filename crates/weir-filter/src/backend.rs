@@ -4,7 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
 use std::time::Duration;
 
-use crate::{Error, Probe};
+use crate::error::Error;
+use crate::redis::Probe;
 
 /// The life of a hash shard after its last use.
 pub const SHARD_TTL: Duration = Duration::from_secs(30 * 86_400);
@@ -117,3 +118,7 @@ pub trait Backend: Send + Sync {
         ttl: Duration,
     ) -> Reply<'a, Vec<Vec<u8>>>;
 }
+
+/// The most fingerprints in a slice. One that would pass it is emptied, and calls everything a
+/// suspect for the rest of its life.
+pub const SLICE_FINGERPRINTS_MAX: usize = 4 << 20;

@@ -1,12 +1,12 @@
 //! The coolings that a filter owes its store, and the hold that it has asked for.
 
-use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
-use crate::Error;
 use crate::backend::bounded;
+use crate::error::Error;
 
 struct Owed {
     coolings: u64,
@@ -51,6 +51,6 @@ impl Debt {
     }
 
     fn owed(&self) -> MutexGuard<'_, Owed> {
-        crate::lock(&self.owed)
+        self.owed.lock()
     }
 }

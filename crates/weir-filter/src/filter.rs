@@ -8,9 +8,9 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-use crate::Error;
 use crate::backend::{Backend, Exchange, Outcome, Scope, bounded, random};
 use crate::debt::Debt;
+use crate::error::Error;
 use crate::mirror::{FINGERPRINT_BYTES, Verdict, tail_worth};
 use crate::mirrors::Mirrors;
 

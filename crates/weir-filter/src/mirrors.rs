@@ -1,12 +1,11 @@
 //! The mirrors of all of a store's filters, which share one budget.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::lock;
 use crate::mirror::Mirror;
 
 /// Outlasts a job that writes once a minute. Each further minute keeps another slice in memory,
@@ -42,12 +41,12 @@ pub struct Loan<'a> {
 
 impl Mirrors {
     pub fn bytes(&self) -> usize {
-        lock(&self.0).bytes
+        self.0.lock().bytes
     }
 
     /// A mirror for each slice, empty if there was none. An owner takes one loan at a time.
     pub fn lend(&self, owner: u64, slices: impl Iterator<Item = i64>, time: Instant) -> Loan<'_> {
-        let (mut state, mut bytes) = (lock(&self.0), 0);
+        let (mut state, mut bytes) = (self.0.lock(), 0);
         let lend = |slice| {
             let kept = state.resting.remove(&(owner, slice)).map(|(mirror, _)| mirror);
             bytes += kept.as_ref().map_or(0, Mirror::bytes);
@@ -59,7 +58,7 @@ impl Mirrors {
 
     /// Drops the idle mirrors, then the least recently used until the rest fit the budget.
     pub fn trim(&self, bytes_max: usize, now: Instant) {
-        let mut state = lock(&self.0);
+        let mut state = self.0.lock();
         let is_idle = |used: Instant| now.duration_since(used) >= IDLE_MAX;
         let candidates = (state.resting.iter())
             .filter(|(_, (_, used))| state.bytes > bytes_max || is_idle(*used))
@@ -82,7 +81,7 @@ impl Mirrors {
 
     /// One of the owner's slices that has fallen out of use.
     pub fn pop_retired(&self, owner: u64) -> Option<i64> {
-        let State { resting, retired, .. } = &mut *lock(&self.0);
+        let State { resting, retired, .. } = &mut *self.0.lock();
         let retired = retired.get_mut(&owner)?;
         std::iter::from_fn(|| retired.pop_front())
             .find(|slice| !resting.contains_key(&(owner, *slice)))
@@ -90,7 +89,7 @@ impl Mirrors {
 
     /// Drops all that belongs to a filter.
     pub fn release(&self, owner: u64) {
-        let State { resting, retired, bytes } = &mut *lock(&self.0);
+        let State { resting, retired, bytes } = &mut *self.0.lock();
         retired.remove(&owner);
         let own = resting.extract_if((owner, i64::MIN)..=(owner, i64::MAX), |_, _| true);
         *bytes -= own.map(|(_, (mirror, _))| mirror.bytes()).sum::<usize>();
@@ -99,7 +98,7 @@ impl Mirrors {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        let mut state = lock(&self.lender.0);
+        let mut state = self.lender.0.lock();
         state.bytes -= self.bytes;
         for (slice, mirror) in self.mirrors.drain(..).filter(|(_, mirror)| mirror.is_useful) {
             state.bytes += mirror.bytes();
@@ -126,7 +125,7 @@ mod tests {
     }
 
     fn kept(mirrors: &Mirrors) -> Vec<Place> {
-        lock(&mirrors.0).resting.keys().copied().collect()
+        mirrors.0.lock().resting.keys().copied().collect()
     }
 
     #[test]

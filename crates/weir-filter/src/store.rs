@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::backend::{Backend, bounded};
+use crate::error::Error;
+use crate::filter::Filter;
 use crate::memory::Memory;
 use crate::mirrors::Mirrors;
-use crate::redis::Redis;
-use crate::{Error, Filter, Probe, RedisOptions};
+use crate::redis::{Probe, Redis, RedisOptions};
 
 /// Keeps a call short, since Redis serves nobody else meanwhile.
 const ENTRIES_PER_CALL: usize = 512;

@@ -4,31 +4,17 @@ mod absent;
 
 use weir_columns::{Block, Column};
 
+use crate::layout::{Fill, Layout};
+use crate::rows::Rows;
 use crate::scalar::{Rules, Zone};
+use crate::settings::Settings;
 use crate::shape::Shape;
-use crate::unsure::Doubt;
-use crate::{Fill, Layout, Settings, Unsure, storable};
+use crate::storable;
+use crate::unsure::{Doubt, Unsure};
 
 const EXPECTED_ROWS_MAX: usize = 4096;
 /// What a string is expected to take: a UUID fits.
 const STRING_BYTES: usize = 36;
-
-/// The rows of one INSERT.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rows {
-    /// Has the layout's fields, but for optional ones that no row names.
-    pub block: Block,
-    /// For each column, the ascending rows in which a [`Fill::Deferred`] cell was omitted. The
-    /// type's default stands there.
-    pub deferred: Vec<Vec<usize>>,
-    /// The first 64 distinct field names that matched no column, cut to 256 bytes, and as many
-    /// more that resemble a key column.
-    pub skipped: Vec<String>,
-    /// The key and version columns that are absent from a row with such a field.
-    pub missed_keys: Vec<String>,
-    /// Whether such a row has no key column at all.
-    pub lacks_key: bool,
-}
 
 /// What the reader of a value needs beside its input and its column.
 pub(crate) struct Context<'a> {

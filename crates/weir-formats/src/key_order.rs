@@ -1,7 +1,8 @@
 //! Predicts the next key of a JSON object. Clients repeat their order, so one comparison mostly
 //! takes the place of finding the key's end and hashing it.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use weir_columns::Field;
 

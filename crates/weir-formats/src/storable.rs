@@ -2,8 +2,9 @@
 
 use weir_columns::{Block, Column, DataType};
 
+use crate::layout::Layout;
+use crate::rows::Rows;
 use crate::unsure::Doubt;
-use crate::{Layout, Rows};
 
 /// A doubt with its column, and with its row if that is known.
 pub(crate) type Flaw = (Doubt, usize, Option<usize>);

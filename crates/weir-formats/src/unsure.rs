@@ -6,11 +6,37 @@ use weir_columns::DecodeError;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{detail}")]
 pub struct Unsure {
-    /// A metric label: `syntax`, `value`, `type`, `field`, `default`, `time_zone`, `setting` or
-    /// `too_large`.
-    pub reason: &'static str,
+    pub reason: UnsureReason,
     /// The row, the column and what was met there. It never quotes a cell.
     pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnsureReason {
+    Syntax,
+    Value,
+    Type,
+    Field,
+    Default,
+    TimeZone,
+    Setting,
+    TooLarge,
+}
+
+impl UnsureReason {
+    /// The value of the metrics' `reason` label.
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Syntax => "syntax",
+            Self::Value => "value",
+            Self::Type => "type",
+            Self::Field => "field",
+            Self::Default => "default",
+            Self::TimeZone => "time_zone",
+            Self::Setting => "setting",
+            Self::TooLarge => "too_large",
+        }
+    }
 }
 
 /// An [`Unsure`] without its position: one byte, so that the hot path returns it in a register.
@@ -49,15 +75,15 @@ pub(crate) enum Doubt {
 }
 
 impl Doubt {
-    pub(crate) fn reason(self) -> &'static str {
+    pub(crate) fn reason(self) -> UnsureReason {
         match self {
-            Self::Syntax | Self::Cut | Self::Escape | Self::Header => "syntax",
-            Self::Value | Self::NestedLengths => "value",
-            Self::OtherType | Self::Unsupported => "type",
-            Self::UnknownField | Self::FieldCase | Self::RepeatedField => "field",
-            Self::Null | Self::Default => "default",
-            Self::Zone => "time_zone",
-            Self::TooLarge => "too_large",
+            Self::Syntax | Self::Cut | Self::Escape | Self::Header => UnsureReason::Syntax,
+            Self::Value | Self::NestedLengths => UnsureReason::Value,
+            Self::OtherType | Self::Unsupported => UnsureReason::Type,
+            Self::UnknownField | Self::FieldCase | Self::RepeatedField => UnsureReason::Field,
+            Self::Null | Self::Default => UnsureReason::Default,
+            Self::Zone => UnsureReason::TimeZone,
+            Self::TooLarge => UnsureReason::TooLarge,
         }
     }
 

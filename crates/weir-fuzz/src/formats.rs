@@ -96,7 +96,7 @@ fn check(formats: &[Format], input: &[u8]) -> bool {
     let (Some(layout), body) = (layout(&rest[..end]), &rest[end + 1..]) else { return false };
 
     let decoded = bounded(input, || decode(format, body, &layout, settings, BYTES_MAX));
-    if decoded.as_ref().is_err_and(|unsure| unsure.reason == "too_large") {
+    if decoded.as_ref().is_err_and(|unsure| unsure.reason.label() == "too_large") {
         return false;
     }
     let pieces = Pieces::new(format, &layout, settings);
@@ -153,7 +153,7 @@ fn check_binary_forms(block: &Block, layout: &Layout, settings: &Settings) {
         match decode(format, body, layout, settings, usize::MAX) {
             Ok(again) => assert_eq!(row_binary_of(&again.block), cells, "{format:?}"),
             // A default may stand where no input could: `Nothing` has no values.
-            Err(unsure) => assert_eq!(unsure.reason, "value", "{format:?}: {unsure}"),
+            Err(unsure) => assert_eq!(unsure.reason.label(), "value", "{format:?}: {unsure}"),
         }
     }
 }

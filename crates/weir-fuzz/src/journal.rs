@@ -1,11 +1,11 @@
-//! Journal recovery. An input is the disk's seed, then steps of two bytes: work and faults, and
+//! DiskJournal recovery. An input is the disk's seed, then steps of two bytes: work and faults, and
 //! after a step of 255, damage to the files.
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
-use weir_journal::{Disk, Error, Journal, MemoryDisk, Options, Record, Seq, salvage};
+use weir_journal::{Disk, DiskJournal, Error, Journal, MemoryDisk, Options, Record, Seq, salvage};
 
 use crate::bounded;
 
@@ -20,17 +20,17 @@ fn now<T>(future: impl Future<Output = T>) -> T {
     output
 }
 
-fn open(disk: &MemoryDisk) -> Result<Journal, Error> {
-    Journal::open(Arc::new(disk.clone()), OPTIONS)
+fn open(disk: &MemoryDisk) -> Result<DiskJournal, Error> {
+    DiskJournal::open(Arc::new(disk.clone()), OPTIONS)
 }
 
-fn read_all(journal: &Journal) -> Vec<Record> {
+fn read_all(journal: &DiskJournal) -> Vec<Record> {
     now(journal.read(0, usize::MAX)).expect("an opened journal can be read")
 }
 
 struct Run {
     disk: MemoryDisk,
-    journal: Journal,
+    journal: DiskJournal,
     /// By number: the payloads that were acknowledged, or that a recovery has shown.
     kept: Vec<Vec<u8>>,
     /// The payloads of appends that failed since then. One of them may come next.

@@ -8,20 +8,20 @@ use bytes::Bytes;
 use criterion::{BatchSize, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 use tokio::runtime::Runtime;
 use tokio::task::JoinSet;
-use weir_journal::{Directory, Journal, Options};
+use weir_journal::{Directory, DiskJournal, Journal, Options};
 
 /// An INSERT of 19 events.
 const RECORD_BYTES: usize = 6500;
 const BACKLOG_BYTES: usize = 1 << 30;
 
-fn open(path: &Path) -> Journal {
-    Journal::open(Arc::new(Directory::create(path).unwrap()), Options::default()).unwrap()
+fn open(path: &Path) -> DiskJournal {
+    DiskJournal::open(Arc::new(Directory::create(path).unwrap()), Options::default()).unwrap()
 }
 
 /// Each sender appends `each` records, one at a time.
-async fn send(journal: &Journal, senders: usize, each: usize) {
+async fn send(journal: &DiskJournal, senders: usize, each: usize) {
     let payload = Bytes::from_iter((0..RECORD_BYTES).map(|_| fastrand::u8(..)));
-    let sender = |journal: Journal, payload: Bytes| async move {
+    let sender = |journal: DiskJournal, payload: Bytes| async move {
         for _ in 0..each {
             journal.append(payload.clone()).await.unwrap();
         }

@@ -3,8 +3,9 @@
 //! It is only ever overwritten in place, so that a release needs no free space.
 
 use crate::disk::{File, Folder};
-use crate::preamble::{self, Magic};
-use crate::{Error, Seq};
+use crate::error::Error;
+use crate::preamble::Magic;
+use crate::{Seq, preamble};
 
 pub const NAME: &str = "control";
 const DRAFT_NAME: &str = "control.new";

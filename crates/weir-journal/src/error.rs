@@ -43,7 +43,10 @@ impl Error {
     pub(crate) fn is_no_space(&self) -> bool {
         use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
         matches!(self, Self::Io { action, cause, .. }
-            if *action != crate::disk::SYNC
+            if *action != SYNC
                 && matches!(cause.kind(), StorageFull | QuotaExceeded | FileTooLarge))
     }
 }
+
+/// The action named in the error of a failed fsync.
+pub(crate) const SYNC: &str = "sync";

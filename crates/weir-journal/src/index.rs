@@ -1,18 +1,15 @@
 //! What is known in memory about the durable records: an entry per segment, none per record.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use crate::Seq;
 use crate::segment::{Extent, FIRST_FRAME, Position};
 
 /// How many places where a read stopped are remembered, so that the next one starts at once.
 const BOOKMARKS_MAX: usize = 16;
-
-/// Locks a mutex whose data no panic can leave half-changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Never locked during I/O, so that readers do not wait for the writer's sync.
 pub type SharedIndex = Arc<Mutex<Index>>;

@@ -1,11 +1,12 @@
 //! A checksummed log of opaque records, with group commit. `proto/journal.md` specifies the bytes.
 //!
 //! From the bottom up: a [`Disk`] holds files; `frame`, `segment` and `control` give them their
-//! form; `writer`, `reader`, `survey` and `recovery` are the synchronous core; [`Journal`] is the
-//! async shell.
+//! form; `writer`, `reader`, `survey` and `recovery` are the synchronous core; [`DiskJournal`] is
+//! the async shell, which implements the trait [`Journal`].
 
 mod control;
 mod disk;
+mod disk_journal;
 mod error;
 mod frame;
 mod index;
@@ -22,6 +23,7 @@ mod wreck;
 mod writer;
 
 pub use disk::{Directory, Disk, DiskFile, MemoryDisk};
+pub use disk_journal::DiskJournal;
 pub use error::{AppendError, Error, OpenError, ReadError};
 pub use journal::{Durable, Journal};
 pub use salvage::{SalvageReport, salvage};

@@ -3,8 +3,8 @@
 use bytes::{Buf, BufMut};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::Error;
 use crate::disk::File;
+use crate::error::Error;
 
 const VERSION: u8 = 1;
 const VERSION_AT: usize = 7;

@@ -5,16 +5,17 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::{spawn_blocking, yield_now};
 
-use crate::index::lock;
+use crate::error::{AppendError, Error};
 use crate::writer::{Spent, Writer};
-use crate::{AppendError, Error, Options, PAYLOAD_BYTES_MAX, Seq, frame};
+use crate::{Options, PAYLOAD_BYTES_MAX, Seq, frame};
 
 /// A sync costs as much CPU as two small INSERTs, so a group may go on filling for this long, and
 /// up to this size.
@@ -66,7 +67,7 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(writer: Writer, options: Options) -> Self {
-        let pending_bytes = lock(&writer.reader.index).pending_bytes();
+        let pending_bytes = writer.reader.index.lock().pending_bytes();
         Self {
             waiting: Mutex::default(),
             status: Mutex::new(Status { pending_bytes, reserved_bytes: 0, failure: None }),
@@ -84,18 +85,18 @@ impl Queue {
     }
 
     pub fn pending_bytes(&self) -> u64 {
-        lock(&self.status).pending_bytes
+        self.status.lock().pending_bytes
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        lock(&self.status).failure.clone().map_or(Ok(()), Err)
+        self.status.lock().failure.clone().map_or(Ok(()), Err)
     }
 
     pub async fn room(&self, payload_bytes: u64) {
         loop {
             // Made before the test, so that no change in between is missed.
             let changed = self.changed.notified();
-            let fits = lock(&self.status).admits(payload_bytes, self.options.quota_bytes);
+            let fits = self.status.lock().admits(payload_bytes, self.options.quota_bytes);
             if fits || self.check().is_err() {
                 return;
             }
@@ -105,7 +106,7 @@ impl Queue {
 
     pub fn reserve(&self, payload_bytes: u64) -> Result<(), AppendError> {
         self.check().map_err(AppendError::Failed)?;
-        let mut status = lock(&self.status);
+        let mut status = self.status.lock();
         if !status.admits(payload_bytes, self.options.quota_bytes) {
             return Err(AppendError::Full);
         }
@@ -114,7 +115,7 @@ impl Queue {
     }
 
     pub fn submit(self: &Arc<Self>, request: Request) {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         waiting.requests.push_back(request);
         if std::mem::replace(&mut waiting.worker_runs, true) {
             return;
@@ -134,7 +135,7 @@ impl Queue {
     }
 
     fn next(&self) -> Option<Request> {
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         let request = waiting.requests.pop_front();
         waiting.worker_runs = request.is_some();
         request
@@ -144,10 +145,10 @@ impl Queue {
     /// never sleeps, so a lone record is not held up.
     async fn gather(&self) {
         let started = Instant::now();
-        let mut bytes = lock(&self.status).reserved_bytes;
+        let mut bytes = self.status.lock().reserved_bytes;
         while bytes < GATHER_BYTES_MAX && started.elapsed() < GATHER_TIME_MAX {
             yield_now().await;
-            let before = std::mem::replace(&mut bytes, lock(&self.status).reserved_bytes);
+            let before = std::mem::replace(&mut bytes, self.status.lock().reserved_bytes);
             if bytes == before {
                 return;
             }
@@ -177,7 +178,7 @@ impl Queue {
     fn append_group(&self, payload: Bytes, reply: Reply<Seq>) -> Replies {
         let mut bytes = frame::cost(payload.len() as u64);
         let (mut payloads, mut replies) = (vec![payload], vec![reply]);
-        let mut waiting = lock(&self.waiting);
+        let mut waiting = self.waiting.lock();
         while bytes < self.options.segment_bytes
             && let Some(Request::Append(payload, reply)) =
                 waiting.requests.pop_front_if(|next| matches!(next, Request::Append(..)))
@@ -201,13 +202,13 @@ impl Queue {
         reserved_bytes: u64,
         change: impl FnOnce(&mut Writer) -> Result<T, AppendError>,
     ) -> Result<T, AppendError> {
-        let mut writer = lock(&self.writer);
+        let mut writer = self.writer.lock();
         let outcome = self.check().map_err(AppendError::Failed).and_then(|()| change(&mut writer));
         let (end, pending_bytes) = {
-            let index = lock(&writer.reader.index);
+            let index = writer.reader.index.lock();
             (index.end(), index.pending_bytes())
         };
-        let mut status = lock(&self.status);
+        let mut status = self.status.lock();
         status.pending_bytes = pending_bytes;
         status.reserved_bytes -= reserved_bytes;
         if let Err(AppendError::Failed(error)) = &outcome {
@@ -248,8 +249,8 @@ impl Drop for Worker {
     /// After a panic, or in a runtime that shuts down, fails the journal so that nobody waits on.
     fn drop(&mut self) {
         if !self.finished {
-            lock(&self.queue.status).failure.get_or_insert_with(|| self.queue.abandoned());
-            *lock(&self.queue.waiting) = Waiting::default();
+            self.queue.status.lock().failure.get_or_insert_with(|| self.queue.abandoned());
+            *self.queue.waiting.lock() = Waiting::default();
             self.queue.changed.notify_waiters();
         }
     }

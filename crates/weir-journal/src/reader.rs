@@ -1,10 +1,11 @@
 //! Reads durable records back, alongside the writer.
 
 use crate::disk::Folder;
-use crate::index::{SharedIndex, lock};
+use crate::error::Error;
+use crate::index::SharedIndex;
 use crate::scanner::Scanner;
 use crate::segment::{Extent, Position};
-use crate::{Error, Record, Seq};
+use crate::{Record, Seq};
 
 #[derive(Clone)]
 pub struct Reader {
@@ -26,7 +27,7 @@ impl Reader {
     }
 
     fn released(&self) -> Seq {
-        lock(&self.index).released.seq
+        self.index.lock().released.seq
     }
 
     fn read_unreleased(&self, from: Seq, bytes_max: u64) -> Result<Vec<Record>, Error> {
@@ -43,7 +44,7 @@ impl Reader {
                 let header = scanner.header(at)?.ok_or_else(|| scanner.unreadable(at))?;
                 bytes += header.frame_bytes();
                 if bytes > bytes_max && !records.is_empty() {
-                    lock(&self.index).bookmark(at);
+                    self.index.lock().bookmark(at);
                     return Ok(records);
                 }
                 let payload = scanner.payload(at.offset, &header)?;
@@ -51,7 +52,7 @@ impl Reader {
                 records.push(Record { seq: at.seq, payload });
                 at = at.after(&header);
             }
-            lock(&self.index).bookmark(at);
+            self.index.lock().bookmark(at);
             next = at.seq;
         }
         Ok(records)
@@ -59,7 +60,7 @@ impl Reader {
 
     /// Finds a durable record, or the first one kept if its segment is gone.
     pub fn seek(&self, seq: Seq) -> Result<Option<(Scanner, Extent, Position)>, Error> {
-        let Some((extent, mut at)) = lock(&self.index).approach(seq) else { return Ok(None) };
+        let Some((extent, mut at)) = self.index.lock().approach(seq) else { return Ok(None) };
         let mut scanner = Scanner::within(&self.folder, self.salt, extent)?;
         while at.seq < seq {
             at = at.after(&scanner.header(at)?.ok_or_else(|| scanner.unreadable(at))?);

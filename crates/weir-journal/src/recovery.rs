@@ -2,16 +2,19 @@
 //!
 //! `proto/journal.md` has the table of cases, and `tests/journal/recovery.rs` a test for each.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use crate::Error;
-use crate::control::{self, Control, Identity, State};
+use parking_lot::Mutex;
+
+use crate::control::{Control, Identity, State};
 use crate::disk::Folder;
+use crate::error::Error;
 use crate::reader::Reader;
 use crate::scanner::Scanner;
-use crate::segment::{self, Appender, Extent};
+use crate::segment::{Appender, Extent};
 use crate::survey::{Survey, survey};
 use crate::writer::Writer;
+use crate::{control, segment};
 
 /// Whether the directory holds any part of a journal.
 pub fn exists(folder: &Folder) -> Result<bool, Error> {

@@ -10,11 +10,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::control::{Control, Identity, State};
-use crate::disk::Folder;
-use crate::segment::{self, Appender};
+use crate::disk::{Disk, Folder};
+use crate::error::Error;
+use crate::segment::Appender;
 use crate::survey::survey;
 use crate::wreck::Wreck;
-use crate::{Disk, Error, Options, Seq, frame, recovery};
+use crate::{Options, Seq, frame, recovery, segment};
 
 /// What [`salvage`] found and did.
 #[derive(Clone, Debug, Default)]

@@ -3,9 +3,10 @@
 use bytes::Bytes;
 
 use crate::disk::{File, Folder};
-use crate::frame::{self, Header, Place};
+use crate::error::Error;
+use crate::frame::{Header, Place};
 use crate::segment::{BUFFER_BYTES, Extent, Position, name};
-use crate::{Error, Seq};
+use crate::{Seq, frame};
 
 pub struct Scanner {
     pub file: File,

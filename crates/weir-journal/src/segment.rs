@@ -4,9 +4,10 @@ use bytes::Bytes;
 
 use crate::control::Identity;
 use crate::disk::{File, Folder};
+use crate::error::Error;
 use crate::frame::{Header, Place, cost};
-use crate::preamble::{self, Magic};
-use crate::{Error, Seq};
+use crate::preamble::Magic;
+use crate::{Seq, preamble};
 
 const MAGIC: Magic = b"weirseg";
 const SUFFIX: &str = ".seg";

@@ -6,10 +6,11 @@ use std::thread;
 
 use crate::control::{Control, State};
 use crate::disk::Folder;
+use crate::error::Error;
 use crate::index::Index;
 use crate::scanner::Scanner;
-use crate::segment::{self, Extent, FIRST_FRAME, Position};
-use crate::{Error, Seq};
+use crate::segment::{Extent, FIRST_FRAME, Position};
+use crate::{Seq, segment};
 
 /// Segments that are read at once. A disk gives its full speed only with several reads waiting.
 const READERS_MAX: usize = 8;

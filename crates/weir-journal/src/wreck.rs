@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use bytes::Bytes;
 
-use crate::control::{self, Control, Identity};
+use crate::control::{Control, Identity};
 use crate::disk::Folder;
+use crate::error::Error;
 use crate::scanner::Scanner;
-use crate::segment::{self, FIRST_FRAME};
-use crate::{Error, Record, Seq};
+use crate::segment::FIRST_FRAME;
+use crate::{Record, Seq, control, segment};
 
 pub struct Wreck<'a> {
     folder: &'a Folder,

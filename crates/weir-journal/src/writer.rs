@@ -4,10 +4,10 @@ use bytes::Bytes;
 
 use crate::control::{Control, State};
 use crate::disk::Folder;
-use crate::index::lock;
+use crate::error::{AppendError, Error};
 use crate::reader::Reader;
-use crate::segment::{self, Appender, Extent, Position};
-use crate::{AppendError, Error, Seq};
+use crate::segment::{Appender, Extent, Position};
+use crate::{Seq, segment};
 
 /// A fully released last segment is kept up to this size, as replacing it costs three syncs.
 const IDLE_BYTES_MAX: u64 = 256 << 10;
@@ -72,7 +72,7 @@ impl Writer {
         }
         let extent = tail.extent;
         self.control.mark(extent.end.seq).map_err(AppendError::Failed)?;
-        *lock(&self.reader.index).extents.back_mut().expect("the tail is indexed") = extent;
+        *self.reader.index.lock().extents.back_mut().expect("the tail is indexed") = extent;
         Ok(())
     }
 
@@ -100,7 +100,7 @@ impl Writer {
         let tail = Appender::create(&self.reader.folder, state.identity, base)?;
         let first = state.segments.map_or(base, |(first, _)| first);
         self.control.store(State { segments: Some((first, base)), ..state })?;
-        lock(&self.reader.index).extents.push_back(tail.extent);
+        self.reader.index.lock().extents.push_back(tail.extent);
         self.tail = Some(tail);
         Ok(())
     }
@@ -131,7 +131,7 @@ impl Writer {
             self.tail = None;
         }
         let spent: Vec<_> = {
-            let mut index = lock(&self.reader.index);
+            let mut index = self.reader.index.lock();
             index.released = released;
             let count = index.extents.partition_point(|extent| extent.base < keep_from);
             index.extents.drain(..count).collect()

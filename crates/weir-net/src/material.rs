@@ -2,8 +2,9 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
@@ -102,19 +103,18 @@ impl<T> Reloading<T> {
     }
 
     pub fn get(&self) -> Arc<T> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner).1.clone()
+        self.current.lock().1.clone()
     }
 
     /// Whether anything has changed. Files that are unusable leave the old value, and are reported
     /// once: a certificate and its key are seldom replaced in the same instant.
     pub fn reload(&self) -> Result<bool, TlsError> {
-        let lock = || self.current.lock().unwrap_or_else(PoisonError::into_inner);
         let digest = digest(&self.files);
-        if std::mem::replace(&mut lock().0, digest) == digest {
+        if std::mem::replace(&mut self.current.lock().0, digest) == digest {
             return Ok(false);
         }
         let built = Arc::new((self.build)()?);
-        lock().1 = built;
+        self.current.lock().1 = built;
         Ok(true)
     }
 }

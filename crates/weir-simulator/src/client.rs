@@ -5,10 +5,12 @@ use std::time::Duration;
 use weir_delivery::{AcceptError, Entry, Table};
 use weir_journal::Durable;
 
-use crate::audit::{Answer, Offer};
+use crate::history::{Answer, Offer};
+use crate::random::{any, one_in};
 use crate::row::{Flaw, Row, supplied};
 use crate::scenario::{Engine, Key};
-use crate::world::{EPOCH_MS, Shared, World, any, one_in, pause};
+use crate::time::{EPOCH_MS, pause};
+use crate::world::{Shared, World};
 
 /// How old an event is: live, in a slice that is not worth warming, or past the horizon.
 const AGES_MS: [u64; 8] = [0, 0, 0, 0, 0, 0, 7_200_000, 200_000_000];
@@ -105,7 +107,6 @@ pub(crate) async fn send(world: Shared, request: Request) {
     let entry = Entry {
         conditions: Default::default(),
         accepted_ms: 0,
-        user: "sink".into(),
         token,
         deduplicate: true,
         rows: supplied(&rows),

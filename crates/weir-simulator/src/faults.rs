@@ -1,101 +1,12 @@
 //! What can go wrong. Most faults strike in the middle of an exchange, at one of its two ends.
 
-use crate::servers::{Commit, End, Outage, Target, Trap, refusal};
-use crate::world::{Time, World, any, one_in};
+use weir_wire::Code;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fault {
-    Shutdown,
-    Kill,
-    PowerCut,
-    /// A crash a few writes from now, in the middle of whatever the disk is doing.
-    DiskHalts,
-    DiskFull,
-    FsyncFails,
-    Freeze,
-
-    Reset,
-    SlowPacket,
-    /// Between one instance and one replica.
-    CutLink,
-
-    ReplicaRestarts,
-    ReplicaIsolated,
-    ReplicaReadOnly,
-    ReplicaLags,
-    AllLag,
-    KeeperStalls,
-    InsertKilled,
-    Trap(Trap),
-    /// By an empty one of the same name.
-    ReplicaReplaced,
-    ReplicaDownForGood,
-
-    RedisDown,
-    RedisEmptied,
-
-    Exchange,
-    TableMissing,
-    ColumnMissing,
-    ColumnWidened,
-    ColumnAdded,
-}
-
-impl Fault {
-    pub(crate) const ALL: [Self; 38] = [
-        Self::Shutdown,
-        Self::Kill,
-        Self::PowerCut,
-        Self::DiskHalts,
-        Self::DiskFull,
-        Self::FsyncFails,
-        Self::Freeze,
-        Self::Reset,
-        Self::SlowPacket,
-        Self::CutLink,
-        Self::ReplicaRestarts,
-        Self::ReplicaIsolated,
-        Self::ReplicaReadOnly,
-        Self::ReplicaLags,
-        Self::AllLag,
-        Self::KeeperStalls,
-        Self::InsertKilled,
-        Self::Trap(Trap::Refuse),
-        Self::Trap(Trap::LoseReply),
-        Self::cut(Target::Table, Commit::Applied, Outage::Brief),
-        Self::cut(Target::Table, Commit::Dropped, Outage::Brief),
-        Self::cut(Target::Table, Commit::Late, Outage::Long),
-        Self::cut(Target::Table, Commit::Dropped, Outage::Long),
-        Self::cut(Target::Table, Commit::Dropped, Outage::Isolated),
-        Self::cut(Target::View, Commit::NotSent, Outage::Brief),
-        Self::cut(Target::View, Commit::Dropped, Outage::Brief),
-        Self::cut(Target::View, Commit::Late, Outage::Brief),
-        Self::cut(Target::View, Commit::Dropped, Outage::Long),
-        Self::Trap(Trap::ViewFails),
-        Self::ReplicaReplaced,
-        Self::ReplicaDownForGood,
-        Self::RedisDown,
-        Self::RedisEmptied,
-        Self::Exchange,
-        Self::TableMissing,
-        Self::ColumnMissing,
-        Self::ColumnWidened,
-        Self::ColumnAdded,
-    ];
-
-    pub const fn cut(target: Target, commit: Commit, outage: Outage) -> Self {
-        Self::Trap(Trap::KeeperCut(target, commit, outage))
-    }
-
-    fn replicas_needed(self) -> usize {
-        match self {
-            Self::ReplicaDownForGood => 3,
-            Self::ReplicaReadOnly | Self::ReplicaReplaced => 2,
-            Self::Trap(Trap::KeeperCut(..)) => 2,
-            _ => 1,
-        }
-    }
-}
+use crate::fault::Fault;
+use crate::random::{any, one_in};
+use crate::servers::{End, refusal};
+use crate::time::Time;
+use crate::world::World;
 
 impl World {
     /// Gives a fault one chance in `odds`. Returns how long the packet takes.
@@ -171,7 +82,9 @@ impl World {
             Fault::ReplicaLags => replica.lags_until = until,
             Fault::KeeperStalls => replica.stalled_until = until,
             Fault::Trap(trap) => replica.trap = Some(trap),
-            Fault::InsertKilled => self.end_inserts(number, &refusal(394, "Query was cancelled")),
+            Fault::InsertKilled => {
+                self.end_inserts(number, &refusal(Code::QUERY_WAS_CANCELLED, "Query was cancelled"))
+            }
             Fault::ReplicaDownForGood => self.destroy_replica(number, Time::MAX),
             Fault::ReplicaReplaced => {
                 // The others may get its parts at the last moment.

@@ -11,23 +11,31 @@
 
 mod audit;
 mod client;
+mod fault;
 mod faults;
+mod history;
 mod host;
 pub mod model;
 mod operator;
+mod random;
 mod row;
 mod run;
 mod sabotage;
+mod safeguard;
 mod scenario;
 mod script;
 mod servers;
+mod step;
+mod supervisor;
+mod time;
+mod violation;
 mod world;
 
-pub use audit::{Property, Violation};
-pub use faults::Fault;
+pub use fault::Fault;
 pub use row::{Flaw, Row};
 pub use run::{Failure, Report, run, search};
-pub use sabotage::Safeguard;
+pub use safeguard::Safeguard;
 pub use scenario::{Engine, Key, Scenario, WIDE_WINDOW};
-pub use script::Step;
 pub use servers::{Commit, Outage, Target, Trap};
+pub use step::Step;
+pub use violation::{Property, Violation};

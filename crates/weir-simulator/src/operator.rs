@@ -5,8 +5,10 @@ use std::time::Duration;
 use tokio::time::timeout;
 use weir_delivery::Table;
 
-use crate::Property;
-use crate::world::{Shared, any, one_in, pause};
+use crate::random::{any, one_in};
+use crate::time::pause;
+use crate::violation::Property;
+use crate::world::Shared;
 
 const ACTS: usize = 6;
 const QUIET_TIME_MAX: Duration = Duration::from_secs(60);

@@ -10,8 +10,11 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use tokio::time::timeout;
 
-use crate::world::{Shared, Time, World, pause};
-use crate::{Property, Scenario, Violation, client, host, operator, script};
+use crate::scenario::Scenario;
+use crate::time::{Time, pause};
+use crate::violation::{Property, Violation};
+use crate::world::{Shared, World};
+use crate::{client, operator, script, supervisor};
 
 /// Several times what the longest chain of episodes takes.
 const RUN_TIME_MAX: Duration = Duration::from_secs(7200);
@@ -89,7 +92,7 @@ pub fn run(scenario: &Scenario, traced: bool) -> Report {
 
 async fn direct(world: &Shared) {
     for number in 0..world.with(|world| world.hosts.len()) {
-        tokio::spawn(host::supervise(world.clone(), number));
+        tokio::spawn(supervisor::supervise(world.clone(), number));
     }
     let story = async {
         let (clients, script) = (client::play(world.clone()), script::play(world.clone()));

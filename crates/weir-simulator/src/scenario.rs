@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use weir_delivery::{KeyPolicy, Policy};
+use weir_delivery::{DeliveryMode, KeyPolicy, Policy};
 
-use crate::Safeguard;
-use crate::faults::Fault;
+use crate::fault::Fault;
 use crate::row::Row;
-use crate::script::Step;
-use crate::world::Time;
+use crate::safeguard::Safeguard;
+use crate::step::Step;
+use crate::time::Time;
 
 const INSERT_LIFE: Duration = Duration::from_secs(20);
 /// Some are over before anybody notices, and some outlast every timeout.
@@ -199,8 +199,11 @@ impl Scenario {
             max_bytes: 1 << 20,
             quota_bytes: self.quota_bytes,
             insert_life: INSERT_LIFE,
-            key: (self.key != Key::None || shadow.is_some()).then_some(key),
-            shadow: shadow == Some(true),
+            mode: match shadow {
+                None if self.key == Key::None => DeliveryMode::Unkeyed,
+                Some(true) => DeliveryMode::Shadow(key),
+                _ => DeliveryMode::Enforce(key),
+            },
         }
     }
 }

@@ -1,24 +1,11 @@
 //! Requests and faults at set times, for a case that has a name.
 
 use crate::client::{Request, send};
-use crate::faults::Fault;
+use crate::fault::Fault;
 use crate::row::Row;
-use crate::servers::Trap;
-use crate::world::{EPOCH_MS, Shared, Time, World, pause};
-
-#[derive(Clone, Debug)]
-pub enum Step {
-    /// A client sends rows to an instance, without a token. Their `time` and `serial` are filled in.
-    Send(usize, Vec<Row>),
-    /// It befalls the next INSERT that no earlier trap does, on whichever replica.
-    Trap(Trap),
-    Fault {
-        fault: Fault,
-        host: usize,
-        replica: usize,
-        length: Time,
-    },
-}
+use crate::step::Step;
+use crate::time::{EPOCH_MS, pause};
+use crate::world::{Shared, World};
 
 impl World {
     /// Equal rows get one serial.

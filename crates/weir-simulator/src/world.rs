@@ -4,22 +4,19 @@
 //! and an episode is no more than the time at which it ends.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
-use tokio::time::{Instant, sleep};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 use weir_filter::Store;
 
-use crate::audit::History;
+use crate::history::History;
 use crate::host::Host;
+use crate::scenario::Scenario;
 use crate::servers::Servers;
-use crate::{Property, Scenario, Violation};
+use crate::time::Time;
+use crate::violation::{Property, Violation};
 
-/// Milliseconds since the run began.
-pub type Time = u64;
-
-/// The wall clock at the start of a run.
-pub(crate) const EPOCH_MS: u64 = 1_800_000_000_000;
 pub(crate) const STORE_BYTES: usize = 1 << 24;
 
 pub(crate) struct World {
@@ -80,7 +77,7 @@ impl Shared {
 
     /// `work` must not drop a session, which takes this lock.
     pub fn with<T>(&self, work: impl FnOnce(&mut World) -> T) -> T {
-        let world = &mut *self.world.lock().unwrap_or_else(PoisonError::into_inner);
+        let world = &mut *self.world.lock();
         let now = self.now();
         if now > world.now {
             world.now = now;
@@ -89,18 +86,4 @@ impl Shared {
         }
         work(world)
     }
-}
-
-pub(crate) async fn pause(milliseconds: Time) {
-    if milliseconds > 0 {
-        sleep(Duration::from_millis(milliseconds)).await;
-    }
-}
-
-pub(crate) fn one_in(cases: u32) -> bool {
-    fastrand::u32(..cases) == 0
-}
-
-pub(crate) fn any<T: Copy>(choices: &[T]) -> T {
-    choices[fastrand::usize(..choices.len())]
 }

@@ -24,14 +24,6 @@ pub fn redis_prefix() -> PathBuf {
     root().join("redis")
 }
 
-/// The interpreter of the virtual environment.
-///
-/// # Panics
-/// If it is not installed.
-pub fn python() -> PathBuf {
-    crate::Version::V26_11.python()
-}
-
 /// Redis from `PATH`, or else from [`redis_prefix`].
 pub fn redis_server() -> Option<PathBuf> {
     let private = redis_prefix().join("bin/redis-server");

@@ -7,6 +7,7 @@
 mod authority;
 mod clickhouse;
 pub mod events;
+mod group;
 pub mod http;
 pub mod installed;
 pub mod manual;
@@ -20,6 +21,7 @@ mod sink;
 mod terminator;
 pub mod traffic;
 mod wait;
+mod watchdog;
 mod weir;
 
 pub use authority::{Authority, Issued};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use crate::process::Watchdog;
+use crate::watchdog::Watchdog;
 
 /// A directory that is removed when dropped, or else when this process ends.
 pub(crate) struct Scratch {

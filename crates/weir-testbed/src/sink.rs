@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Mutex;
 
 use crate::events::{Format, uuid};
+use crate::group::Group;
 use crate::http::{Connection, Reply, Request, ServerError, lz4};
-use crate::traffic::Group;
 
 const CHUNK_BYTES: usize = 8192;
 const INSERT_SETTINGS: [(&str, &str); 4] = [

@@ -5,9 +5,11 @@ use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
 
+use crate::authority::Issued;
+use crate::installed;
+use crate::port::Port;
 use crate::process::Supervised;
 use crate::scratch::Scratch;
-use crate::{Issued, Port, installed};
 
 pub struct Terminator {
     server: Supervised,

@@ -5,7 +5,8 @@ use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::events::{Event, Generator};
-use crate::{Sink, SinkError};
+pub use crate::group::Group;
+use crate::sink::{Sink, SinkError};
 
 pub const INSERTS_PER_SECOND: usize = 124;
 pub const ROWS_PER_INSERT: usize = 19;
@@ -13,29 +14,6 @@ pub const PARTITIONS: usize = 8;
 pub const DAY_MS: u64 = 86_400_000;
 
 const MINUTE_MS: u64 = 60_000;
-
-/// The rows of one INSERT.
-#[derive(Clone, Debug)]
-pub struct Group {
-    /// The Kafka partition and the offset of the first row. Rows sent by hand have none.
-    pub position: Option<(usize, usize)>,
-    pub rows: Vec<Event>,
-}
-
-impl Group {
-    /// Rows from outside Kafka, which are sent with no token.
-    pub fn by_hand(rows: Vec<Event>) -> Self {
-        let position = None;
-        Self { position, rows }
-    }
-
-    /// The sink's `insert_deduplication_token`.
-    pub fn token(&self) -> Option<String> {
-        let (partition, first) = self.position?;
-        let last = first + self.rows.len().saturating_sub(1);
-        Some(format!("events-{partition}-{first}-{last}"))
-    }
-}
 
 /// The rows of all the groups, in order.
 pub fn rows_of(groups: &[Group]) -> Vec<Event> {

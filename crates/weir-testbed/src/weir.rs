@@ -1,17 +1,17 @@
 //! A running `weir serve`.
 
 use std::ffi::OsStr;
-use std::fs;
-use std::path::{self, Path};
+use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::thread;
+use std::{fs, path, thread};
 
 use rustix::process::Signal;
 
 use crate::http::{Reply, Request};
+use crate::port::Port;
 use crate::process::Supervised;
 use crate::scratch::Scratch;
-use crate::{Port, wait_until};
+use crate::wait::wait_until;
 
 const LOG_LINES_SHOWN: usize = 100;
 const DATA_DIR: &str = "weir-data";

@@ -1,13 +1,15 @@
 //! A pool of sessions, which knows servers by name and not by address.
 
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::select_ok;
+use parking_lot::Mutex;
 use tokio::time::timeout;
 
-use crate::{Dialer, Error, Server, Session};
+use crate::error::Error;
+use crate::session::{Dialer, Session};
 
 const IDLE_PER_SERVER_MAX: usize = 4;
 /// Dials spent on finding a server. Behind one address that picks among three at random, they
@@ -35,11 +37,18 @@ impl Cluster {
 
     /// The server that last took a table's pin. Work with no pin of its own starts there.
     pub fn preferred(&self) -> Option<Server> {
-        lock(&self.0.preferred).clone()
+        self.0.preferred.lock().clone()
+    }
+
+    /// The configured addresses in the order to try them, from `first` or else the preferred one.
+    pub fn addresses(&self, first: Option<usize>) -> impl Iterator<Item = usize> + use<> {
+        let count = self.0.dialer.addresses();
+        let first = first.or(self.preferred().map(|server| server.address)).unwrap_or(0);
+        (first..first + count).map(move |address| address % count)
     }
 
     pub(crate) fn prefer(&self, server: Server) {
-        *lock(&self.0.preferred) = Some(server);
+        *self.0.preferred.lock() = Some(server);
     }
 
     /// A session with the preferred server if one is at hand, and otherwise with any.
@@ -63,7 +72,7 @@ impl Cluster {
     async fn pooled(&self, wanted: &(dyn Fn(&str) -> bool + Sync)) -> Option<Lease> {
         loop {
             let (address, mut session) = {
-                let mut idle = lock(&self.0.idle);
+                let mut idle = self.0.idle.lock();
                 let at = idle.iter().rposition(|(_, session)| wanted(session.server()))?;
                 idle.remove(at)
             };
@@ -71,7 +80,7 @@ impl Cluster {
                 return Some(self.lease(address, session));
             }
             // Its siblings are as dead, and each could cost a timeout.
-            lock(&self.0.idle).retain(|(_, other)| other.server() != session.server());
+            self.0.idle.lock().retain(|(_, other)| other.server() != session.server());
         }
     }
 
@@ -127,7 +136,7 @@ impl DerefMut for Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let Some(session) = self.session.take().filter(|session| session.is_idle()) else { return };
-        let mut idle = lock(&self.cluster.0.idle);
+        let mut idle = self.cluster.0.idle.lock();
         let siblings = idle.iter().filter(|(_, other)| other.server() == session.server());
         if siblings.count() < IDLE_PER_SERVER_MAX {
             idle.push((self.address, session));
@@ -135,6 +144,9 @@ impl Drop for Lease {
     }
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Server {
+    pub name: String,
+    /// The configured address through which it was last reached.
+    pub address: usize,
 }

@@ -9,20 +9,24 @@ mod cluster;
 mod error;
 mod native;
 mod part;
+mod quote;
 mod replicas;
 mod session;
 mod survey;
 mod table;
+mod text;
 
 pub use blocking::blocking;
-pub use cluster::{Cluster, Lease};
+pub use cluster::{Cluster, Lease, Server};
 pub use error::{Error, OLDEST_SERVER};
-pub use native::{Account, Connection, Link, NativeDialer, quote_name, quote_text};
+pub use native::{Account, Connection, Link, NativeDialer};
 pub use part::{Part, PartName};
-pub use replicas::{Pinned, Replicas, Server};
+pub use quote::{quote_name, quote_text};
+pub use replicas::{Pinned, Replicas};
 pub use session::{
     ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange,
     Lookup, ReplicaStatus, Session,
 };
 pub use survey::{Survey, Vantage};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};
+pub use text::{select_text, texts};

@@ -1,25 +1,21 @@
 //! One table's replicas, and the one that its INSERTs are pinned to.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::cluster::lock;
+use crate::cluster::{Cluster, Lease, Server};
+use crate::error::Error;
+use crate::session::ReplicaStatus;
 use crate::survey::Absence;
-use crate::{Cluster, Error, Lease, ReplicaStatus, TableInfo, TableName};
+use crate::table::{TableInfo, TableName};
 
 /// A pinned replica that is further behind than this is compared with the others.
 const DELAY_SECONDS_MAX: u64 = 30;
 /// How long the pin stays on a replica that is behind, once no better one was found.
 const COMPARE_INTERVAL: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Server {
-    pub name: String,
-    /// The configured address through which it was last reached.
-    pub address: usize,
-}
 
 /// A session with the pinned replica, and the table as that replica sees it now.
 pub struct Pinned {
@@ -83,12 +79,12 @@ impl Replicas {
     }
 
     pub fn pin(&self) -> Option<Server> {
-        lock(&self.pin).as_ref().map(|(server, _)| server.clone())
+        self.pin.lock().as_ref().map(|(server, _)| server.clone())
     }
 
     /// Reaches the pinned replica. The pin moves if that is down, read-only or behind.
     pub async fn pinned(&self) -> Result<Pinned, Error> {
-        let pin = lock(&self.pin).clone();
+        let pin = self.pin.lock().clone();
         if let Some((server, chosen)) = pin {
             let tolerable = |pinned: &Pinned| {
                 pinned.rank().0 <= DELAY_SECONDS_MAX || chosen.elapsed() < COMPARE_INTERVAL
@@ -103,7 +99,7 @@ impl Replicas {
         }
         let best = self.choose().await?;
         let server = best.session.location();
-        let before = lock(&self.pin).replace((server.clone(), Instant::now()));
+        let before = self.pin.lock().replace((server.clone(), Instant::now()));
         if before.is_none_or(|(before, _)| before.name != server.name) {
             tracing::info!(table = %self.table, replica = server.name, "pinned");
         }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use weir_columns::{Block, Field};
 
-use crate::{Error, Part, TableInfo, TableName, View};
+use crate::error::Error;
+use crate::part::Part;
+use crate::table::{TableInfo, TableName, View};
 
 /// How long the server waits before each of an INSERT's [`Insert::keeper_retries`].
 pub const KEEPER_RETRY_PAUSE: Duration = Duration::from_millis(250);

@@ -14,9 +14,12 @@ use weir_columns::Block;
 
 pub(crate) use self::absence::Absence;
 use self::absence::Survivors;
-use crate::{
-    Error, KeyRange, Lease, Lookup, Part, Pinned, ReplicaStatus, Replicas, TableInfo, TableName,
-};
+use crate::cluster::Lease;
+use crate::error::Error;
+use crate::part::Part;
+use crate::replicas::{Pinned, Replicas};
+use crate::session::{KeyRange, Lookup, ReplicaStatus};
+use crate::table::{TableInfo, TableName};
 
 /// A finished INSERT stays in the process list for a moment.
 const RIVAL_CHECKS: u32 = 5;

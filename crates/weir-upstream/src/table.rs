@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::quote_name;
+use weir_formats::sql::printed::Definition;
+
+use crate::quote::{quote_name, quote_text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableName {
@@ -17,6 +19,17 @@ impl TableName {
 
     pub fn quoted(&self) -> String {
         format!("{}.{}", quote_name(&self.database), quote_name(&self.name))
+    }
+
+    /// The table that a view writes to, if its `CREATE` statement has a `TO` clause.
+    pub fn view_target(definition: &str) -> Option<Self> {
+        Definition::parse(definition).target.map(|(database, name)| Self { database, name })
+    }
+
+    /// The condition that picks this table's rows out of a system table.
+    pub fn condition(&self, name_column: &str) -> String {
+        let (database, name) = (quote_text(&self.database), quote_text(&self.name));
+        format!("database = {database} AND {name_column} = {name}")
     }
 
     /// How the query id of each of weir's INSERTs into this table begins.
@@ -148,5 +161,18 @@ impl ColumnDefault {
             | Self::Materialized(text)
             | Self::Alias(text) => Some(text),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_view_with_a_to_clause_names_its_target() {
+        let to = "CREATE MATERIALIZED VIEW d.`v TO x.y` TO d.`the sums` (`n` UInt8) AS SELECT 1";
+        assert_eq!(TableName::view_target(to), Some(TableName::new("d", "the sums")));
+        let inner = "CREATE MATERIALIZED VIEW d.v (`n` UInt8) ENGINE = Log AS SELECT ' TO a.b'";
+        assert_eq!(TableName::view_target(inner), None);
     }
 }

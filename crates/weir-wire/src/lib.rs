@@ -5,6 +5,7 @@
 //! caller drops the bytes that the cursor has passed, reads more and calls again.
 
 mod client;
+mod code;
 mod data;
 mod exception;
 pub mod frame;
@@ -14,8 +15,9 @@ mod revision;
 mod server;
 
 pub use client::{ClientDecoder, ClientPacket};
+pub use code::Code;
 pub use data::{BlockParts, Data, Transport};
-pub use exception::{Code, Exception};
+pub use exception::Exception;
 pub use hello::{ClientHello, ServerHello};
 pub use query::{Query, Setting, SettingValue};
 pub use revision::{Feature, Revision};

@@ -1,34 +1,21 @@
 //! The `weir` command.
 
-mod admin;
 mod allocator;
-mod budget;
-mod cache;
-mod commands;
-mod config;
-mod data_dir;
-mod front_ends;
-mod headroom;
-mod http;
-mod intake;
-mod lineage;
-mod listener;
-mod native;
-mod passage;
-mod proxy;
-mod refusal;
+mod help;
+mod logs;
 mod reload;
-mod status;
+mod serve;
+mod startup;
 mod sweep;
-mod tables;
-mod vitals;
+mod wiring;
 
-use std::io::{self, Write};
+use std::io;
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{Arg, CommandFactory, Parser, Subcommand};
-
-use crate::commands::{Outcome, Usage, help, logs};
+use weir_config::ConfigError;
+use weir_ops::{Outcome, Usage};
 
 /// A ClickHouse ingest proxy: it journals small INSERTs, drops duplicate keys, and sends large
 /// sorted blocks.
@@ -46,33 +33,33 @@ struct Cli {
 enum Command {
     /// Run the proxy
     #[command(after_help = help::SERVE)]
-    Serve(Box<commands::serve::Options>),
+    Serve(Box<serve::Options>),
     /// Try a configuration against the live services, and say which promises hold
     #[command(after_help = help::CHECK)]
-    Check(Box<commands::check::Arguments>),
+    Check(Box<weir_ops::check::Arguments>),
     /// Show a running weir's books, backlog, replicas and troubles
     #[command(after_help = help::STATUS)]
-    Status(commands::status::Arguments),
+    Status(weir_ops::status::Arguments),
     /// Wait until every row acknowledged so far is stored, dropped as a duplicate or dead-lettered
     #[command(after_help = help::FLUSH)]
-    Flush(commands::control::Waiting),
+    Flush(weir_ops::control::Waiting),
     /// Stop writing to ClickHouse, and go on taking rows
     #[command(after_help = help::PAUSE)]
-    Pause(commands::control::Waiting),
+    Pause(weir_ops::control::Waiting),
     /// End a pause
     #[command(after_help = help::RESUME)]
-    Resume(commands::control::Arguments),
+    Resume(weir_ops::control::Arguments),
     /// Read, replay or drop the rows that could not be stored
     #[command(subcommand, after_help = help::DEAD_LETTERS)]
-    DeadLetters(Box<commands::dead_letters::Command>),
+    DeadLetters(Box<weir_ops::dead_letters::Command>),
     /// Find stored duplicates, replicas that disagree, and views to recompute
     #[command(after_help = help::AUDIT, mut_args = hide_if_of_serving)]
-    Audit(Box<commands::audit::Arguments>),
+    Audit(Box<weir_ops::audit::Arguments>),
     /// Put load on weir or on any ClickHouse endpoint
     Bench(Box<weir_bench::Options>),
     /// Mend a journal that weir refuses to open
-    #[command(subcommand, after_help = help::JOURNAL)]
-    Journal(commands::journal::Command),
+    #[command(subcommand, after_help = weir_ops::journal::EXAMPLES)]
+    Journal(weir_ops::journal::Command),
     /// Print a script that completes weir's commands in a shell
     #[command(after_help = help::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
@@ -98,23 +85,23 @@ fn main() -> ExitCode {
         Ok(Outcome::Findings) => 3,
         Err(error) => {
             report(&error, as_json);
-            if error.is::<config::ConfigError>() || error.is::<Usage>() { 2 } else { 1 }
+            if error.is::<ConfigError>() || error.is::<Usage>() { 2 } else { 1 }
         }
     })
 }
 
 fn run(command: Command) -> anyhow::Result<Outcome> {
     match command {
-        Command::Check(arguments) => return commands::check::run(&arguments),
-        Command::Status(arguments) => return commands::status::run(&arguments),
-        Command::DeadLetters(command) => return commands::dead_letters::run(&command),
-        Command::Audit(arguments) => return commands::audit::run(&arguments),
-        Command::Serve(options) => commands::serve::run(*options)?,
-        Command::Flush(arguments) => commands::control::flush(&arguments)?,
-        Command::Pause(arguments) => commands::control::pause(&arguments)?,
-        Command::Resume(arguments) => commands::control::resume(&arguments)?,
+        Command::Check(arguments) => return weir_ops::check::run(&arguments),
+        Command::Status(arguments) => return weir_ops::status::run(&arguments),
+        Command::DeadLetters(command) => return weir_ops::dead_letters::run(&command),
+        Command::Audit(arguments) => return weir_ops::audit::run(&arguments),
+        Command::Serve(options) => serve::run(*options)?,
+        Command::Flush(arguments) => weir_ops::control::flush(&arguments)?,
+        Command::Pause(arguments) => weir_ops::control::pause(&arguments)?,
+        Command::Resume(arguments) => weir_ops::control::resume(&arguments)?,
         Command::Bench(options) => weir_bench::run(*options)?,
-        Command::Journal(command) => commands::journal::run(&command)?,
+        Command::Journal(command) => weir_ops::journal::run(&command)?,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "weir", &mut script);
@@ -134,7 +121,7 @@ fn report(error: &anyhow::Error, as_json: bool) {
     if as_json {
         tracing::error!("{message}");
     } else {
-        let _ = writeln!(io::stderr(), "weir: {}", commands::output::printable(&message));
+        let _ = writeln!(io::stderr(), "weir: {}", weir_ops::output::printable(&message));
     }
 }
 

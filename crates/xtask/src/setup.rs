@@ -1,6 +1,7 @@
 //! Installs the servers that the tests and the demo start. A second run does nothing.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::Command;
 

@@ -18,7 +18,7 @@ pub const PACKAGES: [(&str, &str); 3] = [
 /// The virtual environment and apt's lists of packages must be there.
 pub fn install() -> Result<()> {
     if !installed::venv().join("bin/kubernetes-validate").is_file() {
-        run(Command::new(installed::python())
+        run(Command::new(weir_testbed::Version::V26_11.python())
             .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check"])
             .args(["--no-compile", "kubernetes-validate==1.37.0"]))?;
     }

@@ -33,13 +33,13 @@ fn a_revoked_grant_takes_effect_within_thirty_seconds() {
     };
     assert_verdicts([("revoked", None), ("changed", None), ("busy", None)]);
     let native = (twins.weir.native_port(), "behind");
-    let mut open = Login::of("revoked", PASSWORD).connect(native).unwrap();
+    let mut open = Login::of("revoked", PASSWORD).connect(native.0, native.1).unwrap();
 
     let revoked = Instant::now();
     twins.bed.server.restart_with_users(&before, &after);
     // With its one query running, this user gets no verdict on its grants, only code 202.
     let server = &twins.bed.server;
-    let mut busy = Login::of("busy", PASSWORD).connect((server.native_port(), "")).unwrap();
+    let mut busy = Login::of("busy", PASSWORD).connect(server.native_port(), "").unwrap();
     busy.start("SELECT sleepEachRow(1) FROM numbers(600) SETTINGS max_block_size = 1 FORMAT Null");
     wait_until("the busy user's query", || {
         server.query_u64("SELECT count() FROM system.processes WHERE user = 'busy'") == 1

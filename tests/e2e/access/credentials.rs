@@ -144,7 +144,7 @@ fn a_session_keeps_its_role(twins: &Twins) {
         direct.exception_code()
     };
     let mut client =
-        Login::of("member", PASSWORD).connect((twins.weir.native_port(), "behind")).unwrap();
+        Login::of("member", PASSWORD).connect(twins.weir.native_port(), "behind").unwrap();
     for (role, code) in [("writing", None), ("reading", Some(497)), ("writing", None)] {
         assert_eq!(both(sql(format!("SET ROLE {role}"))), None);
         client.run(&format!("SET ROLE {role}")).unwrap();

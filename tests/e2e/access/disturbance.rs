@@ -78,8 +78,7 @@ fn a_refused_statement_disturbs_nothing() {
     run("janitor", "DROP VIEW behind.report");
     write();
     assert_eq!((stored(), profiles_asked(server)), (rows + 1, asked + 1));
-    let mut janitor =
-        Login::of("janitor", PASSWORD).connect((weir.native_port(), "behind")).unwrap();
+    let mut janitor = Login::of("janitor", PASSWORD).connect(weir.native_port(), "behind").unwrap();
     janitor.run("TRUNCATE TABLE t").unwrap();
     weir.flush();
     assert_eq!(stored(), 0);
@@ -99,7 +98,7 @@ fn send_refused_statements(twins: &Twins) {
         let login = Login::of(user, password);
         for statement in STATEMENTS.iter().chain(ADDING.iter().filter(|_| user != "writer")) {
             refuse(sql(*statement).basic_auth(user, password));
-            let mut client = login.connect((twins.weir.native_port(), "")).unwrap();
+            let mut client = login.connect(twins.weir.native_port(), "").unwrap();
             client.run(statement).expect_err(statement);
         }
     }

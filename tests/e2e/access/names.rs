@@ -141,7 +141,7 @@ fn insert_on_both_wires(bed: &Bed, weir: &Weir, table: &Table) {
     let settings = &[("insert_deduplication_token", &*token)];
     let login = Login { settings, ..Login::of("default", "") };
     for (port, side) in [(bed.server.native_port(), "direct"), (weir.native_port(), "behind")] {
-        login.connect((port, "")).unwrap().insert(&table.quoted(side), 4, table.odd).unwrap();
+        login.connect(port, "").unwrap().insert(&table.quoted(side), 4, table.odd).unwrap();
     }
 }
 

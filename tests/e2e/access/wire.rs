@@ -32,7 +32,7 @@ impl<'a> Login<'a> {
         Self { user, password, ..Self::default() }
     }
 
-    pub fn connect(self, (port, database): (u16, &str)) -> Result<Client<'a>, Exception> {
+    pub fn connect(self, port: u16, database: &str) -> Result<Client<'a>, Exception> {
         let stream = TcpStream::connect(("127.0.0.1", port)).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
         stream.set_nodelay(true).unwrap();
@@ -54,7 +54,7 @@ impl<'a> Login<'a> {
     }
 
     pub fn insert(self, to: (u16, &str), head: &str, id: u32) -> Result<(), Exception> {
-        self.connect(to)?.insert(head, id, "")
+        self.connect(to.0, to.1)?.insert(head, id, "")
     }
 }
 

@@ -41,7 +41,9 @@ fn tool(name: &str) -> Command {
 fn documents(file: &Path) -> Vec<Value> {
     let convert =
         "import json, sys, yaml; print(json.dumps([*yaml.safe_load_all(open(sys.argv[1]))]))";
-    let ran = Ran::of(Command::new(installed::python()).args(["-c", convert]).arg(file));
+    let ran = Ran::of(
+        Command::new(weir_testbed::Version::V26_11.python()).args(["-c", convert]).arg(file),
+    );
     items(&ran.exits(0).json()).to_vec()
 }
 
@@ -107,7 +109,8 @@ fn the_compose_file_and_the_image_name_what_exists() {
     assert!(mounts.len() == 6 && mounts.iter().all(|file| Path::new(file).is_file()), "{mounts:?}");
     let parse = "import sys, xml.dom.minidom as xml; [*map(xml.parse, sys.argv[1:])]";
     let files = mounts.iter().filter(|file| file.ends_with(".xml"));
-    Ran::of(Command::new(installed::python()).args(["-c", parse]).args(files)).exits(0);
+    Ran::of(Command::new(weir_testbed::Version::V26_11.python()).args(["-c", parse]).args(files))
+        .exits(0);
 
     let image = read("Dockerfile");
     assert!(image.contains(concat!("FROM rust:", env!("CARGO_PKG_RUST_VERSION"), "-")));

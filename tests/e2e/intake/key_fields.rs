@@ -48,8 +48,7 @@ fn fields_that_miss_the_key_are_refused_with_both_names() {
         let names = [column, field].map(|name| refusal.message.contains(&format!("{name:?}")));
         assert_eq!((refusal.code, names), (117, [true; 2]), "{refusal}");
     }
-    let mut client =
-        Login::of("default", "").connect((twins.weir.native_port(), "behind")).unwrap();
+    let mut client = Login::of("default", "").connect(twins.weir.native_port(), "behind").unwrap();
     let mut block = Block::new([Field::new("ORDER_ID", "UInt64").unwrap()]);
     block.columns[0].push_scalar(&1_u64.to_le_bytes());
     client.header("INSERT INTO t VALUES").unwrap();

@@ -45,7 +45,7 @@ fn insert_into(head: &str, data: impl Into<Vec<u8>>) -> Request {
 fn send_block(twins: &Twins, login: Login<'_>, statement: &str, id: u32) {
     let ports = [(twins.bed.server.native_port(), "direct"), (twins.weir.native_port(), "behind")];
     for to in ports {
-        login.connect(to).unwrap().send_row(statement, id, "text").expect(statement);
+        login.connect(to.0, to.1).unwrap().send_row(statement, id, "text").expect(statement);
     }
 }
 

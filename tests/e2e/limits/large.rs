@@ -25,10 +25,10 @@ fn reaches_a_keyed_table_once(mibs: usize) {
     // Each MiB starts with the last row of the one before.
     let body = |mibs| (0..mibs).map(|at| rows(at * 15..at * 15 + 16, ROW_BYTES));
     let calm = stage.beside_a_calm_client(|| {
-        let cut = stage.stream(("t", "RowBinary", ""), body(40), false).unwrap();
+        let cut = stage.stream("t", "RowBinary", "", body(40), false).unwrap();
         assert!(cut.contains("Code: 33"), "{cut}");
         assert_eq!(stage.stored("t"), [0; 3]);
-        let reply = stage.stream(("t", "RowBinary", ""), body(mibs), true).unwrap();
+        let reply = stage.stream("t", "RowBinary", "", body(mibs), true).unwrap();
         assert!(
             reply.starts_with("HTTP/1.1 200")
                 && reply.contains(&format!(r#"written_rows":"{}""#, mibs * 16)),

@@ -30,7 +30,7 @@ fn bodies_of_10_mb_at_a_stalled_server(senders: usize) {
     const ROW_BYTES: usize = 100_000;
     let stage = Stage::start(BUDGET);
     // Permission is cached, as it would be for a client that has been writing.
-    stage.stream(("t", "RowBinary", ""), [rows(0..1, ROW_BYTES)].iter(), true).unwrap();
+    stage.stream("t", "RowBinary", "", [rows(0..1, ROW_BYTES)].iter(), true).unwrap();
     stage.send_blocks("t", [block(0..1, ROW_BYTES)].into_iter(), true).unwrap();
     let acknowledged = Mutex::new(Vec::new());
     // The senders share 99 rows, and each has one of its own.
@@ -41,7 +41,7 @@ fn bodies_of_10_mb_at_a_stalled_server(senders: usize) {
             let blocks = [block(0..99, ROW_BYTES), block(100 + sender..101 + sender, ROW_BYTES)];
             stage.send_blocks("t", blocks.into_iter(), true).map_err(|error| error.to_string())
         } else {
-            let reply = stage.stream(("t", "RowBinary", ""), [&shared, &own].iter(), true).unwrap();
+            let reply = stage.stream("t", "RowBinary", "", [&shared, &own].iter(), true).unwrap();
             if reply.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(reply) }
         };
         match outcome {

@@ -1,11 +1,10 @@
 //! A keyed table behind a weir with limits, and clients that send more than fits in memory.
 
-use std::fs;
 use std::io::{self, Read, Write};
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{fs, thread};
 
 use weir_columns::{Block, Field, Put};
 use weir_net::Endpoint;
@@ -82,7 +81,9 @@ impl Stage {
     /// Sends pieces as a chunked body, and returns the whole reply. `whole` is false for a cut.
     pub fn stream(
         &self,
-        (table, format, headers): (&str, &str, &str),
+        table: &str,
+        format: &str,
+        headers: &str,
         pieces: impl Iterator<Item = impl AsRef<[u8]>>,
         whole: bool,
     ) -> io::Result<String> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use weir_testbed::http::Request;
-use weir_testbed::installed::{python, workspace_root};
+use weir_testbed::installed::workspace_root;
 use weir_testbed::{Authority, Issued, Terminator, Weir, wait_until};
 
 use crate::common::{Bed, WEIR};
@@ -36,7 +36,7 @@ fn curl(url: &str, ca: &Authority, own: Option<&Issued>, body: Option<&str>) -> 
 /// Inserts the id on the native port, and returns the count of rows.
 fn drive(port: u16, id: u64, tls: &[&Path]) -> Option<u64> {
     let script = workspace_root().join("tests/clients/secure.py");
-    let mut command = Command::new(python());
+    let mut command = Command::new(weir_testbed::Version::V26_11.python());
     command.arg(script).args([port.to_string(), id.to_string()]).args(tls);
     String::from_utf8(command.output().unwrap().stdout).unwrap().trim().parse().ok()
 }

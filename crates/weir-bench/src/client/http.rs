@@ -7,9 +7,10 @@ use httparse::{EMPTY_HEADER, Response, Status};
 use weir_columns::native::Framing;
 use weir_wire::{Exception, frame};
 
+use super::endpoint::Endpoint;
 use super::link::Link;
-use super::{Endpoint, Insert, Statement};
-use crate::Error;
+use super::statement::{Insert, Statement};
+use crate::error::Error;
 
 /// ClickHouse adds a progress header ten times a second.
 const HEADERS_MAX: usize = 4096;

@@ -4,7 +4,7 @@ use bytes::Buf;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use weir_net::Stream;
 
-use crate::Error;
+use crate::error::Error;
 
 /// Replies are acknowledgements, errors and single numbers.
 pub const REPLY_BYTES_MAX: usize = 16 << 20;

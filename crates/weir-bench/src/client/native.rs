@@ -7,9 +7,10 @@ use weir_wire::{
     Setting, frame,
 };
 
+use super::endpoint::Endpoint;
 use super::link::{Link, REPLY_BYTES_MAX};
-use super::{Endpoint, Insert};
-use crate::Error;
+use super::statement::Insert;
+use crate::error::Error;
 
 /// The code of a Data packet, and its empty table name.
 const DATA_HEAD: [u8; 2] = [2, 0];

@@ -1,6 +1,6 @@
 //! The cells that differ in every row. Each has a fixed width, so it is written over a template.
 
-use super::Row;
+use super::row::Row;
 
 const BEGIN_LEAD_MS_MAX: u64 = 60_000;
 /// Milliseconds since 1970 have this many digits from 2001 to 2286.

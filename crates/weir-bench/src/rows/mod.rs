@@ -2,6 +2,7 @@
 
 mod hole;
 mod pattern;
+mod row;
 mod schema;
 mod source;
 mod template;
@@ -13,6 +14,7 @@ use weir_columns::native::Framing;
 use self::hole::Numbers;
 pub use self::hole::uuid;
 use self::pattern::{Cell, pattern};
+pub use self::row::Row;
 use self::schema::COLUMNS;
 pub use self::schema::create_statement;
 pub use self::source::{Source, now_ms};
@@ -50,14 +52,6 @@ impl Format {
         };
         format!("INSERT INTO {table}{columns} FORMAT {}", self.name())
     }
-}
-
-/// All that a row's values follow from. Rows order as the table's sorting key does.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Row {
-    settle_ms: u64,
-    seed: u64,
-    pattern: usize,
 }
 
 pub struct Encoder {

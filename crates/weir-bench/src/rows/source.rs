@@ -4,9 +4,10 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use fastrand::Rng;
 
-use super::{Encoder, Row};
+use super::Encoder;
+use super::row::Row;
 use crate::options::Shape;
-use crate::report::Totals;
+use crate::totals::Totals;
 
 /// How long before it is sent a row may have settled, which puts a batch out of order.
 const LAG_MS_MAX: u64 = 2000;

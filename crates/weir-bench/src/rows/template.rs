@@ -2,9 +2,9 @@
 
 use weir_columns::Put;
 
-use super::Row;
 use super::hole::{Hole, Numbers};
 use super::pattern::{Cell, UNITS_PER_CENT};
+use super::row::Row;
 use super::schema::COLUMNS;
 
 /// Shares no factor with the number of columns, so stepping by it visits each of them once.

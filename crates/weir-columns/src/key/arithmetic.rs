@@ -1,7 +1,7 @@
 //! Arithmetic with ClickHouse's result types and wrap-around.
 
 use super::numbers::{Numbers, Values, fits, integer_type};
-use crate::DataType;
+use crate::types::DataType;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operator {
@@ -58,8 +58,8 @@ impl Operator {
             Self::Plus => Some(x + y),
             Self::Minus => Some(x - y),
             Self::Multiply => Some(x.wrapping_mul(*y)),
-            Self::IntDiv => divides_exactly((*x, a), (*y, b)).then(|| x / y),
-            Self::Modulo => leaves_exact_remainder((*x, a), (*y, b)).then(|| x % y),
+            Self::IntDiv => divides_exactly(*x, a, *y, b).then(|| x / y),
+            Self::Modulo => leaves_exact_remainder(*x, a, *y, b).then(|| x % y),
             Self::Divide => None,
         });
         Some(Numbers::of_integers(result, values.collect::<Option<_>>()?))
@@ -93,21 +93,21 @@ fn wider(bytes: usize) -> usize {
 }
 
 /// The server throws for these, or for the lowest value divided by -1.
-fn is_defined((x, a): (i128, Shape), y: i128) -> bool {
+fn is_defined(x: i128, a: Shape, y: i128) -> bool {
     y != 0 && (y != -1 || fits(-x, true, a.1))
 }
 
 /// If either type is signed, the server reinterprets both operands as signed.
-fn divides_exactly((x, a): (i128, Shape), (y, b): (i128, Shape)) -> bool {
+fn divides_exactly(x: i128, a: Shape, y: i128, b: Shape) -> bool {
     let survives = fits(x, true, a.1) && fits(y, true, a.1.max(b.1));
-    is_defined((x, a), y) && (survives || !(a.0 || b.0))
+    is_defined(x, a, y) && (survives || !(a.0 || b.0))
 }
 
 /// As in C, a negative operand turns unsigned beside a wide enough unsigned one.
-fn leaves_exact_remainder((x, a): (i128, Shape), (y, b): (i128, Shape)) -> bool {
+fn leaves_exact_remainder(x: i128, a: Shape, y: i128, b: Shape) -> bool {
     let turns =
         |value: i128, own: Shape, other: Shape| value < 0 && !other.0 && other.1 >= own.1.max(4);
-    is_defined((x, a), y) && !turns(x, a, b) && !turns(y, b, a)
+    is_defined(x, a, y) && !turns(x, a, b) && !turns(y, b, a)
 }
 
 pub(super) fn negate(argument: &Numbers) -> Option<Numbers> {

@@ -4,7 +4,7 @@ use jiff::civil::Date;
 
 use super::numbers::{Numbers, fits};
 use super::zone::{DAY_SECONDS, DAYS, HOUR_SECONDS, Zone};
-use crate::DataType;
+use crate::types::DataType;
 
 /// What the numbers of a date or time type count.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::calendar::Clock;
 use super::numbers::{Numbers, Values, fits};
 use super::zone::{DAY_SECONDS, DAYS, Zone};
-use crate::DataType;
+use crate::types::DataType;
 
 pub(super) const DATE_MAX: i64 = u16::MAX as i64;
 pub(super) const DATE_TIME_MAX: i64 = u32::MAX as i64;

@@ -5,7 +5,9 @@
 
 mod arithmetic;
 mod calendar;
+mod call;
 mod convert;
+mod expr;
 mod function;
 mod numbers;
 mod parse;
@@ -14,30 +16,19 @@ mod zone;
 
 use std::collections::HashMap;
 
-use arithmetic::{Modulo, Operator};
-use function::Function;
-use numbers::Numbers;
-
-use crate::sort::Direction;
-use crate::{Block, Column, DataType, SortKeys};
+use self::arithmetic::{Modulo, Operator};
+use self::expr::Expr;
+use self::numbers::Numbers;
+use crate::block::Block;
+use crate::column::Column;
+use crate::sort::{Direction, SortKeys};
+use crate::types::DataType;
 
 /// A partition key or a sorting key.
 #[derive(Clone, Debug)]
 pub struct KeyExpr {
     parts: Vec<(Expr, Direction)>,
     server_zone: String,
-}
-
-#[derive(Clone, Debug)]
-enum Expr {
-    Column(String),
-    Integer(i128),
-    Float(f64),
-    Text(String),
-    Interval(round::Unit, i64),
-    Tuple(Vec<Expr>),
-    Binary(Operator, Box<[Expr; 2]>),
-    Call { function: Function, argument: Box<Expr>, zone: Option<String> },
 }
 
 impl KeyExpr {

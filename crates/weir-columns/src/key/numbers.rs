@@ -1,6 +1,7 @@
 //! A column of numbers, dates or times while a key is being evaluated.
 
-use crate::{Column, DataType};
+use crate::column::Column;
+use crate::types::DataType;
 
 pub(super) struct Numbers {
     /// Never `Nullable` or `LowCardinality`, and at most eight bytes wide.

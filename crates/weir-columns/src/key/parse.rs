@@ -1,7 +1,8 @@
 //! Parses key expressions as the server prints them.
 
 use super::arithmetic::Operator;
-use super::{Expr, function};
+use super::call::call;
+use super::expr::Expr;
 use crate::sort::Direction;
 
 /// Also bounds the depth of the tree, and so of every recursion over it.
@@ -75,18 +76,14 @@ impl<'a> Parser<'a> {
             _ if self.operands > OPERANDS_MAX => None,
             [b'0'..=b'9', ..] | [b'-', b'0'..=b'9', ..] => self.number(),
             [b'\'', ..] => self.text('\'').map(Expr::Text),
-            _ if self.eat("-") => function::call("negate", vec![self.operand()?]),
+            _ if self.eat("-") => call("negate", vec![self.operand()?]),
             _ if self.eat("(") => match <[Expr; 1]>::try_from(self.list()?) {
                 Ok([only]) => Some(only),
                 Err(items) => Some(Expr::Tuple(items)),
             },
             _ => {
                 let name = self.name()?;
-                if self.eat("(") {
-                    function::call(&name, self.list()?)
-                } else {
-                    Some(Expr::Column(name))
-                }
+                if self.eat("(") { call(&name, self.list()?) } else { Some(Expr::Column(name)) }
             }
         }
     }

@@ -6,7 +6,7 @@ use super::calendar::Clock;
 use super::convert::{DATE_MAX, DATE_TIME_MAX, date_time, date_time64};
 use super::numbers::Numbers;
 use super::zone::{DAY_SECONDS, DAYS, HOUR_SECONDS, Zone, date_of, day_of};
-use crate::DataType;
+use crate::types::DataType;
 
 /// 1970-01-05, in days since 1970.
 const FIRST_MONDAY: i64 = 4;

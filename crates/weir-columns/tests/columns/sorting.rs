@@ -67,7 +67,7 @@ const TYPES: &[(&str, &str)] = &[
 /// Inserts a block sorted and shuffled, labelled for the query log.
 ///
 /// The second column breaks ties, and so exposes values that only one side takes for equal.
-fn insert_both(server: &ClickHouse, (type_name, value): (&str, &str), order: &str) {
+fn insert_both(server: &ClickHouse, type_name: &str, value: &str, order: &str) {
     let reverse = if order.contains("DESC") { ", allow_experimental_reverse_key = 1" } else { "" };
     server.query(&format!(
         "CREATE OR REPLACE TABLE sorted (x {type_name}, y UInt32) ENGINE = MergeTree \
@@ -113,7 +113,9 @@ fn every_type_sorts_as_on_the_server() {
     ]);
     // 24.8 has no descending keys.
     cases.retain(|(_, order)| server.version() > Version::V24_8 || !order.contains("DESC"));
-    cases.iter().for_each(|&(column, order)| insert_both(server, column, order));
+    cases
+        .iter()
+        .for_each(|&((type_name, value), order)| insert_both(server, type_name, value, order));
 
     let (inserts, mut log) = (2 * cases.len(), String::new());
     // The server replies to an INSERT before it logs it.

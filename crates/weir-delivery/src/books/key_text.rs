@@ -3,6 +3,7 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use jiff::Timestamp;
+use uuid::Uuid;
 use weir_columns::{Block, Column, DataType};
 
 pub(crate) fn key_text(block: &Block, row: usize, key: &[String]) -> String {
@@ -39,10 +40,7 @@ fn value(data_type: &DataType, column: &Column, row: usize) -> Option<String> {
             let (whole, part) = (value.unsigned_abs() / unit, value.unsigned_abs() % unit);
             format!("{}{whole}{}", sign[usize::from(value < 0)], fraction(part, *scale))
         }
-        DataType::Uuid => {
-            let hex = format!("{:032x}", wide()?.rotate_left(64));
-            [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
-        }
+        DataType::Uuid => Uuid::from_u128(wide()?.rotate_left(64)).to_string(),
         DataType::Ipv4 => Ipv4Addr::from(u32::try_from(number(false)?).ok()?).to_string(),
         DataType::Ipv6 => Ipv6Addr::from(wide()?.swap_bytes()).to_string(),
         DataType::Date => moment(number(false)? * 86_400, "%F")?,

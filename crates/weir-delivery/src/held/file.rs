@@ -6,9 +6,8 @@ use std::io;
 use weir_columns::{DecodeError, Put};
 use weir_journal::Seq;
 
-use crate::Entry;
 use crate::batch::Batch;
-use crate::entry::versioned;
+use crate::entry::{Entry, versioned};
 use crate::shelf::{Shelf, checked, with_checksum};
 
 const VERSION: u8 = 1;

@@ -127,7 +127,7 @@ impl Held {
 
     /// Brings a held file's records back into the empty batch. [`Self::save_moves`] must follow.
     pub fn restore(&mut self, hold: usize, records: Vec<Record>, batch: &mut Batch) {
-        assert!(self.is_clear() && batch.rows.is_empty());
+        assert!(self.is_clear() && batch.rows.is_empty(), "the file `waiting` would lose its rows");
         (self.restoring, self.through) = (Some(self.holds.remove(hold).name), Some(0));
         self.load(batch, records);
     }
@@ -140,7 +140,7 @@ impl Held {
         rows: &[usize],
         reason: String,
     ) -> Result<(), Fault> {
-        assert!(self.promoting.is_none() && self.restoring.is_none());
+        assert!(self.promoting.is_none() && self.restoring.is_none(), "the last move is durable");
         let name = format!("{:016x}", self.shelf.0.random());
         let hold = Hold::new(name.clone(), String::new(), reason);
         self.write(context, hold, Record::of(batch, rows), PENDING)?;

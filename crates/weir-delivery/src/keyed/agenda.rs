@@ -36,7 +36,8 @@ impl Agenda {
     pub fn new(
         groups: Vec<Group>,
         scheme: &Scheme,
-        (horizon, max_delay): (Duration, Duration),
+        horizon: Duration,
+        max_delay: Duration,
         now_ms: u64,
     ) -> Self {
         let (now, horizon) = ((now_ms / 1000) as i64, seconds(horizon));

@@ -6,23 +6,20 @@
 
 use std::collections::BTreeSet;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::time::{Instant, sleep};
-use weir_columns::{Block, Field, KeyExpr};
-use weir_filter::Claim;
-use weir_upstream::{Error, Insert, Lookup, Pinned, TableInfo, Vantage};
+use weir_upstream::{Error, Insert, Pinned, Vantage};
 
 use super::compared::Compared;
+use super::inquiry::{Inquiry, Servers};
 use super::judge::{Judge, Verdict};
-use super::keys::{Keys, Scheme};
+use super::keys::Scheme;
 use super::standby::{KEEP_ALIVE_INTERVAL, Standby};
-use super::{Keyed, TURN};
-use crate::batch::Batch;
-use crate::context::{Context, blocking, same_types};
+use super::state::{Keyed, TURN};
+use crate::batch::{Batch, State};
+use crate::context::{Context, blocking};
 use crate::culprits::Bisection;
 use crate::fault::Fault;
-use crate::parts::part_field;
 use crate::plan::Group;
 use crate::sending::Sending;
 use crate::views::ViewWatch;
@@ -50,22 +47,6 @@ pub(super) struct Outcome {
     pub sent: Result<(), Error>,
 }
 
-/// What deciding needs, apart from the session that the open INSERT occupies.
-struct Inquiry<'a> {
-    context: &'a Context,
-    scheme: &'a Scheme,
-    table: &'a TableInfo,
-    vantage: Vantage,
-    query_id: &'a str,
-    copies: usize,
-    group: &'a Group,
-    compared: &'a Compared,
-    judge: Judge<'a>,
-    keys: Keys,
-    /// Set if a row goes again whose first INSERT the views may have counted, or missed.
-    resends_hidden: AtomicBool,
-}
-
 impl Keyed {
     pub(super) async fn attempt(
         &mut self,
@@ -75,6 +56,8 @@ impl Keyed {
         ignore_view_errors: bool,
     ) -> Result<Outcome, Fault> {
         let (context, table) = (round.context, round.pinned.table.clone());
+        let is_open = |row: &usize| round.batch.rows[*row].state != State::Settled;
+        assert!(group.rows.iter().all(is_open), "a settled row is never attempted again");
         let partition = round.views.partition(round.pinned, &group.block).await?;
         let check = round.views.begin_quorum_check(context, round.pinned).await?;
         let views = round.views.definitions();
@@ -91,8 +74,6 @@ impl Keyed {
             context,
             scheme: &round.scheme,
             table: &table,
-            vantage: round.pinned.vantage(),
-            query_id: &insert.query_id,
             copies: round.pinned.copies(),
             group,
             compared,
@@ -103,15 +84,21 @@ impl Keyed {
                 round.views.inherited(context, partition.as_deref()),
             ),
             keys: blocking(|| round.scheme.keys(&group.block))?,
-            resends_hidden: AtomicBool::new(false),
         };
         let opened = Instant::now();
         let header = context.open(round.pinned, &insert, &group.block).await?;
 
         let filter = self.filter.clone();
+        let (vantage, mut resends_hidden) = (round.pinned.vantage(), false);
         let mut verdicts = {
-            let mut deciding =
-                pin!(self.decide(&inquiry, &mut round.blind, &mut round.lone_witnesses));
+            let mut deciding = pin!(self.decide(
+                &inquiry,
+                &vantage,
+                &insert.query_id,
+                &mut resends_hidden,
+                &mut round.blind,
+                &mut round.lone_witnesses
+            ));
             loop {
                 tokio::select! {
                     biased;
@@ -123,6 +110,7 @@ impl Keyed {
                 tokio::spawn(async move { filter.take_turn(TURN).await });
             }
         };
+        assert_eq!(verdicts.len(), group.rows.len(), "each row has a verdict");
         hold_followers(group, &mut verdicts);
 
         let outgoing: Vec<_> = (0..verdicts.len())
@@ -130,9 +118,9 @@ impl Keyed {
             .filter(|at| !round.batch.rows[group.rows[*at]].state.is_refused())
             .collect();
         if let (Some(partition), false) = (&partition, outgoing.is_empty()) {
-            round.views.doubt(partition)?;
-            if inquiry.resends_hidden.into_inner() {
-                round.views.gap(context.name(), partition)?;
+            round.views.log_intent(partition).await?;
+            if resends_hidden {
+                round.views.mark_dirty(context.name(), partition)?;
             }
         }
         let is_part = (1..verdicts.len()).contains(&outgoing.len());
@@ -159,28 +147,19 @@ impl Keyed {
         Ok(Outcome { verdicts, partition, misses_views, sent })
     }
 
+    /// `query_id` is that of the open INSERT, which is no rival of itself.
     async fn decide(
         &mut self,
         inquiry: &Inquiry<'_>,
+        vantage: &Vantage,
+        query_id: &str,
+        resends_hidden: &mut bool,
         blind: &mut Option<Fault>,
         lone_witnesses: &mut Option<BTreeSet<String>>,
     ) -> Result<Vec<Verdict>, Fault> {
-        let Inquiry { keys, judge, .. } = inquiry;
-        let order = blocking(|| keys.order());
-        let runs = keys.runs(&order);
-        let new = self.claim(inquiry.context, (inquiry.scheme, keys), &runs).await?;
+        let order = blocking(|| inquiry.keys.order());
         let mut verdicts = vec![Verdict::Wait; order.len()];
-        let mut suspects = Vec::new();
-        for (rows, new) in runs.into_iter().zip(new) {
-            if let (true, [row]) = (new, rows) {
-                verdicts[*row] = Verdict::Send;
-            } else if new {
-                judge.decide((keys.of(rows[0]), rows), (&[], inquiry.copies), &mut verdicts);
-            } else {
-                suspects.push(rows);
-            }
-        }
-        inquiry.context.metrics.suspects.inc_by(suspects.len() as u64);
+        let suspects = self.decide_new(inquiry, &inquiry.keys.runs(&order), &mut verdicts).await?;
         if suspects.is_empty() || blind.is_some() {
             return Ok(verdicts);
         }
@@ -188,118 +167,33 @@ impl Keyed {
             *blind = Some(Fault::Trouble(trouble));
             return Ok(verdicts);
         }
-        // In the table's order, so that each lookup reads neighbouring granules.
-        suspects.sort_unstable_by_key(|rows| rows[0]);
         let started = Instant::now();
-        if let Err(fault) = inquiry.look_up(&suspects, &mut verdicts, lone_witnesses).await {
+        let looking_up = async {
+            let mut survey = inquiry.context.replicas.survey(vantage, Some(query_id)).await?;
+            let servers = Servers::AllReplicas(&mut survey);
+            inquiry.decide_suspects(servers, &suspects, &mut verdicts, resends_hidden).await?;
+            note_lone_witnesses(&verdicts, &survey.servers(), lone_witnesses);
+            Ok(())
+        };
+        if let Err(fault) = looking_up.await {
             self.rest(&fault, started.elapsed());
             *blind = Some(fault);
         }
         Ok(verdicts)
     }
-
-    /// Tests and adds each key's fingerprint. True means that no table or INSERT has the key.
-    pub(super) async fn claim(
-        &mut self,
-        context: &Context,
-        (scheme, keys): (&Scheme, &Keys),
-        runs: &[&[usize]],
-    ) -> Result<Vec<bool>, Fault> {
-        if self.policy.verify_all {
-            return Ok(vec![false; runs.len()]);
-        }
-        let marks: Vec<_> = runs.iter().map(|rows| keys.marks[rows[0]]).collect();
-        let slices: Vec<(i64, Vec<u64>)> = marks
-            .chunk_by(|a, b| a.slice == b.slice)
-            .map(|marks| (marks[0].slice, marks.iter().map(|mark| mark.fingerprint).collect()))
-            .collect();
-        let claims: Vec<_> = slices
-            .iter()
-            .map(|(slice, fingerprints)| Claim { slice: *slice, fingerprints })
-            .collect();
-        let answers = self.filter.claim(scheme.definition, &claims).await?;
-        let now_ms = (context.clock)();
-        for (claim, answer) in claims.iter().zip(&answers) {
-            self.warmer.note(scheme, claim, answer.warm, now_ms);
-        }
-        Ok(answers.into_iter().flat_map(|answer| answer.new).collect())
-    }
 }
 
-impl Inquiry<'_> {
-    async fn look_up(
-        &self,
-        suspects: &[&[usize]],
-        verdicts: &mut [Verdict],
-        lone_witnesses: &mut Option<BTreeSet<String>>,
-    ) -> Result<(), Fault> {
-        let mut survey = self.context.replicas.survey(&self.vantage, Some(self.query_id)).await?;
-        for suspects in suspects.chunks(self.compared.keys_per_lookup()) {
-            let firsts: Vec<_> = suspects.iter().map(|rows| rows[0]).collect();
-            let lookup = Lookup {
-                keys: self.scheme.project(&self.group.block, &firsts)?,
-                indexed: self.indexed(),
-                columns: self.columns(),
-                current: self.compared.current.clone(),
-            };
-            self.context.metrics.lookups.inc();
-            let answers = survey.lookup(&lookup).await?;
-            blocking(|| self.weigh(&answers, suspects, verdicts))?;
+fn note_lone_witnesses(
+    verdicts: &[Verdict],
+    servers: &[String],
+    lone: &mut Option<BTreeSet<String>>,
+) {
+    for verdict in verdicts {
+        if let Verdict::Unconfirmed(numbers) = verdict {
+            lone.get_or_insert_default()
+                .extend(numbers.iter().map(|number| servers[*number].clone()));
         }
-        let servers = survey.servers();
-        for verdict in verdicts {
-            if let Verdict::Unconfirmed(numbers) = verdict {
-                let names = numbers.iter().map(|number| servers[*number].clone());
-                lone_witnesses.get_or_insert_default().extend(names);
-            }
-        }
-        Ok(())
     }
-
-    fn weigh(
-        &self,
-        answers: &[Block],
-        suspects: &[&[usize]],
-        verdicts: &mut [Verdict],
-    ) -> Result<(), Fault> {
-        let expected = Block::new(self.columns());
-        if !answers.iter().all(|answer| same_types(answer, &expected)) {
-            return Err(Fault::passing("the replicas disagree on the table's columns"));
-        }
-        let keys = answers.iter().map(|answer| self.scheme.keys(answer));
-        let keys = keys.collect::<Result<Vec<_>, _>>()?;
-        let witnesses: Vec<_> = answers
-            .iter()
-            .zip(&keys)
-            .map(|(block, keys)| self.judge.witness(block, keys))
-            .collect();
-        for rows in suspects {
-            let run = (self.keys.of(rows[0]), *rows);
-            self.judge.decide(run, (&witnesses, self.copies), verdicts);
-            let resends = self.judge.resends_hidden(run, &witnesses, verdicts);
-            self.resends_hidden.fetch_or(resends, Ordering::Relaxed);
-        }
-        Ok(())
-    }
-
-    fn columns(&self) -> Vec<Field> {
-        self.compared.columns.iter().cloned().chain((self.copies > 1).then(part_field)).collect()
-    }
-
-    fn indexed(&self) -> Vec<String> {
-        let names = self.scheme.fields.iter().map(|field| field.name.as_str());
-        indexed(self.table, &names.collect::<Vec<_>>())
-    }
-}
-
-/// Those of a lookup's columns that lead the sorting key or decide the partition.
-pub(crate) fn indexed(table: &TableInfo, columns: &[&str]) -> Vec<String> {
-    let parse = |text| KeyExpr::parse(text, &table.time_zone);
-    let (sorting, partition) = (parse(&table.sorting_key), parse(&table.partition_key));
-    let mut leading: BTreeSet<_> = partition.iter().flat_map(KeyExpr::columns).collect();
-    leading.extend(sorting.iter().flat_map(KeyExpr::columns).next());
-    let useful = |name: &&str| columns.len() > 1 && columns.contains(name);
-    leading.into_iter().filter(useful).map(str::to_owned).collect()
 }
 
 /// A row must not overtake an earlier one that merges will combine it with.

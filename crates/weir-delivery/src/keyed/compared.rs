@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use weir_columns::{Block, Field};
 use weir_upstream::{ColumnDefault, Computation, Current, Error, Pinned, TableInfo, TableName};
 
-use crate::KeyPolicy;
 use crate::batch::Batch;
 use crate::context::same_types;
 use crate::culprits::Trial;
@@ -13,6 +12,7 @@ use crate::derived::Derived;
 use crate::fault::Fault;
 use crate::fill::blank;
 use crate::plan::Group;
+use crate::policy::KeyPolicy;
 
 const KEYS_PER_LOOKUP_MAX: usize = 50_000;
 /// What a replica's answer to a lookup may take, not counting the content of strings and arrays.

@@ -93,8 +93,10 @@ impl<'a> Judge<'a> {
     /// filter called new has no witnesses. `copies` of them must agree before a row is dropped.
     pub fn decide(
         &self,
-        (key, rows): (&[u8], &[usize]),
-        (witnesses, copies): (&[Witness<'_>], usize),
+        key: &[u8],
+        rows: &[usize],
+        witnesses: &[Witness<'_>],
+        copies: usize,
         verdicts: &mut [Verdict],
     ) {
         let (superseded, rest) = rows.split_at(self.superseded(key, rows, witnesses));
@@ -125,7 +127,8 @@ impl<'a> Judge<'a> {
     /// Whether a row that may be stored is to go again, because another row of its key is current.
     pub fn resends_hidden(
         &self,
-        (key, rows): (&[u8], &[usize]),
+        key: &[u8],
+        rows: &[usize],
         witnesses: &[Witness<'_>],
         verdicts: &[Verdict],
     ) -> bool {

@@ -6,9 +6,9 @@ use weir_columns::{Block, Column, Field, Put};
 use weir_upstream::{ColumnDefault, TableInfo};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub(super) use self::time::TimeColumn;
-use crate::KeyPolicy;
+pub use self::time::TimeColumn;
 use crate::fault::Fault;
+use crate::policy::KeyPolicy;
 
 /// Changes whenever this module would give a key another fingerprint or slice.
 const SCHEME_VERSION: u8 = 1;

@@ -7,9 +7,9 @@ use weir_wire::{Code, Exception};
 
 use super::attempt::{Outcome, Round};
 use super::judge::Verdict;
-use crate::DropReason;
 use crate::aside::Remark;
 use crate::batch::State;
+use crate::books::DropReason;
 use crate::fault::Fault;
 use crate::plan::Group;
 
@@ -43,7 +43,7 @@ impl Round<'_> {
         let resends = outgoing.iter().any(|(_, before)| *before == State::Sent);
         has_gap |= resends && self.views.has_lost_a_writer().await;
         if let Some(partition) = partition.filter(|_| has_gap) {
-            self.views.gap(self.context.name(), &partition)?;
+            self.views.mark_dirty(self.context.name(), &partition)?;
         }
         match sent {
             Ok(()) => {
@@ -83,6 +83,7 @@ impl Round<'_> {
                 (Verdict::Duplicate, _) => dropped.push((row, DropReason::Duplicate)),
                 (Verdict::Stale, _) => dropped.push((row, DropReason::Stale)),
             }
+            assert_ne!(*state, State::Settled, "each row is counted once");
             *state = State::Settled;
         }
         let stale = dropped.iter().filter(|(_, reason)| *reason == DropReason::Stale).count();
@@ -101,8 +102,10 @@ impl Round<'_> {
         conflicts.sort_unstable();
         self.context.set_aside(
             self.batch,
-            (&conflicts, key),
-            (DropReason::Conflict, &Exception::new(Code::INCORRECT_DATA, message)),
+            &conflicts,
+            key,
+            DropReason::Conflict,
+            &Exception::new(Code::INCORRECT_DATA, message),
         )
     }
 }

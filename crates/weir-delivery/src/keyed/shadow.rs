@@ -6,18 +6,18 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
-use weir_columns::{Block, Column, Field};
-use weir_upstream::{Lookup, Pinned};
+use weir_columns::{Column, Field};
+use weir_upstream::Pinned;
 
-use super::Keyed;
-use super::attempt::indexed;
 use super::compared::Compared;
+use super::inquiry::{Inquiry, Servers};
 use super::judge::{Judge, Verdict};
-use super::keys::{Keys, Scheme};
-use crate::DropReason;
+use super::keys::Scheme;
+use super::state::Keyed;
 use crate::aside::Remark;
 use crate::batch::Batch;
-use crate::context::{Context, blocking, same_types};
+use crate::books::DropReason;
+use crate::context::{Context, blocking};
 use crate::fault::Fault;
 use crate::plan::Group;
 
@@ -41,7 +41,7 @@ impl Keyed {
             let pinned = &mut context.replicas.pinned().await?;
             let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
             for (group, verdicts) in groups.iter().zip(&mut verdicts) {
-                self.watch_group(context, (pinned, &scheme), (batch, group), verdicts).await?;
+                self.watch_group(context, pinned, &scheme, batch, group, verdicts).await?;
             }
             Ok(())
         };
@@ -89,8 +89,10 @@ impl Keyed {
     async fn watch_group(
         &mut self,
         context: &Context,
-        (pinned, scheme): (&mut Pinned, &Scheme),
-        (batch, group): (&Batch, &Group),
+        pinned: &mut Pinned,
+        scheme: &Scheme,
+        batch: &Batch,
+        group: &Group,
         verdicts: &mut [Verdict],
     ) -> Result<(), Fault> {
         if self.owes_cooling && !self.policy.verify_all {
@@ -100,56 +102,30 @@ impl Keyed {
         let table = pinned.table.clone();
         let mut compared = Compared::new(&self.policy, &table, batch, group)?;
         compared.derive(context.name(), pinned, group).await?;
-        let judge = Judge::new(&compared, batch, group, 0);
-        let keys = blocking(|| scheme.keys(&group.block))?;
-        let order = blocking(|| keys.order());
-        let runs = keys.runs(&order);
-        let new = self.claim(context, (scheme, &keys), &runs).await?;
-        let mut suspects = Vec::new();
-        for (rows, new) in runs.iter().copied().zip(new) {
-            match new {
-                true => judge.decide((keys.of(rows[0]), rows), (&[], 1), verdicts),
-                false => suspects.push(rows),
-            }
-        }
-        context.metrics.suspects.inc_by(suspects.len() as u64);
-        suspects.sort_unstable_by_key(|rows| rows[0]);
-        let names: Vec<_> = scheme.fields.iter().map(|field| field.name.as_str()).collect();
-        for suspects in suspects.chunks(compared.keys_per_lookup()) {
-            let firsts: Vec<_> = suspects.iter().map(|rows| rows[0]).collect();
-            let lookup = Lookup {
-                keys: scheme.project(&group.block, &firsts)?,
-                indexed: indexed(&table, &names),
-                columns: compared.columns.clone(),
-                current: compared.current.clone(),
-            };
-            context.metrics.lookups.inc();
-            let answer = pinned.session.lookup(context.name(), &lookup).await?;
-            if !same_types(&answer, &Block::new(lookup.columns)) {
-                return Err(Fault::passing("the table's columns are changing"));
-            }
-            let stored = blocking(|| scheme.keys(&answer))?;
-            let witness = [judge.witness(&answer, &stored)];
-            let decide =
-                |rows: &&[usize]| judge.decide((keys.of(rows[0]), rows), (&witness, 1), verdicts);
-            blocking(|| suspects.iter().for_each(decide));
-        }
+        let inquiry = Inquiry {
+            context,
+            scheme,
+            table: &table,
+            copies: 1,
+            group,
+            compared: &compared,
+            judge: Judge::new(&compared, batch, group, 0),
+            keys: blocking(|| scheme.keys(&group.block))?,
+        };
+        let order = blocking(|| inquiry.keys.order());
+        let runs = inquiry.keys.runs(&order);
+        let suspects = self.decide_new(&inquiry, &runs, verdicts).await?;
+        let servers = Servers::One(&mut *pinned.session);
+        inquiry.decide_suspects(servers, &suspects, verdicts, &mut false).await?;
         let mut twins = runs.iter().filter(|rows| rows.len() > 1);
-        twins.try_for_each(|rows| {
-            follow_up(&judge, scheme, (group, &compared, &keys), rows, verdicts)
-        })
+        twins.try_for_each(|rows| follow_up(&inquiry, rows, verdicts))
     }
 }
 
 /// A row that differs from an earlier one of its batch waits for that to be stored. Here it is
 /// judged as if it had been.
-fn follow_up(
-    judge: &Judge<'_>,
-    scheme: &Scheme,
-    (group, compared, keys): (&Group, &Compared, &Keys),
-    rows: &[usize],
-    verdicts: &mut [Verdict],
-) -> Result<(), Fault> {
+fn follow_up(inquiry: &Inquiry<'_>, rows: &[usize], verdicts: &mut [Verdict]) -> Result<(), Fault> {
+    let Inquiry { judge, scheme, group, compared, keys, .. } = inquiry;
     let mut sent = None::<usize>;
     for row in rows.iter().copied() {
         if let Some(sent) = sent.filter(|_| verdicts[row].waits()) {
@@ -162,7 +138,7 @@ fn follow_up(
             let block =
                 blocks.iter().flat_map(|of| of.fields.iter().zip(&of.columns)).map(cell).collect();
             let stored = scheme.keys(&block)?;
-            judge.decide((keys.of(row), &[row]), (&[judge.witness(&block, &stored)], 1), verdicts);
+            judge.decide(keys.of(row), &[row], &[judge.witness(&block, &stored)], 1, verdicts);
         }
         if verdicts[row] == Verdict::Send {
             sent = Some(row);

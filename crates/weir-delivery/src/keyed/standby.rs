@@ -68,7 +68,7 @@ impl Standby {
         let sending = self.sending.clone();
         let is_remembered = async {
             let mut replicas = context.replicas.quorum(&vantage).await?;
-            sending.is_remembered(context, &mut replicas, (identity, &pinned.table), views).await
+            sending.is_remembered(context, &mut replicas, identity, &pinned.table, views).await
         };
         let resends = sent.as_ref().is_err_and(is_of_quorum)
             && matches!(self.stay_open(is_remembered).await, Ok(true));

@@ -19,9 +19,9 @@ use weir_upstream::{KeyRange, Survey, Vantage};
 pub(super) use self::schedule::seconds;
 use self::schedule::{Schedule, Stretch};
 use super::keys::{Mark, Scheme};
-use crate::KeyPolicy;
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
+use crate::policy::KeyPolicy;
 
 /// Warming takes at most a fifth of the time.
 const REST_FACTOR: u32 = 4;
@@ -43,8 +43,8 @@ impl Warmer {
     }
 
     pub fn note(&mut self, scheme: &Scheme, claim: &Claim<'_>, warm: bool, now_ms: u64) {
-        let claim = (claim.fingerprints.len(), claim.slice);
-        self.schedule.note(scheme.time.as_ref(), claim, warm, (now_ms / 1000) as i64);
+        let (keys, now) = (claim.fingerprints.len(), (now_ms / 1000) as i64);
+        self.schedule.note(scheme.time.as_ref(), keys, claim.slice, warm, now);
     }
 
     /// Starts a job if one is due. Call it between attempts, which would count as rivals.

@@ -1,14 +1,17 @@
 //! The INSERTs seen lately, by token or content. `proto/records.md` specifies the bytes.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
+use bytes::Bytes;
 use weir_columns::{Cursor, DecodeError, Put};
 use weir_filter::Store;
-use weir_journal::{Journal, Seq};
+use weir_journal::Seq;
 
 use crate::entry::{up_to_version, versioned};
 use crate::fault::Fault;
+use crate::log::{Log, LogRecord};
 use crate::parts::Watermarks;
 
 const VERSION: u8 = 1;
@@ -24,7 +27,7 @@ pub(super) type Id = [u8; 16];
 
 /// The first INSERT that came under an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Sighting {
+pub(crate) struct Sighting {
     pub content: [u8; 16],
     pub journal_id: u64,
     pub seq: Seq,
@@ -51,53 +54,106 @@ struct Watermark {
     block: u64,
 }
 
-pub(crate) struct Ledger {
-    journal: Journal,
-    shared: Option<Store>,
+pub(crate) enum TokenRecord {
+    Sightings(Vec<(Id, Sighting)>),
+    /// The table's watermarks, just after the records before `through` were delivered.
+    Watermarks {
+        journal_id: u64,
+        through: Seq,
+        marks: Watermarks,
+    },
+}
+
+impl LogRecord for TokenRecord {
+    const LOG_NAME: &str = "the token cache";
+
+    fn encode(&self) -> Bytes {
+        let mut out = Vec::new();
+        match self {
+            Self::Sightings(sightings) => {
+                out.push(VERSION);
+                for (id, sighting) in sightings {
+                    out.extend_from_slice(id);
+                    sighting.encode(&mut out);
+                }
+            }
+            Self::Watermarks { journal_id, through, marks } => {
+                out.push(WATERMARKS);
+                out.put_u64(*journal_id);
+                out.put_u64(*through);
+                marks.encode(&mut out);
+            }
+        }
+        out.into()
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let (version, mut input) = up_to_version(bytes, WATERMARKS)?;
+        if version == WATERMARKS {
+            let (journal_id, through) = (input.u64()?, input.u64()?);
+            return Ok(Self::Watermarks {
+                journal_id,
+                through,
+                marks: Watermarks::decode(&mut input)?,
+            });
+        }
+        let mut sightings = Vec::new();
+        while !input.is_empty() {
+            sightings.push((input.array()?, Sighting::decode(&mut input)?));
+        }
+        Ok(Self::Sightings(sightings))
+    }
+}
+
+/// What the log's records add up to.
+#[derive(Default)]
+struct Index {
     /// Each with the number of sightings that came before it.
     sightings: HashMap<Id, (Sighting, u64)>,
     count: u64,
     /// For each partition, oldest first.
     watermarks: HashMap<String, VecDeque<Watermark>>,
-    /// Oldest first: the ledger's record, the time and the id.
+    /// Oldest first: the log's record, the time and the id.
     order: VecDeque<(Seq, u64, Id)>,
 }
 
+impl Index {
+    fn apply(&mut self, seq: Seq, record: TokenRecord) {
+        match record {
+            TokenRecord::Sightings(sightings) => {
+                for (id, sighting) in sightings {
+                    self.sightings.insert(id, (sighting, self.count));
+                    self.count += 1;
+                    self.order.push_back((seq, sighting.seen_ms, id));
+                }
+            }
+            TokenRecord::Watermarks { journal_id, through, marks } => {
+                for (partition, block) in marks.0 {
+                    let mark = Watermark { record: seq, journal_id, through, block };
+                    self.watermarks.entry(partition).or_default().push_back(mark);
+                }
+            }
+        }
+    }
+}
+
+pub(crate) struct Ledger {
+    log: Log<TokenRecord>,
+    shared: Option<Store>,
+    index: Index,
+}
+
 impl Ledger {
-    pub fn new(journal: Journal, shared: Option<Store>) -> Self {
-        let (sightings, count, watermarks, order) = Default::default();
-        Self { journal, shared, sightings, count, watermarks, order }
+    pub fn new(log: Log<TokenRecord>, shared: Option<Store>) -> Self {
+        Self { log, shared, index: Index::default() }
     }
 
     pub async fn recover(&mut self) -> Result<(), Fault> {
-        let (mut next, end) = (self.journal.released(), *self.journal.end().borrow());
-        while next < end {
-            for record in self.journal.read(next, 1 << 20).await? {
-                self.load(record.seq, &record.payload)
-                    .map_err(|error| Fault::fatal(format!("the ledger is unreadable: {error}")))?;
-                next = record.seq + 1;
-            }
-        }
-        Ok(())
-    }
-
-    fn load(&mut self, seq: Seq, record: &[u8]) -> Result<(), DecodeError> {
-        let (version, mut input) = up_to_version(record, WATERMARKS)?;
-        let input = &mut input;
-        if version == WATERMARKS {
-            let (journal_id, through) = (input.u64()?, input.u64()?);
-            for (partition, block) in Watermarks::decode(input)?.0 {
-                let mark = Watermark { record: seq, journal_id, through, block };
-                self.watermarks.entry(partition).or_default().push_back(mark);
-            }
-        }
-        while !input.is_empty() {
-            let (id, sighting) = (input.array()?, Sighting::decode(input)?);
-            self.sightings.insert(id, (sighting, self.count));
-            self.count += 1;
-            self.order.push_back((seq, sighting.seen_ms, id));
-        }
-        Ok(())
+        let apply = |seq, record| {
+            self.index.apply(seq, record);
+            Ok(())
+        };
+        self.log.replay(apply).await
     }
 
     /// The sighting that stands for each id: an earlier one, here or on another instance, or else
@@ -115,35 +171,35 @@ impl Ledger {
         self.expire(oldest_ms).await?;
         let mut fresh = HashSet::new();
         let mut unseen = candidates.to_vec();
-        unseen.retain(|(id, _)| !self.sightings.contains_key(id) && fresh.insert(*id));
+        unseen.retain(|(id, _)| !self.index.sightings.contains_key(id) && fresh.insert(*id));
         self.ask_other_instances(table, &mut unseen, oldest_ms).await;
         self.register(&unseen).await?;
-        let standing = |(id, own): &(Id, Sighting)| self.sightings.get(id).map_or(*own, |of| of.0);
+        let standing =
+            |(id, own): &(Id, Sighting)| self.index.sightings.get(id).map_or(*own, |of| of.0);
         Ok(candidates.iter().map(standing).collect())
     }
 
     /// Makes each sighting the one that stands for its id.
     pub(super) async fn register(&mut self, sightings: &[(Id, Sighting)]) -> Result<(), Fault> {
-        let mut record = vec![VERSION];
-        for (id, sighting) in sightings {
-            record.extend_from_slice(id);
-            sighting.encode(&mut record);
+        if sightings.is_empty() {
+            return Ok(());
         }
-        if sightings.is_empty() { Ok(()) } else { self.append(record).await }
+        self.append(TokenRecord::Sightings(sightings.to_vec())).await
     }
 
-    async fn append(&mut self, record: Vec<u8>) -> Result<(), Fault> {
-        let durable = self.journal.append(record.clone().into()).await?;
-        self.load(durable.seq(), &record).map_err(Fault::fatal)
+    async fn append(&mut self, record: TokenRecord) -> Result<(), Fault> {
+        let seq = self.log.append(&record).await?;
+        self.index.apply(seq, record);
+        Ok(())
     }
 
     /// How many blocks this instance had seen before the one that stands for this id.
     pub(super) fn position(&self, id: &Id) -> u64 {
-        self.sightings.get(id).map_or(self.count, |(_, position)| *position)
+        self.index.sightings.get(id).map_or(self.index.count, |(_, position)| *position)
     }
 
     pub(super) fn count(&self) -> u64 {
-        self.count
+        self.index.count
     }
 
     /// Notes the table's watermarks once the records before `through` are delivered.
@@ -153,13 +209,12 @@ impl Ledger {
         through: Seq,
         mut marks: Watermarks,
     ) -> Result<(), Fault> {
-        let latest = |partition: &String| Some(self.watermarks.get(partition)?.back()?.block);
+        let latest = |partition: &String| Some(self.index.watermarks.get(partition)?.back()?.block);
         marks.0.retain(|partition, block| latest(partition) != Some(*block));
-        let mut record = vec![WATERMARKS];
-        record.put_u64(journal_id);
-        record.put_u64(through);
-        marks.encode(&mut record);
-        if marks.0.is_empty() { Ok(()) } else { self.append(record).await }
+        if marks.0.is_empty() {
+            return Ok(());
+        }
+        self.append(TokenRecord::Watermarks { journal_id, through, marks }).await
     }
 
     /// A number that the block with this sighting's rows does not exceed, if one is known.
@@ -167,7 +222,7 @@ impl Ledger {
         let follows = |mark: &&Watermark| {
             mark.journal_id == sighting.journal_id && mark.through > sighting.seq
         };
-        self.watermarks.get(partition)?.iter().find(follows).map(|mark| mark.block)
+        self.index.watermarks.get(partition)?.iter().find(follows).map(|mark| mark.block)
     }
 
     /// While Redis is down, an instance knows only its own INSERTs.
@@ -194,20 +249,25 @@ impl Ledger {
     }
 
     async fn expire(&mut self, oldest_ms: u64) -> Result<(), Fault> {
-        while let Some((_, seen_ms, id)) = self.order.front().copied()
-            && (seen_ms < oldest_ms || self.order.len() > SIGHTINGS_MAX)
+        while let Some((_, seen_ms, id)) = self.index.order.front().copied()
+            && (seen_ms < oldest_ms || self.index.order.len() > SIGHTINGS_MAX)
         {
-            self.order.pop_front();
-            if self.sightings.get(&id).is_some_and(|(sighting, _)| sighting.seen_ms == seen_ms) {
-                self.sightings.remove(&id);
+            self.index.order.pop_front();
+            if self
+                .index
+                .sightings
+                .get(&id)
+                .is_some_and(|(sighting, _)| sighting.seen_ms == seen_ms)
+            {
+                self.index.sightings.remove(&id);
             }
         }
-        let end = *self.journal.end().borrow();
-        let needed = self.order.front().map_or(end, |(seq, ..)| *seq);
-        let expired = needed.saturating_sub(self.journal.released());
-        if expired >= RECORDS_PER_RELEASE || (expired > 0 && self.order.is_empty()) {
-            self.journal.release(needed).await?;
-            self.watermarks.retain(|_, marks| {
+        let Range { start, end } = self.log.range();
+        let needed = self.index.order.front().map_or(end, |(seq, ..)| *seq);
+        let expired = needed.saturating_sub(start);
+        if expired >= RECORDS_PER_RELEASE || (expired > 0 && self.index.order.is_empty()) {
+            self.log.release(needed).await?;
+            self.index.watermarks.retain(|_, marks| {
                 marks.retain(|mark| mark.record >= needed);
                 !marks.is_empty()
             });
@@ -216,7 +276,7 @@ impl Ledger {
     }
 
     pub async fn close(&self) {
-        self.journal.close().await;
+        self.log.close().await;
     }
 }
 
@@ -224,16 +284,17 @@ impl Ledger {
 mod tests {
     use std::sync::Arc;
 
-    use weir_journal::{MemoryDisk, Options};
+    use weir_journal::{DiskJournal, Journal, MemoryDisk, Options};
 
     use super::*;
     use crate::testing::{NOW_MS, assert_fixture, fixture, parts};
 
-    fn ledger(shared: Option<Store>) -> Ledger {
-        Ledger::new(
-            Journal::open(Arc::new(MemoryDisk::new(0)), Options::default()).unwrap(),
-            shared,
-        )
+    fn journal() -> DiskJournal {
+        DiskJournal::open(Arc::new(MemoryDisk::new(0)), Options::default()).unwrap()
+    }
+
+    fn ledger(journal: &DiskJournal, shared: Option<Store>) -> Ledger {
+        Ledger::new(Log::new(journal.clone()), shared)
     }
 
     fn original() -> (Id, Sighting) {
@@ -251,8 +312,9 @@ mod tests {
 
     #[tokio::test]
     async fn the_fixture_stands_until_it_expires() {
-        let mut ledger = ledger(None);
-        ledger.journal.append(fixture("repeats.bin").into()).await.unwrap();
+        let journal = journal();
+        let mut ledger = ledger(&journal, None);
+        journal.append(fixture("repeats.bin").into()).await.unwrap();
         ledger.recover().await.unwrap();
         assert!(stands(&mut ledger, MEMORY, 0).await);
         assert!(!stands(&mut ledger, MEMORY + Duration::from_millis(1), 0).await);
@@ -260,30 +322,29 @@ mod tests {
 
     #[tokio::test]
     async fn a_sighting_has_the_first_watermark_after_its_record() {
-        let mut ledger = ledger(None);
+        let journal = journal();
+        let mut ledger = ledger(&journal, None);
         for (through, part) in [(12, "all_0_5_1"), (10, "other_9_9_0"), (20, "all_0_8_2")] {
             ledger
                 .note_watermarks(77, through, Watermarks::of(&parts(&[(part, 1)])))
                 .await
                 .unwrap();
         }
-        assert_fixture(
-            "repeats-watermarks.bin",
-            &ledger.journal.read(0, 1).await.unwrap()[0].payload,
-        );
+        assert_fixture("repeats-watermarks.bin", &journal.read(0, 1).await.unwrap()[0].payload);
         assert_eq!(["all", "other"].map(|of| ledger.watermark(of, &original().1)), [Some(5), None]);
     }
 
     #[tokio::test]
     async fn a_sighting_is_written_as_in_the_fixtures_and_shared_until_the_table_changes() {
         let store = Store::memory(1 << 20);
-        let mut first = ledger(Some(store.clone()));
+        let first_journal = journal();
+        let mut first = ledger(&first_journal, Some(store.clone()));
         first.first_sightings("db.t", &[original()], 0).await.unwrap();
-        assert_eq!(first.journal.read(0, 1).await.unwrap()[0].payload, fixture("repeats.bin"));
+        assert_eq!(first_journal.read(0, 1).await.unwrap()[0].payload, fixture("repeats.bin"));
         let standing = store.remember("db.t", &[(original().0, Vec::new())], MEMORY).await;
         assert_eq!(standing.unwrap(), [fixture("repeats-redis.bin")]);
         let second = Duration::from_secs(1);
-        assert!(stands(&mut ledger(Some(store.clone())), second, 0).await);
-        assert!(!stands(&mut ledger(Some(store)), second, NOW_MS + 1).await);
+        assert!(stands(&mut ledger(&journal(), Some(store.clone())), second, 0).await);
+        assert!(!stands(&mut ledger(&journal(), Some(store)), second, NOW_MS + 1).await);
     }
 }

@@ -7,8 +7,8 @@ use weir_upstream::{Current, Lookup, PartName, Survey, TableInfo};
 
 use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
-use crate::keyed::indexed;
 use crate::parts::part_field;
+use crate::plan::indexed;
 
 /// Whether the table stores this column, in a type that `IN` matches.
 pub(super) fn is_searchable(table: &TableInfo, field: &Field) -> bool {

@@ -1,68 +1,64 @@
 //! The log of the blocks that are on their way to a table without a key. Its first record seals a
 //! batch, and each later one is a step taken on the first block that is left.
 
-use weir_journal::Journal;
-
-use super::sealed::{Parcel, Sealed, Step};
-use crate::context::blocking;
+use super::sealed::{OutboxRecord, Parcel, Sealed, Step};
 use crate::fault::Fault;
+use crate::log::Log;
 
 pub(crate) struct Outbox {
-    journal: Journal,
+    log: Log<OutboxRecord>,
     pub sealed: Option<Sealed>,
     /// A step that has happened and could not be written yet.
-    unwritten: Option<Step>,
+    unwritten: Option<OutboxRecord>,
 }
 
 impl Outbox {
-    pub fn new(journal: Journal) -> Self {
-        Self { journal, sealed: None, unwritten: None }
+    pub fn new(log: Log<OutboxRecord>) -> Self {
+        Self { log, sealed: None, unwritten: None }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.journal.released() == *self.journal.end().borrow()
+        self.log.range().is_empty()
     }
 
     pub async fn recover(&mut self) -> Result<(), Fault> {
-        let (mut next, end) = (self.journal.released(), *self.journal.end().borrow());
-        while next < end {
-            for record in self.journal.read(next, 1 << 20).await? {
-                let state = Sealed::apply(self.sealed.take(), &record.payload);
-                let unreadable = |error| Fault::fatal(format!("the outbox is unreadable: {error}"));
-                self.sealed = Some(state.map_err(unreadable)?);
-                next = record.seq + 1;
-            }
-        }
+        let apply = |_, record| {
+            self.sealed = Some(Sealed::apply(self.sealed.take(), record)?);
+            Ok(())
+        };
+        self.log.replay(apply).await?;
         self.sealed.iter_mut().for_each(Sealed::finish_replay);
         Ok(())
     }
 
     pub async fn seal(&mut self, sealed: Sealed) -> Result<(), Fault> {
-        self.journal.append(blocking(|| sealed.encode())).await?;
-        self.sealed = Some(sealed);
+        assert!(self.sealed.is_none(), "a second batch would replace blocks that are not sent yet");
+        let record = OutboxRecord::Seal(sealed);
+        self.log.append(&record).await?;
+        self.sealed = Some(Sealed::apply(None, record).map_err(Fault::fatal)?);
         Ok(())
     }
 
     /// Takes a step. The next call of [`Self::next`] makes it durable.
     pub fn step(&mut self, step: Step) {
+        assert!(self.unwritten.is_none(), "each step is durable before the next is taken");
         self.sealed = self.sealed.take().map(|sealed| sealed.after(&step));
-        self.unwritten = Some(step);
+        self.unwritten = Some(OutboxRecord::Step(step));
     }
 
     /// The parcel to send now. `None` once all are done, and the outbox is durably empty.
     pub async fn next(&mut self) -> Result<Option<&mut Parcel>, Fault> {
         if self.sealed.as_ref().is_some_and(|sealed| sealed.parcels.is_empty()) {
-            let end = *self.journal.end().borrow();
-            self.journal.release(end).await?;
+            self.log.clear().await?;
             self.sealed = None;
         } else if let Some(step) = &self.unwritten {
-            self.journal.append(step.encode().into()).await?;
+            self.log.append(step).await?;
         }
         self.unwritten = None;
         Ok(self.sealed.as_mut().and_then(|sealed| sealed.parcels.front_mut()))
     }
 
     pub async fn close(&self) {
-        self.journal.close().await;
+        self.log.close().await;
     }
 }

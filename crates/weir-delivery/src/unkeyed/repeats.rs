@@ -11,12 +11,12 @@ use weir_journal::Seq;
 use weir_upstream::{Computation, Part, Pinned};
 use weir_wire::{Code, Exception};
 
-use super::Unkeyed;
 use super::ledger::{Id, Sighting};
 use super::lookup::{find, survives_merges};
 use super::shares::{Share, Source, shares};
-use crate::DropReason;
+use super::state::Unkeyed;
 use crate::batch::Batch;
+use crate::books::DropReason;
 use crate::context::{Context, blocking};
 use crate::culprits::Trial;
 use crate::derived::Derived;
@@ -46,7 +46,8 @@ impl Unkeyed {
         &mut self,
         context: &Context,
         pinned: &mut Pinned,
-        (batch, groups): (&mut Batch, &[Group]),
+        batch: &mut Batch,
+        groups: &[Group],
         not_before_ms: u64,
     ) -> Result<Repeats, Fault> {
         let (table, journal_id) = (pinned.table.clone(), context.journal.id());
@@ -122,7 +123,7 @@ impl Unkeyed {
         }
         let reason = "weir: an earlier INSERT with other rows had the same deduplication token";
         let reason = Exception::new(Code::INCORRECT_DATA, reason);
-        context.set_aside(batch, (&reused, &[]), (DropReason::Conflict, &reason))?;
+        context.set_aside(batch, &reused, &[], DropReason::Conflict, &reason)?;
         Ok(repeats)
     }
 
@@ -242,8 +243,10 @@ impl Unkeyed {
             "weir: the rows were held, and the table may have newer ones with their sorting key";
         context.set_aside(
             batch,
-            (&taken, &[]),
-            (DropReason::Conflict, &Exception::new(Code::INCORRECT_DATA, reason)),
+            &taken,
+            &[],
+            DropReason::Conflict,
+            &Exception::new(Code::INCORRECT_DATA, reason),
         )
     }
 }

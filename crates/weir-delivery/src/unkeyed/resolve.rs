@@ -42,7 +42,7 @@ impl Sender<'_> {
         let identity = self.pinned.shared_identity().to_owned();
         let may_resend = !self.latest.was_resent_in_vain
             && sending
-                .is_remembered(self.context, &mut replicas, (&identity, &table), &views)
+                .is_remembered(self.context, &mut replicas, &identity, &table, &views)
                 .await?;
         let mut finding = self.examine(&mut replicas, parcel.seqs.len(), block, sending).await?;
         if sole_partition(&table, &parcel.block).is_none()
@@ -66,7 +66,7 @@ impl Sender<'_> {
                     return Err(Fault::passing("rows have yet to reach a second replica")
                         .of(Cause::Replicas));
                 }
-                self.gap(parcel, self.latest.has_finished).await?;
+                self.mark_dirty_if(parcel, self.latest.has_finished).await?;
                 self.hold(
                     parcel,
                     Some(&part),
@@ -79,7 +79,7 @@ impl Sender<'_> {
                 let may_cancel =
                     table.combines_rows() && !table.is_replacing() && !self.latest.was_answered;
                 let is_lost = self.latest.has_finished || self.views.has_lost_a_writer().await;
-                self.gap(parcel, is_lost || may_cancel).await?;
+                self.mark_dirty_if(parcel, is_lost || may_cancel).await?;
                 Ok(Some(Step::Reset))
             }
             (Finding::Stored, Ok(())) if self.latest.has_finished || !table.has_views => {
@@ -89,11 +89,11 @@ impl Sender<'_> {
             _ if may_resend => Ok(None),
             (_, Err(fault)) => Err(fault),
             (Finding::Stored, Ok(())) => {
-                self.gap(parcel, true).await?;
+                self.mark_dirty_if(parcel, true).await?;
                 self.stored(parcel).await.map(Some)
             }
             (Finding::Unknown, Ok(())) => {
-                self.gap(parcel, true).await?;
+                self.mark_dirty_if(parcel, true).await?;
                 let all = Vec::from_iter(0..parcel.seqs.len());
                 self.dead_letter(
                     parcel,

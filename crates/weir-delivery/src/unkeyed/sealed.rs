@@ -5,14 +5,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_columns::native::{self, Framing};
-use weir_columns::{Block, Cursor, DecodeError, Put};
+use weir_columns::native::Framing;
+use weir_columns::{Block, Cursor, DecodeError, Put, native};
 use weir_journal::Seq;
 
+use crate::books::{KafkaOffset, Reach};
+use crate::conditions::Conditions;
+use crate::context::blocking;
 use crate::culprits::members;
 use crate::entry::up_to_version;
+use crate::log::LogRecord;
 use crate::sending::Sending;
-use crate::{Conditions, KafkaOffset, Reach};
 
 const VERSION: u8 = 2;
 const SEALED: u8 = 0;
@@ -74,20 +77,44 @@ impl Step {
             }
         }
     }
+}
 
-    fn decode(kind: u8, input: &mut Cursor<'_>, rows: usize) -> Result<Self, DecodeError> {
-        Ok(match kind {
-            DONE => Self::Done,
-            RESET => Self::Reset,
-            SEND => Self::Send(Sending::decode(input)?),
-            HALVE => {
-                let numbers = (0..rows).map(|row| row / rows.div_ceil(2)).collect();
-                Self::Split { numbers, by_views: false }
-            }
-            SPLIT => {
-                let by_views = input.u8()? != 0;
-                let numbers = (0..rows).map(|_| Ok(input.varint()? as usize));
-                Self::Split { numbers: numbers.collect::<Result<_, DecodeError>>()?, by_views }
+pub(crate) enum OutboxRecord {
+    Seal(Sealed),
+    Step(Step),
+    /// Version 1: the first parcel is done.
+    DoneV1,
+    /// Version 1: the first parcel is split in the middle.
+    HalveV1,
+}
+
+impl LogRecord for OutboxRecord {
+    const LOG_NAME: &str = "the outbox";
+
+    fn encode(&self) -> Bytes {
+        match self {
+            Self::Seal(sealed) => blocking(|| sealed.encode()),
+            Self::Step(step) => step.encode().into(),
+            Self::DoneV1 => vec![1, DONE].into(),
+            Self::HalveV1 => vec![1, HALVE].into(),
+        }
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+        let (version, mut input) = up_to_version(bytes, VERSION)?;
+        Ok(match (version, input.u8()?) {
+            (_, SEALED) => Self::Seal(Sealed::decode(version, &mut input)?),
+            (1, DONE) => Self::DoneV1,
+            (1, HALVE) => Self::HalveV1,
+            (_, DONE) => Self::Step(Step::Done),
+            (_, RESET) => Self::Step(Step::Reset),
+            (_, SEND) => Self::Step(Step::Send(Sending::decode(&mut input)?)),
+            (_, SPLIT) => {
+                let (by_views, mut numbers) = (input.u8()? != 0, Vec::new());
+                while !input.is_empty() {
+                    numbers.push(input.varint()? as usize);
+                }
+                Self::Step(Step::Split { numbers, by_views })
             }
             _ => return Err(DecodeError::invalid("an unknown step")),
         })
@@ -142,20 +169,25 @@ impl Sealed {
     }
 
     /// The state after one more record.
-    pub fn apply(state: Option<Self>, record: &[u8]) -> Result<Self, DecodeError> {
-        let (version, mut input) = up_to_version(record, VERSION)?;
-        let sealed = match (input.u8()?, state) {
-            (SEALED, _) => Self::decode(version, &mut input)?,
-            (kind, Some(mut sealed)) => {
-                if version > 1 {
-                    sealed.finish_replay();
-                }
-                let rows = sealed.parcels.front().map_or(0, |parcel| parcel.seqs.len());
-                sealed.after(&Step::decode(kind, &mut input, rows)?)
+    pub fn apply(state: Option<Self>, record: OutboxRecord) -> Result<Self, DecodeError> {
+        let first = state.as_ref().and_then(|sealed| sealed.parcels.front());
+        let rows = first.map_or(0, |parcel| parcel.seqs.len());
+        match (state, record) {
+            (_, OutboxRecord::Seal(sealed)) => Ok(sealed),
+            (None, _) => Err(DecodeError::invalid("a step without parcels")),
+            (_, OutboxRecord::Step(Step::Split { numbers, .. })) if numbers.len() != rows => {
+                Err(DecodeError::invalid("a split of another number of rows"))
             }
-            _ => return Err(DecodeError::invalid("a step without parcels")),
-        };
-        Ok(Self { ends_in_version_1: version == 1, ..sealed })
+            (Some(mut sealed), OutboxRecord::Step(step)) => {
+                sealed.finish_replay();
+                Ok(sealed.after(&step))
+            }
+            (Some(sealed), OutboxRecord::DoneV1) => Ok(sealed.after(&Step::Done)),
+            (Some(sealed), OutboxRecord::HalveV1) => {
+                let numbers = (0..rows).map(|row| row / rows.div_ceil(2)).collect();
+                Ok(sealed.after(&Step::Split { numbers, by_views: false }))
+            }
+        }
     }
 
     /// Call after the last record.
@@ -183,7 +215,7 @@ impl Sealed {
             through,
             parcels,
             reach: read_reach(input)?,
-            ends_in_version_1: false,
+            ends_in_version_1: version == 1,
         })
     }
 
@@ -196,6 +228,7 @@ impl Sealed {
                 self.parcels.push_front(Parcel { sending: Some(sending.clone()), ..parcel })
             }
             Step::Split { numbers, by_views } => {
+                assert_eq!(numbers.len(), parcel.seqs.len(), "a split says where each row goes");
                 for (number, rows) in
                     members(numbers).into_iter().rev().filter(|of| of.0 != Step::GONE)
                 {

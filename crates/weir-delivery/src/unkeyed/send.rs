@@ -9,14 +9,15 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::sealed::{Parcel, Step};
 use crate::aside::by_code;
+use crate::books::{DropReason, Dropped};
 use crate::conform::{Fit, confirm_columns, convert, fit};
-use crate::context::{Context, lock};
+use crate::context::Context;
 use crate::culprits::{Bisection, Culprits, Trial, members, separate};
+use crate::entry::Entry;
 use crate::fault::{Fault, blames_rows, may_blame_rows};
 use crate::held::{Held, Hold, Record, part_label};
 use crate::sending::Sending;
 use crate::views::ViewWatch;
-use crate::{DropReason, Dropped, Entry};
 
 /// What this process knows of the first parcel's latest INSERT. It is not stored.
 #[derive(Default)]
@@ -136,6 +137,7 @@ impl<'a> Sender<'a> {
     }
 
     async fn send(&mut self, parcel: &Parcel, sending: &Sending) -> Result<Step, Fault> {
+        assert!(!sending.token.is_empty(), "without its token, a resend could be stored twice");
         let (context, is_resend) = (self.context, !self.latest.is_unsent);
         let partition = self.views.partition(self.pinned, &parcel.block).await?;
         let (token, ignore_view_errors) =
@@ -146,7 +148,9 @@ impl<'a> Sender<'a> {
         context
             .open(self.pinned, &Insert { token, ignore_view_errors, ..fresh }, &parcel.block)
             .await?;
-        partition.iter().try_for_each(|partition| self.views.doubt(partition))?;
+        if let Some(partition) = &partition {
+            self.views.log_intent(partition).await?;
+        }
         // The original of a resend may still run, whatever the resend's answer.
         let is_alone = !is_resend || self.latest.was_answered;
         *self.latest = Latest::default();
@@ -172,7 +176,7 @@ impl<'a> Sender<'a> {
         *self.last_server = None;
         if let Some(partition) = partition.filter(|_| check.is_some() && self.latest.has_finished) {
             // The views may have the rows on one replica only.
-            self.views.gap(context.name(), &partition)?;
+            self.views.mark_dirty(context.name(), &partition)?;
         }
         if may_blame_rows(&error).is_some() {
             // The connection outlives a refusal, and a Pong shows that it is back in step.
@@ -193,7 +197,7 @@ impl<'a> Sender<'a> {
 
     pub(super) async fn stored(&mut self, parcel: &Parcel) -> Result<Step, Fault> {
         self.context.confirm_table(self.pinned).await?;
-        self.gap(parcel, parcel.views_refuse == Some(true)).await?;
+        self.mark_dirty_if(parcel, parcel.views_refuse == Some(true)).await?;
         self.context.metrics.note_block(parcel.seqs.len());
         self.context.books().tally.stored += parcel.seqs.len() as u64;
         Ok(Step::Done)
@@ -234,7 +238,7 @@ impl<'a> Sender<'a> {
             reason,
         )?);
         let line = Dropped::new((context.clock)(), DropReason::Refused, b"", rows.len());
-        lock(&context.drops).extend([Dropped { letter, ..line }]);
+        context.drops.lock().extend([Dropped { letter, ..line }]);
         Ok(())
     }
 
@@ -248,8 +252,8 @@ impl<'a> Sender<'a> {
         let record = |(seq, rows): (usize, Vec<usize>)| {
             let (conditions, rows) =
                 (Arc::clone(&parcel.conditions), parcel.block.take(&rows).into());
-            let (accepted_ms, user, token) = ((self.context.clock)(), String::new(), Vec::new());
-            let entry = Entry { accepted_ms, user, token, deduplicate: false, conditions, rows };
+            let (accepted_ms, token) = ((self.context.clock)(), Vec::new());
+            let entry = Entry { accepted_ms, token, deduplicate: false, conditions, rows };
             Record { seq: seq as u64, overtaken: true, entry }
         };
         let records = members(&Vec::from_iter(parcel.seqs.iter().map(|seq| *seq as usize)));
@@ -263,10 +267,14 @@ impl<'a> Sender<'a> {
     }
 
     /// Reports that the views may be wrong for the parcel's partition, if `applies`.
-    pub(super) async fn gap(&mut self, parcel: &Parcel, applies: bool) -> Result<(), Fault> {
+    pub(super) async fn mark_dirty_if(
+        &mut self,
+        parcel: &Parcel,
+        applies: bool,
+    ) -> Result<(), Fault> {
         if applies && let Some(partition) = self.views.partition(self.pinned, &parcel.block).await?
         {
-            self.views.gap(self.context.name(), &partition)?;
+            self.views.mark_dirty(self.context.name(), &partition)?;
         }
         Ok(())
     }

@@ -18,16 +18,15 @@ use weir_upstream::TableInfo;
 use weir_wire::Code;
 
 use self::reading::{Ahead, Reading, census};
-use self::way::Way;
+use self::way::ActiveMode;
 use crate::budget::Share;
 use crate::context::{Context, blocking};
-use crate::fault::Fault;
+use crate::fault::{Cause, Fatal, Fault, Trouble};
 use crate::held::{FOREIGN, Held};
 use crate::pace::{batch_delay, retry_pause};
-use crate::table::{Progress, Signals};
+use crate::table::{Progress, Signals, Table};
 use crate::unkeyed::Unkeyed;
 use crate::views::ViewWatch;
-use crate::{Cause, Fatal, Table, Trouble};
 
 /// How often held rows are looked at when nothing else starts a round.
 const HELD_INTERVAL: Duration = Duration::from_secs(1);
@@ -38,7 +37,7 @@ pub struct Worker {
     context: Arc<Context>,
     signals: Arc<Signals>,
     progress: watch::Sender<Progress>,
-    way: Way,
+    mode: ActiveMode,
     /// Present for a keyed table too, whose outbox may hold blocks from before it had a key.
     unkeyed: Unkeyed,
     views: ViewWatch,
@@ -76,7 +75,7 @@ impl Worker {
             context: table.context.clone(),
             signals: table.signals.clone(),
             progress,
-            way: Way::default(),
+            mode: ActiveMode::default(),
             unkeyed,
             views,
             held,

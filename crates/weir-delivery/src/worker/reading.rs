@@ -41,6 +41,7 @@ pub(super) enum Stop {
 
 impl Reading {
     pub async fn fill(&mut self, context: &Context, limits: Limits) -> Result<Stop, Fault> {
+        assert!(limits.end <= *context.journal.end().borrow(), "only synced records are delivered");
         let mut bytes = self.batch.byte_size();
         let (first, mut is_sized) = (self.next, bytes > 0);
         while self.next < limits.end {
@@ -57,6 +58,7 @@ impl Reading {
             let records = context.journal.read(self.next, READ_BYTES).await?;
             let stop = blocking(|| {
                 for record in records.iter().take_while(|record| record.seq < limits.end) {
+                    assert!(record.seq >= self.next, "no record enters a batch twice");
                     let damaged = |error| unreadable(record.seq, error);
                     let entry = Opened::new(&record.payload).map_err(damaged)?;
                     let taken = self.batch.rows.len() - limits.rows_before;

@@ -4,13 +4,15 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::time::Instant;
+use weir_journal::Seq;
 use weir_upstream::{Error, Pinned};
 
 use super::Worker;
 use super::reading::{Limits, Stop};
-use crate::Policy;
-use crate::context::{blocking, lock};
+use super::way::ActiveMode;
+use crate::context::blocking;
 use crate::fault::Fault;
+use crate::policy::Policy;
 
 const PARTS_INTERVAL: Duration = Duration::from_secs(2);
 const QUORUM_PATIENCE: Duration = Duration::from_secs(600);
@@ -35,8 +37,9 @@ impl Worker {
             context.cool(Duration::ZERO).await;
         }
         self.restore_held(&mut pinned).await?;
-        let policy = self.way.choose(&context, self.first_in_batch(), self.first_undelivered())?;
-        self.read_batch(&policy).await?;
+        let (policy, end) =
+            self.mode.update(&context, self.first_in_batch(), self.first_undelivered())?;
+        self.read_batch(&policy, end).await?;
         self.conform_batch(&mut pinned).await?;
         if self.reading.batch.rows.is_empty() {
             return Ok(());
@@ -58,21 +61,26 @@ impl Worker {
 
     async fn deliver(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         let (context, batch) = (&*self.context, &mut self.reading.batch);
-        if let Some(keyed) = self.way.keyed.as_mut().filter(|_| self.way.enforces) {
+        let mut shadow = match &mut self.mode {
             // Taking a key out of the configuration is how an operator frees the rows that lack it.
-            if let Some(until) = self.way.former_until
-                && !keyed.applies(&pinned.table, batch)
-            {
+            ActiveMode::FormerKey { keyed, until } if !keyed.applies(&pinned.table, batch) => {
                 tracing::warn!(table = %context.name(), "the former key does not fit, and is let go");
-                lock(&context.settings).standing.forget_former_key(until);
+                context.settings.lock().standing.forget_former_key(*until);
                 return Ok(());
             }
-            return keyed.deliver(context, pinned, batch, &mut self.views).await;
-        }
-        let bounds = (self.reading.next, self.signals.changed_ms.load(Ordering::Relaxed));
-        self.unkeyed.seal(context, pinned, (batch, self.way.keyed.as_mut()), bounds).await?;
+            ActiveMode::Enforce(keyed) | ActiveMode::FormerKey { keyed, .. } => {
+                return keyed.deliver(context, pinned, batch, &mut self.views).await;
+            }
+            ActiveMode::Shadow(keyed) => Some(keyed),
+            ActiveMode::Unkeyed => None,
+        };
+        let (through, changed_ms) =
+            (self.reading.next, self.signals.changed_ms.load(Ordering::Relaxed));
+        self.unkeyed
+            .seal(context, pinned, batch, shadow.as_deref_mut(), through, changed_ms)
+            .await?;
         self.unkeyed.drain(context, pinned, &mut self.views, &mut self.held).await?;
-        if let Some(shadow) = &mut self.way.keyed {
+        if let Some(shadow) = shadow {
             shadow.tend(context, pinned).await;
         }
         Ok(())
@@ -92,15 +100,15 @@ impl Worker {
         Ok(())
     }
 
-    /// Adds up to one batch of records, unless the rows that wait already fill one.
-    async fn read_batch(&mut self, policy: &Policy) -> Result<(), Fault> {
+    /// Adds up to one batch of the records before `end`, unless the rows that wait already fill one.
+    async fn read_batch(&mut self, policy: &Policy, end: Seq) -> Result<(), Fault> {
         let (rows, bytes) = (self.reading.batch.rows.len(), self.reading.batch.byte_size());
         if let Some(ahead) = self.ahead.take().await.filter(|_| rows == 0) {
             self.reading = ahead;
         }
         // Repeats wait for the batches of other instances. If waiting batches grew, two of them
         // could come to wait for each other.
-        let closed = !self.way.enforces && rows > 0;
+        let closed = !self.mode.enforces_key() && rows > 0;
         while bytes >= self.share.batch_bytes() && self.share.grow() {}
         let room = policy.max_bytes.min(self.share.batch_bytes());
         if closed || rows >= policy.max_rows || bytes >= room {
@@ -110,8 +118,7 @@ impl Worker {
         self.signals.fullness.reset();
         self.caught_up = None;
         let most = bytes + policy.max_bytes;
-        let mut limits =
-            Limits { end: self.way.end, rows_before: rows, rows: policy.max_rows, bytes };
+        let mut limits = Limits { end, rows_before: rows, rows: policy.max_rows, bytes };
         let stop = loop {
             limits.bytes = most.min(self.share.batch_bytes());
             match self.reading.fill(&self.context, limits).await? {
@@ -120,7 +127,7 @@ impl Worker {
             }
         };
         if stop == Stop::End {
-            self.caught_up = self.way.former_until.is_none().then_some(cut);
+            self.caught_up = (!matches!(self.mode, ActiveMode::FormerKey { .. })).then_some(cut);
         } else if rows == 0 && self.failures == 0 && !self.share.is_contended() {
             self.ahead.start(self.context.clone(), self.reading.next, limits);
         }
@@ -132,10 +139,14 @@ impl Worker {
         self.drop_settled();
         let (context, batch) = (&*self.context, &self.reading.batch);
         self.held.release(context, batch, self.reading.next).await?;
+        assert!(
+            context.journal.released() <= self.reading.next,
+            "only records that were read are released"
+        );
         if self.unkeyed.outbox.sealed.is_none()
             && !batch.rows.iter().any(|row| row.state.was_sent())
         {
-            self.views.dismiss_doubts()?;
+            self.views.clear_intents().await?;
         }
         Ok(())
     }

@@ -1,69 +1,89 @@
-//! Which way a round's rows take, given the policy and the key that they were acknowledged under.
+//! The delivery mode of a round, given the policy and the key that its rows were acknowledged under.
 
 use std::sync::Arc;
 
 use weir_filter::Filter;
 use weir_journal::Seq;
 
-use crate::context::{Context, blocking, lock};
+use crate::context::{Context, blocking};
 use crate::fault::Fault;
 use crate::keyed::Keyed;
-use crate::{KeyPolicy, Policy};
+use crate::policy::{DeliveryMode, KeyPolicy, Policy};
 
+/// A [`DeliveryMode`], with the state that its key needs from one round to the next.
 #[derive(Default)]
-pub(super) struct Way {
-    /// The key that is enforced or, in shadow mode, watched.
-    pub keyed: Option<Keyed>,
-    pub enforces: bool,
-    /// Where a key that is no longer configured ends, while its rows are delivered.
-    pub former_until: Option<Seq>,
-    /// The records from here on may belong to another way.
-    pub end: Seq,
+pub(super) enum ActiveMode {
+    #[default]
+    Unkeyed,
+    Shadow(Keyed),
+    Enforce(Keyed),
+    /// The key is no longer configured, and still applies to the records before `until`.
+    FormerKey {
+        keyed: Keyed,
+        until: Seq,
+    },
 }
 
-impl Way {
-    /// Returns the policy of the round. `first` is the first record that it will deliver, and
-    /// `undelivered` the first of all that are left, which may be held.
-    pub fn choose(
+impl ActiveMode {
+    /// Switches to the mode of the next round. Returns its policy, and the first record that may
+    /// belong to another mode.
+    ///
+    /// `first` is the first record that the round will deliver. `undelivered` is the first of all
+    /// that are left, which may be held.
+    pub fn update(
         &mut self,
         context: &Context,
         first: Seq,
         undelivered: Seq,
-    ) -> Result<Arc<Policy>, Fault> {
-        let mut settings = lock(&context.settings);
+    ) -> Result<(Arc<Policy>, Seq), Fault> {
+        let mut settings = context.settings.lock();
         // Read under the lock, so that a key that ends after this ends at a later record.
-        self.end = *context.journal.end().borrow();
+        let mut end = *context.journal.end().borrow();
         let former = settings.standing.former_key();
-        if let Some((_, until)) = former.as_ref().filter(|of| of.1 <= undelivered) {
-            settings.standing.forget_former_key(*until);
+        if let Some((_, until)) = former.filter(|(_, until)| *until <= undelivered) {
+            settings.standing.forget_former_key(until);
         }
-        let policy = settings.policy.clone();
-        match settings.standing.former_key().filter(|(_, until)| first < *until) {
-            Some((key, until)) => {
-                let filter = self.keyed.as_ref().map(|keyed| keyed.filter.clone());
+        let (policy, before) = (settings.policy.clone(), self.take_keyed());
+        let former = settings.standing.former_key().filter(|(_, until)| first < *until);
+        *self = match (former, &policy.mode, &settings.filter) {
+            (Some((key, until)), ..) => {
+                let filter = before.as_ref().map(|keyed| keyed.filter.clone());
                 let filter = filter.unwrap_or_else(|| context.new_filter(&key));
-                self.adopt(Some((key, filter)));
-                (self.enforces, self.former_until) = (true, Some(until));
-                self.end = self.end.min(until);
+                end = end.min(until);
+                Self::FormerKey { keyed: reuse(before, &key, &filter), until }
             }
-            None => {
-                self.adopt(policy.key.clone().zip(settings.filter.clone()));
-                (self.enforces, self.former_until) = (policy.enforced().is_some(), None);
+            (None, DeliveryMode::Unkeyed, _) => Self::Unkeyed,
+            (None, DeliveryMode::Shadow(key), Some(filter)) => {
+                Self::Shadow(reuse(before, key, filter))
             }
-        }
+            (None, DeliveryMode::Enforce(key), Some(filter)) => {
+                Self::Enforce(reuse(before, key, filter))
+            }
+            (None, _, None) => unreachable!("a key is always configured together with its filter"),
+        };
         if !settings.standing.is_saved() {
             let saved = blocking(|| settings.standing.save());
             saved.map_err(|error| Fault::disk(format!("the key cannot be noted: {error}")))?;
         }
-        Ok(policy)
+        Ok((policy, end))
     }
 
-    fn adopt(&mut self, wanted: Option<(KeyPolicy, Arc<Filter>)>) {
-        let fits = |(keyed, (key, filter)): (&Keyed, &(KeyPolicy, Arc<Filter>))| {
-            keyed.policy == *key && Arc::ptr_eq(&keyed.filter, filter)
-        };
-        if !self.keyed.as_ref().zip(wanted.as_ref()).is_some_and(fits) {
-            self.keyed = wanted.map(|(key, filter)| Keyed::new(key, filter));
+    pub fn enforces_key(&self) -> bool {
+        matches!(self, Self::Enforce(_) | Self::FormerKey { .. })
+    }
+
+    fn take_keyed(&mut self) -> Option<Keyed> {
+        match std::mem::take(self) {
+            Self::Unkeyed => None,
+            Self::Shadow(keyed) | Self::Enforce(keyed) | Self::FormerKey { keyed, .. } => {
+                Some(keyed)
+            }
         }
     }
+}
+
+/// Keeps the state of the last round if the key and the filter are still the same.
+fn reuse(before: Option<Keyed>, key: &KeyPolicy, filter: &Arc<Filter>) -> Keyed {
+    let is_same = |keyed: &Keyed| keyed.policy == *key && Arc::ptr_eq(&keyed.filter, filter);
+    before.filter(is_same).unwrap_or_else(|| Keyed::new(key.clone(), filter.clone()))
 }

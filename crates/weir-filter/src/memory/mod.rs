@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use self::state::State;
 use crate::backend::{Backend, Exchange, Outcome, Reply, Scope};
-use crate::{Error, Probe};
-use state::State;
+use crate::error::Error;
+use crate::redis::Probe;
 
 pub struct Memory {
     state: Mutex<State>,

@@ -6,9 +6,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::cache::{Cache, Weigh};
-use crate::SLICE_FINGERPRINTS_MAX;
 use crate::backend::{
-    Exchange, Outcome, Prefix, READ_MAX, SHARD_TTL, Scope, WAITER_TTL, bounded, random,
+    Exchange, Outcome, Prefix, READ_MAX, SHARD_TTL, SLICE_FINGERPRINTS_MAX, Scope, WAITER_TTL,
+    bounded, random,
 };
 
 /// The first part is the table's number.

@@ -4,14 +4,13 @@
 //! followed: while a slot is divided between two nodes, neither has the whole filter.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
 
+use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{RedisError, RedisResult, Value, cmd, from_redis_value_ref};
 
 use super::node::Node;
 use super::pool::{Failure, Pool};
-use crate::lock;
 
 /// How many nodes are remembered besides the configured ones, for the day those are down.
 const PEERS_MAX: usize = 16;
@@ -30,10 +29,10 @@ impl Nodes {
 
     /// The node that last held the table, or else the first to answer, which will redirect.
     pub async fn first(&self, table: &str, pool: &Pool) -> Result<Node, Failure> {
-        if let Some(node) = lock(&self.routes).get(table) {
+        if let Some(node) = self.routes.lock().get(table) {
             return Ok(node.clone());
         }
-        let known = [&lock(&self.peers)[..], &self.configured].concat();
+        let known = [&self.peers.lock()[..], &self.configured].concat();
         let distinct = BTreeMap::from_iter(known.into_iter().map(|node| (node.to_string(), node)));
         let mut replies = pool.call_all(distinct.into_values().collect(), list_peers);
         let mut failure = Failure::silence(self.configured[0].to_string());
@@ -41,7 +40,7 @@ impl Nodes {
             match reply {
                 Ok((node, peers)) => {
                     if !peers.is_empty() {
-                        *lock(&self.peers) =
+                        *self.peers.lock() =
                             peers.iter().map(|(host, port)| node.peer(host, *port)).collect();
                     }
                     return Ok(node);
@@ -53,11 +52,11 @@ impl Nodes {
     }
 
     pub fn remember(&self, table: &str, node: Node) {
-        lock(&self.routes).insert(table.to_owned(), node);
+        self.routes.lock().insert(table.to_owned(), node);
     }
 
     pub fn forget(&self, table: &str) {
-        lock(&self.routes).remove(table);
+        self.routes.lock().remove(table);
     }
 }
 

@@ -11,7 +11,7 @@ use super::node::{Node, unusable};
 use super::options::RedisOptions;
 use super::pool::{Failure, Pool, TIMEOUT};
 use super::sentinel::Sentinels;
-use crate::Error;
+use crate::error::Error;
 
 const REDIRECTS_MAX: usize = 3;
 

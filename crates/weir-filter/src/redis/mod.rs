@@ -11,19 +11,21 @@ mod probe;
 mod sentinel;
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::{Script, ScriptInvocation};
 
+use self::codec::{Keys, RawOutcome, millis, pack};
+use self::link::Link;
+pub use self::options::{Login, RedisOptions, Sentinel};
+pub use self::probe::{Probe, Topology};
 use crate::backend::{
-    Backend, Exchange, Outcome, READ_MAX, Reply, SHARD_TTL, Scope, WAITER_TTL, random,
+    Backend, Exchange, Outcome, READ_MAX, Reply, SHARD_TTL, SLICE_FINGERPRINTS_MAX, Scope,
+    WAITER_TTL, random,
 };
-use crate::{Error, SLICE_FINGERPRINTS_MAX, lock};
-use codec::{Keys, RawOutcome, millis, pack};
-use link::Link;
-pub use options::{Login, RedisOptions, Sentinel};
-pub use probe::{Probe, Topology};
+use crate::error::Error;
 
 static SLICES: LazyLock<Script> = LazyLock::new(|| script(include_str!("slices.lua")));
 static TURN: LazyLock<Script> = LazyLock::new(|| script(include_str!("turn.lua")));
@@ -61,7 +63,7 @@ impl Redis {
     ) -> Result<T, Error> {
         let keys = Keys::new(&self.namespace, scope.table);
         let definition = scope.definition.map_or(String::new(), |hash| format!("{hash:016x}"));
-        let last_server = lock(&self.servers).get(scope.table).cloned().unwrap_or_default();
+        let last_server = self.servers.lock().get(scope.table).cloned().unwrap_or_default();
         let build = || {
             let mut call = SLICES.key(keys.meta());
             call.arg(operation).arg(&definition).arg(millis(scope.hold)).arg(&last_server);
@@ -71,7 +73,7 @@ impl Redis {
         };
         let (server, reply): (String, T) = self.link.run(scope.table, build).await?;
         if server != last_server {
-            lock(&self.servers).insert(scope.table.to_owned(), server);
+            self.servers.lock().insert(scope.table.to_owned(), server);
         }
         Ok(reply)
     }

@@ -12,7 +12,7 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::options::{Login, RedisOptions};
-use crate::Error;
+use crate::error::Error;
 
 #[derive(Clone)]
 pub struct Node(ConnectionInfo);

@@ -1,16 +1,16 @@
 //! One connection per server: made on demand, shared by all calls, and given up after any error.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{RedisError, RedisResult};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
 use super::node::Node;
-use crate::lock;
 
 /// For a whole call, finding the server and connecting included.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
@@ -42,7 +42,7 @@ impl Pool {
         ask: impl Fn(MultiplexedConnection) -> F,
     ) -> RedisResult<T> {
         let address = node.to_string();
-        let kept = lock(&self.0).get(&address).cloned();
+        let kept = self.0.lock().get(&address).cloned();
         if let Some(connection) = kept {
             match ask(connection).await {
                 Err(error) if error.is_io_error() || error.is_connection_dropped() => {}
@@ -50,7 +50,7 @@ impl Pool {
             }
         }
         let connection = node.connect().await?;
-        lock(&self.0).insert(address, connection.clone());
+        self.0.lock().insert(address, connection.clone());
         ask(connection).await
     }
 
@@ -82,6 +82,6 @@ impl Pool {
     }
 
     pub fn close(&self, address: &str) {
-        lock(&self.0).remove(address);
+        self.0.lock().remove(address);
     }
 }

@@ -4,15 +4,14 @@
 //! So an answer counts only briefly, and only if at least half of the sentinels give it.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use redis::{RedisConnectionInfo, cmd};
 use tokio::time::Instant;
 
 use super::node::Node;
 use super::pool::{Failure, Pool};
-use crate::lock;
 
 const ANSWER_LIFE: Duration = Duration::from_secs(1);
 
@@ -30,18 +29,18 @@ impl Sentinels {
     }
 
     pub async fn master(&self, pool: &Pool) -> Result<Node, Failure> {
-        let agreed = lock(&self.agreed).clone();
+        let agreed = self.agreed.lock().clone();
         if let Some((master, _)) = agreed.filter(|(_, asked)| asked.elapsed() < ANSWER_LIFE) {
             return Ok(master);
         }
         let asked = Instant::now();
         let master = self.poll(pool).await?;
-        *lock(&self.agreed) = Some((master.clone(), asked));
+        *self.agreed.lock() = Some((master.clone(), asked));
         Ok(master)
     }
 
     pub fn forget(&self) {
-        *lock(&self.agreed) = None;
+        *self.agreed.lock() = None;
     }
 
     async fn poll(&self, pool: &Pool) -> Result<Node, Failure> {

@@ -1,7 +1,7 @@
 //! Columns that the input does not name, and fields that name no column.
 
 use super::Builder;
-use crate::resembles;
+use crate::resemblance::resembles;
 use crate::unsure::Doubt;
 
 /// Columns that no row names are filled in up to this many bytes a row, so that INSERTs which

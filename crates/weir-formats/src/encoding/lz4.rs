@@ -3,11 +3,12 @@
 //! The frame decoder gives the same answer for an end mark, an empty block and a cut between
 //! blocks. So frames are taken apart here, and it gets one whole block at a time.
 
-use std::io::{self, BufRead, Cursor, Read};
+use std::io;
+use std::io::{BufRead, Cursor, Read};
 
 use lz4_flex::frame::FrameDecoder;
 
-use super::End;
+use super::end::End;
 
 const MAGIC: u32 = 0x184D_2204;
 /// The lowest four bits are free.

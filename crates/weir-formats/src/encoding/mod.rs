@@ -3,20 +3,20 @@
 //! ClickHouse stores what it could decode of a zstd or LZ4 stream that is cut short, and reports
 //! success. Here such a stream is [`End::Cut`].
 
+mod end;
 mod lz4;
 mod stepped;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, BufRead, Read};
+use std::io;
+use std::io::{BufRead, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-use lz4::Lz4;
-use stepped::Stepped;
-
-/// ClickHouse's own limit on a zstd window. No more of one is touched than there is output.
-pub const WINDOW_BYTES_MAX: usize = 1 << 27;
+pub use self::end::{End, WINDOW_BYTES_MAX};
+use self::lz4::Lz4;
+use self::stepped::Stepped;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {
@@ -50,33 +50,6 @@ impl Encoding {
 pub struct Inflated {
     pub bytes: Vec<u8>,
     pub end: End,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum End {
-    /// The input is any number of whole streams, with their checksums right.
-    #[error("the compressed body is complete")]
-    Complete,
-    /// The input ended in the middle of a stream.
-    #[error("the compressed body ends early")]
-    Cut,
-    #[error("the compressed body is damaged")]
-    Corrupt,
-    #[error("the compressed body is too large")]
-    TooLarge,
-}
-
-impl End {
-    /// What an error of an [`Inflater`] says of the stream. `None` if its source failed.
-    pub fn of(error: &io::Error) -> Option<Self> {
-        error.get_ref()?.downcast_ref().copied()
-    }
-}
-
-impl From<End> for io::Error {
-    fn from(end: End) -> Self {
-        Self::new(io::ErrorKind::InvalidData, end)
-    }
 }
 
 /// Decodes as much of `raw` as it can, up to `bytes_max`. Of an LZ4 or zstd block that is cut,

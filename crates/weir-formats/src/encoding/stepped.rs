@@ -1,13 +1,15 @@
 //! zlib, zstd and Brotli, whose decoders work from one buffer to another.
 
-use std::io::{self, BufRead};
+use std::io;
+use std::io::BufRead;
 
 use brotli_decompressor::reader::StandardAlloc;
 use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState};
 use flate2::{Decompress, FlushDecompress, Status};
-use zstd::stream::raw::{self, DParameter, Operation};
+use zstd::stream::raw;
+use zstd::stream::raw::{DParameter, Operation};
 
-use super::{End, WINDOW_BYTES_MAX};
+use super::end::{End, WINDOW_BYTES_MAX};
 
 /// The smallest window of the zstd format.
 const WINDOW_BYTES_MIN: usize = 1 << 10;

@@ -2,11 +2,11 @@
 
 use weir_columns::native::COLUMNS_MAX;
 
-use super::Progress;
-use super::positional::Order;
-use crate::Layout;
+use super::order::Order;
+use super::progress::Progress;
 use crate::builder::Builder;
 use crate::format::Header;
+use crate::layout::Layout;
 use crate::scalar::Scalar;
 use crate::text::{BOM, Scanner};
 use crate::unsure::Doubt;

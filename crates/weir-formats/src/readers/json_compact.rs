@@ -1,8 +1,9 @@
 //! JSONCompactEachRow: one array a row.
 
-use super::Progress;
-use super::header::{self, HeaderReader, Texts};
+use super::header;
+use super::header::{HeaderReader, Texts};
 use super::positional::{RowReader, read_rows};
+use super::progress::Progress;
 use crate::builder::Builder;
 use crate::format::Header;
 use crate::text::escape::json_string;

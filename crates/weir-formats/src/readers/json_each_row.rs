@@ -1,6 +1,6 @@
 //! JSONEachRow: one object a row, with anything from nothing to a comma between them.
 
-use super::Progress;
+use super::progress::Progress;
 use crate::builder::Builder;
 use crate::text::escape::json_string;
 use crate::text::{Scanner, json, json_syntax};

@@ -5,6 +5,7 @@ mod header;
 mod json_compact;
 mod json_each_row;
 mod native;
+mod order;
 mod pieces;
 mod positional;
 mod progress;
@@ -12,13 +13,14 @@ mod row_binary;
 mod tsv;
 mod values;
 
-pub use pieces::Pieces;
-use progress::Progress;
-
+pub use self::pieces::Pieces;
+use self::progress::Progress;
 use crate::builder::Builder;
-use crate::format::Family;
-use crate::unsure::Doubt;
-use crate::{Format, Layout, Rows, Settings, Unsure};
+use crate::format::{Family, Format};
+use crate::layout::Layout;
+use crate::rows::Rows;
+use crate::settings::Settings;
+use crate::unsure::{Doubt, Unsure, UnsureReason};
 
 /// Keeps every string, array and JSON object within the server's own limits.
 const DATA_BYTES_MAX: usize = 1 << 29;
@@ -42,7 +44,7 @@ pub fn decode(
 fn check_settings(format: Format, settings: &Settings) -> Result<(), Unsure> {
     let Some(name) = settings.obstacle(format.parts().0) else { return Ok(()) };
     let detail = format!("the value of {name} is not one that weir decodes with");
-    Err(Unsure { reason: "setting", detail })
+    Err(Unsure { reason: UnsureReason::Setting, detail })
 }
 
 fn read(

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use weir_columns::native::{Framing, read_block_like};
 use weir_columns::{Block, Column, Cursor, DataType};
 
-use super::Progress;
-use super::positional::Order;
+use super::order::Order;
+use super::progress::Progress;
 use crate::builder::Builder;
 use crate::shape::{Kind, Shape};
 use crate::unsure::Doubt;

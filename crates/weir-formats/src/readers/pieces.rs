@@ -1,9 +1,13 @@
 //! Decodes data that is too large to hold at once.
 
-use super::{Progress, check_settings, read};
+use super::progress::Progress;
+use super::{check_settings, read};
 use crate::builder::Builder;
-use crate::unsure::Doubt;
-use crate::{Format, Layout, Rows, Settings, Unsure};
+use crate::format::Format;
+use crate::layout::Layout;
+use crate::rows::Rows;
+use crate::settings::Settings;
+use crate::unsure::{Doubt, Unsure};
 
 /// No reader looks this far ahead of where it stands, unless it then reports a cut.
 const LOOKAHEAD_BYTES: usize = 32;

@@ -1,6 +1,6 @@
 //! How far a reader has come in one piece of the data, and what it must know in the next.
 
-use super::positional::Order;
+use super::order::Order;
 use crate::builder::Builder;
 use crate::unsure::Doubt;
 

@@ -2,9 +2,10 @@
 
 use memchr::memchr3;
 
-use super::Progress;
-use super::header::{self, HeaderReader, Texts};
+use super::header;
+use super::header::{HeaderReader, Texts};
 use super::positional::{RowReader, read_rows};
+use super::progress::Progress;
 use crate::builder::Builder;
 use crate::format::Header;
 use crate::settings::Tsv;

@@ -1,7 +1,8 @@
 //! Values, as long as it holds literals, and the few expressions that JDBC drivers write.
 
-use super::Progress;
-use super::positional::{Order, RowReader, read_rows};
+use super::order::Order;
+use super::positional::{RowReader, read_rows};
+use super::progress::Progress;
 use crate::builder::Builder;
 use crate::scalar::Scalar;
 use crate::shape::{Kind, Place};

@@ -2,8 +2,9 @@
 
 use weir_columns::Column;
 
-use super::number::{Number, small};
-use super::{Rules, Scalar, float, put};
+use super::number::{Number, put, small};
+use super::rules::Rules;
+use super::{Scalar, float};
 use crate::settings::FloatParser::{Fast, OldFast, Precise};
 use crate::unsure::Doubt;
 

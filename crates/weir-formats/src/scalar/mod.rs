@@ -8,25 +8,19 @@ mod identifier;
 mod moment;
 mod number;
 mod plain;
+mod rules;
 mod zone;
 
 use std::collections::HashMap;
 
-pub(crate) use number::Number;
-pub(crate) use plain::Plain;
 use weir_columns::{Column, DataType};
-pub(crate) use zone::Zone;
 
-use crate::Settings;
+pub(crate) use self::number::Number;
+use self::number::put;
+pub(crate) use self::plain::Plain;
+pub(crate) use self::rules::Rules;
+pub(crate) use self::zone::Zone;
 use crate::unsure::Doubt;
-
-/// What the meaning of a spelling depends on.
-#[derive(Clone, Copy)]
-pub(crate) struct Rules<'a> {
-    pub settings: &'a Settings,
-    /// The zone of a type that names none.
-    pub server_zone: &'a Zone,
-}
 
 #[derive(Debug)]
 pub(crate) enum Scalar {
@@ -215,17 +209,6 @@ impl Members {
     fn has(&self, number: i16) -> bool {
         self.numbers.binary_search(&number).is_ok()
     }
-}
-
-/// Adds the low `bytes` of a little-endian value.
-#[inline]
-fn put<const N: usize>(
-    column: &mut Column,
-    bytes: usize,
-    value: Option<[u8; N]>,
-) -> Result<(), Doubt> {
-    column.push_scalar(&value.ok_or(Doubt::Value)?[..bytes]);
-    Ok(())
 }
 
 fn push_padded(text: &[u8], bytes: usize, column: &mut Column) -> Result<(), Doubt> {

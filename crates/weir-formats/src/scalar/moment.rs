@@ -4,10 +4,12 @@ use std::ops::Range;
 
 use weir_columns::Column;
 
-use super::calendar::{self, DAY_SECONDS, ticks_per_second};
-use super::number::{self, small, split_digits};
-use super::{Rules, Zone};
-use crate::Settings;
+use super::calendar::{DAY_SECONDS, ticks_per_second};
+use super::number::{small, split_digits};
+use super::rules::Rules;
+use super::zone::Zone;
+use super::{calendar, number};
+use crate::settings::Settings;
 use crate::unsure::Doubt;
 
 /// From 1900 to 2299 in UTC.
@@ -37,8 +39,8 @@ impl Moment {
 
     pub(super) fn push(&self, ticks: i64, column: &mut Column) -> Result<(), Doubt> {
         match self.scale {
-            Some(_) => super::put(column, 8, Some(ticks.to_le_bytes())),
-            None => super::put(column, 4, u32::try_from(ticks).ok().map(u32::to_le_bytes)),
+            Some(_) => number::put(column, 8, Some(ticks.to_le_bytes())),
+            None => number::put(column, 4, u32::try_from(ticks).ok().map(u32::to_le_bytes)),
         }
     }
 

@@ -1,5 +1,9 @@
 //! Integers and decimals of up to 256 bits.
 
+use weir_columns::Column;
+
+use crate::unsure::Doubt;
+
 /// Any run of this many digits fits 64 bits.
 pub(super) const U64_DIGITS: usize = 19;
 const EXPONENT_DIGITS_MAX: usize = 3;
@@ -156,4 +160,15 @@ impl Wide {
         }
         bytes
     }
+}
+
+/// Adds the low `bytes` of a little-endian value.
+#[inline]
+pub(super) fn put<const N: usize>(
+    column: &mut Column,
+    bytes: usize,
+    value: Option<[u8; N]>,
+) -> Result<(), Doubt> {
+    column.push_scalar(&value.ok_or(Doubt::Value)?[..bytes]);
+    Ok(())
 }

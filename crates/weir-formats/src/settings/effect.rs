@@ -1,7 +1,8 @@
 //! Which formats a parsing setting may affect, for the settings that are not modelled by value.
 
 use super::class::Patterns;
-use crate::format::Family::{self, Csv, Json, Native, RowBinary, Tsv, Values};
+use crate::format::Family;
+use crate::format::Family::{Csv, Json, Native, RowBinary, Tsv, Values};
 
 const ALL: &[Family] = &[Native, RowBinary, Json, Csv, Tsv, Values];
 const TEXT: &[Family] = &[Json, Csv, Tsv, Values];

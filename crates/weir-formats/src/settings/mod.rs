@@ -6,9 +6,8 @@ mod effect;
 
 use std::collections::HashMap;
 
-pub use class::{SettingClass, classify_setting};
-pub use computed::{Influence, influence};
-
+pub use self::class::{SettingClass, classify_setting};
+pub use self::computed::{Influence, influence};
 use crate::format::Family;
 
 /// A server that lacks this setting behaves as if it were on.

@@ -1,26 +1,9 @@
 //! The grammar of an INSERT's column list.
 
-use super::insert::{OPENS_A_QUERY, require};
+use super::head::{Columns, Item, Selection, TableName};
 use super::lexer::Stop;
-use super::parser::Parser;
+use super::parser::{OPENS_A_QUERY, Parser, require};
 use super::token::Token;
-use super::{Columns, TableName};
-
-/// One element of a column list.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Item {
-    /// The parts between its dots.
-    Name(Vec<String>),
-    /// The ordinary columns that `include` takes, but for those that one of `except` takes.
-    Matcher { include: Selection, except: Vec<Selection> },
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Selection {
-    All,
-    Names(Vec<String>),
-    Regex(String),
-}
 
 pub(super) fn columns(parser: &mut Parser<'_>, table: Option<&TableName>) -> Result<Columns, Stop> {
     let mut inside = *parser;

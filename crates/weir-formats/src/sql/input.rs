@@ -1,17 +1,9 @@
 //! The query of an `INSERT ... SELECT` that reads the client's data through `input()`.
 
-use super::insert::{Clause, settings};
+use super::clause::{Clause, settings};
+use super::head::Input;
 use super::parser::Parser;
 use super::token::Token;
-
-/// The query is `before`, the one call of `input`, and `after`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Input {
-    pub before: String,
-    /// `None` if the data has the columns that the INSERT fills.
-    pub structure: Option<String>,
-    pub after: String,
-}
 
 pub(super) struct InputQuery {
     pub input: Input,

@@ -1,14 +1,13 @@
 //! The grammar of an INSERT's head.
 
+use super::clause::{Clause, redirects, settings};
 use super::columns::columns;
+use super::head::{Columns, Insert, Source, TableName};
 use super::input;
 use super::lexer::Stop;
 use super::outline::Kind;
-use super::parser::Parser;
+use super::parser::{OPENS_A_QUERY, Parser, require};
 use super::token::Token;
-use super::{Columns, Insert, REDIRECTING_SETTINGS, Source, TableName};
-
-pub(super) const OPENS_A_QUERY: &str = "SELECT WITH FROM";
 
 /// `None` for a statement that takes no data.
 ///
@@ -33,10 +32,6 @@ pub(super) fn statement(parser: &mut Parser<'_>) -> Result<Option<Insert>, Stop>
     let insert = head(parser, false)?;
     require(matches!(insert.source, Source::Select { .. }))?;
     Ok(Some(insert))
-}
-
-pub(super) fn require(condition: bool) -> Result<(), Stop> {
-    condition.then_some(()).ok_or(Stop::Unreadable)
 }
 
 /// What follows `INSERT INTO`. Unless it opens the statement, a query may use names from before it.
@@ -98,49 +93,6 @@ fn table_function(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
             return Ok(Columns::Pattern);
         }
     }
-}
-
-/// The fields of [`Insert`] with these names.
-#[derive(Default)]
-pub(super) struct Clause {
-    settings: Vec<(String, String)>,
-    unquoted: Vec<Option<String>>,
-}
-
-pub(super) fn settings(parser: &mut Parser<'_>) -> Result<Clause, Stop> {
-    let mut clause = Clause::default();
-    while clause.settings.is_empty() || parser.eat(b',')? {
-        let name = parser.name()?;
-        require(!redirects(&name))?;
-        let value = if parser.eat(b'=')? { setting_value(parser)? } else { "1".to_owned() };
-        clause.unquoted.push(match parser.last {
-            Token::String(_) => None,
-            Token::Number(_) => Some(value.clone()),
-            _ => Some((value == "1").to_string()),
-        });
-        clause.settings.push((name, value));
-    }
-    Ok(clause)
-}
-
-fn redirects(setting: &str) -> bool {
-    REDIRECTING_SETTINGS.contains(&setting)
-}
-
-fn setting_value(parser: &mut Parser<'_>) -> Result<String, Stop> {
-    let sign = if parser.eat(b'-')? { "-" } else { "" };
-    let signed = !sign.is_empty() || parser.eat(b'+')?;
-    match parser.advance()? {
-        Token::Number(number) if number.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) => {
-            Some(format!("{sign}{}", String::from_utf8_lossy(number)))
-        }
-        _ if signed => None,
-        string @ Token::String(_) => string.text(),
-        word if word.is("TRUE") => Some("1".to_owned()),
-        word if word.is("FALSE") => Some("0".to_owned()),
-        _ => None,
-    }
-    .ok_or(Stop::Unreadable)
 }
 
 fn source(parser: &mut Parser<'_>) -> Result<Source, Stop> {

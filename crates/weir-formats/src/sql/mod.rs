@@ -4,8 +4,10 @@
 //! for ClickHouse's own dialect, and while no setting outside the text redirects the INSERT (see
 //! [`REDIRECTING_SETTINGS`]).
 
+mod clause;
 mod columns;
 mod expressions;
+mod head;
 mod input;
 mod insert;
 mod lexer;
@@ -16,21 +18,16 @@ pub mod printed;
 mod tests;
 mod token;
 
-pub use columns::{Item, Selection};
-pub use expressions::{Call, Cells, calls, values_cells};
-pub use input::Input;
-pub use outline::{Kind, Outline, outline};
-
-use lexer::Stop;
-use parser::Parser;
+pub use self::expressions::{Call, Cells, calls, values_cells};
+pub use self::head::{
+    Columns, Input, Insert, Item, REDIRECTING_SETTINGS, Selection, Source, TableName,
+};
+use self::lexer::Stop;
+pub use self::outline::{Kind, Outline, outline};
+use self::parser::Parser;
 
 /// A statement whose meaning is still open after this many bytes is [`Scan::Unreadable`].
 pub const HEAD_BYTES_MAX: usize = 1 << 20;
-
-/// Settings that override what an INSERT's text says of its table, format or data. One in the
-/// `SETTINGS` clause makes the statement [`Scan::Unreadable`].
-pub const REDIRECTING_SETTINGS: [&str; 5] =
-    ["allow_settings_after_format_in_insert", "database", "dialect", "format", "input_format"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scan {
@@ -40,58 +37,6 @@ pub enum Scan {
     Unreadable,
     /// Takes no data from the client. It may still add rows: see [`Outline::adds_rows`].
     Other,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Insert {
-    /// `None` for `INTO FUNCTION`.
-    pub table: Option<TableName>,
-    pub columns: Columns,
-    /// The `SETTINGS` clause ahead of the source, with values as they would stand in a URL.
-    pub settings: Vec<(String, String)>,
-    /// For each of the settings, its value as written, if that is a number or a Boolean. A custom
-    /// setting takes its type from it.
-    pub unquoted: Vec<Option<String>>,
-    pub source: Source,
-    /// The query that makes the rows out of the data, if the INSERT has one.
-    pub input: Option<Box<Input>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TableName {
-    pub database: Option<String>,
-    pub name: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Columns {
-    All,
-    Named(Vec<String>),
-    /// `(* EXCEPT (a, b))`
-    Except(Vec<String>),
-    /// Other matchers, or names that may be qualified by the table's.
-    Matched {
-        /// As written, with its parentheses.
-        text: String,
-        items: Vec<Item>,
-    },
-    /// Only the server can tell which columns are meant, and whether the list is well formed.
-    Pattern,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Source {
-    Data {
-        /// As written, and `Values` for `VALUES`. The server ignores its case.
-        format: String,
-        /// Where the data starts. The length of the text if there is none.
-        offset: usize,
-    },
-    Select {
-        /// The query reads `input(...)` in a way that [`Input`] cannot describe, so data from the
-        /// client follows.
-        takes_data: bool,
-    },
 }
 
 /// Tells whether `text` is an INSERT, and what its head says.

@@ -103,3 +103,9 @@ impl<'a> Parser<'a> {
         Ok(next.name().is_some() && !next.is_any(AFTER_A_COLUMN))
     }
 }
+
+pub(crate) const OPENS_A_QUERY: &str = "SELECT WITH FROM";
+
+pub(crate) fn require(condition: bool) -> Result<(), Stop> {
+    condition.then_some(()).ok_or(Stop::Unreadable)
+}

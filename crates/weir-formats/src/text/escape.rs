@@ -2,7 +2,7 @@
 
 use memchr::{memchr, memchr2};
 
-use super::Scanner;
+use super::scanner::Scanner;
 use crate::unsure::Doubt;
 
 /// A string in double quotes, with JSON's escapes. It need not be UTF-8.

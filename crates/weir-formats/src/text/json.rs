@@ -3,7 +3,8 @@
 use weir_columns::Column;
 
 use super::escape::json_string;
-use super::{Scanner, json_syntax, shortcut};
+use super::scanner::Scanner;
+use super::{json_syntax, shortcut};
 use crate::builder::{Builder, Context, push_zero};
 use crate::scalar::Scalar;
 use crate::shape::{Place, Shape};

@@ -1,7 +1,7 @@
 //! JSON values that no type guides: those of unknown fields, and those kept as strings.
 
-use super::Scanner;
 use super::escape::json_string;
+use super::scanner::Scanner;
 use crate::scalar::Number;
 use crate::unsure::Doubt;
 

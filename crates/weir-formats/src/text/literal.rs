@@ -2,8 +2,8 @@
 
 use weir_columns::Column;
 
-use super::Scanner;
 use super::escape::sql_string;
+use super::scanner::Scanner;
 use crate::builder::Context;
 use crate::scalar::Scalar;
 use crate::shape::{Place, Shape};

@@ -1,10 +1,10 @@
 //! The two notations for composite values, JSON and SQL literals, and the scanner under them.
 
+pub(crate) use self::scanner::{BOM, Scanner};
+
 pub(crate) mod escape;
 pub(crate) mod json;
 pub(crate) mod json_syntax;
 pub(crate) mod literal;
 mod scanner;
 pub(crate) mod shortcut;
-
-pub(crate) use scanner::{BOM, Scanner};

@@ -4,7 +4,7 @@
 
 use weir_columns::{Column, Put};
 
-use super::Scanner;
+use super::scanner::Scanner;
 use crate::shape::Shape;
 
 /// Past this, a search with vector instructions is faster.

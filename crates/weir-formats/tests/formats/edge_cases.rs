@@ -11,7 +11,7 @@ type Cases<'a> = &'a [(&'a [u8], &'a str)];
 fn check_with(columns: &str, format: &str, params: Params<'_>, cases: Cases<'_>) {
     let table = Table::new(columns);
     for (body, expected) in cases {
-        let outcome = table.check(format, params, body).map_or_else(|e| e.reason, |_| SURE);
+        let outcome = table.check(format, params, body).map_or_else(|e| e.reason.label(), |_| SURE);
         assert_eq!(outcome, *expected, "{}", table.describe(format, params, body));
     }
 }

@@ -6,8 +6,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 
 use weir_columns::native::{Framing, read_block};
 use weir_columns::{Block, Column, Cursor, Field};
-use weir_formats::{Fill, Format, Layout, Rows, SettingClass, Settings, Unsure};
-use weir_formats::{classify_setting, decode};
+use weir_formats::{
+    Fill, Format, Layout, Rows, SettingClass, Settings, Unsure, classify_setting, decode,
+};
 use weir_testbed::http::Request;
 use weir_testbed::{ClickHouse, Version};
 

@@ -67,7 +67,7 @@ fn a_small_body_cannot_expand_past_the_limit() {
         (&array, Format::Values, format!("([{}])", many("''")).into_bytes()),
     ] {
         let unsure = decode_one(type_name, format, &body, 1 << 20).unwrap_err();
-        assert_eq!(unsure.reason, "too_large", "{format:?}");
+        assert_eq!(unsure.reason.label(), "too_large", "{format:?}");
     }
 }
 
@@ -76,7 +76,7 @@ fn the_limit_is_the_size_of_the_block() {
     let decode = |max| decode_one("Array(String)", Format::Values, b"(['abc', '']), ([])", max);
     let bytes = decode(BYTES_MAX).unwrap().block.byte_size();
     assert!(decode(bytes).is_ok());
-    assert_eq!(decode(bytes - 1).unwrap_err().reason, "too_large");
+    assert_eq!(decode(bytes - 1).unwrap_err().reason.label(), "too_large");
 }
 
 #[test]

@@ -61,7 +61,8 @@ fn a_setting_that_is_not_followed_stops_only_its_formats() {
         (OLD, ""),
     ] {
         for (format, body) in bodies {
-            let reason = table.check(format, &[setting], body.as_bytes()).err().map(|e| e.reason);
+            let reason =
+                table.check(format, &[setting], body.as_bytes()).err().map(|e| e.reason.label());
             let expected = stopped.split(' ').any(|name| name == format).then_some("setting");
             assert_eq!(reason, expected, "{format} with {setting:?}");
         }
@@ -72,7 +73,9 @@ fn outcome(format: Format, body: &str, zone: &str, settings: &Settings) -> Optio
     let fields =
         [("a", "UInt8"), ("t", "DateTime")].map(|(name, of)| Field::new(name, of).unwrap());
     let layout = Layout::new(Arc::from(fields), vec![Fill::Deferred, Fill::TypeDefault], zone);
-    decode(format, body.as_bytes(), &layout, settings, BYTES_MAX).err().map(|unsure| unsure.reason)
+    decode(format, body.as_bytes(), &layout, settings, BYTES_MAX)
+        .err()
+        .map(|unsure| unsure.reason.label())
 }
 
 #[test]

@@ -1,9 +1,10 @@
 //! A disk in memory that fails on request, the same way for the same seed.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use fastrand::Rng;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::memory_state::{Inode, InodeId, Tree};
 use super::{Disk, DiskFile};
@@ -76,7 +77,7 @@ impl MemoryDisk {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock()
     }
 
     fn to_read(&self) -> io::Result<MutexGuard<'_, State>> {

@@ -7,13 +7,9 @@ mod memory_state;
 use std::io;
 use std::sync::Arc;
 
-pub use directory::Directory;
-pub use memory::MemoryDisk;
-
-use crate::Error;
-
-/// The action named in the error of a failed fsync.
-pub(crate) const SYNC: &str = "sync";
+pub use self::directory::Directory;
+pub use self::memory::MemoryDisk;
+use crate::error::{Error, SYNC};
 
 /// A flat directory. Creations, renames and removals survive a power cut only after [`Disk::sync`].
 pub trait Disk: Send + Sync {

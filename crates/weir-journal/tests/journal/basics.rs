@@ -4,13 +4,13 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use weir_journal::{AppendError, Journal, MemoryDisk, Options, PAYLOAD_BYTES_MAX};
+use weir_journal::{AppendError, DiskJournal, Journal, MemoryDisk, Options, PAYLOAD_BYTES_MAX};
 
 use crate::support::*;
 
-fn with_quota(frames: usize) -> Journal {
+fn with_quota(frames: usize) -> DiskJournal {
     let options = Options { quota_bytes: (frames * FRAME) as u64, ..SMALL };
-    Journal::open(Arc::new(MemoryDisk::new(0)), options).unwrap()
+    DiskJournal::open(Arc::new(MemoryDisk::new(0)), options).unwrap()
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn a_read_starts_anywhere_and_respects_its_limit() {
 #[test]
 fn payloads_around_the_buffer_size_come_back() {
     let disk = MemoryDisk::new(0);
-    let reopen = || Journal::open(Arc::new(disk.clone()), Options::default()).unwrap();
+    let reopen = || DiskJournal::open(Arc::new(disk.clone()), Options::default()).unwrap();
     let sizes = [0, 65_503, 65_504, 65_505, 1, 65_536, 65_537, 3 << 20, 0];
     let payloads = sizes.map(|size| (0..size).map(|i| (i % 251) as u8).collect::<Bytes>());
     let journal = reopen();
@@ -55,7 +55,7 @@ fn numbers_and_id_outlive_a_full_release() {
 #[test]
 fn a_released_journal_holds_little_disk() {
     let disk = MemoryDisk::new(0);
-    let journal = Journal::open(Arc::new(disk.clone()), Options::default()).unwrap();
+    let journal = DiskJournal::open(Arc::new(disk.clone()), Options::default()).unwrap();
     now(journal.append(vec![1; 1 << 20].into())).unwrap();
     now(journal.release(1)).unwrap();
     assert_eq!(files(&disk).into_keys().collect::<Vec<_>>(), ["control"]);

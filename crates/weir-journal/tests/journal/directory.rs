@@ -1,17 +1,16 @@
 //! Real files and real threads.
 
-use std::fs;
-use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::{fs, io};
 
-use weir_journal::{Directory, Disk, DiskFile, Journal, MemoryDisk, Options};
+use weir_journal::{Directory, Disk, DiskFile, DiskJournal, Journal, MemoryDisk, Options};
 
 use crate::support::*;
 
-fn open_at(path: &Path, options: Options) -> Result<Journal, weir_journal::OpenError> {
-    Journal::open(Arc::new(Directory::create(path).unwrap()), options)
+fn open_at(path: &Path, options: Options) -> Result<DiskJournal, weir_journal::OpenError> {
+    DiskJournal::open(Arc::new(Directory::create(path).unwrap()), options)
 }
 
 fn fixture() -> Files {
@@ -63,7 +62,7 @@ async fn writers_a_reader_and_releases_run_together() {
     const EACH: u64 = 100;
     let root = tempfile::tempdir().unwrap();
     let journal = open_at(root.path(), Options { quota_bytes: 3000, segment_bytes: 1000 }).unwrap();
-    let write = |journal: Journal, writer: u64| async move {
+    let write = |journal: DiskJournal, writer: u64| async move {
         let mut stored = Vec::new();
         while stored.len() < EACH as usize {
             let payload = payload(writer * EACH + stored.len() as u64);
@@ -135,9 +134,9 @@ impl Disk for Gated {
     }
 }
 
-fn gated() -> (Gated, Journal) {
+fn gated() -> (Gated, DiskJournal) {
     let disk = Gated(MemoryDisk::new(0), Arc::default());
-    (disk.clone(), Journal::open(Arc::new(disk), Options::default()).unwrap())
+    (disk.clone(), DiskJournal::open(Arc::new(disk), Options::default()).unwrap())
 }
 
 #[tokio::test]
@@ -180,8 +179,9 @@ async fn a_panic_in_the_writer_fails_the_journal() {
 fn segments_that_are_verified_at_once_report_the_first_damage() {
     let disk = MemoryDisk::new(0);
     append(&open(&disk).unwrap(), 0..100);
-    let reopen =
-        |stored: &Files| Journal::open(Arc::new(Gated(disk_with(stored), Arc::default())), SMALL);
+    let reopen = |stored: &Files| {
+        DiskJournal::open(Arc::new(Gated(disk_with(stored), Arc::default())), SMALL)
+    };
     let mut stored = files(&disk);
     assert_eq!(reopen(&stored).unwrap().pending_bytes(), 100 * FRAME as u64);
     for base in [99, 60, 57, 0] {

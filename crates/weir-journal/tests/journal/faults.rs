@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_journal::{AppendError, Disk, Error, Journal, MemoryDisk, Options};
+use weir_journal::{AppendError, Disk, DiskJournal, Error, Journal, MemoryDisk, Options};
 
 use crate::support::*;
 
@@ -37,7 +37,7 @@ fn a_full_disk_still_opens_and_releases() {
 #[test]
 fn released_records_make_way_on_a_full_disk() {
     let disk = MemoryDisk::new(0);
-    let journal = Journal::open(Arc::new(disk.clone()), Options::default()).unwrap();
+    let journal = DiskJournal::open(Arc::new(disk.clone()), Options::default()).unwrap();
     append(&journal, 0..5);
     now(journal.release(5)).unwrap();
     disk.set_capacity(Some(disk.used_bytes()));
@@ -107,7 +107,7 @@ fn a_journal_from_before_a_crash_cannot_touch_the_disk() {
 
 #[test]
 fn zeros_ahead_of_the_frames_need_no_space_and_hide_no_damage() {
-    let open = |disk: &MemoryDisk| Journal::open(Arc::new(disk.clone()), Options::default());
+    let open = |disk: &MemoryDisk| DiskJournal::open(Arc::new(disk.clone()), Options::default());
     let disk = MemoryDisk::new(0);
     let journal = open(&disk).unwrap();
     append(&journal, 0..20);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use proptest::prelude::*;
-use weir_journal::{AppendError, Journal, MemoryDisk, Options, Record, Seq};
+use weir_journal::{AppendError, DiskJournal, Journal, MemoryDisk, Options, Record, Seq};
 
 use crate::support::*;
 
@@ -49,7 +49,7 @@ fn step() -> impl Strategy<Value = Step> {
 struct World {
     disk: MemoryDisk,
     options: Options,
-    journal: Journal,
+    journal: DiskJournal,
     payloads: Vec<Bytes>,
     released: Seq,
     /// A request that failed may or may not have taken effect.
@@ -60,7 +60,7 @@ struct World {
 impl World {
     fn run(seed: u64, steps: &[Step]) -> MemoryDisk {
         let disk = MemoryDisk::new(seed);
-        let journal = Journal::open(Arc::new(disk.clone()), options(seed)).unwrap();
+        let journal = DiskJournal::open(Arc::new(disk.clone()), options(seed)).unwrap();
         let mut world = World {
             disk,
             options: options(seed),
@@ -134,7 +134,7 @@ impl World {
 
     fn restart(&mut self, restart: Restart) {
         let id = self.journal.id();
-        let reopen = || Journal::open(Arc::new(self.disk.clone()), self.options);
+        let reopen = || DiskJournal::open(Arc::new(self.disk.clone()), self.options);
         if restart.power_cut {
             self.disk.crash()
         } else {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_journal::{Error, Journal, MemoryDisk, Options, Seq};
+use weir_journal::{DiskJournal, Error, Journal, MemoryDisk, Options, Seq};
 
 use crate::support::*;
 
@@ -74,7 +74,7 @@ fn zero_filled_tails_are_accepted() {
 
 #[test]
 fn frames_inside_a_torn_payload_do_not_count() {
-    let reopen = |disk: &MemoryDisk| Journal::open(Arc::new(disk.clone()), Options::default());
+    let reopen = |disk: &MemoryDisk| DiskJournal::open(Arc::new(disk.clone()), Options::default());
     let [disk, twin] = [MemoryDisk::new(1), MemoryDisk::new(1)];
     // The twin has the same salt, so its frames are the best forgeries there can be.
     append(&reopen(&twin).unwrap(), 0..5);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use weir_journal::{MemoryDisk, SalvageReport, Seq, salvage};
+use weir_journal::{Journal, MemoryDisk, SalvageReport, Seq, salvage};
 
 use crate::support::*;
 

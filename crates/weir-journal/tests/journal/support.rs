@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 
 use bytes::Bytes;
-use weir_journal::{Disk, Error, Journal, MemoryDisk, Options, Record, Seq};
+use weir_journal::{Disk, DiskJournal, Error, Journal, MemoryDisk, Options, Record, Seq};
 
 pub const PREAMBLE: usize = 40;
 pub const HEADER: usize = 32;
@@ -41,17 +41,17 @@ pub fn segment(base: Seq) -> String {
     format!("{base:020}.seg")
 }
 
-pub fn open(disk: &MemoryDisk) -> Result<Journal, Error> {
-    Journal::open(Arc::new(disk.clone()), SMALL)
+pub fn open(disk: &MemoryDisk) -> Result<DiskJournal, Error> {
+    DiskJournal::open(Arc::new(disk.clone()), SMALL)
 }
 
-pub fn append(journal: &Journal, seqs: std::ops::Range<Seq>) {
+pub fn append(journal: &DiskJournal, seqs: std::ops::Range<Seq>) {
     for seq in seqs {
         assert_eq!(now(journal.append(payload(seq))).unwrap().seq(), seq);
     }
 }
 
-pub fn read_all(journal: &Journal) -> Vec<Record> {
+pub fn read_all(journal: &DiskJournal) -> Vec<Record> {
     now(journal.read(0, usize::MAX)).unwrap()
 }
 

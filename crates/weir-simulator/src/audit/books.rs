@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use weir_delivery::{Report, Tally};
 
-use super::{Answer, Property};
+use crate::history::Answer;
+use crate::violation::Property;
 use crate::world::World;
 
 impl World {

@@ -3,10 +3,12 @@
 use weir_journal::Seq;
 use weir_wire::{Code, Exception};
 
-use super::{Answer, Offer, Property};
+use crate::history::{Answer, Offer};
 use crate::row::{Flaw, Row};
 use crate::scenario::{Engine, Key, WIDE_WINDOW};
-use crate::world::{Time, World};
+use crate::time::Time;
+use crate::violation::Property;
+use crate::world::World;
 
 /// No front end waits this long for a commit, so weir may then answer that it no longer knows.
 const REFUSAL_MEMORY: Time = 60_000;

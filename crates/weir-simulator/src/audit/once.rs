@@ -1,9 +1,9 @@
 //! No row is stored more often than clients offered it, and no key twice.
 
-use super::Property;
 use crate::row::Row;
 use crate::scenario::{Engine, Key, WIDE_WINDOW};
 use crate::servers::Part;
+use crate::violation::Property;
 use crate::world::World;
 
 impl World {

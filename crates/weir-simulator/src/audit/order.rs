@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Answer;
+use crate::history::Answer;
 use crate::row::Row;
 use crate::scenario::{Engine, Key, WIDE_WINDOW};
 use crate::world::World;

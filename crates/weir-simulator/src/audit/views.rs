@@ -4,9 +4,10 @@
 //! a direct INSERT too, and only if weir reports that row's partition. It may count more only for a
 //! row whose one copy in the table went with a replica's disk, and that must be reported too.
 
-use super::{Answer, Property};
+use crate::history::Answer;
 use crate::row::{Flaw, Row};
 use crate::servers::Part;
+use crate::violation::Property;
 use crate::world::World;
 
 fn count<'a>(parts: impl Iterator<Item = &'a Part>, row: &Row) -> usize {

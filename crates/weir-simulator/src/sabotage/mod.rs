@@ -3,39 +3,10 @@
 mod saboteur;
 
 pub(crate) use self::saboteur::Saboteur;
-use crate::Scenario;
-use crate::faults::Fault;
-use crate::scenario::{Engine, Key};
+use crate::fault::Fault;
+use crate::safeguard::Safeguard;
+use crate::scenario::{Engine, Key, Scenario};
 use crate::servers::{Commit, Outage, Target};
-
-/// Those that `proto/delivery.pml` models are named after the switch that removes them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Safeguard {
-    /// No other INSERT shows in a process list.
-    NoCheck,
-    /// A replica that cannot be reached is not counted.
-    SkipUnreachable,
-    /// A block whose INSERT is gone goes out on a new one.
-    Reopen,
-    /// Keys that were read before Redis lost its data warm the slices after it.
-    NoIncarnation,
-    /// A lookup whose server is gone is put to its successor.
-    NoIdentity,
-    /// What one replica shows, all show.
-    OneWitness,
-    /// An INSERT succeeds with one copy.
-    NoQuorum,
-    /// An absent replica is excused while an INSERT may still live on it.
-    NoAbsenceWait,
-    /// An absent replica is excused while the others still lack its parts.
-    NoAbsenceFetch,
-    /// All parts have one name.
-    NoPartNames,
-    /// An INSERT ends as soon as its replica loses Keeper.
-    NoKeeperRetries,
-    /// A view seems to take every row until an INSERT tries it.
-    NoViewCheck,
-}
 
 impl Safeguard {
     /// A scenario with the faults that this safeguard is there for. It is still in place.

@@ -2,10 +2,11 @@
 //! without one safeguard.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::timeout;
 use weir_columns::{Block, Column};
 use weir_upstream::{
@@ -13,7 +14,7 @@ use weir_upstream::{
     TableInfo, TableName, View,
 };
 
-use super::Safeguard;
+use crate::safeguard::Safeguard;
 use crate::servers::{Connection, Network};
 
 /// weir waits no longer for an INSERT whose life was stretched behind its back.
@@ -39,7 +40,7 @@ impl Saboteur {
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        self.memory.lock()
     }
 }
 

@@ -8,8 +8,9 @@ use weir_upstream::{
     ColumnDefault, ColumnInfo, Error, KeyRange, Lookup, Part, PartName, ReplicaStatus, TableInfo,
     TableName, Target, View,
 };
+use weir_wire::Code;
 
-use super::insert::refusal;
+use super::errors::refusal;
 use super::merges::Listed;
 use super::server_name;
 use crate::row::{FIELDS, block, cells, field};
@@ -40,10 +41,14 @@ impl World {
         &self,
         names: impl Iterator<Item = &'a String>,
     ) -> Result<Vec<Field>, Error> {
-        let columns = self.columns().map_err(|_| refusal(60, "Unknown table"))?;
+        let columns = self.columns().map_err(|_| refusal(Code::UNKNOWN_TABLE, "Unknown table"))?;
         let find = |name: &String| columns.iter().find(|field| field.name == *name);
         names
-            .map(|name| Ok((*find(name).ok_or_else(|| refusal(16, "No such column"))?).clone()))
+            .map(|name| {
+                Ok((*find(name)
+                    .ok_or_else(|| refusal(Code::NO_SUCH_COLUMN_IN_TABLE, "No such column"))?)
+                .clone())
+            })
             .collect()
     }
 

@@ -1,12 +1,16 @@
 //! How one part gets into Keeper, and what follows when the connection breaks meanwhile.
 
 use weir_upstream::Error;
+use weir_wire::Code;
 
-use super::insert::{Phase, Query, refusal};
+use super::errors::{refusal, unknown_status};
 use super::part::{Part, Standing};
+use super::query::{Phase, Query};
 use super::trap::{Commit, Outage, Target, Trap};
+use crate::random::{any, one_in};
 use crate::row::Row;
-use crate::world::{Time, World, any, one_in};
+use crate::time::Time;
+use crate::world::World;
 
 /// Keeper applies a commit of unknown status within this time, or never.
 const LATE_COMMIT_MAX: Time = 7000;
@@ -85,7 +89,11 @@ impl World {
         let parts = &mut self.servers.target(query.table, target).parts;
         if commit == Commit::NotSent {
             query.unwritten.push(parts.remove(at).rows);
-            return if retries { Ok(()) } else { Err(refusal(999, "Connection loss")) };
+            return if retries {
+                Ok(())
+            } else {
+                Err(refusal(Code::KEEPER_EXCEPTION, "Connection loss"))
+            };
         }
         (parts[at].standing, parts[at].pre_active) = (Standing::Uncommitted(applied_at), true);
         if commit == Commit::Applied {
@@ -155,8 +163,4 @@ impl World {
             self.check_view_excess(&part.rows);
         }
     }
-}
-
-pub(super) fn unknown_status() -> Error {
-    refusal(319, "Unknown status of part. Data was written locally")
 }

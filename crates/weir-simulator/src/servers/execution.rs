@@ -4,14 +4,24 @@
 //! same for the view. A block that the table drops as a duplicate still goes to the view.
 
 use weir_upstream::Error;
+use weir_wire::Code;
 
-use super::commit::unknown_status;
-use super::insert::{Phase, Query, refusal};
+use super::errors::{read_only, refusal, unknown_status};
+use super::query::{Phase, Query};
 use super::trap::{Target, Trap};
+use crate::random::{any, one_in};
 use crate::row::{Flaw, Row};
-use crate::world::{Time, World, any, one_in};
+use crate::time::Time;
+use crate::world::World;
 
-const RETRIABLE_CODES: [i32; 6] = [202, 241, 242, 252, 319, 999];
+const RETRIABLE_CODES: [Code; 6] = [
+    Code::TOO_MANY_SIMULTANEOUS_QUERIES,
+    Code::MEMORY_LIMIT_EXCEEDED,
+    Code::TABLE_IS_READ_ONLY,
+    Code::TOO_MANY_PARTS,
+    Code::UNKNOWN_STATUS_OF_INSERT,
+    Code::KEEPER_EXCEPTION,
+];
 
 impl World {
     /// Takes the INSERT as far as it can go by now. True once it is complete.
@@ -26,7 +36,7 @@ impl World {
             let is_past = |time: Time| time <= self.now && time < end;
             match query.phase {
                 Phase::Open { silent_at } if self.now >= silent_at => {
-                    return Err(refusal(209, "Timeout while receiving data"));
+                    return Err(refusal(Code::SOCKET_TIMEOUT, "Timeout while receiving data"));
                 }
                 Phase::Sent { .. } if query.rows.is_empty() => return Ok(true),
                 Phase::Sent { due } if is_past(due.max(ready_at)) => self.start_table(query)?,
@@ -76,7 +86,7 @@ impl World {
         self.refuse_flawed(&query.rows, Flaw::BreaksView)
             .inspect_err(|_| query.avoidable = true)?;
         if query.trap == Some(Trap::ViewFails) {
-            return Err(refusal(241, "Memory limit exceeded"));
+            return Err(refusal(Code::MEMORY_LIMIT_EXCEEDED, "Memory limit exceeded"));
         }
         query.unwritten = vec![query.rows.clone()];
         Ok(())
@@ -89,7 +99,7 @@ impl World {
             return Ok(());
         };
         if self.servers.active(self.now) < query.insert.copies {
-            return Err(refusal(285, "Too few live replicas"));
+            return Err(refusal(Code::TOO_FEW_LIVE_REPLICAS, "Too few live replicas"));
         }
         self.write_part(query, rows)
     }
@@ -101,7 +111,10 @@ impl World {
         if query.insert.copies > 1 && has_left && !one_in(4) {
             // weir makes up for it, unless a further fault strikes.
             query.avoidable = self.history.faults.len() <= 1;
-            return Err(refusal(319, "Replica became inactive while waiting for quorum"));
+            return Err(refusal(
+                Code::UNKNOWN_STATUS_OF_INSERT,
+                "Replica became inactive while waiting for quorum",
+            ));
         }
         Ok(())
     }
@@ -118,10 +131,6 @@ impl World {
         let Some(row) = rows.iter().find(|row| row.flaw == Some(flaw)) else { return Ok(()) };
         let codes = self.scenario.refusal_codes;
         let value = if row.serial % 3 == 2 { "while pushing to view" } else { "x" };
-        Err(refusal(codes[row.serial % codes.len()], &format!("Cannot take '{value}'")))
+        Err(refusal(Code(codes[row.serial % codes.len()]), &format!("Cannot take '{value}'")))
     }
-}
-
-pub(super) fn read_only() -> Error {
-    refusal(242, "Table is in readonly mode")
 }

@@ -1,70 +1,20 @@
 //! The life of an INSERT on the server, which does not depend on its client staying.
 
 use weir_columns::Block;
-use weir_upstream::{Error, Insert, KEEPER_RETRY_PAUSE};
-use weir_wire::{Code, Exception};
+use weir_upstream::{Error, Insert};
+use weir_wire::Code;
 
-use super::commit::unknown_status;
-use super::execution::read_only;
+use super::errors::{read_only, refusal, unknown_status};
 use super::network::End;
+use super::query::{Phase, Query};
 use super::trap::{Target, Trap};
-use crate::row::{Row, cells};
-use crate::world::{Time, World, any};
+use crate::random::any;
+use crate::row::cells;
+use crate::time::Time;
+use crate::world::World;
 
 /// How long the server waits for the next packet.
 const RECEIVE_TIMEOUT: Time = 5000;
-
-#[derive(Clone, Copy)]
-pub(super) enum Phase {
-    Open {
-        silent_at: Time,
-    },
-    Sent {
-        due: Time,
-    },
-    Writing,
-    /// Keeper may or may not have the latest part.
-    Reconnecting,
-    AwaitingQuorum,
-}
-
-pub(crate) struct Query {
-    pub insert: Insert,
-    pub host: usize,
-    pub replica: usize,
-    pub(super) table: usize,
-    pub(super) dies_at: Time,
-    /// When its retries run out, once it has found Keeper gone.
-    pub(super) gives_up_at: Time,
-    pub(super) sent_at: Time,
-    pub(super) rows: Vec<Row>,
-    pub(super) phase: Phase,
-    pub(super) target: Target,
-    /// The rows of each part that the target has yet to get, last first.
-    pub(super) unwritten: Vec<Vec<Row>>,
-    pub(super) trap: Option<Trap>,
-    /// Set if it fails where the clients' own INSERTs would have reached the view.
-    pub(super) avoidable: bool,
-}
-
-impl Query {
-    pub fn is_open(&self) -> bool {
-        matches!(self.phase, Phase::Open { .. })
-    }
-
-    pub(super) fn waits_for_keeper(&self) -> bool {
-        matches!(self.phase, Phase::Sent { .. } | Phase::Writing | Phase::Reconnecting)
-    }
-
-    pub(super) fn start_retries(&mut self, now: Time) {
-        let patience = self.insert.keeper_retries * KEEPER_RETRY_PAUSE.as_millis() as Time;
-        self.gives_up_at = self.gives_up_at.min(now + patience);
-    }
-}
-
-pub(crate) fn refusal(code: i32, message: &str) -> Error {
-    Exception::new(Code(code), message).into()
-}
 
 impl World {
     pub(super) fn open_insert(&mut self, end: End, insert: &Insert) -> Result<Block, Error> {
@@ -143,9 +93,17 @@ impl World {
                     self.end(query, Err(unknown_status()));
                 }
                 Ok(false) if matches!(query.phase, Phase::AwaitingQuorum) => {
-                    self.end(query, Err(refusal(319, "Timeout while waiting for quorum")));
+                    self.end(
+                        query,
+                        Err(refusal(
+                            Code::UNKNOWN_STATUS_OF_INSERT,
+                            "Timeout while waiting for quorum",
+                        )),
+                    );
                 }
-                Ok(false) => self.end(query, Err(refusal(159, "Timeout exceeded"))),
+                Ok(false) => {
+                    self.end(query, Err(refusal(Code::TIMEOUT_EXCEEDED, "Timeout exceeded")))
+                }
                 outcome => self.end(query, outcome.map(drop)),
             }
         }
@@ -167,7 +125,7 @@ impl World {
         }
         if let (Err(Error::Refused(exception)), Target::View) = (&mut outcome, target) {
             // The end of the query itself comes from outside the view.
-            if ![159, 394].contains(&exception.code.0) {
+            if ![Code::TIMEOUT_EXCEEDED, Code::QUERY_WAS_CANCELLED].contains(&exception.code) {
                 exception.message += ": while pushing to view db.report";
                 outcome = if insert.ignore_view_errors { Ok(()) } else { outcome };
             }

@@ -1,21 +1,13 @@
 //! Merges, which each replica carries out in its own time. They rename rows and combine none, so
 //! that the checks can still count every copy.
 
-use super::part::{Part, PartName, Standing};
+use super::part::{Merge, Part, PartName, Standing};
 use super::table::Table;
-use crate::world::{Time, any};
+use crate::random::any;
+use crate::time::Time;
 
 /// The default of `old_parts_lifetime` is 480 s, but servers are also run with much less.
 const OLD_PARTS_LIFETIMES: [Time; 3] = [5000, 60_000, 480_000];
-
-pub(super) struct Merge {
-    name: PartName,
-    due: Time,
-    /// How long its sources stay listed.
-    old_parts_lifetime: Time,
-    /// By replica.
-    done_at: Vec<Option<Time>>,
-}
 
 /// A line of `system.parts`.
 #[derive(Debug)]

@@ -1,13 +1,16 @@
 //! A stand-in for ClickHouse: replicas of one table and its view, and the Keeper that they share.
 
+mod advance;
 mod catalog;
 mod commit;
 mod dry_run;
+mod errors;
 mod execution;
 mod insert;
 mod merges;
 mod network;
 mod part;
+mod query;
 mod session;
 mod table;
 mod trap;
@@ -16,13 +19,14 @@ use std::collections::{BTreeMap, VecDeque};
 
 use weir_upstream::Error;
 
-pub(crate) use self::insert::{Query, refusal};
+pub(crate) use self::errors::refusal;
 pub(crate) use self::network::{Connection, End, Network};
 pub(crate) use self::part::Part;
+pub(crate) use self::query::Query;
 pub(crate) use self::table::Table;
 pub use self::trap::{Commit, Outage, Target, Trap};
 use crate::scenario::{Engine, Scenario};
-use crate::world::{Time, World};
+use crate::time::Time;
 
 /// Keeper shows a replica as active for this long after it last heard from it.
 const KEEPER_SESSION: Time = 10_000;
@@ -154,42 +158,6 @@ impl Servers {
                 part.spread(sources, takers, now);
             }
             table.run_merges(takers, now);
-        }
-    }
-}
-
-impl World {
-    pub fn advance_servers(&mut self) {
-        for number in 0..self.servers.tables.len() {
-            self.settle_parts(number, Target::Table);
-            self.settle_parts(number, Target::View);
-        }
-        self.servers.replicate(self.now, false);
-        self.advance_inserts();
-    }
-
-    /// Ends the replica's INSERTs and connections, and detaches its uncommitted parts.
-    pub fn restart_replica(&mut self, number: usize, downtime: Time) {
-        let replica = self.servers.replicas[number].leave_keeper(self.now);
-        replica.boot += 1;
-        replica.down_until = replica.down_until.max(self.now.saturating_add(downtime));
-        self.end_inserts(number, &Error::Unreachable("connection reset".into()));
-        for table in self.servers.all_tables() {
-            table.parts.retain(|part| part.is_committed() || !part.is_on(number));
-        }
-    }
-
-    pub fn destroy_replica(&mut self, number: usize, downtime: Time) {
-        self.servers.disk_lost = true;
-        self.restart_replica(number, downtime);
-        let parts = self.servers.table().parts.iter().filter(|part| part.holders == 1 << number);
-        self.history.lost.extend(parts.flat_map(|part| &part.rows).map(|row| row.serial));
-        let given_up = self.now + fastrand::u64(..LOST_PART_PATIENCE);
-        let parts = self.servers.view().parts.iter().filter(|part| part.holders == 1 << number);
-        self.history.interrupted.extend(parts.map(|part| part.query_id.clone()));
-        for table in self.servers.all_tables() {
-            table.parts.iter_mut().for_each(|part| part.lose_copy(number, given_up));
-            table.forget_merges(number);
         }
     }
 }

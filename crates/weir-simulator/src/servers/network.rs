@@ -6,7 +6,9 @@ use async_trait::async_trait;
 use weir_upstream::{Dialer, Error, Insert, Session};
 
 use super::server_name;
-use crate::world::{Shared, Time, World, one_in, pause};
+use crate::random::one_in;
+use crate::time::{Time, pause};
+use crate::world::{Shared, World};
 
 /// How long weir's real sessions wait for an answer.
 const ANSWER_TIME_MAX: Time = 10_000;
@@ -129,7 +131,8 @@ impl Connection {
 
     pub(super) async fn call<T>(
         &mut self,
-        (what, odds): (&str, u32),
+        what: &str,
+        odds: u32,
         answer: impl FnOnce(&mut World, usize) -> Result<T, Error>,
     ) -> Result<T, Error> {
         assert!(self.idle || what == "ping", "{what} on a session that is not idle");

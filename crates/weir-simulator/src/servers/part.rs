@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::row::Row;
-use crate::world::Time;
+use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct PartName {
@@ -93,4 +93,13 @@ impl Part {
             self.standing = Standing::Lost(given_up);
         }
     }
+}
+
+pub struct Merge {
+    pub name: PartName,
+    pub due: Time,
+    /// How long its sources stay listed.
+    pub old_parts_lifetime: Time,
+    /// By replica.
+    pub done_at: Vec<Option<Time>>,
 }

@@ -6,11 +6,13 @@ use weir_upstream::{
     DryRun, Error, Insert, KeyRange, Lookup, Part, ReplicaStatus, Session, TableInfo, TableName,
     View,
 };
+use weir_wire::Code;
 
-use super::insert::refusal;
+use super::errors::refusal;
 use super::network::{CRITICAL, Connection, End, ROUTINE};
 use crate::row::cell;
-use crate::world::{World, pause};
+use crate::time::pause;
+use crate::world::World;
 
 #[async_trait]
 impl Session for Connection {
@@ -23,45 +25,47 @@ impl Session for Connection {
     }
 
     async fn ping(&mut self) -> Result<(), Error> {
-        self.call(("ping", ROUTINE), |_, _| Ok(())).await
+        self.call("ping", ROUTINE, |_, _| Ok(())).await
     }
 
     async fn select(&mut self, _: &str) -> Result<Block, Error> {
-        self.call(("select", ROUTINE), |_, _| Err(refusal(48, "Delivery writes no SQL"))).await
+        self.call("select", ROUTINE, |_, _| {
+            Err(refusal(Code::NOT_IMPLEMENTED, "Delivery writes no SQL"))
+        })
+        .await
     }
 
     async fn describe(&mut self, _: &TableName) -> Result<TableInfo, Error> {
-        self.call(("describe", ROUTINE), |world, replica| world.describe(replica)).await
+        self.call("describe", ROUTINE, |world, replica| world.describe(replica)).await
     }
 
     async fn identity(&mut self, _: &TableName, replicated: bool) -> Result<String, Error> {
-        self.call(("identity", CRITICAL), |world, of| world.identity(of, replicated)).await
+        self.call("identity", CRITICAL, |world, of| world.identity(of, replicated)).await
     }
 
     async fn replica_status(&mut self, _: &TableName) -> Result<ReplicaStatus, Error> {
-        self.call(("status", ROUTINE), |world, replica| world.status(replica)).await
+        self.call("status", ROUTINE, |world, replica| world.status(replica)).await
     }
 
     async fn parts(&mut self, _: &TableName) -> Result<u64, Error> {
-        self.call(("parts", ROUTINE), |world, replica| Ok(world.count_parts(replica))).await
+        self.call("parts", ROUTINE, |world, replica| Ok(world.count_parts(replica))).await
     }
 
     async fn list_parts(&mut self, table: &TableName) -> Result<Vec<Part>, Error> {
-        self.call(("list", CRITICAL * 2), |world, replica| Ok(world.list_parts(replica, table)))
-            .await
+        self.call("list", CRITICAL * 2, |world, replica| Ok(world.list_parts(replica, table))).await
     }
 
     async fn views(&mut self, _: &TableName) -> Result<Vec<View>, Error> {
-        self.call(("views", ROUTINE), |world, replica| world.views(replica)).await
+        self.call("views", ROUTINE, |world, replica| world.views(replica)).await
     }
 
     async fn dry_run(&mut self, run: &DryRun<'_>) -> Result<Block, Error> {
-        self.call(("dry run", ROUTINE), |world, _| Ok(world.dry_run(run))).await?
+        self.call("dry run", ROUTINE, |world, _| Ok(world.dry_run(run))).await?
     }
 
     async fn partition(&mut self, _: &str, row: Block) -> Result<String, Error> {
         let day = cell(&row, "day", 0).expect("every row has a day");
-        self.call(("partition", ROUTINE), |_, _| Ok(day.to_string())).await
+        self.call("partition", ROUTINE, |_, _| Ok(day.to_string())).await
     }
 
     async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
@@ -69,7 +73,7 @@ impl Session for Connection {
             let here = world.servers.running.iter().filter(|query| query.replica == replica);
             Ok(here.map(|query| query.insert.query_id.clone()).collect())
         };
-        self.call(("running", ROUTINE / 2), list).await
+        self.call("running", ROUTINE / 2, list).await
     }
 
     async fn lookup(&mut self, _: &TableName, lookup: &Lookup) -> Result<Block, Error> {
@@ -79,7 +83,7 @@ impl Session for Connection {
             self.world.with(|world| world.ambush(self.end.replica));
             self.idle = true;
         }
-        self.call(("lookup", CRITICAL), |world, replica| world.look_up(1 << replica, lookup)).await
+        self.call("lookup", CRITICAL, |world, replica| world.look_up(1 << replica, lookup)).await
     }
 
     async fn scan(
@@ -88,14 +92,14 @@ impl Session for Connection {
         range: &KeyRange,
         sink: &mut (dyn FnMut(Block) + Send),
     ) -> Result<(), Error> {
-        sink(self.call(("scan", CRITICAL * 3), |world, replica| world.scan(replica, range)).await?);
+        sink(self.call("scan", CRITICAL * 3, |world, replica| world.scan(replica, range)).await?);
         Ok(())
     }
 
     async fn open(&mut self, _: &TableName, insert: &Insert) -> Result<Block, Error> {
         self.insert = Some(insert.clone());
         let end = self.end;
-        let header = self.call(("open", CRITICAL), |world, _| world.open_insert(end, insert)).await;
+        let header = self.call("open", CRITICAL, |world, _| world.open_insert(end, insert)).await;
         self.idle = false;
         header
     }

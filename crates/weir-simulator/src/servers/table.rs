@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_upstream::Current;
 
-use super::merges::Merge;
-use super::part::{Part, PartName, Standing};
+use super::part::{Merge, Part, PartName, Standing};
 use crate::row::Row;
 use crate::scenario::Engine;
 

@@ -2,8 +2,9 @@
 
 use std::process::Command;
 
-use super::{ClickHouse, Version};
-use crate::Port;
+use super::ClickHouse;
+use super::version::Version;
+use crate::port::Port;
 use crate::process::Supervised;
 use crate::scratch::Scratch;
 
@@ -100,5 +101,11 @@ impl ClickHouseBuilder {
             clickhouse.query("SYSTEM FLUSH LOGS");
         }
         clickhouse
+    }
+}
+
+impl ClickHouse {
+    pub fn builder() -> ClickHouseBuilder {
+        ClickHouseBuilder::default()
     }
 }

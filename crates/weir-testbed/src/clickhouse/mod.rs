@@ -6,13 +6,12 @@ mod version;
 use std::fs;
 use std::sync::OnceLock;
 
-pub use builder::ClickHouseBuilder;
-pub use version::Version;
-
 use rustix::process::Signal;
 
-use crate::Port;
+pub use self::builder::ClickHouseBuilder;
+pub use self::version::Version;
 use crate::http::{Reply, Request, ServerError};
+use crate::port::Port;
 use crate::process::Supervised;
 
 /// A server with its own data and ports, and with `system.part_log` and `system.query_log`.
@@ -33,10 +32,6 @@ impl ClickHouse {
     /// Starts a server in UTC.
     pub fn start() -> Self {
         Self::builder().start()
-    }
-
-    pub fn builder() -> ClickHouseBuilder {
-        ClickHouseBuilder::default()
     }
 
     /// One server in UTC for all tests of this process, which must keep to their own tables and

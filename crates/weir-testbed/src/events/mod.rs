@@ -5,8 +5,8 @@ mod generate;
 mod row;
 mod table;
 
-pub use encode::Format;
-pub use generate::Generator;
-pub(crate) use generate::uuid;
-pub use row::{Event, Key, Money, distinct};
-pub use table::{EventsTable, SCHEMA};
+pub use self::encode::Format;
+pub use self::generate::Generator;
+pub(crate) use self::generate::uuid;
+pub use self::row::{Event, Key, Money, distinct};
+pub use self::table::{EventsTable, SCHEMA};

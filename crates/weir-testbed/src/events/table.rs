@@ -1,7 +1,9 @@
 //! An events table on a server, and what the server says about it.
 
-use super::{Event, Format};
-use crate::{ClickHouse, Shard};
+use super::encode::Format;
+use super::row::Event;
+use crate::clickhouse::ClickHouse;
+use crate::replicated::Shard;
 
 /// `CREATE TABLE events`: 34 columns, 8 skip indexes, a partition a day.
 pub const SCHEMA: &str = include_str!("events.sql");

@@ -1,10 +1,12 @@
 //! One TCP connection, which may carry many requests.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpStream};
 use std::time::Duration;
 
-use super::{Reply, Request};
+use super::reply::Reply;
+use super::request::Request;
 use crate::wait::PATIENCE;
 
 /// A kept-alive connection to a loopback port.
@@ -117,4 +119,11 @@ impl Connection {
 
 fn malformed(line: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, format!("not HTTP: {line:?}"))
+}
+
+impl Request {
+    /// Sends the request to this loopback port on a connection of its own.
+    pub fn send(&self, port: u16) -> io::Result<Reply> {
+        Connection::open(port)?.send(self)
+    }
 }

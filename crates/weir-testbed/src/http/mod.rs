@@ -5,6 +5,6 @@ pub mod lz4;
 mod reply;
 mod request;
 
-pub use connection::Connection;
-pub use reply::{Reply, ServerError};
-pub use request::Request;
+pub use self::connection::Connection;
+pub use self::reply::{Reply, ServerError};
+pub use self::request::Request;

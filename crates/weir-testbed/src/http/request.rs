@@ -1,11 +1,7 @@
 //! A request and its bytes.
 
-use std::io;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-
-use super::{Connection, Reply};
 
 /// A request. Only `Host` and the header that frames the body are added to it.
 #[derive(Clone, Debug)]
@@ -79,11 +75,6 @@ impl Request {
     pub fn cut_after(mut self, body_bytes: usize) -> Self {
         self.cut_after = Some(body_bytes);
         self
-    }
-
-    /// Sends the request to this loopback port on a connection of its own.
-    pub fn send(&self, port: u16) -> io::Result<Reply> {
-        Connection::open(port)?.send(self)
     }
 
     pub fn succeeds(&self, port: u16) -> bool {

@@ -3,9 +3,11 @@
 use std::process::Command;
 
 use super::Redis;
+use crate::authority::{Authority, Issued};
+use crate::installed;
+use crate::port::Port;
 use crate::process::Supervised;
 use crate::scratch::Scratch;
-use crate::{Authority, Issued, Port, installed};
 
 #[derive(Clone, Default)]
 pub struct RedisBuilder {
@@ -55,5 +57,11 @@ impl RedisBuilder {
         let redis = Redis { server: Supervised::new("Redis", command, scratch), port, tls_port };
         redis.restart();
         redis
+    }
+}
+
+impl Redis {
+    pub fn builder() -> RedisBuilder {
+        RedisBuilder::default()
     }
 }

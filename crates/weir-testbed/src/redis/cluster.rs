@@ -1,7 +1,9 @@
 //! A cluster of three masters and one replica.
 
-use super::{Redis, RedisBuilder};
-use crate::{Port, wait_until};
+use super::Redis;
+use super::builder::RedisBuilder;
+use crate::port::Port;
+use crate::wait::wait_until;
 
 const SLOTS: u16 = 16_384;
 

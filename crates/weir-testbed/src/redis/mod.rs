@@ -4,7 +4,8 @@ mod builder;
 mod cluster;
 mod sentinel;
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io;
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 
 use rustix::process::Signal;
@@ -12,9 +13,9 @@ use rustix::process::Signal;
 pub use self::builder::RedisBuilder;
 pub use self::cluster::Cluster;
 pub use self::sentinel::Sentinels;
+use crate::port::Port;
 use crate::process::Supervised;
-use crate::wait::PATIENCE;
-use crate::{Port, wait_until};
+use crate::wait::{PATIENCE, wait_until};
 
 /// The least that weir's user needs, as `docs/dedup.md` gives it.
 pub const LEAST_ACL: &str = "~weir:* +evalsha +script|load +info +time +get +set +append +getrange \
@@ -32,10 +33,6 @@ impl Redis {
     /// Starts the server and waits until it answers.
     pub fn start() -> Self {
         Self::builder().start()
-    }
-
-    pub fn builder() -> RedisBuilder {
-        RedisBuilder::default()
     }
 
     pub fn port(&self) -> u16 {

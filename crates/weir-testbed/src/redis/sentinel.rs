@@ -1,7 +1,8 @@
 //! Sentinels that watch one master.
 
-use super::{Redis, RedisBuilder};
-use crate::wait_until;
+use super::Redis;
+use super::builder::RedisBuilder;
+use crate::wait::wait_until;
 
 /// They take no master for dead until they are told to be impatient, however busy the machine is.
 pub struct Sentinels {

@@ -1,7 +1,8 @@
 //! Stops an INSERT's commit on its way from a replica to Keeper.
 
-use super::Replica;
-use crate::{HeldRequest, Trap, wait_until};
+use super::replica::Replica;
+use crate::relay::{HeldRequest, Trap};
+use crate::wait::wait_until;
 
 /// What precedes the part's name in an INSERT's entry of the replication log.
 const GET: &str = "\nget\n";

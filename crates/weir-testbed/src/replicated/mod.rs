@@ -8,12 +8,13 @@ mod zookeeper;
 use std::thread;
 use std::time::Duration;
 
-pub use commit::{CommitTrap, HeldCommit};
-pub use replica::Replica;
-pub use zookeeper::ZooKeeper;
-
+pub use self::commit::{CommitTrap, HeldCommit};
+pub use self::replica::Replica;
 use self::room::Room;
-use crate::{Relay, clickhouse_section, manual};
+pub use self::zookeeper::ZooKeeper;
+use crate::manual;
+use crate::relay::Relay;
+use crate::weir::clickhouse_section;
 
 /// One shard of three replicas, named `r1` to `r3`, of [`Version::of_replicas`](crate::Version).
 ///

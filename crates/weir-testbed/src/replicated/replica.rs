@@ -3,7 +3,10 @@
 use std::ops::Deref;
 use std::time::Duration;
 
-use crate::{ClickHouse, Port, Relay, Version, wait_until};
+use crate::clickhouse::{ClickHouse, Version};
+use crate::port::Port;
+use crate::relay::Relay;
+use crate::wait::wait_until;
 
 /// A full server with the macros `{shard}` and `{replica}`, which logs at the level `information`. It
 /// has the users and the methods of a [`ClickHouse`].

@@ -1,15 +1,17 @@
 //! A real ZooKeeper of one node.
 
-use std::io::{self, Read, Write};
+use std::io;
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
 use std::time::Duration;
 
 use rustix::process::Signal;
 
+use crate::installed;
+use crate::port::Port;
 use crate::process::Supervised;
 use crate::scratch::Scratch;
-use crate::{Port, installed};
 
 /// A server that is still starting can leave a connection open and unanswered.
 const PROBE_TIME_MAX: Duration = Duration::from_secs(1);

@@ -1,31 +1,18 @@
 //! Reads what the system tables say of a table.
 
-use weir_columns::Block;
 use weir_formats::sql::printed::Definition;
 use weir_wire::Code;
 
 use super::session::NativeSession;
-use super::sql::is_table;
-use crate::{
-    ColumnDefault, ColumnInfo, Error, Part, PartName, ReplicaStatus, Session, TableInfo, TableName,
-    Target, View,
-};
+use crate::error::Error;
+use crate::part::{Part, PartName};
+use crate::session::{ReplicaStatus, Session};
+use crate::table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};
+use crate::text::{number, select_text};
 
 /// The least that any supported version has by default.
 const REPLICATED_WINDOW: u64 = 1000;
 const CASCADE_DEPTH_MAX: usize = 8;
-
-/// A result's cells as text. Every column must have been selected as a `String`.
-pub(super) fn texts<const N: usize>(block: &Block) -> Result<Vec<[String; N]>, Error> {
-    let columns: &[_; N] = (block.columns[..].try_into())
-        .map_err(|_| Error::Protocol("a result has the wrong number of columns".into()))?;
-    let cell = |value: Option<&[u8]>| String::from_utf8_lossy(value.unwrap_or_default()).into();
-    Ok((0..block.rows()).map(|row| columns.each_ref().map(|of| cell(of.scalar(row)))).collect())
-}
-
-pub(super) fn number(text: &str) -> Result<u64, Error> {
-    text.parse().map_err(|_| Error::Protocol(format!("{text:?} is not a number")))
-}
 
 impl NativeSession {
     pub(super) async fn rows<const N: usize>(
@@ -33,8 +20,7 @@ impl NativeSession {
         expressions: [&str; N],
         from: &str,
     ) -> Result<Vec<[String; N]>, Error> {
-        let columns = expressions.map(|expression| format!("toString({expression})")).join(", ");
-        texts(&self.select(&format!("SELECT {columns} FROM {from}")).await?)
+        select_text(self, expressions, &format!("FROM {from}"), None).await
     }
 
     async fn row<const N: usize>(
@@ -46,7 +32,7 @@ impl NativeSession {
     }
 
     pub(super) async fn read_table(&mut self, table: &TableName) -> Result<TableInfo, Error> {
-        let from = format!("system.tables WHERE {}", is_table(table, "name"));
+        let from = format!("system.tables WHERE {}", table.condition("name"));
         let (views, created) = ("length(dependencies_table)", "create_table_query");
         let wanted =
             ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views, created];
@@ -91,7 +77,7 @@ impl NativeSession {
             "system.tables WHERE (database, name) IN (SELECT d, t FROM system.tables \
              ARRAY JOIN dependencies_database AS d, dependencies_table AS t WHERE {}) \
              ORDER BY database, name",
-            is_table(table, "name")
+            table.condition("name")
         );
         let wanted = ["database", "name", "uuid", "as_select", "create_table_query"];
         let mut views = Vec::new();
@@ -125,7 +111,7 @@ impl NativeSession {
     }
 
     async fn read_columns(&mut self, table: &TableName) -> Result<Vec<ColumnInfo>, Error> {
-        let from = format!("system.columns WHERE {}", is_table(table, "table"));
+        let from = format!("system.columns WHERE {}", table.condition("table"));
         let rows = self.rows(["name", "type", "default_kind", "default_expression"], &from).await?;
         if rows.is_empty() {
             return Err(Error::NoTable);
@@ -169,17 +155,17 @@ impl NativeSession {
         table: &TableName,
         replicated: bool,
     ) -> Result<String, Error> {
-        let from = format!("system.tables WHERE {}", is_table(table, "name"));
+        let from = format!("system.tables WHERE {}", table.condition("name"));
         let [mut identity] = self.row(["uuid"], &from).await?;
         if replicated {
-            let from = format!("system.replicas WHERE {}", is_table(table, "table"));
+            let from = format!("system.replicas WHERE {}", table.condition("table"));
             identity.extend(self.row(["zookeeper_path"], &from).await?);
         }
         Ok(identity)
     }
 
     pub(super) async fn read_replica(&mut self, table: &TableName) -> Result<ReplicaStatus, Error> {
-        let from = format!("system.replicas WHERE {}", is_table(table, "table"));
+        let from = format!("system.replicas WHERE {}", table.condition("table"));
         let wanted = [
             "replica_name",
             "zookeeper_path",
@@ -212,7 +198,7 @@ impl NativeSession {
     }
 
     pub(super) async fn read_part_list(&mut self, table: &TableName) -> Result<Vec<Part>, Error> {
-        let from = format!("system.parts WHERE {}", is_table(table, "table"));
+        let from = format!("system.parts WHERE {}", table.condition("table"));
         let part = |[name, rows, active]: [String; 3]| {
             let unknown = || Error::Protocol(format!("{name:?} is no part's name"));
             let name = PartName::parse(name.as_bytes()).ok_or_else(unknown)?;
@@ -224,7 +210,7 @@ impl NativeSession {
     pub(super) async fn read_parts(&mut self, table: &TableName) -> Result<u64, Error> {
         let from = format!(
             "(SELECT count() AS parts FROM system.parts WHERE {} AND active GROUP BY partition)",
-            is_table(table, "table")
+            table.condition("table")
         );
         self.rows(["max(parts)"], &from).await?.pop().map_or(Ok(0), |[parts]| number(&parts))
     }

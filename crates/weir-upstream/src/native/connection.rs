@@ -9,7 +9,9 @@ use weir_wire::{
     ClientHello, ClientPacket, Data, Query, Revision, ServerDecoder, ServerHello, ServerPacket,
 };
 
-use crate::{Error, Link, OLDEST_SERVER, blocking};
+use super::link::Link;
+use crate::blocking;
+use crate::error::{Error, OLDEST_SERVER};
 
 const CONNECT_TIME_MAX: Duration = Duration::from_secs(3);
 const PING_TIME_MAX: Duration = Duration::from_secs(2);

@@ -4,8 +4,11 @@ use weir_columns::{Block, Field};
 use weir_formats::sql::printed::{References, replace_source, without_parentheses};
 
 use super::session::{NativeSession, READ_SETTINGS, READ_TIME_MAX};
-use super::sql::{EXTERNAL, quote_name, quote_text};
-use crate::{ColumnInfo, Computation, DryRun, Error, Session, TableInfo, TableName, View};
+use super::sql::EXTERNAL;
+use crate::error::Error;
+use crate::quote::{quote_name, quote_text};
+use crate::session::{Computation, DryRun, Session};
+use crate::table::{ColumnInfo, TableInfo, TableName, View};
 
 /// One thread keeps the rows in their order.
 const SETTINGS: [(&str, &str); 2] =

@@ -7,7 +7,6 @@ mod link;
 mod session;
 mod sql;
 
-pub use connection::Connection;
-pub use link::Link;
-pub use session::{Account, NativeDialer};
-pub use sql::{quote_name, quote_text};
+pub use self::connection::Connection;
+pub use self::link::Link;
+pub use self::session::{Account, NativeDialer};

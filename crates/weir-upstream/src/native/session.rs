@@ -8,12 +8,16 @@ use weir_columns::Block;
 use weir_net::Endpoint;
 use weir_wire::{ClientHello, Data, Query, Revision, Setting};
 
-use super::catalog::{number, texts};
+use super::connection::Connection;
 use super::sql;
-use crate::{
-    ClientContext, Connection, Dialer, DryRun, Error, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup,
-    Part, ReplicaStatus, Session, TableInfo, TableName, View,
+use crate::error::Error;
+use crate::part::Part;
+use crate::session::{
+    ClientContext, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup, ReplicaStatus,
+    Session,
 };
+use crate::table::{TableInfo, TableName, View};
+use crate::text::{number, texts};
 
 /// For questions about the catalog. A server that takes longer is frozen, or waits for Keeper.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);

@@ -2,34 +2,17 @@
 
 use weir_columns::{DataType, Field};
 
-use crate::{Current, KeyRange, Lookup, TableName};
+use crate::quote::quote_name;
+use crate::session::{Current, KeyRange, Lookup};
+use crate::table::TableName;
 
 /// The external table that carries keys or a sample row.
 pub(super) const EXTERNAL: &str = "_weir";
 /// A table that was filled without weir may hold one key any number of times.
 const ROWS_PER_KEY_MAX: usize = 16;
 
-pub fn quote_name(name: &str) -> String {
-    quote(name, '`')
-}
-
-pub fn quote_text(text: &str) -> String {
-    quote(text, '\'')
-}
-
-fn quote(text: &str, mark: char) -> String {
-    let escaped = text.replace('\\', r"\\").replace(mark, &format!("\\{mark}"));
-    format!("{mark}{}{mark}", escaped.replace('\0', r"\0"))
-}
-
 fn names(fields: &[Field]) -> String {
     fields.iter().map(|field| quote_name(&field.name)).collect::<Vec<_>>().join(", ")
-}
-
-/// The condition that picks a table's rows out of a system table.
-pub(super) fn is_table(table: &TableName, name_column: &str) -> String {
-    let (database, name) = (quote_text(&table.database), quote_text(&table.name));
-    format!("database = {database} AND {name_column} = {name}")
 }
 
 pub(super) fn insert(table: &TableName, columns: &[String]) -> String {
@@ -78,16 +61,5 @@ fn stored(data_type: &DataType, value: i128) -> String {
             format!("fromUnixTimestamp64Nano(toInt64({}))", value * 10_i128.pow(9 - *scale as u32))
         }
         _ => value.to_string(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn quotes_cannot_be_left() {
-        assert_eq!(quote_name(r"a`b\"), r"`a\`b\\`");
-        assert_eq!(quote_text("it's\0"), r"'it\'s\0'");
     }
 }

@@ -3,14 +3,17 @@
 //! Keeper says only who is active now. Between two surveys an absent replica can return, take an
 //! INSERT and leave again, so an absence counts only while it is watched without a break.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::lock;
-use crate::{Cluster, Error, ReplicaStatus, TableName};
+use crate::cluster::Cluster;
+use crate::error::Error;
+use crate::session::ReplicaStatus;
+use crate::table::TableName;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 /// A replica that comes and goes shows as active for longer than this: with ClickHouse's defaults
@@ -53,7 +56,7 @@ pub(crate) struct Absence {
 impl Absence {
     /// Books a look that was asked at `asked` and has just been answered, and keeps watching.
     pub(super) fn note(&self, seen: Option<Survivors>, asked: Instant, of: (&Cluster, &TableName)) {
-        let mut watcher = lock(&self.watcher);
+        let mut watcher = self.watcher.lock();
         watcher.try_join_next();
         if extend(&self.span, seen, asked) && watcher.is_empty() {
             watcher.spawn(watch(self.span.clone(), of.0.clone(), of.1.clone()));
@@ -62,7 +65,7 @@ impl Absence {
 
     /// For how long, up to the latest look, these have been the only active replicas.
     pub(super) fn length(&self, survivors: &Survivors) -> Duration {
-        let span = lock(&self.span);
+        let span = self.span.lock();
         let span = span.as_ref().filter(|span| span.survivors == *survivors);
         span.map_or(Duration::ZERO, |span| span.until.saturating_duration_since(span.since))
     }
@@ -70,7 +73,7 @@ impl Absence {
 
 /// False if there is no absence to watch.
 fn extend(span: &Mutex<Option<Span>>, seen: Option<Survivors>, asked: Instant) -> bool {
-    let mut span = lock(span);
+    let mut span = span.lock();
     span.take_if(|span| Some(&span.survivors) != seen.as_ref() || span.until.elapsed() > BREAK_MAX);
     let Some(survivors) = seen else { return false };
     let span = span.get_or_insert(Span { survivors, since: Instant::now(), until: asked });
@@ -85,7 +88,7 @@ async fn watch(span: Arc<Mutex<Option<Span>>>, cluster: Cluster, table: TableNam
         let in_sight = |span: &Span| {
             (span.until.elapsed() <= BREAK_MAX).then(|| span.survivors.servers.clone())
         };
-        let Some(servers) = lock(&span).as_ref().and_then(in_sight) else { return };
+        let Some(servers) = span.lock().as_ref().and_then(in_sight) else { return };
         let asked = Instant::now();
         if let Ok(statuses) = ask(&cluster, &table, &servers).await {
             let absent = statuses.iter().any(|status| status.total > servers.len());
@@ -120,7 +123,7 @@ mod tests {
         let (survivors, then) = (survivors(&["a", "b"], 2).unwrap(), Instant::now() - pause);
         let span = Mutex::new(Some(Span { survivors, since: then, until: then }));
         extend(&span, seen, Instant::now());
-        lock(&span).as_ref().is_some_and(|span| span.since == then)
+        span.lock().as_ref().is_some_and(|span| span.since == then)
     }
 
     #[test]

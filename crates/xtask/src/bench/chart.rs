@@ -1,6 +1,8 @@
 //! The comparison as two panels of bars, in SVG.
 
-use super::report::{Measured, Report, number};
+use super::measured::Measured;
+use super::number::number;
+use super::report::Report;
 
 const WIDTH: usize = 860;
 const LABEL_WIDTH: usize = 200;

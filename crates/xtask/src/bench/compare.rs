@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 use clap::value_parser;
 
 use super::generator::Generator;
-use super::report::{Measured, Report};
-use super::scenario::{self, Length, Proxy, SINK_RATE, Scenario};
+use super::measured::Measured;
+use super::report::Report;
+use super::scenario::{Length, Proxy, SINK_RATE, Scenario};
 use super::server::{Ports, Server};
-use super::trial::{self, Figures};
-use super::{chart, targets};
+use super::trial::Figures;
+use super::{chart, scenario, targets, trial};
 
 /// A run counts once it takes this share of the time that was asked for.
 const LONG_ENOUGH: f64 = 0.8;

@@ -33,7 +33,7 @@ struct Watched {
 pub fn steady(generator: &Generator, minutes: u64) -> Result<Report> {
     let server = Server::open(None)?;
     let mut report = Report::new(&server)?;
-    let watched = watch(generator, &server, (1, SENDERS), minutes * 60)?;
+    let watched = watch(generator, &server, 1, SENDERS, minutes * 60)?;
     report.read("rows/s", watched.rows_per_second);
     report.targets =
         vec![Target::new("peak resident MiB", Bound::Below(RESIDENT_MIB_MAX), watched.peak)];
@@ -55,7 +55,7 @@ pub fn scaling(generator: &Generator) -> Result<Report> {
     let server = Server::open(None)?;
     let mut report = Report::new(&server)?;
     let mut peak = |tables: usize, senders: usize| -> Result<f64> {
-        let peak = watch(generator, &server, (tables, senders), SCALING_SECONDS)?.peak;
+        let peak = watch(generator, &server, tables, senders, SCALING_SECONDS)?.peak;
         let name =
             format!("peak resident MiB, {tables} table(s), {} connections", tables * senders);
         report.read(name, peak);
@@ -89,7 +89,8 @@ pub fn scaling(generator: &Generator) -> Result<Report> {
 fn watch(
     generator: &Generator,
     server: &Server,
-    (tables, senders): (usize, usize),
+    tables: usize,
+    senders: usize,
     seconds: u64,
 ) -> Result<Watched> {
     let rate = INSERTS_PER_SECOND / tables as f64;

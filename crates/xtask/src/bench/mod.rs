@@ -3,7 +3,9 @@
 mod chart;
 mod compare;
 mod generator;
+mod measured;
 mod memory;
+mod number;
 mod process;
 mod replay;
 mod report;

@@ -1,6 +1,7 @@
 //! A backlog, and weir's start on it after a crash.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::path::Path;
 use std::time::Instant;
 

@@ -3,14 +3,13 @@
 use std::fmt;
 
 use anyhow::Result;
-use indicatif::HumanCount;
 use serde::Serialize;
 
+use super::measured::Measured;
+use super::number::number;
 use super::process;
-use super::scenario::Scenario;
 use super::server::Server;
 use super::targets::Target;
-use super::trial::Figures;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -24,48 +23,9 @@ pub struct Report {
 }
 
 #[derive(Serialize)]
-pub struct Measured {
-    pub name: String,
-    /// What `weir bench` was given.
-    flags: String,
-    #[serde(skip)]
-    pub is_charted: bool,
-    pub median: Figures,
-    runs: Vec<Figures>,
-}
-
-#[derive(Serialize)]
 pub struct Reading {
     name: String,
     value: f64,
-}
-
-impl Measured {
-    pub fn new(scenario: &Scenario, runs: Vec<Figures>) -> Self {
-        let (name, flags) = (scenario.name.clone(), scenario.flags.clone());
-        Self { name, flags, is_charted: scenario.is_charted, median: Figures::median(&runs), runs }
-    }
-
-    fn cells(&self) -> Vec<String> {
-        let figures = &self.median;
-        let rates = || self.runs.iter().map(|run| run.rows_per_second);
-        let (slowest, fastest) = (rates().fold(f64::MAX, f64::min), rates().fold(0.0, f64::max));
-        let numbers = [
-            figures.cpu_us,
-            Some(figures.clickhouse_cpu_us),
-            figures.proxy_cpu_us,
-            figures.redis_cpu_us,
-            Some(figures.p50_ms),
-            Some(figures.p99_ms),
-            Some(figures.stolen_percent),
-        ];
-        let range = format!("{} to {}", number(slowest), number(fastest));
-        let first = [self.name.clone(), number(figures.rows_per_second), range];
-        first
-            .into_iter()
-            .chain(numbers.map(|value| value.map(number).unwrap_or_default()))
-            .collect()
-    }
 }
 
 impl Report {
@@ -121,25 +81,4 @@ fn table(
         let cells = row.iter().zip(&widths).map(|(cell, width)| format!("| {cell:width$} "));
         writeln!(f, "{}|", cells.collect::<String>())
     })
-}
-
-/// Three significant digits, which is more than two runs agree on.
-pub fn number(value: f64) -> String {
-    let digits = if value == 0.0 { 3 } else { value.abs().log10().floor() as i32 + 1 };
-    if digits < 3 || value < 0.0 {
-        return format!("{value:.*}", (3 - digits).clamp(0, 4) as usize);
-    }
-    let unit = 10_f64.powi(digits - 3);
-    HumanCount(((value / unit).round() * unit) as u64).to_string()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::number;
-
-    #[test]
-    fn a_number_keeps_three_digits() {
-        let values = [0.0, 0.01234, 1.0, -2.5, 41.27, 512.6, 312_456.0];
-        assert_eq!(values.map(number), ["0", "0.0123", "1.00", "-2.50", "41.3", "513", "312,000"]);
-    }
 }

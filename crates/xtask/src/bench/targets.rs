@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::report::Measured;
+use super::measured::Measured;
 use super::scenario::{INPUTS, Proxy, SINK_RATE};
 use super::trial::Figures;
 

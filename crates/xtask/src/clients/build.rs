@@ -6,8 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::quietly;
-use crate::shell::cargo;
+use crate::shell::{cargo, quietly};
 
 /// A JVM that lives for seconds gains nothing from its optimising compiler.
 pub const BRIEF_JVM: &str = "-XX:TieredStopAtLevel=1";

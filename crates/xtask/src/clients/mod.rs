@@ -14,11 +14,12 @@ use std::process::Command;
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use weir_testbed::{ClickHouse, Weir, installed};
 
 use self::suites::{Case, SUITES, Suite, Wire};
 use crate::setup;
+use crate::shell::quietly;
 
 /// Rows wait until a client's own query needs them, so the count of blocks does not depend on speed.
 const HOLD_BATCHES: &str = "[batch]\nmax_delay = \"10m\"\n";
@@ -122,16 +123,4 @@ impl Bed {
         case.table.check_rows(case.name, &self.server)?;
         case.table.check_batching(case.name, &self.weir)
     }
-}
-
-/// Runs the command and returns its standard output. All that it prints is shown only if it fails.
-fn quietly(command: &mut Command) -> Result<String> {
-    let program = command.get_program().to_owned();
-    let output = command.output().with_context(|| format!("cannot start {program:?}"))?;
-    let [out, err] =
-        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    if output.status.success() {
-        return Ok(out);
-    }
-    Err(anyhow!("{program:?} ended with {}\n{out}{err}", output.status))
 }

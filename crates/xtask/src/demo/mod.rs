@@ -12,10 +12,10 @@ use weir_testbed::events::{EventsTable, Format, Money};
 use weir_testbed::traffic::Topic;
 use weir_testbed::{Shard, Weir};
 
+use self::script::{DEDUP_WINDOW_BLOCKS, Script};
+use self::side::Contents;
 use crate::binary::WeirBinary;
 use crate::setup;
-use script::{DEDUP_WINDOW_BLOCKS, Script};
-use side::Contents;
 
 /// ClickHouse's default.
 const KEEPER_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,7 +1,8 @@
 //! The traffic that the demo plays, the same on both sides.
 
 use weir_testbed::events::{Event, distinct};
-use weir_testbed::traffic::{self, Group, INSERTS_PER_SECOND, Topic};
+use weir_testbed::traffic;
+use weir_testbed::traffic::{Group, INSERTS_PER_SECOND, Topic};
 
 /// ClickHouse's default for a replicated table.
 pub const DEDUP_WINDOW_BLOCKS: u32 = 1000;

@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressStyle};
 use weir_testbed::events::EventsTable;
-use weir_testbed::traffic::{self, Group, PARTITIONS};
-use weir_testbed::{Client, Shard, Sink, Weir, wait_until};
+use weir_testbed::traffic::{Group, PARTITIONS};
+use weir_testbed::{Client, Shard, Sink, Weir, traffic, wait_until};
 
 use super::script::Script;
 

@@ -12,12 +12,12 @@ use anyhow::{Result, ensure};
 use clap::value_parser;
 use weir_testbed::ClickHouse;
 
+use self::report::Findings;
+use self::rows::Rows;
+use self::site::Site;
+use self::usage::Usage;
 use crate::binary::WeirBinary;
 use crate::setup;
-use report::Findings;
-use rows::Rows;
-use site::Site;
-use usage::Usage;
 
 const REPLAY_ROWS_PER_INSERT: u64 = 50_000;
 

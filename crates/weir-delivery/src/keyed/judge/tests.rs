@@ -4,9 +4,9 @@ use weir_columns::Field;
 
 use super::Verdict::{Conflict, Duplicate, Send, Stale, Unconfirmed, Wait};
 use super::*;
-use crate::KeyPolicy;
 use crate::keyed::keys::Scheme;
 use crate::plan::plan;
+use crate::policy::KeyPolicy;
 use crate::testing::{NOW_MS, batch, block, table};
 
 /// A row with the one key that these tests use: its version and its amount.
@@ -62,7 +62,7 @@ fn weigh_after(
     let keys: Vec<_> = answers.iter().map(|answer| scheme.keys(answer).unwrap()).collect();
     let witnesses: Vec<_> = answers.iter().zip(&keys).map(|(a, k)| judge.witness(a, k)).collect();
     let (mut verdicts, own) = (vec![Wait; ours.len()], scheme.keys(&group.block).unwrap());
-    judge.decide((own.of(0), &own.order()), (&witnesses, answers.len().min(2)), &mut verdicts);
+    judge.decide(own.of(0), &own.order(), &witnesses, answers.len().min(2), &mut verdicts);
     verdicts
 }
 

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use weir_columns::{Column, DataType, Field};
 
-use crate::TimeUnit;
 use crate::fault::Fault;
+use crate::policy::TimeUnit;
 
 /// For a NULL or absurd time. It is never created, so its keys are always looked up.
 const NO_SLICE: i64 = i64::MIN;
@@ -30,7 +30,7 @@ pub struct TimeColumn {
 impl TimeColumn {
     pub const LANES: i64 = UNITS.len() as i64;
 
-    pub(in crate::keyed) fn new(field: &Field, unit: Option<TimeUnit>) -> Result<Self, Fault> {
+    pub(crate) fn new(field: &Field, unit: Option<TimeUnit>) -> Result<Self, Fault> {
         let (ticks, seconds) = match field.data_type.non_null() {
             DataType::Date | DataType::Date32 => (Some(1), 86_400),
             DataType::DateTime { .. } => (Some(60), 60),

@@ -46,13 +46,19 @@ impl Schedule {
     }
 
     /// Books a claim. Slices outside the horizon are never created, so stray dates leave no state.
-    pub fn note(&mut self, time: Option<&TimeColumn>, claim: (usize, i64), warm: bool, now: i64) {
-        let (keys, slice) = claim;
+    pub fn note(
+        &mut self,
+        time: Option<&TimeColumn>,
+        keys: usize,
+        slice: i64,
+        warm: bool,
+        now: i64,
+    ) {
         let is_near = |seconds| time.is_none_or(|time| time.is_near(slice, now, seconds));
         if !is_near(self.horizon_seconds) {
             return;
         }
-        self.busiest = self.busiest.max(Some(claim));
+        self.busiest = self.busiest.max(Some((keys, slice)));
         if !warm {
             let is_live = is_near(LIVE_SECONDS);
             *self.wanted.entry(slice).or_default() += if is_live { SUSPECTS_TO_WARM } else { keys };
@@ -143,7 +149,7 @@ mod tests {
         /// One round with one claim. Gives the stretches that are due, in minutes from now.
         fn round(&mut self, minute: i64, keys: usize, warm: bool) -> Vec<[i64; 2]> {
             let Self(schedule, time) = self;
-            schedule.note(Some(time), (keys, time.at(NOW + minute * 60, 0)), warm, NOW);
+            schedule.note(Some(time), keys, time.at(NOW + minute * 60, 0), warm, NOW);
             let minute = |slice: Option<&i64>| (time.start(*slice.unwrap()) - NOW) / 60;
             let due = schedule.due(Some(time), NOW);
             due.iter().map(|of| [minute(of.slices.first()), minute(of.slices.last())]).collect()

@@ -3,7 +3,8 @@ use crate::parts::Watermarks;
 use crate::testing::{NOW_MS, assert_fixture, block, conditions, fixture, fixture_v2, parts};
 
 fn replay(records: impl IntoIterator<Item = Vec<u8>>) -> Sealed {
-    let apply = |state, record: Vec<u8>| Sealed::apply(state, &record).ok();
+    let apply =
+        |state, record: Vec<u8>| Sealed::apply(state, OutboxRecord::decode(&record).unwrap()).ok();
     let mut sealed = records.into_iter().fold(None, apply).unwrap();
     sealed.finish_replay();
     sealed
@@ -85,5 +86,7 @@ fn the_fixtures_of_version_2_seal_send_reset_and_split() {
 
 #[test]
 fn a_step_without_parcels_is_refused() {
-    assert!(Sealed::apply(None, &fixture("outbox-done.bin")).is_err());
+    assert!(
+        Sealed::apply(None, OutboxRecord::decode(&fixture("outbox-done.bin")).unwrap()).is_err()
+    );
 }

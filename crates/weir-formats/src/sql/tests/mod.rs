@@ -6,7 +6,8 @@ mod server;
 
 use fastrand::Rng;
 
-use super::{Scan, Source, outline, scan};
+use super::head::Source;
+use super::{Scan, outline, scan};
 
 const BLANKS: &[&str] = &[
     "\n",

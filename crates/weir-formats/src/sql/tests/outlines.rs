@@ -1,7 +1,7 @@
 //! What `outline` makes of particular statements.
 
 use super::parameters;
-use crate::sql::{Kind, Outline};
+use crate::sql::outline::{Kind, Outline};
 
 fn outline(text: &str) -> Outline {
     crate::sql::outline(text.as_bytes(), &parameters())

@@ -5,7 +5,8 @@ use weir_testbed::http::Request;
 use weir_testbed::{ClickHouse, Version};
 
 use super::{parameters, statement};
-use crate::sql::{Columns, Input, Insert, Scan, Source, scan};
+use crate::sql::head::{Columns, Input, Insert, Source};
+use crate::sql::{Scan, scan};
 
 const TABLES: [&str; 10] =
     ["t", "values", "format", "select", "settings", "table", "function", "1t", "$t", "a`'b"];

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::time::SystemTime;
 
 use anyhow::Result;
-use weir_testbed::ClickHouse;
 use weir_testbed::events::{EventsTable, Generator};
 use weir_testbed::traffic::PARTITIONS;
+use weir_testbed::{ClickHouse, Weir};
 
 use super::case::{Case, dead_letter_topic};
-use super::records::{self, Layout, Row};
+use super::records;
+use super::records::{Layout, Row};
 use super::rig::Rig;
 
 pub struct Feed<'a> {
@@ -108,5 +109,19 @@ impl<'a> Feed<'a> {
 
     pub fn expected_rows(&self) -> u64 {
         self.reference.rows(&self.rig.direct)
+    }
+}
+
+impl Rig {
+    /// Starts a weir that knows the key of each feed's table. `toml` adds sections.
+    pub fn weir(&self, feeds: &[Feed], toml: &str) -> Weir {
+        self.weir_before(&self.behind_weir, feeds, toml)
+    }
+
+    /// As [`weir`](Self::weir), in front of either server.
+    pub fn weir_before(&self, server: &ClickHouse, feeds: &[Feed], toml: &str) -> Weir {
+        let tables: String = feeds.iter().map(|feed| feed.table.weir_config()).collect();
+        let servers = server.weir_config() + &self.redis.weir_config();
+        Weir::start(&self.weir_binary, &(servers + &tables + toml))
     }
 }

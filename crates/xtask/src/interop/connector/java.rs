@@ -1,6 +1,7 @@
 //! Kafka's class path, and the JVMs that run on it.
 
-use std::fs::{self, File};
+use std::fs;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 

@@ -19,10 +19,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
+use self::rig::Rig;
+use self::scenarios::Scenario;
 use crate::binary::WeirBinary;
 use crate::setup;
-use rig::Rig;
-use scenarios::Scenario;
 
 #[derive(clap::Args)]
 pub struct Options {

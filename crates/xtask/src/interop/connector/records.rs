@@ -112,3 +112,6 @@ fn csv_cell(value: Option<&Value>) -> String {
         Some(number) => number.to_string(),
     }
 }
+
+/// Rows that a scenario produces at a time: 20 for each partition.
+pub const WAVE: usize = 160;

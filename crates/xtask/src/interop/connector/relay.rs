@@ -1,11 +1,12 @@
 //! A TCP relay that loses the reply to one INSERT.
 
-use std::io::{self, Read, Write};
+use std::io::{Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::thread;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
+use std::{io, thread};
 
 /// Only the connector's INSERTs of data have this in their URL.
 const MARK: &[u8] = b"insert_deduplication_token=";

@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use weir_testbed::{ClickHouse, Redis, Weir, installed};
+use weir_testbed::{ClickHouse, Redis, installed};
 
 use super::broker::Broker;
-use super::feed::Feed;
 use super::java::Java;
 use super::worker::Worker;
 
@@ -25,7 +24,7 @@ pub struct Rig {
     pub broker: Broker,
     /// Holds the JVMs' files. Their logs stay after the run.
     pub directory: PathBuf,
-    weir_binary: PathBuf,
+    pub weir_binary: PathBuf,
 }
 
 impl Rig {
@@ -52,18 +51,6 @@ impl Rig {
         let behind_weir = clickhouse(&broker, "weir", "");
         let redis = Redis::start();
         Ok(Self { worker, direct, behind_weir, redis, broker, directory, weir_binary })
-    }
-
-    /// Starts a weir that knows the key of each feed's table. `toml` adds sections.
-    pub fn weir(&self, feeds: &[Feed], toml: &str) -> Weir {
-        self.weir_before(&self.behind_weir, feeds, toml)
-    }
-
-    /// As [`weir`](Self::weir), in front of either server.
-    pub fn weir_before(&self, server: &ClickHouse, feeds: &[Feed], toml: &str) -> Weir {
-        let tables: String = feeds.iter().map(|feed| feed.table.weir_config()).collect();
-        let servers = server.weir_config() + &self.redis.weir_config();
-        Weir::start(&self.weir_binary, &(servers + &tables + toml))
     }
 }
 

@@ -4,11 +4,11 @@ use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use weir_testbed::traffic::PARTITIONS;
 
-use super::WAVE;
 use crate::interop::connector::case::{CLIENTS, Case};
 use crate::interop::connector::feed::Feed;
-use crate::interop::connector::pair::{self, Pair};
-use crate::interop::connector::records::Encoding;
+use crate::interop::connector::pair;
+use crate::interop::connector::pair::Pair;
+use crate::interop::connector::records::{Encoding, WAVE};
 use crate::interop::connector::rig::Rig;
 
 /// In the middle of partition 0.

@@ -8,7 +8,8 @@ use weir_testbed::traffic::{PARTITIONS, ROWS_PER_INSERT};
 
 use crate::interop::connector::case::Case;
 use crate::interop::connector::feed::Feed;
-use crate::interop::connector::pair::{self, Pair};
+use crate::interop::connector::pair;
+use crate::interop::connector::pair::Pair;
 use crate::interop::connector::pipeline::Pipeline;
 use crate::interop::connector::records::Encoding;
 use crate::interop::connector::rig::Rig;

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use weir_testbed::Client;
 
-use super::WAVE;
 use crate::interop::connector::case::{CLIENTS, Case};
 use crate::interop::connector::feed::Feed;
-use crate::interop::connector::pair::{self, Pair};
+use crate::interop::connector::pair;
+use crate::interop::connector::pair::Pair;
 use crate::interop::connector::pipeline::Pipeline;
-use crate::interop::connector::records::Encoding;
+use crate::interop::connector::records::{Encoding, WAVE};
 use crate::interop::connector::relay::Relay;
 use crate::interop::connector::rig::Rig;
 use crate::interop::connector::worker::COMMIT_INTERVAL;

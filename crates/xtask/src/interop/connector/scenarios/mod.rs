@@ -14,9 +14,6 @@ use clap::ValueEnum;
 
 use super::rig::Rig;
 
-/// Rows that a scenario produces at a time: 20 for each partition.
-const WAVE: usize = 160;
-
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Scenario {
     /// Both clients, three kinds of record, exactlyOnce on and off

@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 
-use super::WAVE;
 use crate::interop::connector::case::{CLIENTS, Case};
 use crate::interop::connector::feed::Feed;
 use crate::interop::connector::pipeline::Pipeline;
-use crate::interop::connector::records::Encoding;
+use crate::interop::connector::records::{Encoding, WAVE};
 use crate::interop::connector::rig::Rig;
 
 pub fn run(rig: &Rig) -> Result<()> {

@@ -4,11 +4,10 @@
 use anyhow::{Result, ensure};
 use weir_testbed::{Client, Weir};
 
-use super::WAVE;
 use crate::interop::connector::case::Case;
 use crate::interop::connector::feed::Feed;
 use crate::interop::connector::pipeline::Pipeline;
-use crate::interop::connector::records::Encoding;
+use crate::interop::connector::records::{Encoding, WAVE};
 use crate::interop::connector::rig::Rig;
 use crate::interop::connector::wait::wait_for;
 

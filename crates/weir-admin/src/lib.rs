@@ -1,0 +1,20 @@
+//! The admin listener: its routes, `/status`, `/metrics` and the status page.
+//!
+//! It knows nothing of the two client protocols.
+
+mod advice;
+mod control;
+mod dead_letters;
+mod guard;
+mod history;
+mod metrics;
+mod page;
+mod parameters;
+mod reply;
+mod reporter;
+mod routes;
+mod snapshot;
+
+pub use control::Control;
+pub use reporter::Reporter;
+pub use routes::Admin;

@@ -1,0 +1,266 @@
+//! `/metrics`. Each scrape builds its series anew from a snapshot, so the books balance in it, and
+//! what has gone leaves no series behind. `docs/monitoring.md` lists them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use Value::{Count, Level, Measure, Spread};
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::metrics::counter::ConstCounter;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+use weir_status::{Books, Replica, Shadow, Status, Table};
+
+use crate::reporter::Reporter;
+
+type Labels<'a> = &'a [(&'static str, &'a str)];
+
+#[derive(Debug)]
+enum Value {
+    Count(u64),
+    Level(u64),
+    Measure(f64),
+    Spread(Histogram),
+}
+
+impl Value {
+    fn with<T>(&self, work: impl FnOnce(&dyn EncodeMetric) -> T) -> T {
+        match self {
+            Count(count) => work(&ConstCounter::new(*count)),
+            Level(level) => work(&ConstGauge::new(i64::try_from(*level).unwrap_or(i64::MAX))),
+            Measure(measure) => work(&ConstGauge::new(*measure)),
+            Spread(histogram) => work(histogram),
+        }
+    }
+}
+
+#[derive(Debug)]
+struct Family {
+    help: &'static str,
+    kind: MetricType,
+    series: Vec<(Vec<(&'static str, String)>, Value)>,
+}
+
+#[derive(Debug, Default)]
+struct Sheet(BTreeMap<&'static str, Family>);
+
+impl Collector for Sheet {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for (name, Family { help, kind, series }) in &self.0 {
+            let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
+            match &series[..] {
+                [(labels, value)] if labels.is_empty() => value.with(|of| of.encode(family))?,
+                _ => series.iter().try_for_each(|(labels, value)| {
+                    value.with(|of| of.encode(family.encode_family(labels)?))
+                })?,
+            }
+        }
+        Ok(())
+    }
+}
+
+pub async fn open_metrics(reporter: &Reporter) -> Result<String, fmt::Error> {
+    let ((status, hosted), mut sheet) = (reporter.snapshot().await, Sheet::default());
+    sheet.process(reporter, &status);
+    sheet.intake(reporter);
+    for (table, hosted) in status.tables.iter().zip(hosted) {
+        sheet.books(table);
+        sheet.backlog(table);
+        sheet.delivery(table, &hosted.table);
+    }
+    status.replicas.iter().for_each(|replica| sheet.replica(replica));
+    let (mut registry, mut out) = (Registry::with_prefix("weir"), String::new());
+    registry.register_collector(Box::new(sheet));
+    text::encode(&mut out, &registry).map(|()| out)
+}
+
+impl Sheet {
+    fn put(&mut self, name: &'static str, labels: Labels<'_>, value: Value, help: &'static str) {
+        let kind = value.with(|metric| metric.metric_type());
+        let family = self.0.entry(name).or_insert(Family { help, kind, series: Vec::new() });
+        family.series.push((labels.iter().map(|(key, of)| (*key, (*of).into())).collect(), value));
+    }
+
+    /// Leaves out the figures that are `None`.
+    fn put_all<const N: usize>(
+        &mut self,
+        labels: Labels<'_>,
+        figures: [(&'static str, Option<Value>, &'static str); N],
+    ) {
+        for (name, value, help) in figures {
+            value.into_iter().for_each(|value| self.put(name, labels, value, help));
+        }
+    }
+
+    fn process(&mut self, reporter: &Reporter, status: &Status) {
+        self.put("build_info", &[("version", &status.version)], Level(1), "The version");
+        for (table, letters) in &status.dead_letters {
+            self.put("dead_letters", &[("table", table)], Level(*letters), "Dead letters on disk");
+        }
+        let (started, reloaded) =
+            (status.started_ms / 1000, reporter.reloaded.lock().error.is_none());
+        let (delivery, mirrors) = reporter.tables.memory();
+        let redis = status.redis.as_ref().and_then(|redis| flag(redis.up));
+        self.put_all(
+            &[],
+            [
+                ("start_time_seconds", level(started), "When the process started"),
+                ("discard", flag(status.discard), "1 if every row is thrown away"),
+                ("config_reload_ok", flag(reloaded), "0 if the last reload failed"),
+                ("redis_up", redis, "1 if Redis is usable"),
+                ("delivery_memory_bytes", level(delivery as u64), "Memory granted to batches"),
+                ("filter_mirror_bytes", level(mirrors as u64), "Memory in copies of filter slices"),
+            ],
+        );
+    }
+
+    fn intake(&mut self, reporter: &Reporter) {
+        for (table, counts) in reporter.counts.all() {
+            let table = table.map(|table| table.to_string()).unwrap_or_default();
+            for (name, label, counts, help) in [
+                ("unbatched_inserts", "reason", counts.unbatched, "INSERTs that passed through"),
+                (
+                    "server_parsed_inserts",
+                    "reason",
+                    counts.server_parsed,
+                    "INSERTs parsed for weir",
+                ),
+                ("unknown_fields", "field", counts.unknown_fields, "INSERTs with a skipped field"),
+            ] {
+                for (value, count) in counts {
+                    self.put(name, &[("table", &table), (label, &value)], Count(count), help);
+                }
+            }
+            let (replies, help) = (counts.reply_seconds.map(Spread), "Time to acknowledge");
+            self.put_all(&[("table", &table)], [("reply_seconds", replies, help)]);
+        }
+    }
+
+    fn books(&mut self, table: &Table) {
+        let Books { received, stored, duplicate, stale, dead_lettered, pending, recovered } =
+            table.books;
+        let own = ("table", &*table.name);
+        let outcomes = ["received", "stored", "duplicate", "stale", "dead_lettered"];
+        for (of, rows) in
+            outcomes.into_iter().zip([received, stored, duplicate, stale, dead_lettered])
+        {
+            self.put("rows", &[own, ("outcome", of)], Count(rows), "Rows by what became of them");
+        }
+        self.put("rows_pending", &[own], Level(pending), "Rows that are not settled yet");
+        self.put("rows_recovered", &[own], Count(recovered), "Rows received before this start");
+        if let Some(Shadow { duplicate, stale, conflict, unchecked }) = table.shadow {
+            let verdicts = ["duplicate", "stale", "conflict", "unchecked"];
+            for (of, rows) in verdicts.into_iter().zip([duplicate, stale, conflict, unchecked]) {
+                let help = "Forwarded rows, by what enforcing the key would have made of them";
+                self.put("shadow_rows", &[own, ("verdict", of)], Count(rows), help);
+            }
+        }
+    }
+
+    fn backlog(&mut self, table: &Table) {
+        let (own, backlog) = (("table", &*table.name), table.backlog);
+        let age = Some(Measure(backlog.oldest_seconds.unwrap_or(0.)));
+        self.put_all(
+            &[own],
+            [
+                ("journal_bytes", level(backlog.bytes), "Bytes of undelivered INSERTs on disk"),
+                (
+                    "journal_quota_bytes",
+                    level(backlog.quota_bytes),
+                    "The most that the journal holds",
+                ),
+                ("oldest_row_age_seconds", age, "The age of the oldest undelivered row"),
+                ("paused", flag(table.paused), "1 while delivery is paused"),
+                (
+                    "view_gaps",
+                    level(table.view_gaps.len() as u64),
+                    "Partitions with doubtful views",
+                ),
+                ("dead_letters", level(table.dead_letters), "Dead letters on disk"),
+            ],
+        );
+        for of in &table.kafka {
+            let labels = [own, ("topic", &of.topic), ("partition", &of.partition.to_string())];
+            let help = "Where to rewind to if the journal is lost";
+            self.put("kafka_undelivered_offset", &labels, Level(of.offset), help);
+        }
+    }
+
+    fn delivery(&mut self, table: &Table, hosted: &weir_delivery::Table) {
+        let (own, metrics) = (("table", &*table.name), hosted.metrics());
+        let trouble = hosted.trouble().map_or(0, |trouble| 1 + u64::from(trouble.held));
+        let (count, spread) = (|n| Some(Count(n)), |of: &Histogram| Some(Spread(of.clone())));
+        let saved = level(table.inserts.saturating_sub(table.parts));
+        self.put_all(
+            &[own],
+            [
+                ("inserts", count(table.inserts), "Client INSERTs that were journaled"),
+                ("blocks", count(table.parts), "INSERTs of weir's own that ClickHouse accepted"),
+                ("parts_saved", saved, "Client INSERTs less weir's own"),
+                ("suspects", count(table.suspects), "Keys that the filter could not call new"),
+                ("lookups", count(table.lookups), "Times that suspects were looked up"),
+                (
+                    "slices_warmed",
+                    count(metrics.warmed.get()),
+                    "Filter slices loaded from the table",
+                ),
+                ("delivery_failures", count(metrics.failures.get()), "Rounds that met trouble"),
+                ("delivery_trouble", level(trouble), "1 while delivery fails, 2 if rows are held"),
+                ("block_rows", spread(&metrics.block_rows), "Rows in each INSERT of weir's own"),
+                ("delivery_seconds", spread(&metrics.delivery_seconds), "Time until settled"),
+            ],
+        );
+        if let Some(pin) = &table.pin {
+            let help = "The replica that takes the table's INSERTs";
+            self.put("pinned_replica", &[own, ("replica", pin)], Level(1), help);
+        }
+    }
+
+    fn replica(&mut self, replica: &Replica) {
+        let (own, episodes) = (("replica", &*replica.name), Count(replica.read_only_episodes));
+        self.put_all(
+            &[own],
+            [
+                ("replica_up", flag(replica.up), "1 if it answered the last poll"),
+                (
+                    "replica_keeper_requests",
+                    replica.keeper_requests.map(Level),
+                    "Requests in flight",
+                ),
+                ("replica_read_only_episodes", Some(episodes), "Times that it was read-only"),
+            ],
+        );
+        for of in &replica.tables {
+            self.put_all(
+                &[own, ("table", &of.name)],
+                [
+                    (
+                        "replica_partition_parts",
+                        of.parts.map(Level),
+                        "Parts of the fullest partition",
+                    ),
+                    ("replica_read_only", of.read_only.and_then(flag), "1 while it is read-only"),
+                    ("replica_queue", of.queue.map(Level), "Entries in the replication queue"),
+                    ("replica_delay_seconds", of.delay_seconds.map(Level), "How far it is behind"),
+                    (
+                        "replica_log_used_ratio",
+                        of.log_used.map(Measure),
+                        "Used of 2^31 log numbers",
+                    ),
+                    ("replica_log_days_left", of.log_days_left.map(Measure), "Until they run out"),
+                ],
+            );
+        }
+    }
+}
+
+fn level(value: u64) -> Option<Value> {
+    Some(Level(value))
+}
+
+fn flag(value: bool) -> Option<Value> {
+    level(value.into())
+}

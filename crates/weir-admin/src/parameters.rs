@@ -1,0 +1,38 @@
+//! A route's query string. A misspelled `table` must not come to mean every table, so any name
+//! that the route does not take is refused.
+
+use std::collections::BTreeMap;
+
+use weir_config::table_name;
+use weir_upstream::TableName;
+
+use crate::reply::{Outcome, bad};
+
+pub struct Parameters(BTreeMap<String, String>);
+
+impl Parameters {
+    pub fn parse(query: &str, names: &[&str]) -> Outcome<Self> {
+        let mut given = BTreeMap::new();
+        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+            if !names.contains(&&*name) {
+                return Err(bad(format!("This route takes {}, not {name:?}.", names.join(", "))));
+            } else if given.insert(name.to_string(), value.into_owned()).is_some() {
+                return Err(bad(format!("Give `{name}` once.")));
+            }
+        }
+        Ok(Self(given))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str)
+    }
+
+    pub fn table(&self) -> Outcome<Option<TableName>> {
+        self.get("table").map(table_name).transpose().map_err(bad)
+    }
+
+    pub fn number(&self, name: &str) -> Outcome<Option<usize>> {
+        let number = self.get(name).map(str::parse).transpose();
+        number.map_err(|_| bad(format!("`{name}` must be a whole number.")))
+    }
+}

@@ -1,0 +1,117 @@
+//! Leads each request to what answers it.
+
+use std::sync::Arc;
+
+use hyper::body::Incoming;
+use hyper::{Method, Request, Response, StatusCode};
+use weir_catalog::Tables;
+use weir_config::Limits;
+use weir_ingest::Budget;
+use weir_listener::{Body, Guest, serve_http, text_reply};
+use weir_status::Dropped;
+
+use crate::control::Control;
+use crate::metrics::open_metrics;
+use crate::parameters::Parameters;
+use crate::reply::{Outcome, failed, json, not_allowed, ok, typed, unavailable};
+use crate::reporter::Reporter;
+use crate::{guard, page};
+
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+const READS: [&str; 6] = ["/", "/health", "/ready", "/metrics", "/status", "/drops"];
+
+const ACTS: [&str; 5] =
+    ["/flush", "/pause", "/resume", "/dead-letters/replay", "/dead-letters/drop"];
+
+const DROPS_SHOWN: usize = 100;
+
+pub struct Admin {
+    pub reporter: Arc<Reporter>,
+    pub control: Control,
+    pub token: Option<String>,
+    pub limits: Limits,
+    pub budget: Arc<Budget>,
+}
+
+impl Admin {
+    /// Answers one connection's requests, also while weir stops.
+    pub async fn serve(self: Arc<Self>, guest: Guest) {
+        let (admin, peer) = (&self, guest.peer);
+        let answer = |request: Request<Incoming>| async move {
+            match guard::refusal(&request, peer, admin.token.as_deref()) {
+                Some(refusal) => refusal,
+                None => admin.answer(request).await,
+            }
+        };
+        if !guest.surplus {
+            serve_http(guest, &self.limits, &self.budget, std::future::pending(), answer).await;
+        }
+    }
+
+    async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+        let (method, path) = (request.method(), request.uri().path());
+        let reads = matches!(*method, Method::GET | Method::HEAD);
+        if let Some(reply) = page::file(path).filter(|_| reads) {
+            return reply;
+        }
+        if READS.contains(&path) && !reads {
+            return not_allowed("GET");
+        } else if ACTS.contains(&path) && method != Method::POST {
+            return not_allowed("POST");
+        }
+        let outcome = self.route(path, request.uri().query().unwrap_or_default()).await;
+        outcome.unwrap_or_else(|(status, why)| text_reply(status, why + "\n"))
+    }
+
+    async fn route(&self, path: &str, query: &str) -> Outcome {
+        let taking = |names| Parameters::parse(query, names);
+        match path {
+            "/health" => ok(),
+            "/ready" if self.reporter.is_ready() => ok(),
+            "/ready" => Err(unavailable("weir is stopping.")),
+            "/metrics" => {
+                Ok(typed(OPEN_METRICS, open_metrics(&self.reporter).await.map_err(failed)?))
+            }
+            "/status" => json(&self.reporter.snapshot().await.0),
+            "/drops" => drops(&self.reporter.tables, &taking(&["table", "key", "token", "limit"])?),
+            "/flush" => self.control.flush(taking(&["table"])?.table()?).await,
+            "/pause" => self.control.pause(taking(&["table"])?.table()?).await,
+            "/resume" => self.control.resume(taking(&["table"])?.table()?).await,
+            "/dead-letters/replay" => self.control.replay_letter(&taking(&["table", "id"])?).await,
+            "/dead-letters/drop" => self.control.drop_letter(&taking(&["table", "id"])?).await,
+            _ => {
+                let (reads, acts) = (READS.join(", "), ACTS.join(", "));
+                Err((StatusCode::NOT_FOUND, format!("The routes are GET {reads} and POST {acts}.")))
+            }
+        }
+    }
+}
+
+fn drops(tables: &Tables, parameters: &Parameters) -> Outcome {
+    let (table, limit) = (parameters.table()?, parameters.number("limit")?.unwrap_or(DROPS_SHOWN));
+    let wanted = |of: &weir_delivery::Dropped| {
+        parameters.get("key").is_none_or(|key| of.key.contains(key))
+            && parameters.get("token").is_none_or(|token| of.token.contains(token))
+    };
+    let mut lines = Vec::new();
+    for hosted in tables.all() {
+        let name = hosted.table.name();
+        if table.as_ref().is_none_or(|table| table == name) {
+            let own = hosted.table.drops().into_iter().filter(wanted).take(limit);
+            lines.extend(own.map(|of| Dropped {
+                table: name.to_string(),
+                at_ms: of.at_ms,
+                key: of.key,
+                rows: of.rows as u64,
+                token: of.token,
+                reason: of.reason.name().into(),
+                letter: of.letter,
+                shadow: of.shadow,
+            }));
+        }
+    }
+    lines.sort_by_key(|line| std::cmp::Reverse(line.at_ms));
+    lines.truncate(limit);
+    json(&lines)
+}

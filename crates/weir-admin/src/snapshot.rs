@@ -1,0 +1,110 @@
+//! Takes the one snapshot that `/status` and `/metrics` both show.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::block_in_place;
+use tokio::time::{Instant, sleep};
+use weir_catalog::{DataDir, Hosted, now_ms};
+use weir_delivery::{DeliveryMode, Report, ShadowTally, Tally};
+use weir_status::{Backlog, Books, KafkaOffset, Mode, Shadow, Status, Table};
+use weir_upstream::TableName;
+
+use crate::advice;
+use crate::reporter::Reporter;
+
+/// Right after a start, a snapshot gives the count of the backlog this long to finish.
+const COUNT_WAIT_MAX: Duration = Duration::from_secs(1);
+
+const COUNT_POLL: Duration = Duration::from_millis(10);
+
+impl Reporter {
+    /// The status, and the tables that it lists, in the same order.
+    pub(crate) async fn snapshot(&self) -> (Status, Vec<Arc<Hosted>>) {
+        let (hosted, deadline) = (self.tables.all(), Instant::now() + COUNT_WAIT_MAX);
+        while hosted.iter().any(|of| of.table.is_counting()) && Instant::now() < deadline {
+            sleep(COUNT_POLL).await;
+        }
+        let mut status = Status {
+            version: env!("CARGO_PKG_VERSION").into(),
+            now_ms: now_ms(),
+            started_ms: self.started_ms,
+            ready: self.is_ready(),
+            discard: self.config.discard,
+            paused: self.tables.all_are_paused(),
+            troubles: Vec::new(),
+            tables: block_in_place(|| hosted.iter().map(|hosted| table(self, hosted)).collect()),
+            replicas: self.vitals.replicas(),
+            redis: self.config.redis.as_ref().map(|redis| self.vitals.redis(&redis.namespace)),
+            unbatched: self.counts.unbatched_beside(|name| self.tables.get(name).is_some()),
+            dead_letters: block_in_place(|| letters_left_behind(self)),
+        };
+        status.troubles = advice::for_process(self, &status);
+        (status, hosted)
+    }
+}
+
+/// A dropped table is let go, and its dead letters stay.
+fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
+    let data = DataDir::new(&reporter.config.data_dir);
+    let count = |table: TableName| {
+        let letters = data.letters(&table).ok()??.ids().ok()?.len() as u64;
+        (letters > 0).then(|| (table.to_string(), letters))
+    };
+    let tables = data.scan(|_| ()).unwrap_or_default().into_iter();
+    tables.filter(|table| reporter.tables.get(table).is_none()).filter_map(count).collect()
+}
+
+/// It reads directories.
+fn table(reporter: &Reporter, hosted: &Hosted) -> Table {
+    let table = &hosted.table;
+    let (policy, metrics, intake) =
+        (table.policy(), table.metrics(), reporter.counts.for_table(table.name()));
+    let Report { tally, shadow, reach, counting, journal_bytes } = table.report();
+    let Tally { received, recovered, stored, duplicate, stale, dead_lettered } = tally;
+    let pending = tally.pending();
+    let age = |since: u64| now_ms().saturating_sub(since) as f64 / 1000.;
+    let offset = |weir_delivery::KafkaOffset { topic, partition, offset, pending }| KafkaOffset {
+        topic,
+        partition,
+        offset,
+        pending,
+    };
+    let mut status = Table {
+        name: table.name().to_string(),
+        mode: match policy.mode {
+            DeliveryMode::Unkeyed => Mode::Unkeyed,
+            DeliveryMode::Enforce(_) => Mode::Enforce,
+            DeliveryMode::Shadow(_) => Mode::Shadow,
+        },
+        key: policy.key().map(|key| key.columns.clone()).unwrap_or_default(),
+        paused: table.is_paused(),
+        pin: table.pin().map(|server| server.name),
+        troubles: Vec::new(),
+        books: Books { received, stored, duplicate, stale, dead_lettered, pending, recovered },
+        shadow: matches!(policy.mode, DeliveryMode::Shadow(_)).then(|| {
+            let ShadowTally { duplicate, stale, conflict, unchecked } = shadow;
+            Shadow { duplicate, stale, conflict, unchecked }
+        }),
+        backlog: Backlog {
+            bytes: journal_bytes,
+            quota_bytes: policy.quota_bytes,
+            oldest_seconds: reach.oldest_ms.map(age),
+            counting,
+        },
+        inserts: metrics.inserts.get(),
+        parts: metrics.blocks.get(),
+        suspects: metrics.suspects.get(),
+        lookups: metrics.lookups.get(),
+        view_gaps: table.view_gaps().unwrap_or_default(),
+        dead_letters: table.letters().ids().map_or(0, |ids| ids.len() as u64),
+        unknown_fields: intake.unknown_fields,
+        unbatched: intake.unbatched,
+        server_parsed: intake.server_parsed,
+        kafka: reach.offsets.into_iter().map(offset).collect(),
+        history: reporter.histories.samples(hosted),
+    };
+    status.troubles = advice::for_table(&status, table.trouble());
+    status
+}

@@ -1,0 +1,129 @@
+//! Whether weir's own account can deliver what a client wants to insert.
+
+use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName, quote_name};
+use weir_wire::{Code, Exception};
+
+use super::fallback::{FallbackReason, Obstacle};
+use super::profile::context_clause;
+use super::row_rights::RowRights;
+use super::verdict::{unless_refused, verdict};
+
+/// Each with a column that delivery reads. Only replicated tables need the last.
+const SYSTEM_TABLES: [(&str, &str); 3] =
+    [("processes", "query_id"), ("parts", "active"), ("replicas", "is_readonly")];
+/// A read-only profile, an unknown setting, a setting's constraint.
+const SETTING_CODES: [Code; 3] =
+    [Code::READONLY, Code::UNKNOWN_SETTING, Code::SETTING_CONSTRAINT_VIOLATION];
+/// What follows this in ClickHouse's refusal is the privilege that is missing.
+const BEFORE_PRIVILEGE: &str = "necessary to have the grant ";
+
+/// What delivery will do with one kind of INSERT.
+pub struct Delivery<'a> {
+    pub account: &'a str,
+    pub name: &'a TableName,
+    pub table: &'a TableInfo,
+    pub columns: Vec<String>,
+    pub client: &'a ClientContext,
+    pub rights: &'a RowRights,
+}
+
+impl Delivery<'_> {
+    /// Tries each step without rows. Errors other than of rights are for delivery to wait out.
+    pub async fn obstacle(&self, session: &mut dyn Session) -> Result<Option<Obstacle>, Error> {
+        // A server may hang up without a word on a query that brings a forbidden setting.
+        let inserted = async {
+            session.select(&format!("SELECT 1{}", context_clause(self.client))).await?;
+            session.try_insert(self.name, &self.columns, self.client).await
+        };
+        let inserted = inserted.await;
+        match verdict(inserted, session).await? {
+            Err(why) if why.code == Code::ACCESS_DENIED => {
+                // The server names one privilege at a time, and only for some columns.
+                let is_elsewhere = |of: &&str| !of.ends_with(&self.on_table(""));
+                return Ok(Some(match privilege(&why).filter(is_elsewhere) {
+                    Some(privilege) => self.lacks(privilege),
+                    None => no_access(self.account, self.name),
+                }));
+            }
+            Err(why) if SETTING_CODES.contains(&why.code) => {
+                let detail =
+                    format!("its own account cannot write with the settings: {}", why.message);
+                return Ok(Some(Obstacle::new(FallbackReason::Account, detail)));
+            }
+            _ => {}
+        }
+        for (sql, grant) in self.reads() {
+            let rows = session.select(&sql).await;
+            if let Err(why) = verdict(rows, session).await?
+                && why.code == Code::ACCESS_DENIED
+            {
+                let grant = grant.as_deref().or(privilege(&why)).unwrap_or(&why.message);
+                return Ok(Some(self.lacks(grant)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Queries that need what delivery needs, each with that privilege where it is known.
+    fn reads(&self) -> Vec<(String, Option<String>)> {
+        let stored = self.table.columns.iter().filter(|column| column.default.is_stored());
+        let stored = Vec::from_iter(stored.map(|column| quote_name(&column.name))).join(", ");
+        let lookup = format!("SELECT ignore({stored}) FROM {} LIMIT 0", self.name.quoted());
+        let mut reads = vec![
+            (lookup, Some(self.on_table("SELECT"))),
+            (format!("DESCRIBE TABLE {}", self.name.quoted()), Some(self.on_table("SHOW COLUMNS"))),
+        ];
+        let needed = SYSTEM_TABLES.len() - usize::from(!self.table.is_replicated());
+        reads.extend(SYSTEM_TABLES[..needed].iter().map(|(table, column)| {
+            let sql = format!("SELECT {column} FROM system.{table} LIMIT 0");
+            (sql, Some(format!("SELECT ON system.{table}")))
+        }));
+        reads.extend(self.rights.queries().map(|sql| (sql.to_owned(), None)));
+        reads
+    }
+
+    fn on_table(&self, privilege: &str) -> String {
+        format!("{privilege} ON {}", spell(self.name))
+    }
+
+    fn lacks(&self, privilege: &str) -> Obstacle {
+        missing_grant(self.account, privilege)
+    }
+}
+
+/// For a table that the client may insert into, and weir's account may not.
+pub fn no_access(account: &str, table: &TableName) -> Obstacle {
+    missing_grant(account, &format!("INSERT, SELECT ON {}", spell(table)))
+}
+
+fn missing_grant(account: &str, privilege: &str) -> Obstacle {
+    let account = plain_or_quoted(account);
+    Obstacle::new(
+        FallbackReason::Account,
+        format!("its own account needs GRANT {privilege} TO {account}"),
+    )
+}
+
+fn privilege(refusal: &Exception) -> Option<&str> {
+    let (_, rest) = refusal.message.split_once(BEFORE_PRIVILEGE)?;
+    Some(rest.split(". ").next()?.split(": ").next()?.trim_end_matches('.'))
+}
+
+fn spell(table: &TableName) -> String {
+    format!("{}.{}", plain_or_quoted(&table.database), plain_or_quoted(&table.name))
+}
+
+fn plain_or_quoted(name: &str) -> String {
+    let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if is_plain { name.to_owned() } else { quote_name(name) }
+}
+
+/// Whether the account may be missing views of the database's tables. Recent servers do not even
+/// list a view that an account may not see. One that has no `CHECK GRANT` lists them all.
+pub async fn may_miss_views(session: &mut dyn Session, database: &str) -> Result<bool, Error> {
+    let answer =
+        session.select(&format!("CHECK GRANT SHOW TABLES ON {}.*", quote_name(database))).await;
+    let answer = unless_refused(answer, session).await?.filter(|answer| answer.rows() == 1);
+    Ok(answer.is_some_and(|answer| answer.columns[0].integer(0, false) == Some(0)))
+}

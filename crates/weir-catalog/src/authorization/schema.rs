@@ -1,0 +1,154 @@
+//! The columns that an INSERT fills, and what its omitted cells get.
+
+use weir_columns::{Column, Field};
+use weir_delivery::KeyPolicy;
+use weir_formats::{Fill, Layout};
+use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo};
+
+use super::defaults::{fills, is_literal, needed_by};
+use super::fallback::{FallbackReason, Obstacle};
+
+pub struct Schema {
+    pub layout: Layout,
+    /// For each of the layout's columns.
+    pub defaults: Vec<DefaultClause>,
+    /// The key columns, without the version.
+    pub key: Vec<String>,
+    /// The key columns and the version.
+    pub identifying: Vec<String>,
+    /// The columns that every row must have a value for when it is acknowledged.
+    pub required: Vec<String>,
+    /// Those of them that the INSERT does not name, each with its one constant value.
+    pub implied: Vec<(Field, Column)>,
+    /// Those whose DEFAULT cannot be computed as for the client, each with the reason.
+    pub unrepeatable: Vec<(String, Obstacle)>,
+    /// Columns that the INSERT does not name, and that are in the key or feed its DEFAULTs. Only
+    /// the server can work them out, and their values must be the ones that the key was made of.
+    pub derived: Vec<Field>,
+    /// The columns that the INSERT names and that feed the key's DEFAULTs.
+    pub key_sources: Vec<String>,
+    /// The columns that the INSERT does not name, and that a DEFAULT in a parse may need.
+    pub unlisted: Vec<ColumnInfo>,
+}
+
+pub enum DefaultClause {
+    None,
+    Constant(String, Column),
+    Deferred(String),
+}
+
+impl DefaultClause {
+    pub fn text(&self) -> Option<&str> {
+        match self {
+            Self::None => None,
+            Self::Constant(text, _) | Self::Deferred(text) => Some(text),
+        }
+    }
+}
+
+impl Schema {
+    pub async fn new(
+        session: &mut dyn Session,
+        table: &TableInfo,
+        listed: &[&ColumnInfo],
+        key: Option<&KeyPolicy>,
+        client: &ClientContext,
+    ) -> Result<Result<Self, Obstacle>, Error> {
+        let identifying = key.iter().flat_map(|key| key.columns.iter().chain(&key.version));
+        let identifying = Vec::from_iter(identifying.filter_map(|name| table.column(name)));
+        let unlisted = identifying.iter().filter(|column| !listed.contains(column));
+        let columns = Vec::from_iter(listed.iter().chain(unlisted).copied());
+        let fields = match columns.iter().map(|column| field(column)).collect::<Result<Vec<_>, _>>()
+        {
+            Ok(fields) => fields,
+            Err(obstacle) => return Ok(Err(obstacle)),
+        };
+        let mut fills = fills(session, &columns, &fields, client).await?;
+        let unlisted_fills = fills.split_off(listed.len());
+        let names = Vec::from_iter(identifying.iter().map(|column| column.name.clone()));
+        let mut schema = Self {
+            defaults: listed
+                .iter()
+                .zip(&fills)
+                .map(|(of, fill)| default_clause(of, fill))
+                .collect(),
+            layout: Layout::new(fields[..listed.len()].into(), fills, &table.time_zone),
+            key: key.map(|key| key.columns.clone()).unwrap_or_default(),
+            required: names.clone(),
+            identifying: names,
+            implied: Vec::new(),
+            unrepeatable: Vec::new(),
+            derived: Vec::new(),
+            key_sources: Vec::new(),
+            unlisted: Vec::new(),
+        };
+        fields[listed.len()..]
+            .iter()
+            .zip(unlisted_fills)
+            .for_each(|(of, fill)| schema.imply(of, fill));
+        let Some(key) = key else { return Ok(Ok(schema)) };
+        schema.layout.set_key(&key.columns, key.version.as_ref());
+        schema.note_unlisted(table, listed, &columns);
+        Ok(schema.note_key_sources(&needed_by(table, &identifying), listed).map(|()| schema))
+    }
+
+    fn imply(&mut self, field: &Field, fill: Fill) {
+        let mut value = Column::new(&field.data_type);
+        match fill {
+            Fill::TypeDefault => value.push_default(&field.data_type),
+            Fill::Constant(constant) => value = constant,
+            Fill::Deferred => return self.derived.push(field.clone()),
+        }
+        self.implied.push((field.clone(), value));
+    }
+
+    fn note_unlisted(&mut self, table: &TableInfo, listed: &[&ColumnInfo], filled: &[&ColumnInfo]) {
+        for column in filled.iter().copied().chain(needed_by(table, filled)) {
+            if !listed.contains(&column) && !self.unlisted.contains(column) {
+                self.unlisted.push(column.clone());
+            }
+        }
+    }
+
+    fn note_key_sources(
+        &mut self,
+        sources: &[&ColumnInfo],
+        listed: &[&ColumnInfo],
+    ) -> Result<(), Obstacle> {
+        for column in sources {
+            if listed.contains(column) {
+                self.key_sources.push(column.name.clone());
+            } else if matches!(&column.default, ColumnDefault::Expression(text) if !is_literal(text))
+                && !self.identifying.contains(&column.name)
+            {
+                self.derived.push(field(column)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A key column that the INSERT does not name, and that only the server can work out.
+    pub fn derived_key(&self) -> Option<&Field> {
+        self.derived.iter().find(|field| self.identifying.contains(&field.name))
+    }
+}
+
+fn field(column: &ColumnInfo) -> Result<Field, Obstacle> {
+    // The catalog puts this character for bytes that are not UTF-8.
+    let texts = [&column.name, &column.type_name, column.default.expression().unwrap_or_default()];
+    if texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
+        let detail = format!("the definition of the column {:?} is not UTF-8", column.name);
+        return Err(Obstacle::new(FallbackReason::Type, detail));
+    }
+    Field::new(&column.name, &column.type_name).map_err(|error| {
+        Obstacle::new(FallbackReason::Type, format!("column {:?}: {error}", column.name))
+    })
+}
+
+fn default_clause(column: &ColumnInfo, fill: &Fill) -> DefaultClause {
+    match (column.default.expression(), fill) {
+        (Some(text), Fill::Constant(value)) => DefaultClause::Constant(text.into(), value.clone()),
+        (Some(text), _) => DefaultClause::Deferred(text.into()),
+        (None, _) => DefaultClause::None,
+    }
+}

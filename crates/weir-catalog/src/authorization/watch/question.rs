@@ -1,0 +1,140 @@
+//! The cheapest queries that show a change to a table.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use weir_upstream::{Cluster, Error, Lease, Session, TableName, quote_text, texts};
+
+use crate::authorization::flow::Flow;
+use crate::authorization::verdict::unless_refused;
+use crate::cache::{Key, KeyBuilder};
+
+/// The query log would otherwise gain two rows for each question.
+const QUIETLY: &str = " SETTINGS log_queries = 0, describe_compact_output = 0";
+/// Reading the views costs many times a DESCRIBE. Each question does it until that has taken the
+/// burst, and from then on only for one part in this many of the time.
+const FLOW_SHARE: u32 = 40;
+const FLOW_BURST: Duration = Duration::from_millis(500);
+
+pub struct Answer {
+    pub asked: Instant,
+    pub server: String,
+    /// A digest of the columns, with their order, types and defaults, and of the server's zone.
+    pub columns: Key,
+    pub details: Details,
+}
+
+#[derive(Clone, Default)]
+pub struct Details {
+    /// A digest of the definitions of the table, its views and their targets.
+    pub flow: Option<Key>,
+    keeper_path: String,
+    /// Counts the ALTERs of the table at that path.
+    version: u64,
+    modified: u64,
+}
+
+impl Answer {
+    pub fn is_ahead_of(&self, other: &Self) -> bool {
+        let (own, other) = (&self.details, &other.details);
+        match own.keeper_path == other.keeper_path {
+            true => own.version > other.version,
+            // Another table has taken the name on one of the two.
+            false => own.modified > other.modified,
+        }
+    }
+}
+
+pub struct Asker {
+    cluster: Cluster,
+    table: TableName,
+    server: Option<String>,
+    session: Option<Lease>,
+    /// The zone of that session's server, which changes only with a restart.
+    time_zone: String,
+    last: Option<(Key, Details)>,
+    /// When the time spent on details has been earned again.
+    rested: Instant,
+}
+
+impl Asker {
+    pub fn new(cluster: Cluster, table: TableName, server: Option<String>) -> Self {
+        let (session, time_zone, last) = Default::default();
+        Self { cluster, table, server, session, time_zone, last, rested: Instant::now() }
+    }
+
+    /// Fails if the server gives no verdict.
+    pub async fn ask(&mut self, asked: Instant) -> Result<Answer, Error> {
+        // A kept connection may have been closed since, which says nothing of the server.
+        if let Some(session) = self.session.take()
+            && let Ok(answer) = self.ask_on(session, asked).await
+        {
+            return Ok(answer);
+        }
+        let mut session = match &self.server {
+            Some(wanted) => self.cluster.session(&|name| name == wanted).await?,
+            None => self.cluster.any().await?,
+        };
+        let zone = texts(&session.select("SELECT serverTimezone()").await?)?.pop();
+        [self.time_zone] = zone.unwrap_or_default();
+        self.ask_on(session, asked).await
+    }
+
+    async fn ask_on(&mut self, mut session: Lease, asked: Instant) -> Result<Answer, Error> {
+        let columns = columns(&mut *session, &self.table, &self.time_zone).await?;
+        let started = Instant::now();
+        let is_rested = self.rested < started + FLOW_BURST * FLOW_SHARE;
+        let details = match &self.last {
+            Some((last, details)) if *last == columns && !is_rested => details.clone(),
+            _ => {
+                let details = details(&mut *session, &self.table).await?;
+                self.rested =
+                    self.rested.max(started) + started.elapsed().min(FLOW_BURST) * FLOW_SHARE;
+                self.last.insert((columns, details)).1.clone()
+            }
+        };
+        let server = session.server().to_owned();
+        self.session = Some(session);
+        Ok(Answer { asked, server, columns, details })
+    }
+}
+
+/// A table that is gone or hidden has no columns.
+async fn columns(session: &mut dyn Session, table: &TableName, zone: &str) -> Result<Key, Error> {
+    let mut key = KeyBuilder::default();
+    key.add(zone);
+    // The account's profile may forbid the settings.
+    for clause in [QUIETLY, ""] {
+        let described = session.select(&format!("DESCRIBE TABLE {}{clause}", table.quoted())).await;
+        if let Some(block) = unless_refused(described, session).await? {
+            for column in &block.columns {
+                for cell in (0..column.len()).filter_map(|row| column.scalar(row)) {
+                    key.add(cell);
+                }
+            }
+            break;
+        }
+    }
+    Ok(key.finish())
+}
+
+async fn details(session: &mut dyn Session, table: &TableName) -> Result<Details, Error> {
+    let flow = Flow::read(session, table).await;
+    let Some(flow) = unless_refused(flow, session).await? else { return Ok(Details::default()) };
+    let mut details = Details { flow: Some(flow.digest()), ..Details::default() };
+    if flow.members.first().is_some_and(|table| table.engine.starts_with("Replicated")) {
+        let (database, name) = (quote_text(&table.database), quote_text(&table.name));
+        let sql = format!(
+            "SELECT (SELECT any(zookeeper_path) FROM system.replicas \
+             WHERE database = {database} AND table = {name}), toString(metadata_version), \
+             toString(toUnixTimestamp(metadata_modification_time)) FROM system.tables \
+             WHERE database = {database} AND name = {name}"
+        );
+        let rows = session.select(&sql).await;
+        let row = unless_refused(rows, session).await?.and_then(|rows| texts(&rows).ok()?.pop());
+        let [path, version, modified] = row.unwrap_or_default();
+        [details.version, details.modified] = [version, modified].map(|n| n.parse().unwrap_or(0));
+        details.keeper_path = path;
+    }
+    Ok(details)
+}

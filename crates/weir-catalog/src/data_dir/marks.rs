@@ -1,0 +1,128 @@
+//! What the data directory says of itself: whose it is, and whether all is paused.
+//! `proto/records.md` specifies the files.
+
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::{fs, io};
+
+use anyhow::{Context, ensure};
+use weir_config::Config;
+use weir_journal::{Directory, Disk};
+
+use super::DataDir;
+
+const DISCARD: &str = "discard";
+const PAUSED: &str = "paused";
+const REAL: &str = "real";
+const VERSION: u8 = 1;
+/// All that a directory of weir's alone may hold.
+const OWN_NAMES: [&str; 6] = ["tables", "trash", DISCARD, PAUSED, REAL, "lost+found"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Real,
+    Discard,
+}
+
+impl Purpose {
+    pub fn of(config: &Config) -> Self {
+        if config.discard { Self::Discard } else { Self::Real }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Real => REAL,
+            Self::Discard => DISCARD,
+        }
+    }
+
+    pub fn other_user(self) -> &'static str {
+        match self {
+            Self::Real => "a run with --discard",
+            Self::Discard => "a real run",
+        }
+    }
+}
+
+impl DataDir {
+    /// A run with `--discard` would throw real rows away, and a real run would store a load test's.
+    pub fn check_purpose(&self, purpose: Purpose) -> anyhow::Result<()> {
+        let path = self.0.display();
+        let standing = self.purpose().with_context(|| format!("cannot read {path}"))?;
+        ensure!(
+            standing.is_none_or(|standing| standing == purpose),
+            "the data directory {path} belongs to {}: give another --data-dir",
+            purpose.other_user()
+        );
+        Ok(())
+    }
+
+    fn purpose(&self) -> io::Result<Option<Purpose>> {
+        if self.has(DISCARD)? {
+            return Ok(Some(Purpose::Discard));
+        }
+        Ok((self.has(REAL)? || !self.tables()?.is_empty()).then_some(Purpose::Real))
+    }
+
+    /// A directory with tables counts as a real run's anyway, so a full disk need not stop one.
+    pub fn mark_purpose(&self, purpose: Purpose) -> anyhow::Result<()> {
+        match self.mark(purpose.name(), true) {
+            Err(_) if purpose == Purpose::Real => Ok(()),
+            marked => marked.with_context(|| format!("cannot write to {}", self.0.display())),
+        }
+    }
+
+    pub fn is_paused(&self) -> io::Result<bool> {
+        self.has(PAUSED)
+    }
+
+    pub fn mark_paused(&self, paused: bool) -> io::Result<()> {
+        self.mark(PAUSED, paused)
+    }
+
+    fn has(&self, name: &str) -> io::Result<bool> {
+        self.0.join(name).try_exists()
+    }
+
+    /// A mark counts by its name, so one that a crash has left empty counts too.
+    fn mark(&self, name: &str, present: bool) -> io::Result<()> {
+        let directory = Directory::create(&self.0)?;
+        match (self.has(name)?, present) {
+            (false, true) => {
+                let file = directory.create(name)?;
+                file.write_at(0, &[VERSION])?;
+                file.sync()?;
+            }
+            (true, false) => directory.remove(name)?,
+            _ => {}
+        }
+        directory.sync()
+    }
+
+    /// Takes others' rights off what a restore or a volume's mount has opened up. A directory that
+    /// also holds other things, as `/tmp` does, keeps its own mode.
+    pub(super) fn make_private(&self) -> io::Result<()> {
+        let names = Directory::create(&self.0)?.list()?;
+        let own = |name: &&String| OWN_NAMES.contains(&name.as_str());
+        for name in names.iter().filter(own).filter(|name| *name != "lost+found") {
+            close_all(&self.0.join(name))?;
+        }
+        if names.iter().all(|name| own(&name)) {
+            // A mount point may be another's, and then holds nothing that others can read.
+            let _ = fs::set_permissions(&self.0, Permissions::from_mode(0o700));
+        }
+        Ok(())
+    }
+}
+
+fn close_all(path: &Path) -> io::Result<()> {
+    let about = fs::symlink_metadata(path)?;
+    if !about.is_symlink() && about.permissions().mode() & 0o077 != 0 {
+        fs::set_permissions(path, Permissions::from_mode(about.permissions().mode() & 0o700))?;
+    }
+    if about.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| close_all(&entry?.path()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! Finds the replicas, and polls each.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use tokio::time::{Instant, timeout};
+use weir_upstream::Cluster;
+
+use super::poll::poll;
+use super::state::{INTERVAL, Vitals};
+use super::track::Track;
+use crate::clock::now_ms;
+use crate::tables::Tables;
+
+/// A search that finds nothing new costs two dozen connections.
+const SEARCH_INTERVAL: Duration = Duration::from_secs(60);
+
+const REPLICAS_MAX: usize = 64;
+
+pub async fn watch_replicas(vitals: Arc<Vitals>, cluster: Cluster, tables: Arc<Tables>) {
+    let (mut searched, mut sought) = (Instant::now(), 0);
+    loop {
+        let (up, counted) = (vitals.names_up().len(), vitals.counted());
+        let expected = counted.max(cluster.addresses(None).count());
+        let is_due = expected > sought || searched.elapsed() >= SEARCH_INTERVAL;
+        if (up < expected && is_due) || vitals.names().is_empty() {
+            search(&vitals, &cluster, expected - up).await;
+            (searched, sought) = (Instant::now(), expected);
+        }
+        join_all(vitals.names().into_iter().map(|name| visit(&vitals, &cluster, &tables, name)))
+            .await;
+        vitals.forget_replaced(now_ms());
+        // Replicas that a table has just been found to have are sought at once, and a new table may
+        // have more.
+        if vitals.counted() <= counted {
+            let _ = timeout(INTERVAL, tables.opened.notified()).await;
+        }
+    }
+}
+
+/// Behind one address, replicas are found by connecting until an unknown one answers.
+pub async fn search(vitals: &Vitals, cluster: &Cluster, missing: usize) {
+    for _ in 0..missing {
+        let known = vitals.names();
+        let is_new = |name: &str| !known.contains(name) && known.len() < REPLICAS_MAX;
+        let found = cluster.session(&is_new).await.map(|of| of.server().to_owned());
+        *vitals.search_error.lock() = found.as_ref().err().map(ToString::to_string);
+        let Ok(name) = found else { return };
+        vitals.tracks.lock().insert(name.clone(), Track::new(name, now_ms()));
+    }
+}
+
+async fn visit(vitals: &Vitals, cluster: &Cluster, tables: &Tables, name: String) {
+    let tables: Vec<_> = tables.all().iter().map(|of| of.table.name().clone()).collect();
+    let polled = async {
+        let mut session = cluster.session(&|server| server == name).await?;
+        poll(&mut *session, &tables).await
+    };
+    let polled = polled.await;
+    if let Some(track) = vitals.tracks.lock().get_mut(&name) {
+        track.absorb(polled.map_err(|error| error.to_string()), now_ms());
+    }
+}

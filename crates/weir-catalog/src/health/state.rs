@@ -1,0 +1,65 @@
+//! What the last polls of the replicas and of Redis have shown.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use weir_status::{Redis, Replica};
+
+use super::track::Track;
+
+pub const INTERVAL: Duration = Duration::from_secs(5);
+
+/// A replica that stays silent for this long has probably been replaced under another name.
+const SILENCE_MS_MAX: u64 = 24 * 3600 * 1000;
+
+#[derive(Default)]
+pub struct Vitals {
+    pub(super) tracks: Mutex<BTreeMap<String, Track>>,
+    pub(super) search_error: Mutex<Option<String>>,
+    pub(super) redis: Mutex<Redis>,
+}
+
+impl Vitals {
+    /// Those that have been polled, by name.
+    pub fn replicas(&self) -> Vec<Replica> {
+        let tracks = self.tracks.lock();
+        let shown = tracks.values().map(|track| track.shown.clone());
+        shown.filter(|replica| replica.up || replica.error.is_some()).collect()
+    }
+
+    /// Until the first answer it is not up, and has no error.
+    pub fn redis(&self, namespace: &str) -> Redis {
+        Redis { namespace: namespace.into(), ..self.redis.lock().clone() }
+    }
+
+    /// Why the last search for replicas ended before it had found as many as it expected.
+    pub fn search_error(&self) -> Option<String> {
+        self.search_error.lock().clone()
+    }
+
+    /// Those that answered their last poll.
+    pub fn names_up(&self) -> Vec<String> {
+        let tracks = self.tracks.lock();
+        tracks.iter().filter(|(_, track)| track.shown.up).map(|(name, _)| name.clone()).collect()
+    }
+
+    /// The most replicas that any table is known to have.
+    pub(super) fn counted(&self) -> usize {
+        self.tracks.lock().values().filter_map(Track::total).max().unwrap_or(0)
+    }
+
+    pub(super) fn names(&self) -> BTreeSet<String> {
+        self.tracks.lock().keys().cloned().collect()
+    }
+
+    /// Forgets the silent ones once all that the tables count answer, or after long enough.
+    pub(super) fn forget_replaced(&self, now_ms: u64) {
+        let mut tracks = self.tracks.lock();
+        let up = tracks.values().filter(|track| track.shown.up).count();
+        let complete = tracks.values().filter_map(Track::total).max().is_some_and(|all| up >= all);
+        tracks.retain(|_, Track { shown, .. }| {
+            shown.up || (!complete && now_ms.saturating_sub(shown.seen_ms) < SILENCE_MS_MAX)
+        });
+    }
+}

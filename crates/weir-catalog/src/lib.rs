@@ -1,0 +1,28 @@
+//! What weir knows of ClickHouse and of its own tables: the open tables and their data directory,
+//! the lineage of views, the health of the replicas, and cached authorization.
+//!
+//! It knows nothing of the front ends. A client appears only as an [`authorization::Caller`].
+
+pub mod authorization;
+pub mod cache;
+mod changes;
+mod clock;
+mod data_dir;
+mod disk_reserve;
+mod health;
+mod key;
+mod lineage;
+mod refusal;
+mod table_handle;
+mod tables;
+
+pub use changes::Changes;
+pub use clock::now_ms;
+pub use data_dir::{DataDir, Purpose};
+pub use disk_reserve::{Headroom, suffices};
+pub use health::{Vitals, claim_namespace, watch_redis, watch_replicas};
+pub use key::check_key;
+pub use lineage::{Lineage, LineageCache};
+pub use refusal::{HttpRefusal, Refusal};
+pub use table_handle::Hosted;
+pub use tables::Tables;

@@ -1,0 +1,53 @@
+//! One open table: its delivery, its gate, and who has rows in its journal.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::RwLock;
+use weir_delivery::Table;
+use weir_journal::Seq;
+
+use crate::clock::now_ms;
+
+pub struct Hosted {
+    pub table: Table,
+    /// INSERTs share it from reading the schema to their fsync. DDL takes it whole.
+    pub gate: Arc<RwLock<()>>,
+    pub opened_ms: u64,
+    /// Each user's last record, while it may be undelivered.
+    writers: Mutex<HashMap<String, Seq>>,
+    /// The last record from before this start, which counts as everybody's.
+    recovered: Option<Seq>,
+}
+
+impl Hosted {
+    pub(crate) fn new(table: Table) -> Self {
+        let (gate, writers) = Default::default();
+        Self { recovered: table.end().checked_sub(1), table, gate, opened_ms: now_ms(), writers }
+    }
+
+    pub fn note_write(&self, user: &str, seq: Seq) {
+        let mut writers = self.writers.lock();
+        if let Some(last) = writers.get_mut(user) {
+            *last = seq.max(*last);
+        } else {
+            writers.retain(|_, last| self.table.is_pending(*last));
+            writers.insert(user.to_owned(), seq);
+        }
+    }
+
+    pub fn has_rows(&self) -> bool {
+        self.table.end().checked_sub(1).is_some_and(|last| self.table.is_pending(last))
+    }
+
+    /// Whether nothing would be lost with its logs. A pause outlasts a dropped table.
+    pub fn is_idle(&self) -> bool {
+        !self.has_rows() && !self.table.holds_rows() && !self.table.is_paused()
+    }
+
+    pub fn has_rows_of(&self, user: &str) -> bool {
+        let last = self.writers.lock().get(user).copied().or(self.recovered);
+        last.is_some_and(|last| self.table.is_pending(last))
+    }
+}

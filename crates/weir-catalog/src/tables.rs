@@ -1,0 +1,206 @@
+//! The tables that have a journal, each with its delivery task.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use dashmap::DashMap;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OwnedRwLockReadGuard, watch};
+use tokio::task::JoinSet;
+use weir_config::{Config, TableSettings};
+use weir_delivery::{Fatal, OpenError, Surroundings};
+use weir_filter::Store;
+use weir_journal::{Directory, Disk};
+use weir_upstream::TableName;
+
+use crate::data_dir::DataDir;
+use crate::disk_reserve::Headroom;
+use crate::table_handle::Hosted;
+
+pub struct Tables {
+    config: Arc<Config>,
+    surroundings: Surroundings,
+    hosted: DashMap<TableName, Arc<Hosted>>,
+    /// Also held while a table is opened, so that none is opened twice.
+    workers: Mutex<JoinSet<()>>,
+    fatal: watch::Sender<Option<Fatal>>,
+    /// Whether a table is paused as it is opened.
+    pausing: AtomicBool,
+    /// Told of each table that is opened.
+    pub(crate) opened: Notify,
+    pub headroom: Headroom,
+}
+
+impl Tables {
+    /// Recovers every table that has a directory or a key.
+    pub async fn open(
+        config: Arc<Config>,
+        surroundings: Surroundings,
+    ) -> anyhow::Result<Arc<Self>> {
+        let data = DataDir::new(&config.data_dir);
+        let (mut names, pausing) = (data.tables()?, data.is_paused()?.into());
+        names.extend(config.keyed().iter().cloned());
+        let (hosted, workers, fatal, opened) = Default::default();
+        let headroom = Headroom::new(config.data_dir.clone());
+        let tables = Arc::new(Self {
+            config,
+            surroundings,
+            hosted,
+            workers,
+            fatal,
+            pausing,
+            opened,
+            headroom,
+        });
+        for name in &names {
+            tables.host(name).await?;
+        }
+        Ok(tables)
+    }
+
+    pub fn get(&self, name: &TableName) -> Option<Arc<Hosted>> {
+        self.hosted.get(name).map(|hosted| hosted.clone())
+    }
+
+    /// In the order of their names, which is the order in which gates are taken.
+    pub fn all(&self) -> Vec<Arc<Hosted>> {
+        let mut all: Vec<_> = self.hosted.iter().map(|hosted| hosted.clone()).collect();
+        all.sort_by(|a, b| a.table.name().cmp(b.table.name()));
+        all
+    }
+
+    pub fn has_room_for(&self, name: &TableName) -> bool {
+        self.hosted.contains_key(name) || self.hosted.len() < self.config.limits.max_tables
+    }
+
+    pub fn is_paused(&self, name: &TableName) -> bool {
+        self.get(name).is_some_and(|hosted| hosted.table.is_paused())
+    }
+
+    pub fn all_are_paused(&self) -> bool {
+        self.pausing.load(Ordering::Relaxed)
+    }
+
+    /// Says whether tables that are opened from now on start paused, also after a restart. It blocks.
+    pub fn pause_new(&self, pausing: bool) -> std::io::Result<()> {
+        let _none_opens = self.workers.lock();
+        DataDir::new(&self.config.data_dir).mark_paused(pausing)?;
+        self.pausing.store(pausing, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// Tables that are opened from now on get the new settings. It blocks.
+    pub fn replace_settings(&self, new: &TableSettings) {
+        let _none_opens = self.workers.lock();
+        self.config.tables.replace(new);
+    }
+
+    pub fn shared_store(&self) -> Option<&Store> {
+        self.surroundings.shared_store.as_ref()
+    }
+
+    /// The bytes that batches, and that copies of the filter's slices, have taken.
+    pub fn memory(&self) -> (usize, usize) {
+        let store = self.shared_store().unwrap_or(&self.surroundings.local_store);
+        (self.surroundings.budget.used(), store.mirror_bytes())
+    }
+
+    /// The table, opened if need be, and a share of its gate.
+    pub async fn enter(
+        self: &Arc<Self>,
+        name: &TableName,
+    ) -> anyhow::Result<(Arc<Hosted>, OwnedRwLockReadGuard<()>)> {
+        loop {
+            let hosted = self.host(name).await?;
+            let gate = hosted.gate.clone().read_owned().await;
+            // It may have been retired while the gate was closed.
+            if self.get(name).is_some_and(|now| Arc::ptr_eq(&now, &hosted)) {
+                return Ok((hosted, gate));
+            }
+        }
+    }
+
+    /// Closes a table and deletes its logs, unless it has rows or is taking some. It blocks.
+    pub fn retire(&self, hosted: &Hosted) -> std::io::Result<()> {
+        let mut workers = self.workers.lock();
+        while workers.try_join_next().is_some() {}
+        let gate = hosted.gate.try_write();
+        if gate.is_err() || !hosted.is_idle() {
+            return Ok(());
+        }
+        self.hosted.remove(hosted.table.name());
+        hosted.table.stop();
+        DataDir::new(&self.config.data_dir).remove_logs(hosted.table.name())
+    }
+
+    async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<Hosted>> {
+        if let Some(hosted) = self.get(name) {
+            return Ok(hosted);
+        }
+        let (tables, name) = (self.clone(), name.clone());
+        tokio::task::spawn_blocking(move || tables.start(name)).await?
+    }
+
+    fn start(&self, name: TableName) -> anyhow::Result<Arc<Hosted>> {
+        let mut workers = self.workers.lock();
+        if let Some(hosted) = self.get(&name) {
+            return Ok(hosted);
+        }
+        let root = DataDir::new(&self.config.data_dir).create_table(&name)?;
+        let disk = |part: &str| Ok(Arc::new(Directory::create(&root.join(part))?) as Arc<dyn Disk>);
+        let policy = self.config.table(&name).policy.clone();
+        let (table, worker) = weir_delivery::open(name.clone(), policy, &self.surroundings, &disk)
+            .map_err(|error| match &error {
+                OpenError::Journal { cause: weir_journal::Error::Damaged { .. }, directory } => anyhow!(
+                    "{error}. Restore the file, or run `weir journal salvage {}`, which keeps every \
+                     readable record and says which are lost.",
+                    root.join(directory).display()
+                ),
+                _ => anyhow!("{}: {error}", root.display()),
+            })?;
+        if self.all_are_paused() && !table.is_paused() {
+            table.pause()?;
+        }
+        if table.is_paused() {
+            tracing::warn!(table = %name, "delivery is paused");
+        }
+        let (fatal, running) = (self.fatal.clone(), tokio::spawn(worker.run()));
+        workers.spawn(async move {
+            // A panic is a bug, after which the worker's state is not to be trusted.
+            if let Err(error) = running.await.map_err(|error| Fatal(error.to_string())).flatten() {
+                fatal.send_replace(Some(error));
+            }
+        });
+        let hosted = self.hosted.entry(name).insert(Arc::new(Hosted::new(table))).clone();
+        self.opened.notify_one();
+        Ok(hosted)
+    }
+
+    /// Ends the process: its storage can no longer be trusted.
+    pub fn fail(&self, error: Fatal) {
+        self.fatal.send_replace(Some(error));
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.fatal.borrow().is_some()
+    }
+
+    pub async fn failure(&self) -> Fatal {
+        let mut fatal = self.fatal.subscribe();
+        loop {
+            if let Some(error) = fatal.borrow_and_update().clone() {
+                return error;
+            }
+            let _ = fatal.changed().await;
+        }
+    }
+
+    /// Lets each worker finish its round. One that takes too long is left as a crash would leave it.
+    pub async fn stop(&self, patience: Duration) {
+        self.all().iter().for_each(|hosted| hosted.table.stop());
+        let workers = std::mem::take(&mut *self.workers.lock());
+        let _ = tokio::time::timeout(patience, workers.join_all()).await;
+    }
+}

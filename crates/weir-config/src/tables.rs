@@ -1,0 +1,148 @@
+//! The settings of each table, from `[batch]` and `[tables]`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use weir_delivery::{DeliveryMode, KeyPolicy, Policy};
+use weir_upstream::TableName;
+
+use crate::file::File;
+use crate::limits::{INSERT_BYTES_CEILING, Limits};
+use crate::problem::Problem;
+use crate::table_sections::{Ack, Dedup, Table, Verify};
+use crate::values::{Text, size, span, suggestion, table_name};
+
+#[derive(Clone)]
+pub struct TableConfig {
+    pub ack: Ack,
+    pub policy: Policy,
+}
+
+/// The settings of every table, listed or not.
+pub struct TableSettings(RwLock<Arc<Snapshot>>);
+
+struct Snapshot {
+    listed: BTreeMap<TableName, Arc<TableConfig>>,
+    keyed: Arc<[TableName]>,
+    unlisted: Arc<TableConfig>,
+}
+
+impl TableSettings {
+    pub(super) fn new(file: &File, limits: &Limits) -> Result<Self, Problem> {
+        let (unlisted, mut tables) = (Arc::new(unlisted(file)?), BTreeMap::new());
+        for (name, table) in &file.tables {
+            let problem = |message| Problem::at(name, format!("table {name}: {message}"));
+            let parsed =
+                table_name(name.get_ref()).map_err(|message| Problem::at(name, message))?;
+            let config = listed(table, &unlisted, limits.filter_memory).map_err(problem)?;
+            if tables.insert(parsed, Arc::new(config)).is_some() {
+                return Err(problem("it is listed twice".into()));
+            }
+        }
+        let keyed = tables.iter().filter(|(_, table)| table.policy.key().is_some());
+        let keyed = keyed.map(|(name, _)| name.clone()).collect();
+        Ok(Self(RwLock::new(Arc::new(Snapshot { listed: tables, keyed, unlisted }))))
+    }
+
+    pub fn get(&self, name: &TableName) -> Arc<TableConfig> {
+        let now = self.now();
+        now.listed.get(name).unwrap_or(&now.unlisted).clone()
+    }
+
+    pub fn listed(&self) -> BTreeMap<TableName, Arc<TableConfig>> {
+        self.now().listed.clone()
+    }
+
+    /// The tables that have a business key.
+    pub fn keyed(&self) -> Arc<[TableName]> {
+        self.now().keyed.clone()
+    }
+
+    pub fn replace(&self, new: &Self) {
+        *self.0.write() = new.now();
+    }
+
+    fn now(&self) -> Arc<Snapshot> {
+        self.0.read().clone()
+    }
+}
+
+fn unlisted(file: &File) -> Result<TableConfig, Problem> {
+    let insert_life = match &file.clickhouse.insert_timeout {
+        None => Duration::from_secs(60),
+        Some(life) if life.get_ref().0.0 < Duration::from_secs(2) => {
+            return Err(Problem::at(life, "`insert_timeout` must be at least \"2s\""));
+        }
+        Some(life) => life.get_ref().0.0,
+    };
+    let batch = &file.batch;
+    let policy = Policy {
+        max_delay: span(&batch.max_delay).unwrap_or(Duration::from_secs(1)),
+        max_rows: batch.max_rows.map_or(200_000, Into::into),
+        max_bytes: size(&batch.max_bytes).unwrap_or(96 << 20).min(INSERT_BYTES_CEILING) as usize,
+        quota_bytes: size(&batch.journal_quota).unwrap_or(4 << 30),
+        insert_life,
+        mode: DeliveryMode::Unkeyed,
+    };
+    Ok(TableConfig { ack: batch.ack.as_ref().map_or(Ack::Journal, |ack| ack.0), policy })
+}
+
+fn listed(table: &Table, base: &TableConfig, memory: usize) -> Result<TableConfig, String> {
+    let max_bytes = size(&table.max_bytes).map(|bytes| bytes.min(INSERT_BYTES_CEILING) as usize);
+    let policy = Policy {
+        max_delay: span(&table.max_delay).unwrap_or(base.policy.max_delay),
+        max_rows: table.max_rows.map_or(base.policy.max_rows, Into::into),
+        max_bytes: max_bytes.unwrap_or(base.policy.max_bytes),
+        quota_bytes: size(&table.journal_quota).unwrap_or(base.policy.quota_bytes),
+        insert_life: base.policy.insert_life,
+        mode: match (key(table, memory)?, &table.dedup) {
+            (None, _) => DeliveryMode::Unkeyed,
+            (Some(key), Some(Text(Dedup::Shadow))) => DeliveryMode::Shadow(key),
+            (Some(key), _) => DeliveryMode::Enforce(key),
+        },
+    };
+    Ok(TableConfig { ack: table.ack.as_ref().map_or(base.ack, |ack| ack.0), policy })
+}
+
+fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> {
+    let names =
+        |list: &Vec<Text<String>>| list.iter().map(|name| name.0.clone()).collect::<Vec<_>>();
+    let name = |given: &Option<Text<String>>| given.as_ref().map(|name| name.0.clone());
+    let Some(columns) = table.key.as_ref().map(names) else {
+        let of_a_key = [
+            ("time", table.time.is_some()),
+            ("time_unit", table.time_unit.is_some()),
+            ("horizon", table.horizon.is_some()),
+            ("verify", table.verify.is_some()),
+            ("dedup", table.dedup.is_some()),
+            ("version", table.version.is_some()),
+            ("ignore", table.ignore.is_some()),
+        ];
+        let given = of_a_key.into_iter().find(|(_, given)| *given);
+        return given.map_or(Ok(None), |(name, _)| Err(format!("`{name}` needs a `key`")));
+    };
+    let distinct: BTreeSet<_> = columns.iter().filter(|name| !name.is_empty()).collect();
+    if columns.is_empty() || distinct.len() < columns.len() {
+        return Err("`key` must name one or more columns, each once".into());
+    }
+    let (time, version) = (name(&table.time), name(&table.version));
+    if let Some(time) = time.as_ref().filter(|time| !columns.contains(time)) {
+        let hint = suggestion(time, columns.iter().map(String::as_str));
+        return Err(format!("`time` must be a column of `key`{hint}"));
+    }
+    if version.as_ref().is_some_and(|version| columns.contains(version)) {
+        return Err("`version` cannot be a column of `key`".into());
+    }
+    Ok(Some(KeyPolicy {
+        time_unit: table.time_unit.as_ref().map(|unit| unit.0.0),
+        horizon: span(&table.horizon).unwrap_or(Duration::from_secs(24 * 3600)),
+        verify_all: table.verify.as_ref().is_some_and(|verify| verify.0 == Verify::All),
+        ignore: table.ignore.as_ref().map(names).unwrap_or_default(),
+        columns,
+        time,
+        version,
+        mirror_bytes,
+    }))
+}

@@ -1,0 +1,65 @@
+//! A body on its way to ClickHouse.
+
+use std::error::Error;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bytes::Bytes;
+use hyper::body::{Body, Frame, Incoming, SizeHint};
+use parking_lot::Mutex;
+use weir_ingest::Spool;
+
+const PIECE_BYTES: usize = 32 << 10;
+
+/// A body that starts with bytes already read. A clone can stand in for one that was never polled.
+#[derive(Clone, Default)]
+pub struct Replay {
+    own: Bytes,
+    /// With how much of it has been sent.
+    read: Option<(Arc<Spool>, usize)>,
+    rest: Option<Arc<Mutex<Incoming>>>,
+}
+
+impl Replay {
+    pub fn new(read: Spool, rest: Option<Incoming>) -> Self {
+        let rest = rest.map(|rest| Arc::new(Mutex::new(rest)));
+        Self { own: Bytes::new(), read: Some((Arc::new(read), 0)), rest }
+    }
+}
+
+impl From<Vec<u8>> for Replay {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { own: bytes.into(), ..Self::default() }
+    }
+}
+
+impl Body for Replay {
+    type Data = Bytes;
+    type Error = Box<dyn Error + Send + Sync>;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+        if !self.own.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(std::mem::take(&mut self.own)))));
+        }
+        if let Some((spool, sent)) = self.read.as_mut().filter(|(spool, sent)| *sent < spool.len())
+        {
+            let piece = spool.slice(*sent, PIECE_BYTES)?.into_owned();
+            *sent += piece.len();
+            return Poll::Ready(Some(Ok(Frame::data(piece.into()))));
+        }
+        match &self.rest {
+            Some(rest) => Pin::new(&mut *rest.lock()).poll_frame(context).map_err(Into::into),
+            None => Poll::Ready(None),
+        }
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let unsent = self.own.len() + self.read.as_ref().map_or(0, |(of, sent)| of.len() - sent);
+        let rest = self.rest.as_ref().map_or(Some(0), |rest| rest.lock().size_hint().exact());
+        rest.map(|rest| SizeHint::with_exact(rest + unsent as u64)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,90 @@
+//! Turns blocks into data in the Native format, which is then decoded like any other.
+
+use weir_catalog::Refusal;
+use weir_catalog::authorization::DefaultClause;
+use weir_columns::native::{Framing, write_block};
+use weir_columns::{Block, Column, Field};
+
+use crate::admit::Admitted;
+use crate::bounds::past;
+use crate::budget::Spool;
+use crate::key_fields::KeyFields;
+
+/// A larger block is cut into slices, each of which fits a piece of a large INSERT.
+const SLICE_BYTES: usize = 512 << 10;
+/// How many cells of missing columns are made up at a time.
+const ZEROS_MAX: usize = 64 << 10;
+
+/// A block in the Native format, as several if it is large.
+pub fn native_slices(block: &Block) -> impl Iterator<Item = Vec<u8>> {
+    let step = block.rows().div_ceil(1 + block.byte_size() / SLICE_BYTES).max(1);
+    (0..block.rows()).step_by(step).map(move |start| {
+        let rows = start..block.rows().min(start + step);
+        let slice = (step < block.rows()).then(|| block.take(&Vec::from_iter(rows)));
+        let mut bytes = Vec::new();
+        write_block(slice.as_ref().unwrap_or(block), Framing::Plain, &mut bytes);
+        bytes
+    })
+}
+
+impl Admitted<'_> {
+    /// On the native wire the server drops a column that the header lacks, and fills a missing one
+    /// with zeros, not with its DEFAULT.
+    pub async fn spool_block(
+        &self,
+        header: &Block,
+        block: &Block,
+        spool: &mut Spool,
+    ) -> Result<(), Refusal> {
+        if block.fields.iter().map(|of| &of.name).eq(header.fields.iter().map(|of| &of.name)) {
+            return push(block, spool).await;
+        }
+        self.check_block(header, block)?;
+        let is_needed =
+            |field: &&Field| block.position(&field.name).is_some() || !self.may_lack(field);
+        let fields = Vec::from_iter(header.fields.iter().filter(is_needed));
+        let step = (ZEROS_MAX / fields.len().max(1)).max(1);
+        for start in (0..block.rows()).step_by(step) {
+            let rows = block.take(&Vec::from_iter(start..block.rows().min(start + step)));
+            push(&fields.iter().map(|field| by_name(field, &rows)).collect(), spool).await?;
+            if spool.len() > self.ingest.config.limits.max_decompressed_bytes {
+                return Err(past("the INSERT", "max_decompressed_bytes"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a column of a wide table gets zeros even if the data lacks it.
+    fn may_lack(&self, field: &Field) -> bool {
+        let (Ok(schema), None) = (self.schema(), &self.insert.input) else { return false };
+        schema.layout.position(field.name.as_bytes()).is_some_and(|at| {
+            schema.layout.is_optional(at) && matches!(schema.defaults[at], DefaultClause::None)
+        })
+    }
+
+    fn check_block(&self, header: &Block, block: &Block) -> Result<(), Refusal> {
+        let (Ok(schema), 1..) = (self.schema(), block.rows()) else { return Ok(()) };
+        let names = block.fields.iter().map(|field| &field.name);
+        let unknown = Vec::from_iter(names.filter(|of| header.position(of).is_none()).cloned());
+        let is_missed = |name: &&String| block.position(name).is_none();
+        let missed = Vec::from_iter(schema.identifying.iter().filter(is_missed).cloned());
+        let lacks_key = schema.key.iter().all(|name| missed.contains(name));
+        KeyFields { unknown: &unknown, missed: &missed, lacks_key }.check(&self.table)
+    }
+}
+
+fn by_name(wanted: &Field, block: &Block) -> (Field, Column) {
+    if let Some((field, column)) = block.column(&wanted.name) {
+        return (field.clone(), column.clone());
+    }
+    let mut zeros = Column::new(&wanted.data_type);
+    (0..block.rows()).for_each(|_| zeros.push_default(&wanted.data_type));
+    (wanted.clone(), zeros)
+}
+
+async fn push(block: &Block, spool: &mut Spool) -> Result<(), Refusal> {
+    for bytes in native_slices(block) {
+        spool.push(&bytes).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,43 @@
+//! The entry point that both front ends share.
+
+use std::sync::Arc;
+
+use weir_catalog::authorization::Authorizer;
+use weir_catalog::{Changes, LineageCache, Tables};
+use weir_config::Config;
+use weir_upstream::{Cluster, TableName};
+
+use crate::budget::Budget;
+use crate::counts::IntakeCounts;
+
+/// A front end calls [`Ingest::admit`] for an INSERT that carries rows, and
+/// [`Ingest::pass_through`] for any other statement, or if `admit` declines.
+pub struct Ingest {
+    pub(crate) config: Arc<Config>,
+    pub(crate) cluster: Cluster,
+    pub(crate) tables: Arc<Tables>,
+    pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) changes: Changes,
+    pub(crate) lineage: LineageCache,
+    pub(crate) budget: Arc<Budget>,
+    pub(crate) counts: Arc<IntakeCounts>,
+}
+
+impl Ingest {
+    pub fn new(
+        config: Arc<Config>,
+        cluster: Cluster,
+        tables: Arc<Tables>,
+        authorizer: Arc<Authorizer>,
+        changes: Changes,
+        budget: Arc<Budget>,
+        counts: Arc<IntakeCounts>,
+    ) -> Self {
+        let lineage = LineageCache::new(cluster.clone(), changes.clone(), config.auth_grace);
+        Self { config, cluster, tables, authorizer, changes, lineage, budget, counts }
+    }
+
+    pub(crate) fn is_keyed(&self, table: &TableName) -> bool {
+        self.config.table(table).policy.key().is_some()
+    }
+}

@@ -1,0 +1,164 @@
+//! What an audit found.
+
+use std::io;
+
+use serde::Serialize;
+
+use crate::output::{Screen, Tone, counted};
+
+pub const EXAMPLES_MAX: usize = 3;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub findings: u64,
+    tables: Vec<TableReport>,
+}
+
+#[derive(Serialize)]
+pub struct TableReport {
+    pub table: String,
+    pub key: Vec<String>,
+    /// Those that were read.
+    pub replicas: Vec<String>,
+    pub replicas_expected: usize,
+    pub partitions: Vec<Partition>,
+    /// Whether two rows with one key can lie in different partitions.
+    #[serde(skip)]
+    pub keys_can_stray: bool,
+    pub across_partitions: Option<Duplicates>,
+    pub views_to_recompute: Vec<Recompute>,
+}
+
+#[derive(Serialize)]
+pub struct Partition {
+    pub partition: String,
+    pub id: String,
+    pub rows: u64,
+    /// `None` for a table without a key.
+    pub duplicates: Option<Duplicates>,
+    pub agreement: Agreement,
+    pub replicas: Vec<Contents>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Duplicates {
+    pub keys: u64,
+    /// Rows beyond the first of their key.
+    pub extra_rows: u64,
+    pub examples: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Agreement {
+    Agree,
+    Disagree,
+    /// They differed at every look, and rows kept coming.
+    Changing,
+}
+
+#[derive(PartialEq, Eq, Serialize)]
+pub struct Contents {
+    pub replica: String,
+    pub rows: u64,
+    /// Of the keys.
+    pub checksum: String,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "reason", rename_all = "snake_case")]
+pub enum Recompute {
+    Duplicates { partition: String },
+    Gap { partition: String },
+}
+
+/// A line of the report. It counts as a finding if its tone is bad.
+struct Line(Tone, &'static str, String);
+
+impl Duplicates {
+    pub fn add(&mut self, more: Self) {
+        self.keys += more.keys;
+        self.extra_rows += more.extra_rows;
+        self.examples.extend(more.examples);
+        self.examples.truncate(EXAMPLES_MAX);
+    }
+
+    fn line(&self, place: &str) -> Option<Line> {
+        let (keys, rows) = (counted(self.keys, "key"), counted(self.extra_rows, "extra row"));
+        let text = format!("{place}: {keys} with {rows}, such as {}", self.examples.join(", "));
+        (self.keys > 0).then_some(Line(Tone::Bad, "duplicates", text))
+    }
+}
+
+impl Partition {
+    fn lines(&self) -> impl Iterator<Item = Line> {
+        let place = format!("partition {}", self.partition);
+        let held = self.replicas.iter().map(|of| {
+            format!("{} has {} (checksum {})", of.replica, counted(of.rows, "row"), of.checksum)
+        });
+        let agreement = match self.agreement {
+            Agreement::Agree => None,
+            Agreement::Disagree => Some((Tone::Bad, Vec::from_iter(held).join(", "))),
+            Agreement::Changing => {
+                Some((Tone::Wary, "not compared, since rows keep coming; pause the table".into()))
+            }
+        };
+        let duplicates = self.duplicates.as_ref().and_then(|found| found.line(&place));
+        let agreement =
+            agreement.map(|(tone, how)| Line(tone, "replicas", format!("{place}: {how}")));
+        duplicates.into_iter().chain(agreement)
+    }
+}
+
+impl TableReport {
+    fn lines(&self) -> Vec<Line> {
+        let mut lines = Vec::from_iter(self.partitions.iter().flat_map(Partition::lines));
+        lines.extend(self.across_partitions.iter().filter_map(|of| of.line("across partitions")));
+        let (read, expected) = (self.replicas.len(), self.replicas_expected);
+        if read < expected {
+            lines.push(Line(
+                Tone::Bad,
+                "replicas",
+                format!("only {read} of {expected} were reached"),
+            ));
+        }
+        lines.extend(self.views_to_recompute.iter().map(|views| {
+            let (partition, why) = match views {
+                Recompute::Duplicates { partition } => (partition, "they counted the duplicates"),
+                Recompute::Gap { partition } => (partition, "they may have missed rows"),
+            };
+            Line(Tone::Bad, "views", format!("partition {partition}: recompute them, as {why}"))
+        }));
+        if self.key.is_empty() {
+            let text = "no key is given, so duplicates were not looked for".into();
+            lines.push(Line(Tone::Wary, "note", text));
+        } else if self.keys_can_stray && self.across_partitions.is_none() {
+            let text = "a key may also lie in two partitions; leave out --partition to look".into();
+            lines.push(Line(Tone::Wary, "note", text));
+        }
+        lines
+    }
+}
+
+impl Report {
+    pub fn add(&mut self, table: TableReport) {
+        self.findings += table.lines().iter().filter(|line| line.0 == Tone::Bad).count() as u64;
+        self.tables.push(table);
+    }
+
+    pub fn print(&self) -> io::Result<()> {
+        let mut screen = Screen::default();
+        for report in &self.tables {
+            let rows = counted(report.partitions.iter().map(|of| of.rows).sum(), "row");
+            let partitions = counted(report.partitions.len() as u64, "partition");
+            screen.heading(&format!("Table {}", report.table));
+            let read = format!("{rows} in {partitions}, on {}", report.replicas.join(", "));
+            screen.item(Tone::Faint, "read", &read);
+            for Line(tone, label, text) in report.lines() {
+                screen.item(tone, label, &text);
+            }
+        }
+        screen.heading(&counted(self.findings, "finding"));
+        screen.print()
+    }
+}

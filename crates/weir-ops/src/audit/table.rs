@@ -1,0 +1,185 @@
+//! Walks one table, partition by partition.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::ensure;
+use futures_util::future::try_join_all;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use weir_config::Config;
+use weir_upstream::{TableInfo, TableName};
+
+use super::arguments::Arguments;
+use super::queries::{Reader, Slice};
+use super::report::{Agreement, Contents, Duplicates, Partition, Recompute, TableReport};
+use crate::gaps;
+use crate::key_text::columns_by_element;
+use crate::output::printable;
+use crate::shard::Shard;
+
+/// Replicas that differ are read again, to tell replication at work from a lasting difference.
+const LOOKS_MAX: usize = 4;
+const LOOK_INTERVAL: Duration = Duration::from_secs(2);
+const BAR: &str = "{prefix} {wide_bar} {percent}%, {eta} left: {msg}";
+
+struct Walk<'a> {
+    reader: Reader<'a>,
+    servers: &'a [String],
+    keys_per_query: u64,
+    /// Counts rows. It draws on standard error, and only if that is a terminal.
+    progress: ProgressBar,
+}
+
+pub async fn audit(
+    config: &Config,
+    shard: &Shard,
+    table: &TableName,
+    arguments: &Arguments,
+) -> anyhow::Result<TableReport> {
+    let key = config.table(table).policy.key().map_or(Vec::new(), |key| key.columns.clone());
+    let (info, replicas_expected) = describe(shard, table, &key).await?;
+    let reader = Reader::new(shard, table, &info, &key, arguments.query_time_max());
+    let chosen = partitions(&reader, &shard.names, &arguments.partition).await?;
+    let rows: u64 = chosen.values().map(|(_, rows)| rows).sum();
+    let splitting = columns_by_element(&info.partition_key, &info).concat();
+    let keys_can_stray = !key.is_empty() && splitting.iter().any(|column| !key.contains(column));
+    let across = keys_can_stray && arguments.partition.is_empty();
+
+    let progress = ProgressBar::new(if across { 2 * rows } else { rows })
+        .with_style(ProgressStyle::with_template(BAR)?)
+        .with_prefix(printable(&table.to_string()))
+        .with_finish(ProgressFinish::AndClear);
+    progress.enable_steady_tick(Duration::from_millis(250));
+    let keys_per_query = arguments.keys_per_query.get();
+    let walk = Walk { reader, servers: &shard.names, keys_per_query, progress };
+    let mut partitions = Vec::new();
+    for (id, (name, rows)) in chosen {
+        partitions.push(walk.partition(id, name, rows, !key.is_empty()).await?);
+    }
+    let mut across_partitions = None;
+    if across {
+        walk.progress.set_message("across partitions");
+        across_partitions = Some(walk.duplicates(&shard.names[0], None, rows).await?);
+    }
+    let mut gaps = gaps::of(&config.data_dir, table)?;
+    let is_read = |gap: &String| gap == "*" || partitions.iter().any(|of| of.partition == *gap);
+    gaps.retain(|gap| arguments.partition.is_empty() || is_read(gap));
+    Ok(TableReport {
+        views_to_recompute: recompute(&info, &partitions, across_partitions.as_ref(), gaps),
+        table: table.to_string(),
+        replicas: shard.names.clone(),
+        keys_can_stray,
+        key,
+        replicas_expected,
+        partitions,
+        across_partitions,
+    })
+}
+
+/// The table, and how many replicas it has.
+async fn describe(
+    shard: &Shard,
+    table: &TableName,
+    key: &[String],
+) -> anyhow::Result<(TableInfo, usize)> {
+    let mut session = shard.session(&shard.names[0]).await?;
+    let info = session.describe(table).await?;
+    ensure!(info.is_merge_tree(), "a {} table has no partitions to read", info.engine);
+    for column in key {
+        ensure!(info.column(column).is_some(), "the table has no column {column:?}");
+    }
+    ensure!(!shard.has_row_policy(table).await, "a row policy hides rows from this account");
+    let total = if info.is_replicated() { session.replica_status(table).await?.total } else { 1 };
+    Ok((info, total.max(shard.names.len())))
+}
+
+/// By id, the name and most rows of each partition that any server holds, or of those `wanted`.
+async fn partitions(
+    reader: &Reader<'_>,
+    servers: &[String],
+    wanted: &[String],
+) -> anyhow::Result<BTreeMap<String, (String, u64)>> {
+    let mut found = BTreeMap::new();
+    for server in servers {
+        for (id, name, rows) in reader.partitions(server).await? {
+            if wanted.is_empty() || wanted.contains(&id) || wanted.contains(&name) {
+                let (_, most) = found.entry(id).or_insert((name, 0));
+                *most = rows.max(*most);
+            }
+        }
+    }
+    for given in wanted {
+        let exists = found.iter().any(|(id, (name, _))| id == given || name == given);
+        ensure!(exists, "there is no partition {given:?}");
+    }
+    Ok(found)
+}
+
+impl Walk<'_> {
+    async fn partition(
+        &self,
+        id: String,
+        partition: String,
+        rows: u64,
+        keyed: bool,
+    ) -> anyhow::Result<Partition> {
+        self.progress.set_message(printable(&partition));
+        let (agreement, replicas) = self.compare(&id).await?;
+        let fullest = replicas.iter().max_by_key(|contents| contents.rows);
+        let (server, held) = fullest.map_or((&self.servers[0], 0), |of| (&of.replica, of.rows));
+        let mut duplicates = None;
+        match keyed {
+            true => duplicates = Some(self.duplicates(server, Some(&id), rows).await?),
+            false => self.progress.inc(rows),
+        }
+        Ok(Partition { partition, id, rows: held, duplicates, agreement, replicas })
+    }
+
+    async fn compare(&self, id: &str) -> anyhow::Result<(Agreement, Vec<Contents>)> {
+        let mut before = Vec::new();
+        for look in 0..LOOKS_MAX {
+            if look > 0 {
+                tokio::time::sleep(LOOK_INTERVAL).await;
+            }
+            let now = self.servers.iter().map(|server| self.reader.contents(server, id));
+            let now = try_join_all(now).await?;
+            if now.iter().all(|of| (of.rows, &of.checksum) == (now[0].rows, &now[0].checksum)) {
+                return Ok((Agreement::Agree, now));
+            }
+            if now == before {
+                return Ok((Agreement::Disagree, now));
+            }
+            before = now;
+        }
+        Ok((Agreement::Changing, before))
+    }
+
+    async fn duplicates(
+        &self,
+        server: &str,
+        partition: Option<&str>,
+        rows: u64,
+    ) -> anyhow::Result<Duplicates> {
+        let (count, mut found) = (rows.div_ceil(self.keys_per_query).max(1), Duplicates::default());
+        for number in 0..count {
+            found.add(self.reader.duplicates(server, partition, Slice { number, count }).await?);
+            self.progress.inc(rows / count);
+        }
+        Ok(found)
+    }
+}
+
+/// A view has counted every stored duplicate, and may have missed the rows of a gap.
+fn recompute(
+    info: &TableInfo,
+    partitions: &[Partition],
+    across: Option<&Duplicates>,
+    gaps: Vec<String>,
+) -> Vec<Recompute> {
+    let within = partitions.iter().map(|of| (of.partition.as_str(), of.duplicates.as_ref()));
+    let counted_twice = within
+        .chain([("*", across)])
+        .filter(|(_, duplicates)| info.has_views && duplicates.is_some_and(|found| found.keys > 0))
+        .map(|(name, _)| Recompute::Duplicates { partition: name.to_owned() });
+    counted_twice.chain(gaps.into_iter().map(|partition| Recompute::Gap { partition })).collect()
+}

@@ -1,0 +1,76 @@
+//! `weir flush`, `weir pause` and `weir resume`.
+
+use std::time::{Duration, Instant};
+
+use hyper::StatusCode;
+use weir_config::table_name;
+use weir_upstream::TableName;
+
+use crate::output::{Screen, Tone};
+use crate::remote::{Admin, ConfigFile, Declined, Target, parameter};
+use crate::runtime::block_on;
+
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// [default: every table]
+    #[arg(value_name = "DB.TABLE", value_parser = table_name)]
+    table: Option<TableName>,
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(clap::Args)]
+pub struct Waiting {
+    /// Keep asking for this long, where weir gives up after 30 s
+    #[arg(long, value_name = "SECONDS", default_value = "0")]
+    wait: u64,
+    #[command(flatten)]
+    arguments: Arguments,
+}
+
+pub fn flush(Waiting { wait, arguments }: &Waiting) -> anyhow::Result<()> {
+    arguments.ask("/flush", *wait, "flushed: every row acknowledged before now is settled")
+}
+
+pub fn pause(Waiting { wait, arguments }: &Waiting) -> anyhow::Result<()> {
+    arguments.ask("/pause", *wait, "paused on this instance: rows are journaled, and none is sent")
+}
+
+pub fn resume(arguments: &Arguments) -> anyhow::Result<()> {
+    arguments.ask("/resume", 0, "resumed")
+}
+
+impl Arguments {
+    fn ask(&self, path: &str, wait_seconds: u64, done: &str) -> anyhow::Result<()> {
+        let admin = self.target.resolve(self.config.load()?.as_ref())?;
+        block_on(insist(&admin, path, self.table.as_ref(), Duration::from_secs(wait_seconds)))?;
+        let subject = self.table.as_ref().map_or("every table".into(), TableName::to_string);
+        let mut screen = Screen::default();
+        screen.line(&[(Tone::Plain, &format!("{subject} is {done}"))]);
+        Ok(screen.print()?)
+    }
+}
+
+/// Asks again for as long as weir says "not yet", within `patience`.
+pub async fn insist(
+    admin: &Admin,
+    path: &str,
+    table: Option<&TableName>,
+    patience: Duration,
+) -> anyhow::Result<()> {
+    let (name, started) = (table.map(parameter), Instant::now());
+    let parameters = Vec::from_iter(name.iter().map(|name| ("table", name.as_str())));
+    loop {
+        let Err(error) = admin.post(path, &parameters).await else { return Ok(()) };
+        let status = error.downcast_ref::<Declined>().map(|declined| declined.status);
+        if status != Some(StatusCode::SERVICE_UNAVAILABLE) || started.elapsed() >= patience {
+            return Err(error);
+        }
+        tracing::info!("still waiting: {error}");
+        tokio::time::sleep(RETRY_INTERVAL).await;
+    }
+}

@@ -1,0 +1,20 @@
+//! The commands that an operator runs: `check`, `audit`, `status`, `dead-letters` and the others.
+//!
+//! They ask ClickHouse, the data directory, or a running weir's admin listener. None of them serves.
+
+pub mod audit;
+pub mod check;
+pub mod control;
+pub mod dead_letters;
+mod gaps;
+pub mod journal;
+mod key_text;
+mod outcome;
+pub mod output;
+mod remote;
+mod runtime;
+mod shard;
+pub mod status;
+mod web;
+
+pub use outcome::{Outcome, Usage};

@@ -1,0 +1,68 @@
+//! The servers behind the configured addresses, for the commands that ask each of them.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use weir_columns::Block;
+use weir_config::Config;
+use weir_upstream::{Cluster, Error, Lease, TableName, select_text};
+
+const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
+
+pub struct Shard {
+    cluster: Cluster,
+    /// In order. There is at least one.
+    pub names: Vec<String>,
+}
+
+impl Shard {
+    /// Dials until no address leads to a new server, since one address may front several.
+    pub async fn find(config: &Config) -> Result<Self, Error> {
+        let cluster = Cluster::new(config.dialer());
+        let mut names = vec![cluster.any().await?.server().to_owned()];
+        while let Ok(found) = cluster.session(&|name| names.iter().all(|seen| seen != name)).await {
+            names.push(found.server().to_owned());
+        }
+        names.sort();
+        Ok(Self { cluster, names })
+    }
+
+    /// A session serves until its first error. After one, take another.
+    pub async fn session(&self, server: &str) -> Result<Lease, Error> {
+        self.cluster.session(&|name| name == server).await
+    }
+
+    /// Asks a quick question. `rest` is what follows the selected expressions.
+    pub async fn rows<const N: usize>(
+        &self,
+        server: &str,
+        expressions: [&str; N],
+        rest: &str,
+    ) -> Result<Vec<[String; N]>, Error> {
+        let mut session = self.session(server).await?;
+        select_text(&mut *session, expressions, rest, Some(ANSWER_TIME_MAX)).await
+    }
+
+    /// `None` if the server refuses, as one that is too old for the statement does.
+    pub async fn try_anywhere(&self, sql: &str) -> Option<Block> {
+        self.session(&self.names[0]).await.ok()?.select(sql).await.ok()
+    }
+
+    /// Whether a row policy applies to weir's account. A query's plan shows that without any
+    /// further grant, once the table has rows.
+    pub async fn has_row_policy(&self, table: &TableName) -> bool {
+        let explain = format!("EXPLAIN actions = 1 SELECT _part FROM {}", table.quoted());
+        let Some(plan) = self.try_anywhere(&explain).await else { return false };
+        let lines = (0..plan.rows()).filter_map(|row| plan.columns.first()?.scalar(row));
+        lines.map(String::from_utf8_lossy).any(|line| {
+            // Up to 25.8 a policy shows as a PREWHERE, and the query has no filter of its own.
+            ["Row level filter", "Row-level security filter", "Prewhere filter"]
+                .iter()
+                .any(|step| line.contains(step))
+        })
+    }
+}
+
+pub fn number(text: &str) -> anyhow::Result<u64> {
+    text.parse().with_context(|| format!("ClickHouse gave {text:?} for a number"))
+}

@@ -1,0 +1,155 @@
+//! `weir status`: the status page, in a terminal.
+
+use anyhow::Context;
+use weir_status::{Mode, Replica, ReplicaTable, Severity, Status, Table, Trouble};
+
+use crate::outcome::Outcome;
+use crate::output::{Screen, Tone, bytes, counted, grouped, print_json, span};
+use crate::remote::{ConfigFile, Target};
+use crate::runtime::block_on;
+
+/// Rates are averaged over this long.
+const RECENT_MS: u64 = 30_000;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Print weir's answer to GET /status
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
+    let admin = arguments.target.resolve(arguments.config.load()?.as_ref())?;
+    let body = block_on(admin.get("/status"))?;
+    let status = serde_json::from_slice::<Status>(&body).ok().filter(|of| !of.version.is_empty());
+    let status = status.context("the answer is no status of weir's: is that its admin port?")?;
+    if arguments.json {
+        // As it came, with any field that a newer weir has.
+        print_json(&serde_json::from_slice::<serde_json::Value>(&body)?)?;
+    } else {
+        render(&status).print()?;
+    }
+    let mut troubles = status.tables.iter().flat_map(|of| &of.troubles).chain(&status.troubles);
+    Ok(Outcome::found(!status.ready || troubles.any(|of| of.severity > Severity::Notice)))
+}
+
+fn render(status: &Status) -> Screen {
+    let mut screen = Screen::default();
+    let up = span(status.now_ms.saturating_sub(status.started_ms) as f64 / 1000.0);
+    let state = if status.ready { "taking rows" } else { "NOT taking rows" };
+    screen.heading(&format!("weir {}, up for {up}, {state}", status.version));
+    if status.discard {
+        screen.item(Tone::Bad, "DISCARD", "rows are acknowledged and thrown away");
+    }
+    let filter = status.redis.as_ref().map_or("in the process".into(), |redis| {
+        let state = if redis.up { "up" } else { "DOWN" };
+        format!("Redis is {state}, namespace {}", redis.namespace)
+    });
+    screen.item(Tone::Faint, "filter", &filter);
+    troubles(&mut screen, &status.troubles);
+    for table in &status.tables {
+        show_table(&mut screen, table, status);
+    }
+    if status.tables.is_empty() {
+        screen.item(Tone::Faint, "tables", "none has had an INSERT yet");
+    }
+    if !status.replicas.is_empty() {
+        screen.heading("Replicas");
+    }
+    status.replicas.iter().for_each(|replica| show_replica(&mut screen, replica));
+    screen
+}
+
+fn troubles(screen: &mut Screen, troubles: &[Trouble]) {
+    for trouble in troubles {
+        let (tone, label) = match trouble.severity {
+            Severity::Notice => (Tone::Strong, "notice"),
+            Severity::Warning => (Tone::Wary, "warning"),
+            Severity::Error => (Tone::Bad, "ERROR"),
+        };
+        screen.item(tone, label, &trouble.message);
+        screen.advice(&trouble.next_step);
+    }
+}
+
+fn show_table(screen: &mut Screen, table: &Table, status: &Status) {
+    let key = table.key.join(", ");
+    let mode = match table.mode {
+        Mode::Unkeyed => "no key".into(),
+        Mode::Enforce => format!("key {key}"),
+        Mode::Shadow => format!("key {key}; SHADOW: duplicates are stored"),
+    };
+    let paused = if table.paused { ", PAUSED" } else { "" };
+    screen.heading(&format!("Table {} ({mode}){paused}", table.name));
+    troubles(screen, &table.troubles);
+    let mut fact = |label, text: String| screen.item(Tone::Faint, label, &text);
+    fact("books", books(table, status.discard));
+    if let Some(shadow) = table.shadow {
+        let counts = [shadow.duplicate, shadow.stale, shadow.conflict, shadow.unchecked];
+        let [duplicate, stale, conflict, unchecked] = counts.map(grouped);
+        let verdicts = format!("{duplicate} duplicate, {stale} stale, {conflict} in conflict");
+        fact("shadow", format!("{verdicts}, {unchecked} unchecked"));
+    }
+    let (inserts, parts) = (counted(table.inserts, "INSERT"), counted(table.parts, "part"));
+    let pin = table.pin.as_ref().map_or(String::new(), |pin| format!(", sent to {pin}"));
+    fact("batching", format!("{inserts} became {parts}{pin}"));
+    rates(table, status.now_ms).into_iter().for_each(|rates| fact("lately", rates));
+    let backlog = table.backlog;
+    let oldest = backlog.oldest_seconds.map(|age| format!(", the oldest row {} old", span(age)));
+    let (used, quota) = (bytes(backlog.bytes), bytes(backlog.quota_bytes));
+    let counting = if backlog.counting { ", still being counted" } else { "" };
+    fact("backlog", format!("{used} of {quota}{}{counting}", oldest.unwrap_or_default()));
+    for topic in table.kafka.chunk_by(|a, b| a.topic == b.topic) {
+        let offsets =
+            Vec::from_iter(topic.iter().map(|of| format!("{}:{}", of.partition, of.offset)));
+        fact("rewind to", format!("{} {}", topic[0].topic, offsets.join(" ")));
+    }
+}
+
+fn books(table: &Table, discard: bool) -> String {
+    let of = table.books;
+    let counts = [of.received, of.stored, of.duplicate, of.stale, of.dead_lettered, of.pending];
+    let [received, stored, duplicate, stale, dead, pending] = counts.map(grouped);
+    let fate = if discard { "DISCARDED" } else { "stored" };
+    format!(
+        "{received} received = {stored} {fate} + {duplicate} duplicate + {stale} stale + \
+         {dead} dead-lettered + {pending} pending"
+    )
+}
+
+fn rates(table: &Table, now_ms: u64) -> Option<String> {
+    let recent = || table.history.iter().filter(|of| now_ms.saturating_sub(of.at_ms) < RECENT_MS);
+    let seconds: f64 = recent().map(|sample| sample.seconds).sum();
+    let rows = recent().map(|sample| sample.rows_in as f64).sum::<f64>() / seconds;
+    let parts = recent().map(|sample| sample.parts_out as f64).sum::<f64>() / seconds;
+    (seconds > 0.0).then(|| format!("{} rows/s in, {parts:.1} parts/s out", grouped(rows as u64)))
+}
+
+fn show_replica(screen: &mut Screen, replica: &Replica) {
+    let mut facts = vec![replica.name.clone()];
+    facts.extend(replica.version.clone().into_iter().chain(replica.error.clone()));
+    facts.extend(replica.keeper_requests.map(|count| counted(count, "Keeper request")));
+    let episodes = Some(replica.read_only_episodes).filter(|count| *count > 0);
+    facts.extend(episodes.map(|count| counted(count, "read-only episode")));
+    let (tone, label) = if replica.up { (Tone::Good, "up") } else { (Tone::Bad, "DOWN") };
+    screen.item(tone, label, &facts.join(", "));
+    for table in replica.tables.iter().filter(|_| replica.up) {
+        screen.item(Tone::Plain, "", &format!("{}: {}", table.name, vitals(table).join(", ")));
+    }
+}
+
+fn vitals(table: &ReplicaTable) -> Vec<String> {
+    let facts = [
+        table.read_only.filter(|read_only| *read_only).map(|_| "READ-ONLY".to_owned()),
+        table.parts.map(|parts| format!("{} in the fullest partition", counted(parts, "part"))),
+        table.queue.map(|queue| format!("queue {queue}")),
+        table.delay_seconds.map(|delay| format!("{delay} s behind")),
+        table.log_used.map(|used| format!("{:.1}% of the log's numbers used", used * 100.0)),
+        table.log_days_left.map(|days| format!("{} left", counted(days as u64, "day"))),
+    ];
+    facts.into_iter().flatten().collect()
+}

@@ -1,0 +1,55 @@
+//! An INSERT that runs on a replica.
+
+use weir_upstream::{Insert, KEEPER_RETRY_PAUSE};
+
+use super::trap::{Target, Trap};
+use crate::row::Row;
+use crate::time::Time;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Phase {
+    Open {
+        silent_at: Time,
+    },
+    Sent {
+        due: Time,
+    },
+    Writing,
+    /// Keeper may or may not have the latest part.
+    Reconnecting,
+    AwaitingQuorum,
+}
+
+pub(crate) struct Query {
+    pub insert: Insert,
+    pub host: usize,
+    pub replica: usize,
+    pub(super) table: usize,
+    pub(super) dies_at: Time,
+    /// When its retries run out, once it has found Keeper gone.
+    pub(super) gives_up_at: Time,
+    pub(super) sent_at: Time,
+    pub(super) rows: Vec<Row>,
+    pub(super) phase: Phase,
+    pub(super) target: Target,
+    /// The rows of each part that the target has yet to get, last first.
+    pub(super) unwritten: Vec<Vec<Row>>,
+    pub(super) trap: Option<Trap>,
+    /// Set if it fails where the clients' own INSERTs would have reached the view.
+    pub(super) avoidable: bool,
+}
+
+impl Query {
+    pub fn is_open(&self) -> bool {
+        matches!(self.phase, Phase::Open { .. })
+    }
+
+    pub(super) fn waits_for_keeper(&self) -> bool {
+        matches!(self.phase, Phase::Sent { .. } | Phase::Writing | Phase::Reconnecting)
+    }
+
+    pub(super) fn start_retries(&mut self, now: Time) {
+        let patience = self.insert.keeper_retries * KEEPER_RETRY_PAUSE.as_millis() as Time;
+        self.gives_up_at = self.gives_up_at.min(now + patience);
+    }
+}

@@ -1,0 +1,103 @@
+//! Starts weir on a host, and starts it again after each crash.
+
+use std::panic::AssertUnwindSafe;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use weir_delivery::{Budget, OpenError, Surroundings, Table, Worker};
+use weir_filter::Store;
+use weir_journal::Disk;
+use weir_upstream::{Cluster, TableName};
+
+use crate::host::{DIRECTORIES, Host};
+use crate::random::{any, one_in};
+use crate::sabotage::Saboteur;
+use crate::servers::Network;
+use crate::time::{EPOCH_MS, pause};
+use crate::violation::Property;
+use crate::world::{STORE_BYTES, Shared};
+
+const BUDGET_BYTES: usize = 256 << 20;
+
+pub(crate) async fn supervise(world: Shared, number: usize) {
+    loop {
+        let life = world.with(|world| world.hosts[number].life);
+        let exit = match start(&world, number, life) {
+            Ok((table, worker)) => {
+                world.with(|world| world.hosts[number].process = Some((life, table)));
+                live(&world, number, life, worker).await
+            }
+            Err(error) => Some(error.to_string()),
+        };
+        let table = world.with(|world| {
+            world.note(format_args!("weir{number} ends: {exit:?}"));
+            let host = &mut world.hosts[number];
+            let (table, excused) = (
+                host.take_process(),
+                host.stopping || host.disk_broken || host.full_until.is_some(),
+            );
+            if let Some(why) = exit.filter(|_| host.life == life) {
+                host.crash(one_in(2));
+                if !excused || why == PANICKED {
+                    world.violate(Property::Runs, why);
+                }
+            }
+            table
+        });
+        drop(table);
+        pause(any(&[10, 500, 4000, 15_000])).await;
+    }
+}
+
+const PANICKED: &str = "the worker panicked";
+
+fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), OpenError> {
+    let (scenario, redis, disks, state, shadow) = world.with(|world| {
+        world.note(format_args!("weir{host} starts"));
+        world.hosts[host].frozen_until = 0;
+        let Host { disks, state, shadow, .. } = &world.hosts[host];
+        (world.scenario.clone(), world.redis.clone(), disks.clone(), state.clone(), *shadow)
+    });
+    let (replicas, one_address) = (scenario.replicas, scenario.one_address);
+    let network = Network { world: world.clone(), host, life, replicas, one_address };
+    let policy = scenario.policy(shadow);
+    let cluster = match scenario.removed {
+        Some(safeguard) => Cluster::new(Saboteur::new(network, safeguard)),
+        None => Cluster::new(network),
+    };
+    let (clock, skew) = (world.clone(), fastrand::u64(..2000));
+    let surroundings = Surroundings {
+        cluster,
+        shared_store: scenario.redis.then_some(redis),
+        local_store: Store::memory(STORE_BYTES),
+        clock: Arc::new(move || EPOCH_MS + skew + clock.now()),
+        budget: Budget::new(BUDGET_BYTES),
+        discard: false,
+    };
+    let disk = |name: &str| {
+        DIRECTORIES.iter().position(|of| *of == name).map_or(&state, |at| &disks[at]).acquire()
+    };
+    weir_delivery::open(TableName::new("db", "t"), policy, &surroundings, &disk)
+}
+
+/// Runs the worker, except while it is frozen. Returns why it exited, unless it was crashed.
+async fn live(world: &Shared, number: usize, life: u64, worker: Worker) -> Option<String> {
+    let mut worker = pin!(AssertUnwindSafe(worker.run()).catch_unwind());
+    loop {
+        let (signal, frozen) = world.with(|world| {
+            let host = &world.hosts[number];
+            (host.life == life)
+                .then(|| (host.signal.clone(), host.frozen_until.saturating_sub(world.now)))
+        })?;
+        tokio::select! {
+            biased;
+            () = signal.notified() => {}
+            () = pause(frozen), if frozen > 0 => {}
+            exit = &mut worker, if frozen == 0 => return Some(match exit {
+                Ok(exit) => format!("the worker returned {exit:?}"),
+                Err(_) => PANICKED.into(),
+            }),
+        }
+    }
+}

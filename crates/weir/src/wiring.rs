@@ -1,0 +1,164 @@
+//! Builds each part of a serving weir, hands it what it uses, and starts its tasks.
+
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::signal::unix::Signal;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use weir_admin::{Admin, Control, Reporter};
+use weir_catalog::authorization::Authorizer;
+use weir_catalog::{
+    Changes, DataDir, Purpose, Tables, Vitals, claim_namespace, now_ms, watch_redis, watch_replicas,
+};
+use weir_config::{Config, Fixed, Flags, RedisConfig};
+use weir_delivery::Surroundings;
+use weir_filter::Store;
+use weir_ingest::{Budget, Ingest, IntakeCounts};
+use weir_listener::Door;
+use weir_upstream::Cluster;
+
+use crate::reload::Reloader;
+use crate::{startup, sweep};
+
+/// How often the certificates' files are compared with those in use.
+const CERTIFICATE_POLL: Duration = Duration::from_secs(2);
+
+/// What shutdown has to wait for. All other tasks run until the process ends.
+pub struct Running {
+    pub tables: Arc<Tables>,
+    /// The tasks of the two client listeners.
+    pub front_ends: JoinSet<()>,
+}
+
+pub async fn start(
+    config: Config,
+    flags: Flags,
+    fixed: Fixed,
+    hangups: Signal,
+    stopping: &CancellationToken,
+) -> anyhow::Result<Running> {
+    let config = Arc::new(config);
+    let cluster = Cluster::new(config.dialer());
+    let tables = open_tables(&config, &cluster).await?;
+    let changes = Changes::default();
+    let vitals = Arc::new(Vitals::default());
+    let counts = Arc::new(IntakeCounts::default());
+    let budget = Budget::new(config.limits.memory / 4, config.data_dir.clone());
+
+    let authorizer = Arc::new(Authorizer::new(
+        config.clone(),
+        cluster.clone(),
+        tables.clone(),
+        vitals.clone(),
+        changes.clone(),
+    ));
+    let ingest = Arc::new(Ingest::new(
+        config.clone(),
+        cluster.clone(),
+        tables.clone(),
+        authorizer.clone(),
+        changes.clone(),
+        budget.clone(),
+        counts.clone(),
+    ));
+    let http = weir_http::FrontEnd::new(
+        &config,
+        cluster.clone(),
+        ingest.clone(),
+        budget.clone(),
+        stopping.clone(),
+    )
+    .await?;
+    let native = weir_native::FrontEnd::new(
+        &config,
+        cluster.clone(),
+        ingest,
+        authorizer,
+        budget.clone(),
+        stopping.clone(),
+    );
+    let reporter = Arc::new(Reporter::new(
+        config.clone(),
+        tables.clone(),
+        vitals.clone(),
+        counts.clone(),
+        stopping.clone(),
+    ));
+    let admin = Arc::new(Admin {
+        reporter: reporter.clone(),
+        control: Control::new(config.clone(), tables.clone(), cluster.clone(), changes.clone()),
+        token: config.listen.admin_token.clone(),
+        limits: config.limits,
+        budget,
+    });
+    let front_ends = listen(&config, http, native, admin, stopping)?;
+
+    tokio::spawn(watch_certificates(config.clone()));
+    tokio::spawn(startup::report_on_tables(config.clone(), cluster.clone()));
+    tokio::spawn(sweep::run(config.clone(), cluster.clone(), tables.clone(), counts));
+    tokio::spawn(reporter.clone().keep_history());
+    tokio::spawn(watch_replicas(vitals.clone(), cluster.clone(), tables.clone()));
+    tokio::spawn(watch_redis(vitals, config.clone(), tables.clone()));
+    let reloader =
+        Reloader { flags, fixed, config, cluster, tables: tables.clone(), changes, reporter };
+    tokio::spawn(reloader.run(hangups));
+    Ok(Running { tables, front_ends })
+}
+
+/// Claims the data directory and the Redis namespace, and recovers every table's journal.
+async fn open_tables(config: &Arc<Config>, cluster: &Cluster) -> anyhow::Result<Arc<Tables>> {
+    let shared_store = config.redis.as_ref().map(RedisConfig::store).transpose()?;
+    let (data, purpose) = (DataDir::new(&config.data_dir), Purpose::of(config));
+    data.check_purpose(purpose)?;
+    if let Some(store) = &shared_store {
+        claim_namespace(config, store).await?;
+    }
+    // Marked last, so that a start that is refused claims no directory.
+    data.mark_purpose(purpose)?;
+    let surroundings = Surroundings {
+        cluster: cluster.clone(),
+        shared_store,
+        local_store: Store::memory(config.limits.filter_memory),
+        clock: Arc::new(now_ms),
+        budget: weir_delivery::Budget::new(config.limits.memory / 2),
+        discard: config.discard,
+    };
+    Tables::open(config.clone(), surroundings).await
+}
+
+/// Returns the tasks of the two client listeners. The admin listener serves until the very end.
+fn listen(
+    config: &Arc<Config>,
+    http: Arc<weir_http::FrontEnd>,
+    native: Arc<weir_native::FrontEnd>,
+    admin: Arc<Admin>,
+    stopping: &CancellationToken,
+) -> anyhow::Result<JoinSet<()>> {
+    let for_http = Door::open(config, &config.listen.http)?;
+    let for_native = Door::open(config, &config.listen.native)?;
+    let for_admin = Door::open(config, &config.listen.admin)?;
+    tracing::info!(
+        http = %for_http.address()?,
+        native = %for_native.address()?,
+        admin = %for_admin.address()?,
+        filter = if config.redis.is_some() { "redis" } else { "in process" },
+        "weir {} is listening",
+        env!("CARGO_PKG_VERSION")
+    );
+    let stopped = || stopping.clone().cancelled_owned();
+    let mut front_ends = JoinSet::new();
+    front_ends.spawn(for_http.accept(stopped(), move |guest| http.clone().serve(guest)));
+    front_ends.spawn(for_native.accept(stopped(), move |guest| native.clone().serve(guest)));
+    tokio::spawn(for_admin.accept(pending(), move |guest| admin.clone().serve(guest)));
+    Ok(front_ends)
+}
+
+async fn watch_certificates(config: Arc<Config>) {
+    loop {
+        tokio::time::sleep(CERTIFICATE_POLL).await;
+        let config = config.clone();
+        let _ = tokio::task::spawn_blocking(move || config.reload_tls()).await;
+    }
+}
