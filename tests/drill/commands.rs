@@ -33,7 +33,8 @@ fn replicas_behind_one_address_are_counted_and_compared() {
     first.query("INSERT INTO t VALUES (900000, 'not on the third')");
     let (status, report) = run("audit", &shard.replicas);
     let partitions = report["tables"][0]["partitions"].as_array().unwrap();
-    let apart = Vec::from_iter(partitions.iter().filter(|of| of["agreement"] != "agree"));
+    let apart =
+        Vec::from_iter(partitions.iter().filter(|partition| partition["agreement"] != "agree"));
     let [apart] = apart[..] else { panic!("{report:#}") };
     assert_eq!(
         (status, &apart["id"], &apart["agreement"]),

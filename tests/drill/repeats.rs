@@ -51,7 +51,7 @@ impl Twins {
     fn agree(&self, query: &str) -> String {
         self.weir.flush();
         let [direct, proxied] =
-            ["direct", "proxied"].map(|of| self.server.query(&query.replace("{}", of)));
+            ["direct", "proxied"].map(|database| self.server.query(&query.replace("{}", database)));
         assert_eq!(proxied, direct);
         direct
     }

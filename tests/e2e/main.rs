@@ -12,8 +12,8 @@ mod differential;
 #[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
 mod generate;
 mod generated;
+mod ingest;
 mod inputs;
-mod intake;
 mod keys;
 mod limits;
 mod listeners;

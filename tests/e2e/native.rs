@@ -169,8 +169,9 @@ impl Raw {
 
 /// One row, from each column's name, type and bytes.
 fn row(cells: &[(&str, &str, &[u8])]) -> ClientPacket {
-    let mut block =
-        Block::new(Vec::from_iter(cells.iter().map(|(name, of, _)| Field::new(name, of).unwrap())));
+    let mut block = Block::new(Vec::from_iter(
+        cells.iter().map(|(name, type_name, _)| Field::new(name, type_name).unwrap()),
+    ));
     block.columns.iter_mut().zip(cells).for_each(|(column, (.., value))| column.push_scalar(value));
     ClientPacket::Data(Data::of(block))
 }

@@ -1,4 +1,4 @@
-//! Trouble in plain words, each with the next step.
+//! The `troubles` of `/status`: each problem in plain words, with the operator's next step.
 
 use weir_delivery::Cause;
 use weir_status::Severity::{Error, Notice, Warning};
@@ -31,7 +31,7 @@ impl List {
     }
 }
 
-pub fn for_table(table: &Table, delivery: Option<weir_delivery::Trouble>) -> Vec<Trouble> {
+pub fn for_table(table: &Table, delivery: Option<weir_delivery::DeliveryError>) -> Vec<Trouble> {
     let mut list = List::default();
     if let Some(why) = delivery {
         let (severity, kind, state) = match why.held || why.cause == Cause::StrayPart {
@@ -68,7 +68,7 @@ pub fn for_table(table: &Table, delivery: Option<weir_delivery::Trouble>) -> Vec
     list.worst_first()
 }
 
-fn delivery_step(why: &weir_delivery::Trouble) -> &'static str {
+fn delivery_step(why: &weir_delivery::DeliveryError) -> &'static str {
     match why.cause {
         Cause::Unreachable => "Restore ClickHouse. The rows are safe on disk meanwhile.",
         Cause::NoTable => "Create the table again, or grant weir's account access to it.",
@@ -108,7 +108,7 @@ pub fn for_process(reporter: &Reporter, status: &Status) -> Vec<Trouble> {
         let message = "This is a load-test target: every row is thrown away.";
         list.add(Warning, "discard", message, "Send it nothing that must be kept.");
     }
-    if !reporter.tables.headroom.has_room() {
+    if !reporter.tables.disk_reserve.has_room() {
         let message = "The data directory's disk is nearly full, so weir takes no rows.";
         list.add(Error, "disk_full", message, "Make room on it.");
     }
@@ -131,7 +131,7 @@ pub fn for_process(reporter: &Reporter, status: &Status) -> Vec<Trouble> {
         list.add(Notice, "restart_needed", message, "Restart weir.");
     }
     if status.replicas.is_empty()
-        && let Some(error) = reporter.vitals.search_error()
+        && let Some(error) = reporter.health.search_error()
     {
         let step = "Check [clickhouse] with `weir check`.";
         list.add(Warning, "no_replica", format!("No replica has answered yet: {error}"), step);

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use hyper::StatusCode;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
-use weir_catalog::{Changes, Hosted, Tables};
+use weir_catalog::{Changes, TableHandle, Tables};
 use weir_config::Config;
 use weir_delivery::Table;
 use weir_upstream::{Cluster, Error, TableName};
@@ -45,7 +45,7 @@ impl Control {
             tokio::select! {
                 biased;
                 flushed = timeout(WAIT_MAX, table.flush()) => flushed.map_err(|_| {
-                    table.trouble().map_or("the backlog is long".into(), |why| why.message)
+                    table.delivery_error().map_or("the backlog is long".into(), |why| why.message)
                 }),
                 () = table.paused() => Err("delivery is paused".into()),
             }
@@ -55,22 +55,22 @@ impl Control {
 
     pub(crate) async fn pause(&self, table: Option<TableName>) -> Outcome {
         let tables = {
-            let _alone = self.operating.lock().await;
+            let _exclusive = self.operating.lock().await;
             let (tables, _gate) = match &table {
                 // The gate keeps the table from being retired before it is paused.
                 Some(name) => {
                     self.check_known(name).await?;
-                    let (hosted, gate) = self.tables.enter(name).await.map_err(failed)?;
-                    (vec![hosted], Some(gate))
+                    let (handle, gate) = self.tables.enter(name).await.map_err(failed)?;
+                    (vec![handle], Some(gate))
                 }
                 None => {
                     block_in_place(|| self.tables.pause_new(true)).map_err(failed)?;
                     (self.tables.all(), None)
                 }
             };
-            for hosted in &tables {
-                block_in_place(|| hosted.table.pause()).map_err(failed)?;
-                tracing::warn!(table = %hosted.table.name(), "delivery is paused");
+            for handle in &tables {
+                block_in_place(|| handle.table.pause()).map_err(failed)?;
+                tracing::warn!(table = %handle.table.name(), "delivery is paused");
             }
             tables
         };
@@ -82,14 +82,14 @@ impl Control {
     }
 
     pub(crate) async fn resume(&self, table: Option<TableName>) -> Outcome {
-        let _alone = self.operating.lock().await;
+        let _exclusive = self.operating.lock().await;
         if let Some(name) = &table {
             self.check_known(name).await?;
         }
         block_in_place(|| self.tables.pause_new(false)).map_err(failed)?;
         let mut tables = self.tables.all();
-        tables.retain(|hosted| table.as_ref().is_none_or(|name| name == hosted.table.name()));
-        tables.retain(|hosted| hosted.table.is_paused());
+        tables.retain(|handle| table.as_ref().is_none_or(|name| name == handle.table.name()));
+        tables.retain(|handle| handle.table.is_paused());
         // The table may be another by now, with other columns.
         self.changes.note();
         each(&tables, async |table| {
@@ -115,10 +115,13 @@ impl Control {
 }
 
 /// Works on all at once. Any failure makes a 503, with a line for each.
-async fn each(tables: &[Arc<Hosted>], work: impl AsyncFn(&Table) -> Result<(), String>) -> Outcome {
-    let outcomes = join_all(tables.iter().map(|hosted| work(&hosted.table))).await;
-    let line = |(hosted, outcome): (&Arc<Hosted>, Result<(), String>)| {
-        outcome.err().map(|why| format!("{}: {why}", hosted.table.name()))
+async fn each(
+    tables: &[Arc<TableHandle>],
+    work: impl AsyncFn(&Table) -> Result<(), String>,
+) -> Outcome {
+    let outcomes = join_all(tables.iter().map(|handle| work(&handle.table))).await;
+    let line = |(handle, outcome): (&Arc<TableHandle>, Result<(), String>)| {
+        outcome.err().map(|why| format!("{}: {why}", handle.table.name()))
     };
     let lines: Vec<_> = tables.iter().zip(outcomes).filter_map(line).collect();
     if lines.is_empty() { ok() } else { Err(unavailable(lines.join("\n"))) }

@@ -24,10 +24,10 @@ struct Found {
 }
 
 impl Control {
-    /// The letter goes only once its rows are in the journal. A crash in between leaves both, and the
-    /// token then makes a second replay a repeat.
+    /// The letter goes only once its rows are in the journal. A crash in between leaves both, and
+    /// the token then makes a second replay a repeat.
     pub(crate) async fn replay_letter(&self, parameters: &Parameters) -> Outcome {
-        let _alone = self.operating.lock().await;
+        let _exclusive = self.operating.lock().await;
         let found = block_in_place(|| Found::new(&self.config.data_dir, parameters))?;
         let DeadLetter { conditions, rows, .. } = block_in_place(|| found.read())?;
         let count = rows.rows();
@@ -39,9 +39,9 @@ impl Control {
             rows: rows.into(),
         };
         let full = || unavailable("The journal is full, or its disk is.");
-        timeout(ROOM_WAIT_MAX, self.tables.headroom.wait()).await.map_err(|_| full())?;
-        let (hosted, _gate) = self.tables.enter(&found.table).await.map_err(failed)?;
-        match hosted.table.accept(entry, ROOM_WAIT_MAX).await {
+        timeout(ROOM_WAIT_MAX, self.tables.disk_reserve.wait()).await.map_err(|_| full())?;
+        let (handle, _gate) = self.tables.enter(&found.table).await.map_err(failed)?;
+        match handle.table.accept(entry, ROOM_WAIT_MAX).await {
             Ok(_) => found.remove(count, "replayed"),
             Err(AcceptError::Full) => Err(full()),
             Err(AcceptError::Fatal(fatal)) => {
@@ -52,7 +52,7 @@ impl Control {
     }
 
     pub(crate) async fn drop_letter(&self, parameters: &Parameters) -> Outcome {
-        let _alone = self.operating.lock().await;
+        let _exclusive = self.operating.lock().await;
         let found = block_in_place(|| Found::new(&self.config.data_dir, parameters))?;
         // A damaged letter can be dropped too.
         let rows = block_in_place(|| found.read()).map_or(0, |letter| letter.rows.rows());
@@ -66,7 +66,7 @@ impl Found {
             return Err(bad("Give `table` and `id`."));
         };
         let missing = (StatusCode::NOT_FOUND, format!("{table} has no dead letter {id:?}."));
-        let letters = DataDir::new(data_dir).letters(&table).map_err(failed)?;
+        let letters = DataDir::new(data_dir).dead_letters(&table).map_err(failed)?;
         let Some(letters) = letters else { return Err(missing) };
         let id = letters.ids().map_err(failed)?.into_iter().find(|known| known == id);
         Ok(Self { table, id: id.ok_or(missing)?, letters })

@@ -41,12 +41,15 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// Browsers say so in headers that a page cannot set.
+/// Whether a web page of another origin made the request. Browsers say so in headers that a page
+/// cannot set.
 fn is_from_another_origin(headers: &HeaderMap) -> bool {
-    let is_own =
-        |origin: &str| origin.split_once("://").is_some_and(|(_, of)| Some(of) == host(headers));
+    let is_own = |origin: &str| {
+        origin.split_once("://").is_some_and(|(_, authority)| Some(authority) == host(headers))
+    };
     text(headers, ORIGIN.as_str()).is_some_and(|origin| !is_own(origin))
-        || text(headers, "sec-fetch-site").is_some_and(|of| !["same-origin", "none"].contains(&of))
+        || text(headers, "sec-fetch-site")
+            .is_some_and(|site| !["same-origin", "none"].contains(&site))
 }
 
 fn host(headers: &HeaderMap) -> Option<&str> {
@@ -63,7 +66,7 @@ fn names_loopback(headers: &HeaderMap) -> bool {
     })
 }
 
-/// Digests compare in constant time.
+/// Whether the request has the token. It compares digests, which takes constant time.
 fn shows(headers: &HeaderMap, token: &str) -> bool {
     let given = text(headers, AUTHORIZATION.as_str()).and_then(|value| value.split_once(' '));
     given.is_some_and(|(scheme, given)| {
@@ -79,7 +82,8 @@ mod tests {
     fn status(line: &str, peer: &str, token: Option<&str>, headers: &[(&str, &str)]) -> u16 {
         let (method, path) = line.split_once(' ').unwrap();
         let request = Request::builder().method(method).uri(path);
-        let request = headers.iter().fold(request, |of, (name, value)| of.header(*name, *value));
+        let request =
+            headers.iter().fold(request, |builder, (name, value)| builder.header(*name, *value));
         let refusal = refusal(&request.body(()).unwrap(), peer.parse().unwrap(), token);
         refusal.map_or(200, |reply| reply.status().as_u16())
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use weir_catalog::{Hosted, Tables, now_ms};
+use weir_catalog::{TableHandle, Tables, now_ms};
 use weir_delivery::Table;
 use weir_status::Sample;
 use weir_upstream::TableName;
@@ -17,10 +17,10 @@ const SAMPLES_MAX: usize = 150;
 pub struct Histories(Mutex<HashMap<(TableName, u64), History>>);
 
 impl Histories {
-    pub fn samples(&self, hosted: &Hosted) -> Vec<Sample> {
+    pub fn samples(&self, handle: &TableHandle) -> Vec<Sample> {
         let histories = self.0.lock();
         histories
-            .get(&id(hosted))
+            .get(&id(handle))
             .into_iter()
             .flat_map(|history| &history.samples)
             .copied()
@@ -32,18 +32,18 @@ impl Histories {
             tokio::time::sleep(STEP).await;
             let mut histories = self.0.lock();
             let mut earlier = std::mem::take(&mut *histories);
-            for hosted in tables.all() {
-                let known = earlier.remove(&id(&hosted));
-                let mut history = known.unwrap_or_else(|| History::since(hosted.opened_ms));
-                history.step(&hosted.table);
-                histories.insert(id(&hosted), history);
+            for handle in tables.all() {
+                let known = earlier.remove(&id(&handle));
+                let mut history = known.unwrap_or_else(|| History::since(handle.opened_ms));
+                history.step(&handle.table);
+                histories.insert(id(&handle), history);
             }
         }
     }
 }
 
-fn id(hosted: &Hosted) -> (TableName, u64) {
-    (hosted.table.name().clone(), hosted.opened_ms)
+fn id(handle: &TableHandle) -> (TableName, u64) {
+    (handle.table.name().clone(), handle.opened_ms)
 }
 
 struct History {
@@ -58,15 +58,15 @@ impl History {
     }
 
     fn step(&mut self, table: &Table) {
-        let (tally, metrics) = (table.tally(), table.metrics());
+        let (row_counts, metrics) = (table.row_counts(), table.metrics());
         let now = Sample {
             at_ms: now_ms(),
             seconds: 0.,
-            rows_in: tally.received - tally.recovered,
+            rows_in: row_counts.received - row_counts.recovered,
             inserts_in: metrics.inserts.get(),
-            rows_out: tally.stored,
+            rows_out: row_counts.stored,
             parts_out: metrics.blocks.get(),
-            pending: tally.pending(),
+            pending: row_counts.pending(),
         };
         let last = std::mem::replace(&mut self.last, now);
         if self.samples.len() == SAMPLES_MAX {

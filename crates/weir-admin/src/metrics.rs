@@ -1,5 +1,5 @@
-//! `/metrics`. Each scrape builds its series anew from a snapshot, so the books balance in it, and
-//! what has gone leaves no series behind. `docs/monitoring.md` lists them.
+//! `/metrics`. Each scrape builds its series anew from a snapshot, so the row counts add up in it,
+//! and what has gone leaves no series behind. `docs/monitoring.md` lists them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -45,16 +45,18 @@ struct Family {
 }
 
 #[derive(Debug, Default)]
-struct Sheet(BTreeMap<&'static str, Family>);
+struct Families(BTreeMap<&'static str, Family>);
 
-impl Collector for Sheet {
+impl Collector for Families {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         for (name, Family { help, kind, series }) in &self.0 {
             let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
             match &series[..] {
-                [(labels, value)] if labels.is_empty() => value.with(|of| of.encode(family))?,
+                [(labels, value)] if labels.is_empty() => {
+                    value.with(|metric| metric.encode(family))?
+                }
                 _ => series.iter().try_for_each(|(labels, value)| {
-                    value.with(|of| of.encode(family.encode_family(labels)?))
+                    value.with(|metric| metric.encode(family.encode_family(labels)?))
                 })?,
             }
         }
@@ -63,25 +65,27 @@ impl Collector for Sheet {
 }
 
 pub async fn open_metrics(reporter: &Reporter) -> Result<String, fmt::Error> {
-    let ((status, hosted), mut sheet) = (reporter.snapshot().await, Sheet::default());
-    sheet.process(reporter, &status);
-    sheet.intake(reporter);
-    for (table, hosted) in status.tables.iter().zip(hosted) {
-        sheet.books(table);
-        sheet.backlog(table);
-        sheet.delivery(table, &hosted.table);
+    let ((status, handles), mut families) = (reporter.snapshot().await, Families::default());
+    families.process(reporter, &status);
+    families.ingest(reporter);
+    for (table, handle) in status.tables.iter().zip(handles) {
+        families.books(table);
+        families.backlog(table);
+        families.delivery(table, &handle.table);
     }
-    status.replicas.iter().for_each(|replica| sheet.replica(replica));
+    status.replicas.iter().for_each(|replica| families.replica(replica));
     let (mut registry, mut out) = (Registry::with_prefix("weir"), String::new());
-    registry.register_collector(Box::new(sheet));
+    registry.register_collector(Box::new(families));
     text::encode(&mut out, &registry).map(|()| out)
 }
 
-impl Sheet {
+impl Families {
     fn put(&mut self, name: &'static str, labels: Labels<'_>, value: Value, help: &'static str) {
         let kind = value.with(|metric| metric.metric_type());
         let family = self.0.entry(name).or_insert(Family { help, kind, series: Vec::new() });
-        family.series.push((labels.iter().map(|(key, of)| (*key, (*of).into())).collect(), value));
+        family
+            .series
+            .push((labels.iter().map(|(key, text)| (*key, (*text).into())).collect(), value));
     }
 
     /// Leaves out the figures that are `None`.
@@ -117,7 +121,7 @@ impl Sheet {
         );
     }
 
-    fn intake(&mut self, reporter: &Reporter) {
+    fn ingest(&mut self, reporter: &Reporter) {
         for (table, counts) in reporter.counts.all() {
             let table = table.map(|table| table.to_string()).unwrap_or_default();
             for (name, label, counts, help) in [
@@ -144,18 +148,19 @@ impl Sheet {
             table.books;
         let own = ("table", &*table.name);
         let outcomes = ["received", "stored", "duplicate", "stale", "dead_lettered"];
-        for (of, rows) in
+        for (text, rows) in
             outcomes.into_iter().zip([received, stored, duplicate, stale, dead_lettered])
         {
-            self.put("rows", &[own, ("outcome", of)], Count(rows), "Rows by what became of them");
+            self.put("rows", &[own, ("outcome", text)], Count(rows), "Rows by what became of them");
         }
         self.put("rows_pending", &[own], Level(pending), "Rows that are not settled yet");
         self.put("rows_recovered", &[own], Count(recovered), "Rows received before this start");
         if let Some(Shadow { duplicate, stale, conflict, unchecked }) = table.shadow {
             let verdicts = ["duplicate", "stale", "conflict", "unchecked"];
-            for (of, rows) in verdicts.into_iter().zip([duplicate, stale, conflict, unchecked]) {
+            for (verdict, rows) in verdicts.into_iter().zip([duplicate, stale, conflict, unchecked])
+            {
                 let help = "Forwarded rows, by what enforcing the key would have made of them";
-                self.put("shadow_rows", &[own, ("verdict", of)], Count(rows), help);
+                self.put("shadow_rows", &[own, ("verdict", verdict)], Count(rows), help);
             }
         }
     }
@@ -182,17 +187,19 @@ impl Sheet {
                 ("dead_letters", level(table.dead_letters), "Dead letters on disk"),
             ],
         );
-        for of in &table.kafka {
-            let labels = [own, ("topic", &of.topic), ("partition", &of.partition.to_string())];
+        for offset in &table.kafka {
+            let labels =
+                [own, ("topic", &offset.topic), ("partition", &offset.partition.to_string())];
             let help = "Where to rewind to if the journal is lost";
-            self.put("kafka_undelivered_offset", &labels, Level(of.offset), help);
+            self.put("kafka_undelivered_offset", &labels, Level(offset.offset), help);
         }
     }
 
-    fn delivery(&mut self, table: &Table, hosted: &weir_delivery::Table) {
-        let (own, metrics) = (("table", &*table.name), hosted.metrics());
-        let trouble = hosted.trouble().map_or(0, |trouble| 1 + u64::from(trouble.held));
-        let (count, spread) = (|n| Some(Count(n)), |of: &Histogram| Some(Spread(of.clone())));
+    fn delivery(&mut self, table: &Table, delivery: &weir_delivery::Table) {
+        let (own, metrics) = (("table", &*table.name), delivery.metrics());
+        let trouble = delivery.delivery_error().map_or(0, |trouble| 1 + u64::from(trouble.held));
+        let (count, spread) =
+            (|n| Some(Count(n)), |histogram: &Histogram| Some(Spread(histogram.clone())));
         let saved = level(table.inserts.saturating_sub(table.parts));
         self.put_all(
             &[own],
@@ -233,24 +240,36 @@ impl Sheet {
                 ("replica_read_only_episodes", Some(episodes), "Times that it was read-only"),
             ],
         );
-        for of in &replica.tables {
+        for table in &replica.tables {
             self.put_all(
-                &[own, ("table", &of.name)],
+                &[own, ("table", &table.name)],
                 [
                     (
                         "replica_partition_parts",
-                        of.parts.map(Level),
+                        table.parts.map(Level),
                         "Parts of the fullest partition",
                     ),
-                    ("replica_read_only", of.read_only.and_then(flag), "1 while it is read-only"),
-                    ("replica_queue", of.queue.map(Level), "Entries in the replication queue"),
-                    ("replica_delay_seconds", of.delay_seconds.map(Level), "How far it is behind"),
+                    (
+                        "replica_read_only",
+                        table.read_only.and_then(flag),
+                        "1 while it is read-only",
+                    ),
+                    ("replica_queue", table.queue.map(Level), "Entries in the replication queue"),
+                    (
+                        "replica_delay_seconds",
+                        table.delay_seconds.map(Level),
+                        "How far it is behind",
+                    ),
                     (
                         "replica_log_used_ratio",
-                        of.log_used.map(Measure),
+                        table.log_used.map(Measure),
                         "Used of 2^31 log numbers",
                     ),
-                    ("replica_log_days_left", of.log_days_left.map(Measure), "Until they run out"),
+                    (
+                        "replica_log_days_left",
+                        table.log_days_left.map(Measure),
+                        "Until they run out",
+                    ),
                 ],
             );
         }

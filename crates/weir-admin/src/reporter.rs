@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use weir_catalog::{Tables, Vitals, now_ms};
+use weir_catalog::{Health, Tables, now_ms};
 use weir_config::Config;
-use weir_ingest::IntakeCounts;
+use weir_ingest::IngestCounts;
 
 use crate::history::Histories;
 
 pub struct Reporter {
     pub(crate) config: Arc<Config>,
     pub(crate) tables: Arc<Tables>,
-    pub(crate) vitals: Arc<Vitals>,
-    pub(crate) counts: Arc<IntakeCounts>,
+    pub(crate) health: Arc<Health>,
+    pub(crate) counts: Arc<IngestCounts>,
     pub(crate) histories: Histories,
     pub(crate) reloaded: Mutex<Reloaded>,
     pub(crate) started_ms: u64,
@@ -33,12 +33,12 @@ impl Reporter {
     pub fn new(
         config: Arc<Config>,
         tables: Arc<Tables>,
-        vitals: Arc<Vitals>,
-        counts: Arc<IntakeCounts>,
+        health: Arc<Health>,
+        counts: Arc<IngestCounts>,
         stopping: CancellationToken,
     ) -> Self {
         let (histories, reloaded) = Default::default();
-        Self { config, tables, vitals, counts, histories, reloaded, started_ms: now_ms(), stopping }
+        Self { config, tables, health, counts, histories, reloaded, started_ms: now_ms(), stopping }
     }
 
     /// Takes the keys that need a restart, or the error of a reload that failed.

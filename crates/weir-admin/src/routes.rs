@@ -7,7 +7,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use weir_catalog::Tables;
 use weir_config::Limits;
 use weir_ingest::Budget;
-use weir_listener::{Body, Guest, serve_http, text_reply};
+use weir_listener::{Body, Connection, serve_http, text_reply};
 use weir_status::Dropped;
 
 use crate::control::Control;
@@ -36,16 +36,17 @@ pub struct Admin {
 
 impl Admin {
     /// Answers one connection's requests, also while weir stops.
-    pub async fn serve(self: Arc<Self>, guest: Guest) {
-        let (admin, peer) = (&self, guest.peer);
+    pub async fn serve(self: Arc<Self>, connection: Connection) {
+        let (admin, peer) = (&self, connection.peer);
         let answer = |request: Request<Incoming>| async move {
             match guard::refusal(&request, peer, admin.token.as_deref()) {
                 Some(refusal) => refusal,
                 None => admin.answer(request).await,
             }
         };
-        if !guest.surplus {
-            serve_http(guest, &self.limits, &self.budget, std::future::pending(), answer).await;
+        if !connection.is_excess {
+            serve_http(connection, &self.limits, &self.budget, std::future::pending(), answer)
+                .await;
         }
     }
 
@@ -90,24 +91,24 @@ impl Admin {
 
 fn drops(tables: &Tables, parameters: &Parameters) -> Outcome {
     let (table, limit) = (parameters.table()?, parameters.number("limit")?.unwrap_or(DROPS_SHOWN));
-    let wanted = |of: &weir_delivery::Dropped| {
-        parameters.get("key").is_none_or(|key| of.key.contains(key))
-            && parameters.get("token").is_none_or(|token| of.token.contains(token))
+    let wanted = |drop: &weir_delivery::Dropped| {
+        parameters.get("key").is_none_or(|key| drop.key.contains(key))
+            && parameters.get("token").is_none_or(|token| drop.token.contains(token))
     };
     let mut lines = Vec::new();
-    for hosted in tables.all() {
-        let name = hosted.table.name();
+    for handle in tables.all() {
+        let name = handle.table.name();
         if table.as_ref().is_none_or(|table| table == name) {
-            let own = hosted.table.drops().into_iter().filter(wanted).take(limit);
-            lines.extend(own.map(|of| Dropped {
+            let own = handle.table.drops().into_iter().filter(wanted).take(limit);
+            lines.extend(own.map(|drop| Dropped {
                 table: name.to_string(),
-                at_ms: of.at_ms,
-                key: of.key,
-                rows: of.rows as u64,
-                token: of.token,
-                reason: of.reason.name().into(),
-                letter: of.letter,
-                shadow: of.shadow,
+                at_ms: drop.at_ms,
+                key: drop.key,
+                rows: drop.rows as u64,
+                token: drop.token,
+                reason: drop.reason.name().into(),
+                letter: drop.letter,
+                shadow: drop.shadow,
             }));
         }
     }

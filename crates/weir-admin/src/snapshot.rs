@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
-use weir_catalog::{DataDir, Hosted, now_ms};
-use weir_delivery::{DeliveryMode, Report, ShadowTally, Tally};
+use weir_catalog::{DataDir, TableHandle, now_ms};
+use weir_delivery::{DeliveryMode, Report, RowCounts, ShadowCounts};
 use weir_status::{Backlog, Books, KafkaOffset, Mode, Shadow, Status, Table};
 use weir_upstream::TableName;
 
@@ -21,9 +21,9 @@ const COUNT_POLL: Duration = Duration::from_millis(10);
 
 impl Reporter {
     /// The status, and the tables that it lists, in the same order.
-    pub(crate) async fn snapshot(&self) -> (Status, Vec<Arc<Hosted>>) {
-        let (hosted, deadline) = (self.tables.all(), Instant::now() + COUNT_WAIT_MAX);
-        while hosted.iter().any(|of| of.table.is_counting()) && Instant::now() < deadline {
+    pub(crate) async fn snapshot(&self) -> (Status, Vec<Arc<TableHandle>>) {
+        let (handles, deadline) = (self.tables.all(), Instant::now() + COUNT_WAIT_MAX);
+        while handles.iter().any(|handle| handle.table.is_counting()) && Instant::now() < deadline {
             sleep(COUNT_POLL).await;
         }
         let mut status = Status {
@@ -34,14 +34,14 @@ impl Reporter {
             discard: self.config.discard,
             paused: self.tables.all_are_paused(),
             troubles: Vec::new(),
-            tables: block_in_place(|| hosted.iter().map(|hosted| table(self, hosted)).collect()),
-            replicas: self.vitals.replicas(),
-            redis: self.config.redis.as_ref().map(|redis| self.vitals.redis(&redis.namespace)),
+            tables: block_in_place(|| handles.iter().map(|handle| table(self, handle)).collect()),
+            replicas: self.health.replicas(),
+            redis: self.config.redis.as_ref().map(|redis| self.health.redis(&redis.namespace)),
             unbatched: self.counts.unbatched_beside(|name| self.tables.get(name).is_some()),
             dead_letters: block_in_place(|| letters_left_behind(self)),
         };
         status.troubles = advice::for_process(self, &status);
-        (status, hosted)
+        (status, handles)
     }
 }
 
@@ -49,7 +49,7 @@ impl Reporter {
 fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
     let data = DataDir::new(&reporter.config.data_dir);
     let count = |table: TableName| {
-        let letters = data.letters(&table).ok()??.ids().ok()?.len() as u64;
+        let letters = data.dead_letters(&table).ok()??.ids().ok()?.len() as u64;
         (letters > 0).then(|| (table.to_string(), letters))
     };
     let tables = data.scan(|_| ()).unwrap_or_default().into_iter();
@@ -57,13 +57,13 @@ fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
 }
 
 /// It reads directories.
-fn table(reporter: &Reporter, hosted: &Hosted) -> Table {
-    let table = &hosted.table;
-    let (policy, metrics, intake) =
+fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
+    let table = &handle.table;
+    let (policy, metrics, counts) =
         (table.policy(), table.metrics(), reporter.counts.for_table(table.name()));
-    let Report { tally, shadow, reach, counting, journal_bytes } = table.report();
-    let Tally { received, recovered, stored, duplicate, stale, dead_lettered } = tally;
-    let pending = tally.pending();
+    let Report { row_counts, shadow, backlog_start, counting, journal_bytes } = table.report();
+    let RowCounts { received, recovered, stored, duplicate, stale, dead_lettered } = row_counts;
+    let pending = row_counts.pending();
     let age = |since: u64| now_ms().saturating_sub(since) as f64 / 1000.;
     let offset = |weir_delivery::KafkaOffset { topic, partition, offset, pending }| KafkaOffset {
         topic,
@@ -84,27 +84,27 @@ fn table(reporter: &Reporter, hosted: &Hosted) -> Table {
         troubles: Vec::new(),
         books: Books { received, stored, duplicate, stale, dead_lettered, pending, recovered },
         shadow: matches!(policy.mode, DeliveryMode::Shadow(_)).then(|| {
-            let ShadowTally { duplicate, stale, conflict, unchecked } = shadow;
+            let ShadowCounts { duplicate, stale, conflict, unchecked } = shadow;
             Shadow { duplicate, stale, conflict, unchecked }
         }),
         backlog: Backlog {
             bytes: journal_bytes,
             quota_bytes: policy.quota_bytes,
-            oldest_seconds: reach.oldest_ms.map(age),
+            oldest_seconds: backlog_start.oldest_ms.map(age),
             counting,
         },
         inserts: metrics.inserts.get(),
         parts: metrics.blocks.get(),
         suspects: metrics.suspects.get(),
         lookups: metrics.lookups.get(),
-        view_gaps: table.view_gaps().unwrap_or_default(),
-        dead_letters: table.letters().ids().map_or(0, |ids| ids.len() as u64),
-        unknown_fields: intake.unknown_fields,
-        unbatched: intake.unbatched,
-        server_parsed: intake.server_parsed,
-        kafka: reach.offsets.into_iter().map(offset).collect(),
-        history: reporter.histories.samples(hosted),
+        view_gaps: table.dirty_partitions().unwrap_or_default(),
+        dead_letters: table.dead_letters().ids().map_or(0, |ids| ids.len() as u64),
+        unknown_fields: counts.unknown_fields,
+        unbatched: counts.unbatched,
+        server_parsed: counts.server_parsed,
+        kafka: backlog_start.offsets.into_iter().map(offset).collect(),
+        history: reporter.histories.samples(handle),
     };
-    status.troubles = advice::for_table(&status, table.trouble());
+    status.troubles = advice::for_table(&status, table.delivery_error());
     status
 }

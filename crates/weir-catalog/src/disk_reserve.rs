@@ -15,13 +15,13 @@ const RESERVE_BYTES: u64 = 192 << 20;
 const RESERVE_DIVISOR: u64 = 10;
 const LOOK_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct Headroom {
+pub struct DiskReserve {
     directory: PathBuf,
     /// When the disk was last looked at, and whether it had room.
     last: Mutex<Option<(Instant, bool)>>,
 }
 
-impl Headroom {
+impl DiskReserve {
     pub fn new(directory: PathBuf) -> Self {
         Self { directory, last: Mutex::new(None) }
     }
@@ -38,7 +38,7 @@ impl Headroom {
         let mut last = self.last.lock();
         last.take_if(|(looked, _)| looked.elapsed() >= LOOK_INTERVAL);
         let look = || match rustix::fs::statvfs(&self.directory) {
-            Ok(disk) => suffices(
+            Ok(disk) => has_reserve(
                 disk.f_bavail.saturating_mul(disk.f_frsize),
                 disk.f_blocks.saturating_mul(disk.f_frsize),
             ),
@@ -48,18 +48,18 @@ impl Headroom {
     }
 }
 
-pub fn suffices(free_bytes: u64, total_bytes: u64) -> bool {
+pub fn has_reserve(free_bytes: u64, total_bytes: u64) -> bool {
     free_bytes >= RESERVE_BYTES.min(total_bytes / RESERVE_DIVISOR)
 }
 
 #[cfg(test)]
 mod tests {
-    use super::suffices;
+    use super::has_reserve;
 
     #[test]
     fn the_reserve_shrinks_with_a_small_disk() {
         const MIB: u64 = 1 << 20;
-        assert!(suffices(192 * MIB, 1 << 40) && !suffices(191 * MIB, 1 << 40));
-        assert!(suffices(10 * MIB, 100 * MIB) && !suffices(9 * MIB, 100 * MIB));
+        assert!(has_reserve(192 * MIB, 1 << 40) && !has_reserve(191 * MIB, 1 << 40));
+        assert!(has_reserve(10 * MIB, 100 * MIB) && !has_reserve(9 * MIB, 100 * MIB));
     }
 }

@@ -61,7 +61,8 @@ impl Lineage {
                 if derived.sources.is_empty() && derived.shows_in[0].database == source.database {
                     return None;
                 }
-                let reads = [&source.database, &source.name].map(|of| derived.sources.contains(of));
+                let reads =
+                    [&source.database, &source.name].map(|part| derived.sources.contains(part));
                 for shown in &derived.shows_in {
                     if reads == [true; 2] && !fed.contains(&shown) {
                         fed.push(shown);

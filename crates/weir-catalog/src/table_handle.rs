@@ -10,9 +10,10 @@ use weir_journal::Seq;
 
 use crate::clock::now_ms;
 
-pub struct Hosted {
+pub struct TableHandle {
     pub table: Table,
-    /// INSERTs share it from reading the schema to their fsync. DDL takes it whole.
+    /// An INSERT holds it for reading, from the lookup of its schema until its fsync. DDL holds it
+    /// for writing.
     pub gate: Arc<RwLock<()>>,
     pub opened_ms: u64,
     /// Each user's last record, while it may be undelivered.
@@ -21,7 +22,7 @@ pub struct Hosted {
     recovered: Option<Seq>,
 }
 
-impl Hosted {
+impl TableHandle {
     pub(crate) fn new(table: Table) -> Self {
         let (gate, writers) = Default::default();
         Self { recovered: table.end().checked_sub(1), table, gate, opened_ms: now_ms(), writers }

@@ -10,19 +10,19 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, OwnedRwLockReadGuard, watch};
 use tokio::task::JoinSet;
 use weir_config::{Config, TableSettings};
-use weir_delivery::{Fatal, OpenError, Surroundings};
+use weir_delivery::{Dependencies, Fatal, OpenError};
 use weir_filter::Store;
 use weir_journal::{Directory, Disk};
 use weir_upstream::TableName;
 
 use crate::data_dir::DataDir;
-use crate::disk_reserve::Headroom;
-use crate::table_handle::Hosted;
+use crate::disk_reserve::DiskReserve;
+use crate::table_handle::TableHandle;
 
 pub struct Tables {
     config: Arc<Config>,
-    surroundings: Surroundings,
-    hosted: DashMap<TableName, Arc<Hosted>>,
+    dependencies: Dependencies,
+    handles: DashMap<TableName, Arc<TableHandle>>,
     /// Also held while a table is opened, so that none is opened twice.
     workers: Mutex<JoinSet<()>>,
     fatal: watch::Sender<Option<Fatal>>,
@@ -30,29 +30,29 @@ pub struct Tables {
     pausing: AtomicBool,
     /// Told of each table that is opened.
     pub(crate) opened: Notify,
-    pub headroom: Headroom,
+    pub disk_reserve: DiskReserve,
 }
 
 impl Tables {
     /// Recovers every table that has a directory or a key.
     pub async fn open(
         config: Arc<Config>,
-        surroundings: Surroundings,
+        dependencies: Dependencies,
     ) -> anyhow::Result<Arc<Self>> {
         let data = DataDir::new(&config.data_dir);
         let (mut names, pausing) = (data.tables()?, data.is_paused()?.into());
         names.extend(config.keyed().iter().cloned());
-        let (hosted, workers, fatal, opened) = Default::default();
-        let headroom = Headroom::new(config.data_dir.clone());
+        let (handles, workers, fatal, opened) = Default::default();
+        let disk_reserve = DiskReserve::new(config.data_dir.clone());
         let tables = Arc::new(Self {
             config,
-            surroundings,
-            hosted,
+            dependencies,
+            handles,
             workers,
             fatal,
             pausing,
             opened,
-            headroom,
+            disk_reserve,
         });
         for name in &names {
             tables.host(name).await?;
@@ -60,30 +60,31 @@ impl Tables {
         Ok(tables)
     }
 
-    pub fn get(&self, name: &TableName) -> Option<Arc<Hosted>> {
-        self.hosted.get(name).map(|hosted| hosted.clone())
+    pub fn get(&self, name: &TableName) -> Option<Arc<TableHandle>> {
+        self.handles.get(name).map(|handle| handle.clone())
     }
 
     /// In the order of their names, which is the order in which gates are taken.
-    pub fn all(&self) -> Vec<Arc<Hosted>> {
-        let mut all: Vec<_> = self.hosted.iter().map(|hosted| hosted.clone()).collect();
+    pub fn all(&self) -> Vec<Arc<TableHandle>> {
+        let mut all: Vec<_> = self.handles.iter().map(|handle| handle.clone()).collect();
         all.sort_by(|a, b| a.table.name().cmp(b.table.name()));
         all
     }
 
     pub fn has_room_for(&self, name: &TableName) -> bool {
-        self.hosted.contains_key(name) || self.hosted.len() < self.config.limits.max_tables
+        self.handles.contains_key(name) || self.handles.len() < self.config.limits.max_tables
     }
 
     pub fn is_paused(&self, name: &TableName) -> bool {
-        self.get(name).is_some_and(|hosted| hosted.table.is_paused())
+        self.get(name).is_some_and(|handle| handle.table.is_paused())
     }
 
     pub fn all_are_paused(&self) -> bool {
         self.pausing.load(Ordering::Relaxed)
     }
 
-    /// Says whether tables that are opened from now on start paused, also after a restart. It blocks.
+    /// Says whether tables that are opened from now on start paused, also after a restart. It
+    /// blocks.
     pub fn pause_new(&self, pausing: bool) -> std::io::Result<()> {
         let _none_opens = self.workers.lock();
         DataDir::new(&self.config.data_dir).mark_paused(pausing)?;
@@ -98,60 +99,60 @@ impl Tables {
     }
 
     pub fn shared_store(&self) -> Option<&Store> {
-        self.surroundings.shared_store.as_ref()
+        self.dependencies.shared_store.as_ref()
     }
 
     /// The bytes that batches, and that copies of the filter's slices, have taken.
     pub fn memory(&self) -> (usize, usize) {
-        let store = self.shared_store().unwrap_or(&self.surroundings.local_store);
-        (self.surroundings.budget.used(), store.mirror_bytes())
+        let store = self.shared_store().unwrap_or(&self.dependencies.local_store);
+        (self.dependencies.budget.used(), store.mirror_bytes())
     }
 
-    /// The table, opened if need be, and a share of its gate.
+    /// The table, opened if need be, and a read lock on its gate.
     pub async fn enter(
         self: &Arc<Self>,
         name: &TableName,
-    ) -> anyhow::Result<(Arc<Hosted>, OwnedRwLockReadGuard<()>)> {
+    ) -> anyhow::Result<(Arc<TableHandle>, OwnedRwLockReadGuard<()>)> {
         loop {
-            let hosted = self.host(name).await?;
-            let gate = hosted.gate.clone().read_owned().await;
+            let handle = self.host(name).await?;
+            let gate = handle.gate.clone().read_owned().await;
             // It may have been retired while the gate was closed.
-            if self.get(name).is_some_and(|now| Arc::ptr_eq(&now, &hosted)) {
-                return Ok((hosted, gate));
+            if self.get(name).is_some_and(|now| Arc::ptr_eq(&now, &handle)) {
+                return Ok((handle, gate));
             }
         }
     }
 
     /// Closes a table and deletes its logs, unless it has rows or is taking some. It blocks.
-    pub fn retire(&self, hosted: &Hosted) -> std::io::Result<()> {
+    pub fn retire(&self, handle: &TableHandle) -> std::io::Result<()> {
         let mut workers = self.workers.lock();
         while workers.try_join_next().is_some() {}
-        let gate = hosted.gate.try_write();
-        if gate.is_err() || !hosted.is_idle() {
+        let gate = handle.gate.try_write();
+        if gate.is_err() || !handle.is_idle() {
             return Ok(());
         }
-        self.hosted.remove(hosted.table.name());
-        hosted.table.stop();
-        DataDir::new(&self.config.data_dir).remove_logs(hosted.table.name())
+        self.handles.remove(handle.table.name());
+        handle.table.stop();
+        DataDir::new(&self.config.data_dir).remove_logs(handle.table.name())
     }
 
-    async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<Hosted>> {
-        if let Some(hosted) = self.get(name) {
-            return Ok(hosted);
+    async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<TableHandle>> {
+        if let Some(handle) = self.get(name) {
+            return Ok(handle);
         }
         let (tables, name) = (self.clone(), name.clone());
         tokio::task::spawn_blocking(move || tables.start(name)).await?
     }
 
-    fn start(&self, name: TableName) -> anyhow::Result<Arc<Hosted>> {
+    fn start(&self, name: TableName) -> anyhow::Result<Arc<TableHandle>> {
         let mut workers = self.workers.lock();
-        if let Some(hosted) = self.get(&name) {
-            return Ok(hosted);
+        if let Some(handle) = self.get(&name) {
+            return Ok(handle);
         }
         let root = DataDir::new(&self.config.data_dir).create_table(&name)?;
         let disk = |part: &str| Ok(Arc::new(Directory::create(&root.join(part))?) as Arc<dyn Disk>);
         let policy = self.config.table(&name).policy.clone();
-        let (table, worker) = weir_delivery::open(name.clone(), policy, &self.surroundings, &disk)
+        let (table, worker) = weir_delivery::open(name.clone(), policy, &self.dependencies, &disk)
             .map_err(|error| match &error {
                 OpenError::Journal { cause: weir_journal::Error::Damaged { .. }, directory } => anyhow!(
                     "{error}. Restore the file, or run `weir journal salvage {}`, which keeps every \
@@ -173,9 +174,9 @@ impl Tables {
                 fatal.send_replace(Some(error));
             }
         });
-        let hosted = self.hosted.entry(name).insert(Arc::new(Hosted::new(table))).clone();
+        let handle = self.handles.entry(name).insert(Arc::new(TableHandle::new(table))).clone();
         self.opened.notify_one();
-        Ok(hosted)
+        Ok(handle)
     }
 
     /// Ends the process: its storage can no longer be trusted.
@@ -197,9 +198,10 @@ impl Tables {
         }
     }
 
-    /// Lets each worker finish its round. One that takes too long is left as a crash would leave it.
+    /// Lets each worker finish its round. One that takes too long is left as a crash would leave
+    /// it.
     pub async fn stop(&self, patience: Duration) {
-        self.all().iter().for_each(|hosted| hosted.table.stop());
+        self.all().iter().for_each(|handle| handle.table.stop());
         let workers = std::mem::take(&mut *self.workers.lock());
         let _ = tokio::time::timeout(patience, workers.join_all()).await;
     }

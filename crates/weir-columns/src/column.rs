@@ -217,7 +217,10 @@ impl Column {
                 values.push_default(data_type.non_null());
             }
             (Self::Tuple(items), tuple) => {
-                items.iter_mut().zip(tuple.children()).for_each(|(item, of)| item.push_default(of));
+                items
+                    .iter_mut()
+                    .zip(tuple.children())
+                    .for_each(|(item, data_type)| item.push_default(data_type));
             }
         }
     }

@@ -48,7 +48,8 @@ impl ColumnReader {
 
     /// The memory that the dictionaries so far have taken, beside the column's own.
     pub fn dictionary_bytes(&self) -> usize {
-        self.finished_dictionary_bytes + self.dictionary.as_ref().map_or(0, |of| of.byte_size())
+        self.finished_dictionary_bytes
+            + self.dictionary.as_ref().map_or(0, |dictionary| dictionary.byte_size())
     }
 
     fn fill(
@@ -82,7 +83,7 @@ impl ColumnReader {
                 self.fill(input, &children[0], wanted, items)
             }
             (_, Column::Tuple(items)) => (children.iter().zip(items))
-                .try_for_each(|(of, item)| self.fill(input, of, rows.clone(), item)),
+                .try_for_each(|(child, item)| self.fill(input, child, rows.clone(), item)),
             (_, scalars) => fill_scalars(input, rows.end, scalars),
         }
     }

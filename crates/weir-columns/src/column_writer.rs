@@ -25,7 +25,7 @@ pub(crate) fn write_values(data_type: &DataType, column: &Column, out: &mut Vec<
             write_values(&children[0], items, out);
         }
         Column::Tuple(items) => {
-            children.iter().zip(items).for_each(|(of, item)| write_values(of, item, out));
+            children.iter().zip(items).for_each(|(child, item)| write_values(child, item, out));
         }
     }
 }

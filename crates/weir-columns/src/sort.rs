@@ -22,14 +22,17 @@ pub struct SortKeys {
 impl SortKeys {
     /// `parts` are the key's columns, most significant first, each `rows` long.
     pub fn new(parts: &[(&DataType, &Column)], rows: usize) -> Self {
-        let ascending = parts.iter().map(|(of, column)| (*of, *column, Direction::Ascending));
+        let ascending =
+            parts.iter().map(|(data_type, column)| (*data_type, *column, Direction::Ascending));
         Self::directed(&ascending.collect::<Vec<_>>(), rows)
     }
 
     pub(crate) fn directed(parts: &[(&DataType, &Column, Direction)], rows: usize) -> Self {
         let size: usize = parts.iter().map(|(_, column, _)| column.byte_size()).sum();
         let mut bytes = Vec::with_capacity(size + SLACK_BYTES);
-        let parts = parts.iter().map(|(of, column, direction)| (Part::new(of, column), direction));
+        let parts = parts
+            .iter()
+            .map(|(data_type, column, direction)| (Part::new(data_type, column), direction));
         let parts: Vec<_> = parts.collect();
         let ends = (0..rows).map(|row| {
             for (part, direction) in &parts {
@@ -149,7 +152,10 @@ fn write_ordered(data_type: &DataType, column: &Column, row: usize, out: &mut Ve
             out.push(0);
         }
         Column::Tuple(items) => {
-            children.iter().zip(items).for_each(|(of, item)| write_ordered(of, item, row, out));
+            children
+                .iter()
+                .zip(items)
+                .for_each(|(child, item)| write_ordered(child, item, row, out));
         }
     }
 }

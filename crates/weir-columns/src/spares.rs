@@ -86,11 +86,12 @@ mod tests {
     use super::*;
 
     fn filled(rows: usize) -> Block {
-        let fields =
-            [("a", "String"), ("b", "UInt8")].map(|(name, of)| Field::new(name, of).unwrap());
+        let fields = [("a", "String"), ("b", "UInt8")]
+            .map(|(name, type_name)| Field::new(name, type_name).unwrap());
         let mut block = Block::recycled(fields.into());
         assert_eq!(block, Block::new(block.fields.clone()));
-        (0..rows).for_each(|_| block.columns.iter_mut().for_each(|of| of.push_scalar(b"x")));
+        (0..rows)
+            .for_each(|_| block.columns.iter_mut().for_each(|column| column.push_scalar(b"x")));
         block
     }
 

@@ -57,13 +57,13 @@ impl ClickHouse {
         if replicas.is_empty() {
             return Err(Problem::at(list, "list at least one replica"));
         }
-        let secure = replicas.iter().any(|of| of.http.0.tls || of.native.0.tls);
+        let secure = replicas.iter().any(|replica| replica.http.0.tls || replica.native.0.tls);
         let (own, relay) = connectors(section, secure).map_err(|why| Problem::at(list, why))?;
         Ok(Self {
             account,
-            own: replicas.iter().map(|of| endpoint(&of.native.0, &own)).collect(),
-            native: replicas.iter().map(|of| endpoint(&of.native.0, &relay)).collect(),
-            http: replicas.iter().map(|of| endpoint(&of.http.0, &relay)).collect(),
+            own: replicas.iter().map(|replica| endpoint(&replica.native.0, &own)).collect(),
+            native: replicas.iter().map(|replica| endpoint(&replica.native.0, &relay)).collect(),
+            http: replicas.iter().map(|replica| endpoint(&replica.http.0, &relay)).collect(),
         })
     }
 }

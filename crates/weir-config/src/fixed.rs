@@ -16,8 +16,9 @@ impl Fixed {
             match value {
                 _ if name == "batch" || name == "tables" => {}
                 toml::Value::Table(section) if !section.is_empty() => {
-                    values
-                        .extend(section.into_iter().map(|(key, of)| (format!("{name}.{key}"), of)));
+                    values.extend(
+                        section.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)),
+                    );
                 }
                 value => values.extend([(name, value)]),
             }

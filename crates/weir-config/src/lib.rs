@@ -84,10 +84,14 @@ impl Config {
 
     /// Takes up certificates that have changed, and logs the outcome. It blocks.
     pub fn reload_tls(&self) {
-        let acceptors = self.listen.all().into_iter().filter_map(|of| of.tls.as_ref());
+        let acceptors = self.listen.all().into_iter().filter_map(|listener| listener.tls.as_ref());
         let ClickHouse { own, native, http, .. } = &self.clickhouse;
-        let connectors = own.iter().chain(native).chain(http).filter_map(|of| of.tls.as_ref());
-        for outcome in acceptors.map(|of| of.reload()).chain(connectors.map(|of| of.reload())) {
+        let connectors =
+            own.iter().chain(native).chain(http).filter_map(|endpoint| endpoint.tls.as_ref());
+        for outcome in acceptors
+            .map(|acceptor| acceptor.reload())
+            .chain(connectors.map(|connector| connector.reload()))
+        {
             match outcome {
                 Ok(true) => tracing::info!("TLS certificates reloaded"),
                 Ok(false) => {}

@@ -70,7 +70,7 @@ impl Listen {
             name,
             address: given.as_ref().map_or(([127, 0, 0, 1], port).into(), |address| address.0.0),
             tls: (acceptor.clone())
-                .filter(|_| secured.is_none_or(|list| list.iter().any(|of| of.0 == which))),
+                .filter(|_| secured.is_none_or(|list| list.iter().any(|listed| listed.0 == which))),
         };
         let token = secret("admin_token", &section.admin_token, &section.admin_token_file)?;
         let token = token.or_else(|| std::env::var("WEIR_ADMIN_TOKEN").ok());
@@ -79,7 +79,10 @@ impl Listen {
             native: listener("native", Which::Native, &section.native, 9001),
             admin: listener("admin", Which::Admin, &section.admin, 9364),
             admin_token: token.filter(|token| !token.is_empty()),
-            allow: section.allow.as_ref().map(|list| list.iter().map(|of| of.0.0).collect()),
+            allow: section
+                .allow
+                .as_ref()
+                .map(|list| list.iter().map(|network| network.0.0).collect()),
         })
     }
 
@@ -90,7 +93,9 @@ impl Listen {
     pub fn allows(&self, peer: IpAddr) -> bool {
         // A listener on `[::]` sees IPv4 peers as `::ffff:a.b.c.d`.
         let peer = peer.to_canonical();
-        self.allow.as_ref().is_none_or(|networks| networks.iter().any(|of| of.contains(&peer)))
+        self.allow
+            .as_ref()
+            .is_none_or(|networks| networks.iter().any(|network| network.contains(&peer)))
     }
 }
 

@@ -40,8 +40,8 @@ impl RedisConfig {
     pub(super) fn new(section: Section) -> Result<Self, Problem> {
         let namespace: String = or(section.namespace.clone(), "weir");
         let identity = identity("", &section.cert_file, &section.key_file).map_err(problem)?;
-        let read_both = |of: weir_net::Identity| {
-            Ok((read("cert_file", &of.cert_file)?, read("key_file", &of.key_file)?))
+        let read_both = |identity: weir_net::Identity| {
+            Ok((read("cert_file", &identity.cert_file)?, read("key_file", &identity.key_file)?))
         };
         let options = RedisOptions {
             urls: section.urls()?,

@@ -16,7 +16,8 @@ const MEMORY: usize = 128 << 20;
 const KEY: [(&str, &str); 3] = [("settle_ms", "UInt64"), ("id", "String"), ("rev", "Int8")];
 
 fn second_of_rows() -> Block {
-    let mut block = Block::new(KEY.map(|(name, of)| Field::new(name, of).unwrap()).to_vec());
+    let mut block =
+        Block::new(KEY.map(|(name, type_name)| Field::new(name, type_name).unwrap()).to_vec());
     let mut rng = fastrand::Rng::with_seed(1);
     for row in 0..ROWS {
         block.columns[0].push_scalar(&(1_798_200_000_000 + row / 10).to_le_bytes());

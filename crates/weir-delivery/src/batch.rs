@@ -125,7 +125,9 @@ impl Batch {
     /// Returns the shape that took the block's rows, and the index of the first.
     fn store(&mut self, block: &Block, conditions: &Arc<Conditions>) -> (usize, usize) {
         let mut shapes = self.shapes.iter().zip(&self.conditions);
-        let known = shapes.position(|(shape, of)| shape.fields == block.fields && of == conditions);
+        let known = shapes.position(|(shape, shape_conditions)| {
+            shape.fields == block.fields && shape_conditions == conditions
+        });
         let shape = known.unwrap_or_else(|| {
             self.shapes.push(Block::new(block.fields.clone()));
             self.conditions.push(conditions.clone());
@@ -153,7 +155,9 @@ impl Batch {
     /// Rows of one record, given in order, as a record of their own.
     pub fn entry(&self, rows: &[usize]) -> Entry {
         let (shapes, members): (Vec<_>, Vec<_>) = self.supplied(rows).into_iter().unzip();
-        let number = |row: &usize| members.iter().position(|of| of.binary_search(row).is_ok());
+        let number = |row: &usize| {
+            members.iter().position(|shape_rows| shape_rows.binary_search(row).is_ok())
+        };
         let order = rows.iter().filter(|_| shapes.len() > 1).filter_map(number);
         let order = order.map(|number| number as u8).collect();
         let Origin { accepted_ms, token, deduplicate, .. } = self.origin(rows[0]);

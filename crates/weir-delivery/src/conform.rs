@@ -5,9 +5,9 @@ use weir_columns::{Block, Column, Field};
 use weir_journal::Seq;
 use weir_upstream::{ColumnDefault, ColumnInfo, Computation, Pinned, TableInfo};
 
+use crate::bad_rows::{BadRows, Trial};
 use crate::conditions::Conditions;
 use crate::context::{Context, same_types};
-use crate::culprits::{Culprits, Trial};
 use crate::fault::Fault;
 use crate::fill::blank;
 
@@ -36,7 +36,8 @@ pub(crate) fn fit(block: &Block, conditions: &Conditions, table: &TableInfo) -> 
                 Err(_) => return wait(format!("now of type {}", now.type_name)),
             },
             None => {
-                // Zeros are what a renamed column without a DEFAULT would get anyway.
+                // If the rows hold only zeros and the column has no DEFAULT, a rename changes no
+                // value.
                 let matters = |new: &&ColumnInfo| {
                     new.default != ColumnDefault::None || !is_blank(field, column)
                 };
@@ -90,22 +91,22 @@ fn is_blank(field: &Field, column: &Column) -> bool {
 
 /// A replica that is behind on an `ALTER` lacks a column just as one that has dropped it does.
 pub(crate) async fn confirm_columns(context: &Context, pinned: &mut Pinned) -> Result<(), Fault> {
-    let tables = context.replicas.quorum(&pinned.vantage()).await?.describe().await?;
+    let tables = context.replicas.quorum(&pinned.pin_state()).await?.describe().await?;
     match tables.iter().all(|table| table.columns == pinned.table.columns) {
         true => Ok(()),
         false => Err(Fault::passing("the replicas disagree on the table's columns")),
     }
 }
 
-/// Carries out [`Fit::Convert`]. If the server cannot convert some rows, it returns those and leaves
-/// the block as it is. `seqs` has the record of each row.
+/// Carries out [`Fit::Convert`]. If the server cannot convert some rows, it returns those and
+/// leaves the block as it is. `seqs` has the record of each row.
 pub(crate) async fn convert(
     context: &Context,
     pinned: &mut Pinned,
     block: &mut Block,
     retyped: &[Field],
     seqs: &[Seq],
-) -> Result<Culprits, Fault> {
+) -> Result<BadRows, Fault> {
     let mut converted = Block::new(retyped);
     if !retyped.is_empty() {
         let computation = Computation::Convert(retyped);
@@ -115,9 +116,9 @@ pub(crate) async fn convert(
             Ok(_) => return Err(Fault::passing("the table's columns are changing")),
             Err(error) if error.code().is_none() => return Err(error.into()),
             Err(error) => {
-                let culprits = trial.culprits(pinned, seqs).await?;
+                let bad_rows = trial.bad_rows(pinned, seqs).await?;
                 return match error {
-                    _ if !culprits.is_empty() => Ok(culprits),
+                    _ if !bad_rows.is_empty() => Ok(bad_rows),
                     // No value of the former type converts, so the table was empty when it changed.
                     weir_upstream::Error::Refused(why) if !why.code.is_server_fault() => {
                         let why = std::sync::Arc::new(why);

@@ -13,23 +13,23 @@ use weir_upstream::{
     ClientContext, Cluster, Error, Insert, KEEPER_RETRY_PAUSE, Pinned, Replicas, Session, TableName,
 };
 
-use crate::books::{Books, Drops};
+use crate::accounting::{Accounting, Drops};
 use crate::budget::Budget;
+use crate::dead_letters::DeadLetters;
 use crate::fault::Fault;
-use crate::letters::DeadLetters;
 use crate::metrics::Metrics;
+use crate::persisted_state::PersistedState;
 use crate::policy::{KeyPolicy, Policy};
 use crate::quorum::QuorumCheck;
 use crate::refusals::Refusals;
-use crate::standing::Standing;
-use crate::view_markers::Gaps;
+use crate::view_markers::DirtyPartitions;
 
-/// Milliseconds since 1970. Safety never rests on it.
+/// Milliseconds since 1970. No guarantee depends on its being right.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
 
 /// Everything outside the process that delivery touches.
 #[derive(Clone)]
-pub struct Surroundings {
+pub struct Dependencies {
     pub cluster: Cluster,
     /// Redis, if there is one.
     pub shared_store: Option<Store>,
@@ -46,27 +46,28 @@ pub(crate) struct Context {
     pub journal: Box<dyn Journal>,
     pub replicas: Replicas,
     pub store: Store,
-    pub letters: DeadLetters,
-    pub view_gaps: Gaps,
+    pub dead_letters: DeadLetters,
+    pub dirty_partitions: DirtyPartitions,
     pub clock: Clock,
     pub discard: bool,
     pub metrics: Metrics,
-    pub books: Mutex<Books>,
+    pub accounting: Mutex<Accounting>,
     pub drops: Mutex<Drops>,
-    pub strays: Mutex<Strays>,
+    pub unanswered_inserts: Mutex<UnansweredInserts>,
     pub refusals: Mutex<Refusals>,
 }
 
-/// What an operator can change. It is locked while the disk is written, so replies never take it.
+/// What an operator can change. It is locked while the disk is written, so the path of a client's
+/// reply must never take it.
 pub(crate) struct Settings {
     pub policy: Arc<Policy>,
     pub filter: Option<Arc<Filter>>,
-    pub standing: Standing,
+    pub persisted: PersistedState,
 }
 
 /// INSERTs that the server may still be running, though their round has ended.
 #[derive(Default)]
-pub(crate) struct Strays {
+pub(crate) struct UnansweredInserts {
     /// Whether the latest INSERT has had no final answer.
     unanswered: bool,
     /// When the last of the earlier ones has surely ended.
@@ -82,11 +83,11 @@ impl Context {
         self.settings.lock().policy.clone()
     }
 
-    pub fn books(&self) -> MutexGuard<'_, Books> {
-        self.books.lock()
+    pub fn accounting(&self) -> MutexGuard<'_, Accounting> {
+        self.accounting.lock()
     }
 
-    /// It cools the table's slices before its first use.
+    /// It invalidates the table's slices before its first use.
     pub fn new_filter(&self, key: &KeyPolicy) -> Arc<Filter> {
         Arc::new(self.store.filter(&self.name().to_string(), key.mirror_bytes))
     }
@@ -99,18 +100,18 @@ impl Context {
         if changed || settings.filter.is_none() {
             settings.filter = policy.key().map(|key| self.new_filter(key));
         }
-        settings.standing.follow(&policy, *self.journal.end().borrow());
+        settings.persisted.follow(&policy, *self.journal.end().borrow());
         // After a failure the worker tries again, and sends nothing until it succeeds.
-        let _ = settings.standing.save();
+        let _ = settings.persisted.save();
         settings.policy = Arc::new(Policy { quota_bytes, insert_life, ..policy });
         changed
     }
 
-    /// If the store is down, the filter cools before its next claim.
-    pub async fn cool(&self, hold: Duration) {
+    /// If the store is down, the filter invalidates its slices before its next claim.
+    pub async fn invalidate(&self, hold: Duration) {
         let filter = self.settings.lock().filter.clone();
         if let Some(filter) = filter {
-            let _ = filter.cool(hold).await;
+            let _ = filter.invalidate(hold).await;
         }
     }
 
@@ -119,7 +120,7 @@ impl Context {
         format!("{}{:016x}", self.table_prefix(), self.journal.id())
     }
 
-    /// An INSERT that writes nothing must not count as a rival of those that do.
+    /// An INSERT that writes nothing must not make those that do wait for it.
     fn table_prefix(&self) -> String {
         match self.discard {
             true => format!("weir:discard:{}:", self.name()),
@@ -128,10 +129,10 @@ impl Context {
     }
 
     /// Call at the end of a round, and with `inherited` if an earlier process left rows.
-    pub fn note_strays(&self, inherited: bool) {
-        let mut strays = self.strays.lock();
-        if std::mem::take(&mut strays.unanswered) || inherited {
-            strays.until = Some(Instant::now() + self.replicas.insert_life() * 3 / 2);
+    pub fn note_unanswered_inserts(&self, inherited: bool) {
+        let mut unanswered_inserts = self.unanswered_inserts.lock();
+        if std::mem::take(&mut unanswered_inserts.unanswered) || inherited {
+            unanswered_inserts.until = Some(Instant::now() + self.replicas.insert_life() * 3 / 2);
         }
     }
 
@@ -140,7 +141,7 @@ impl Context {
         format!("{:016x}{:011x}{:016x}", self.journal.id(), (self.clock)(), fastrand::u64(..))
     }
 
-    /// An INSERT of `block`'s columns that nobody has seen before.
+    /// An INSERT of `block`'s columns, with a new query id and token.
     pub fn insert(
         &self,
         pinned: &Pinned,
@@ -169,7 +170,7 @@ impl Context {
         block: &Block,
     ) -> Result<Block, Fault> {
         let header = pinned.session.open(self.name(), insert).await?;
-        self.strays.lock().unanswered = true;
+        self.unanswered_inserts.lock().unanswered = true;
         if !same_types(&header, block) {
             return Err(Fault::passing("the table's columns are changing"));
         }
@@ -199,7 +200,7 @@ impl Context {
         block: Option<&Block>,
     ) -> Result<(), Error> {
         let sent = session.finish(block.filter(|_| !self.discard)).await;
-        self.strays.lock().unanswered =
+        self.unanswered_inserts.lock().unanswered =
             !matches!(sent, Ok(()) | Err(Error::Refused(_) | Error::QuorumUnconfirmed));
         sent
     }
@@ -214,8 +215,8 @@ impl Context {
     }
 }
 
-/// They run out before the INSERT's life does. A server that is cut short between them throws away
-/// a part that Keeper may have committed.
+/// How many Keeper retries the server gets, so that they run out before the INSERT's time limit. A
+/// server that is cut short between them throws away a part that Keeper may have committed.
 pub(crate) fn keeper_retries(life: Duration) -> u64 {
     (life * 3 / 4).div_duration_f64(KEEPER_RETRY_PAUSE) as u64
 }

@@ -6,23 +6,23 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use crate::books::{Dropped, Reach, ShadowTally, Tally};
+use crate::accounting::{BacklogStart, Dropped, RowCounts, ShadowCounts};
 use crate::context::blocking;
-use crate::letters::DeadLetters;
+use crate::dead_letters::DeadLetters;
 use crate::metrics::Metrics;
 use crate::policy::Policy;
 use crate::table::Table;
 
 const QUIET_POLL: Duration = Duration::from_millis(200);
 
-/// The books at one moment.
+/// The row counts and the backlog at one moment.
 #[derive(Clone, Debug)]
 pub struct Report {
-    pub tally: Tally,
-    pub shadow: ShadowTally,
+    pub row_counts: RowCounts,
+    pub shadow: ShadowCounts,
     /// It has no offsets while `counting`, since they could be too high.
-    pub reach: Reach,
-    /// Whether a part of the journal that an earlier process left is not in the books yet.
+    pub backlog_start: BacklogStart,
+    /// Whether a part of the journal that an earlier process left is not in the row counts yet.
     pub counting: bool,
     pub journal_bytes: u64,
 }
@@ -36,23 +36,29 @@ impl Table {
         &self.context.metrics
     }
 
-    pub fn tally(&self) -> Tally {
-        self.context.books().tally
+    pub fn row_counts(&self) -> RowCounts {
+        self.context.accounting().row_counts
     }
 
     pub fn report(&self) -> Report {
         let (counting, journal_bytes) = (self.is_counting(), self.context.journal.pending_bytes());
         let now_ms = (self.context.clock)();
-        let books = self.context.books();
-        let mut reach = books.reach(now_ms);
-        reach.offsets.retain(|_| !counting);
-        Report { tally: books.tally, shadow: books.shadow, reach, counting, journal_bytes }
+        let accounting = self.context.accounting();
+        let mut backlog_start = accounting.backlog_start(now_ms);
+        backlog_start.offsets.retain(|_| !counting);
+        Report {
+            row_counts: accounting.row_counts,
+            shadow: accounting.shadow,
+            backlog_start,
+            counting,
+            journal_bytes,
+        }
     }
 
     pub fn is_counting(&self) -> bool {
         let recovered = self.progress.borrow().recovered;
-        let books = self.context.books();
-        !recovered || books.first_uncounted() < books.first_own
+        let accounting = self.context.accounting();
+        !recovered || accounting.first_uncounted() < accounting.first_own
     }
 
     /// Newest first.
@@ -60,13 +66,13 @@ impl Table {
         self.context.drops.lock().newest_first()
     }
 
-    pub fn letters(&self) -> &DeadLetters {
-        &self.context.letters
+    pub fn dead_letters(&self) -> &DeadLetters {
+        &self.context.dead_letters
     }
 
     /// The partitions whose views must be recomputed. It blocks.
-    pub fn view_gaps(&self) -> io::Result<Vec<String>> {
-        self.context.view_gaps.list()
+    pub fn dirty_partitions(&self) -> io::Result<Vec<String>> {
+        self.context.dirty_partitions.list()
     }
 
     pub fn is_paused(&self) -> bool {
@@ -76,7 +82,7 @@ impl Table {
     /// Lets no further round start, also after a restart. It blocks.
     pub fn pause(&self) -> io::Result<()> {
         let settings = self.context.settings.lock();
-        settings.standing.save_pause(true)?;
+        settings.persisted.save_pause(true)?;
         self.signals.paused.send_replace(true);
         Ok(())
     }
@@ -86,7 +92,7 @@ impl Table {
     pub async fn await_quiet(&self) {
         drop(self.signals.round.lock().await);
         let context = &self.context;
-        while context.strays.lock().until.is_some_and(|until| Instant::now() < until) {
+        while context.unanswered_inserts.lock().until.is_some_and(|until| Instant::now() < until) {
             if matches!(context.replicas.runs_insert(&context.query_id_prefix()).await, Ok(false)) {
                 return;
             }
@@ -97,11 +103,11 @@ impl Table {
     /// Anything may have been written to the table meanwhile, so the filter turns cold first.
     pub async fn resume(&self) -> io::Result<()> {
         if self.is_paused() {
-            self.context.cool(Duration::ZERO).await;
+            self.context.invalidate(Duration::ZERO).await;
         }
         blocking(|| {
             let settings = self.context.settings.lock();
-            settings.standing.save_pause(false)?;
+            settings.persisted.save_pause(false)?;
             self.signals.paused.send_replace(false);
             Ok(())
         })
@@ -112,7 +118,7 @@ impl Table {
     pub async fn reconfigure(&self, policy: Policy, around: Duration) {
         self.signals.fullness.follow(&policy);
         if blocking(|| self.context.reconfigure(policy)) {
-            self.context.cool(around).await;
+            self.context.invalidate(around).await;
         }
         self.signals.wake.notify_one();
     }

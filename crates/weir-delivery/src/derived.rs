@@ -6,8 +6,8 @@ use weir_columns::Block;
 use weir_formats::sql::printed::References;
 use weir_upstream::{ColumnDefault, ColumnInfo, TableInfo};
 
-/// How the names of functions begin, in small letters, that answer differently from one INSERT to
-/// the next: clocks, random values, counters, and facts about the query or the server.
+/// How the names of functions begin, in lower case, that answer differently from one INSERT to the
+/// next: clocks, random values, counters, and facts about the query or the server.
 const VOLATILE: [&str; 31] = [
     "now",
     "today",
@@ -56,7 +56,8 @@ pub(crate) struct Derived<'a> {
 impl<'a> Derived<'a> {
     pub fn new(table: &'a TableInfo, rows: &'a Block) -> Self {
         let lacking = table.columns.iter().filter(|column| rows.position(&column.name).is_none());
-        let expression = |of: &'a ColumnInfo| Some((of, References::of(of.default.expression()?)));
+        let expression =
+            |column: &'a ColumnInfo| Some((column, References::of(column.default.expression()?)));
         Self { table, rows, expressions: lacking.filter_map(expression).collect() }
     }
 
@@ -66,7 +67,7 @@ impl<'a> Derived<'a> {
         !self
             .expressions
             .iter()
-            .any(|(of, _)| of.default.is_stored() && volatile.contains(&*of.name))
+            .any(|(column, _)| column.default.is_stored() && volatile.contains(&*column.name))
     }
 
     /// Whether an expression would have the same values for the same rows again.
@@ -78,7 +79,7 @@ impl<'a> Derived<'a> {
     /// The columns that the rows lack, and that can tell a row from an earlier one with the same
     /// supplied values. They include all that an EPHEMERAL value flows into. `with_omitted` adds
     /// those that the earlier row may have supplied, or had computed under other settings.
-    pub fn telling(&self, ignored: &[String], with_omitted: bool) -> Vec<&'a ColumnInfo> {
+    pub fn distinguishing(&self, ignored: &[String], with_omitted: bool) -> Vec<&'a ColumnInfo> {
         let ephemeral = self
             .table
             .columns
@@ -145,11 +146,14 @@ mod tests {
     #[test]
     fn columns_tell_rows_apart_unless_they_follow_the_clock_or_an_ignored_column() {
         let (table, rows) = (table(), block(["id", "raw"], &[[1, 2]]));
-        let telling = |ignored: &[String], with_omitted| {
-            let columns = Derived::new(&table, &rows).telling(ignored, with_omitted);
+        let distinguishing = |ignored: &[String], with_omitted| {
+            let columns = Derived::new(&table, &rows).distinguishing(ignored, with_omitted);
             Vec::from_iter(columns.iter().map(|column| column.name.as_str())).join(" ")
         };
-        assert_eq!([telling(&[], false), telling(&[], true)], ["twice", "plain twice"]);
-        assert_eq!(telling(&["raw".into()], true), "plain");
+        assert_eq!(
+            [distinguishing(&[], false), distinguishing(&[], true)],
+            ["twice", "plain twice"]
+        );
+        assert_eq!(distinguishing(&["raw".into()], true), "plain");
     }
 }

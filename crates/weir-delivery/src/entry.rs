@@ -8,7 +8,7 @@ use bytes::Bytes;
 use weir_columns::native::Framing;
 use weir_columns::{Block, Cursor, DecodeError, Field, Put, native};
 
-use crate::books::Summary;
+use crate::accounting::Summary;
 use crate::conditions::Conditions;
 
 const VERSION: u8 = 2;
@@ -97,7 +97,7 @@ fn kept_fields(all: Arc<[Field]>, kept: Vec<bool>) -> Arc<[Field]> {
     type Answer = (Arc<[Field]>, Vec<bool>, Arc<[Field]>);
     thread_local!(static LAST: RefCell<Option<Answer>> = const { RefCell::new(None) });
     LAST.with_borrow_mut(|last| {
-        last.take_if(|(of, flags, _)| !Arc::ptr_eq(of, &all) || *flags != kept);
+        last.take_if(|(last_all, flags, _)| !Arc::ptr_eq(last_all, &all) || *flags != kept);
         let (.., fields) = last.get_or_insert_with(|| {
             let fields = all.iter().zip(&kept).filter(|(_, kept)| **kept);
             let fields = fields.map(|(field, _)| field.clone()).collect();
@@ -130,7 +130,7 @@ impl Entry {
         let rows =
             Rows { shapes: shapes.collect::<Result<_, _>>()?, order: input.string()?.into() };
         let counted = |(number, shape): (usize, &Block)| {
-            rows.shape_numbers().filter(|of| *of == number).count() == shape.rows()
+            rows.shape_numbers().filter(|found| *found == number).count() == shape.rows()
         };
         if !input.is_empty() || !rows.shapes.iter().enumerate().all(counted) {
             return Err(DecodeError::invalid("the rows do not add up"));
@@ -245,7 +245,8 @@ mod tests {
         let shapes = |count: usize| {
             let omit = |bit: usize| (0..count).filter(|row| row >> bit & 1 == 1).collect();
             let block = block(["a", "b", "c", "d", "e", "f", "g", "h"], &vec![[0; 8]; count]);
-            Rows::with_omissions(block, &Vec::from_iter((0..8).map(omit))).map(|of| of.shapes.len())
+            Rows::with_omissions(block, &Vec::from_iter((0..8).map(omit)))
+                .map(|rows| rows.shapes.len())
         };
         assert_eq!([shapes(SHAPES_MAX), shapes(SHAPES_MAX + 1)], [Some(SHAPES_MAX), None]);
     }

@@ -12,9 +12,10 @@ pub struct Fatal(pub String);
 /// Why rows are waiting. Delivery keeps trying.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
-pub struct Trouble {
+pub struct DeliveryError {
     pub message: String,
-    /// The table cannot take the rows until an operator changes it, its grants or the configuration.
+    /// The table cannot take the rows until an operator changes it, its grants or the
+    /// configuration.
     pub held: bool,
     pub cause: Cause,
 }
@@ -36,17 +37,25 @@ pub enum Cause {
 
 #[derive(Debug)]
 pub(crate) enum Fault {
-    Trouble(Trouble),
+    DeliveryError(DeliveryError),
     Fatal(Fatal),
 }
 
 impl Fault {
     pub fn passing(message: impl ToString) -> Self {
-        Self::Trouble(Trouble { message: message.to_string(), held: false, cause: Cause::Other })
+        Self::DeliveryError(DeliveryError {
+            message: message.to_string(),
+            held: false,
+            cause: Cause::Other,
+        })
     }
 
     pub fn held(message: impl ToString) -> Self {
-        Self::Trouble(Trouble { message: message.to_string(), held: true, cause: Cause::Other })
+        Self::DeliveryError(DeliveryError {
+            message: message.to_string(),
+            held: true,
+            cause: Cause::Other,
+        })
     }
 
     pub fn disk(message: impl ToString) -> Self {
@@ -55,7 +64,9 @@ impl Fault {
 
     pub fn of(self, cause: Cause) -> Self {
         match self {
-            Self::Trouble(trouble) => Self::Trouble(Trouble { cause, ..trouble }),
+            Self::DeliveryError(delivery_error) => {
+                Self::DeliveryError(DeliveryError { cause, ..delivery_error })
+            }
             fatal => fatal,
         }
     }
@@ -85,25 +96,30 @@ const AMBIGUOUS_CODES: [Code; 3] = [Code::TOO_SLOW, Code::STD_EXCEPTION, Code::U
 /// The server's refusal, if nothing but the rows that were just sent can be to blame for it. A
 /// value can cause nearly any code, so it is the other causes that are listed.
 pub(crate) fn blames_rows(error: &Error) -> Option<&Exception> {
-    may_blame_rows(error).filter(|of| !of.code.is_server_fault() && !TABLE_CODES.contains(&of.code))
+    may_blame_rows(error)
+        .filter(|refusal| !refusal.code.is_server_fault() && !TABLE_CODES.contains(&refusal.code))
 }
 
 /// The server's refusal, if a dry run could show that rows are to blame for it.
 pub(crate) fn may_blame_rows(error: &Error) -> Option<&Exception> {
     let Error::Refused(refusal) = error else { return None };
-    Some(refusal).filter(|of| !of.code.is_server_fault() || AMBIGUOUS_CODES.contains(&of.code))
+    Some(refusal).filter(|refusal| {
+        !refusal.code.is_server_fault() || AMBIGUOUS_CODES.contains(&refusal.code)
+    })
 }
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let (held, cause) = match &error {
             Error::NoTable => (true, Cause::NoTable),
-            Error::Refused(of) => (TABLE_CODES.contains(&of.code), Cause::Refused(of.code)),
+            Error::Refused(refusal) => {
+                (TABLE_CODES.contains(&refusal.code), Cause::Refused(refusal.code))
+            }
             Error::Unreachable(_) | Error::Protocol(_) => (false, Cause::Unreachable),
             Error::TooOld(..) => (true, Cause::Unreachable),
             Error::NotNow(_) | Error::QuorumUnconfirmed => (false, Cause::Replicas),
         };
-        Self::Trouble(Trouble { message: error.to_string(), held, cause })
+        Self::DeliveryError(DeliveryError { message: error.to_string(), held, cause })
     }
 }
 

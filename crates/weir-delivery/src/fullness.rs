@@ -45,7 +45,8 @@ impl Fullness {
         self.bytes.full.store(bytes - bytes / 8, Relaxed);
     }
 
-    /// True only as a limit is crossed: during an outage, each wake would cut a pause short.
+    /// Returns true only for the record that fills the batch. Otherwise, during an outage, each
+    /// record would wake the worker and cut its pause short.
     pub fn add(&self, rows: usize, bytes: usize) -> bool {
         self.rows.add(rows) | self.bytes.add(bytes)
     }

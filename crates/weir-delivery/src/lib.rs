@@ -1,21 +1,23 @@
 //! Moves acknowledged rows from a table's journal into ClickHouse, once.
 //!
-//! Front ends append an [`Entry`] through a [`Table`]. Its [`Worker`] reads entries back in batches,
-//! splits and sorts them, and sends them in one of two ways: `keyed`, which asks the filter and the
-//! table about every key, or `unkeyed`, which repeats a fixed block under a fixed token.
+//! Front ends append an [`Entry`] through a [`Table`]. Its [`Worker`] reads entries back in
+//! batches, splits and sorts them, and sends them in one of two ways: `keyed`, which asks the
+//! filter and the table about every key, or `unkeyed`, which repeats a fixed block under a fixed
+//! token.
 //!
-//! Disks, servers, the filter's store and the clock all come in through [`Surroundings`], so a
+//! Disks, servers, the filter's store and the clock all come in through [`Dependencies`], so a
 //! simulator can run this crate unchanged.
 
-mod aside;
+mod accounting;
+mod atomic_files;
+mod bad_rows;
 mod batch;
-mod books;
 mod budget;
 mod conditions;
 mod conform;
 mod context;
 mod control;
-mod culprits;
+mod dead_letters;
 mod derived;
 mod entry;
 mod fault;
@@ -23,19 +25,18 @@ mod fill;
 mod fullness;
 mod held;
 mod keyed;
-mod letters;
 mod log;
 mod metrics;
 mod open;
 mod pace;
 mod parts;
+mod persisted_state;
 mod plan;
 mod policy;
 mod quorum;
 mod refusals;
+mod rejection;
 mod sending;
-mod shelf;
-mod standing;
 mod table;
 #[cfg(test)]
 mod testing;
@@ -44,19 +45,19 @@ mod view_markers;
 mod views;
 mod worker;
 
-pub use books::{DropReason, Dropped, KafkaOffset, Reach, ShadowTally, Tally};
+pub use accounting::{BacklogStart, DropReason, Dropped, KafkaOffset, RowCounts, ShadowCounts};
 pub use budget::Budget;
 pub use conditions::Conditions;
-pub use context::{Clock, Surroundings};
+pub use context::{Clock, Dependencies};
 pub use control::Report;
+pub use dead_letters::{DeadLetter, DeadLetters};
 pub use entry::{Entry, Rows};
-pub use fault::{Cause, Fatal, Trouble};
+pub use fault::{Cause, DeliveryError, Fatal};
 #[doc(hidden)]
 pub use keyed::fingerprints;
-pub use letters::{DeadLetter, DeadLetters};
 pub use metrics::Metrics;
 pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
 pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit};
 pub use table::{AcceptError, Table};
-pub use view_markers::view_gaps;
+pub use view_markers::dirty_partitions;
 pub use worker::Worker;

@@ -1,4 +1,4 @@
-//! What delivery measures of one table, beside its books.
+//! What delivery measures of one table, beside its row counts.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::histogram::Histogram;
@@ -18,7 +18,7 @@ pub struct Metrics {
     pub suspects: Counter,
     pub lookups: Counter,
     pub warmed: Counter,
-    /// Rounds that met trouble.
+    /// Rounds that failed.
     pub failures: Counter,
 }
 

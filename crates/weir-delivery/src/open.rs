@@ -8,16 +8,16 @@ use tokio::sync::watch;
 use weir_journal::{Disk, DiskJournal, Journal, Options};
 use weir_upstream::{Replicas, TableName};
 
-use crate::books::Books;
-use crate::context::{Context, Settings, Surroundings};
+use crate::accounting::Accounting;
+use crate::context::{Context, Dependencies, Settings};
+use crate::dead_letters::DeadLetters;
 use crate::fullness::Fullness;
 use crate::held::Held;
-use crate::letters::DeadLetters;
 use crate::log::Log;
+use crate::persisted_state::PersistedState;
 use crate::policy::Policy;
-use crate::standing::Standing;
 use crate::table::{Progress, Signals, Table};
-use crate::unkeyed::{Ledger, Outbox, Unkeyed};
+use crate::unkeyed::{Outbox, TokenCache, Unkeyed};
 use crate::views::ViewWatch;
 use crate::worker::Worker;
 
@@ -38,7 +38,7 @@ pub enum OpenError {
 pub fn open(
     name: TableName,
     policy: Policy,
-    surroundings: &Surroundings,
+    dependencies: &Dependencies,
     disk: &dyn Fn(&str) -> io::Result<Arc<dyn Disk>>,
 ) -> Result<(Table, Worker), OpenError> {
     let open_journal = |directory, quota_bytes| {
@@ -48,11 +48,13 @@ pub fn open(
     let [journal, outbox, repeats, state, held] = LOG_DIRECTORIES;
     let journal = open_journal(journal, policy.quota_bytes)?;
     let outbox = Outbox::new(Log::new(open_journal(outbox, u64::MAX)?));
-    let ledger =
-        Ledger::new(Log::new(open_journal(repeats, u64::MAX)?), surroundings.shared_store.clone());
+    let token_cache = TokenCache::new(
+        Log::new(open_journal(repeats, u64::MAX)?),
+        dependencies.shared_store.clone(),
+    );
     let views = ViewWatch::open(disk(VIEWS_DIRECTORY)?)?;
     let backlog = journal.released()..*journal.end().borrow();
-    let (standing, paused) = Standing::open(disk(state)?, backlog.end)?;
+    let (persisted, paused) = PersistedState::open(disk(state)?, backlog.end)?;
 
     let held = Held::new(disk(held)?);
 
@@ -65,28 +67,28 @@ pub fn open(
         flowing: done,
         ..Progress::default()
     });
-    let fullness = Fullness::new(&policy, surroundings.budget.batch_bytes_max());
+    let fullness = Fullness::new(&policy, dependencies.budget.batch_bytes_max());
     let signals = Signals { paused: watch::Sender::new(paused), fullness, ..Signals::default() };
-    let settings = Settings { policy: Arc::new(policy.clone()), filter: None, standing };
+    let settings = Settings { policy: Arc::new(policy.clone()), filter: None, persisted };
     let context = Arc::new(Context {
         settings: Mutex::new(settings),
-        replicas: Replicas::new(surroundings.cluster.clone(), name, policy.insert_life),
-        store: surroundings.shared_store.as_ref().unwrap_or(&surroundings.local_store).clone(),
-        letters: DeadLetters::new(disk(DEAD_LETTERS_DIRECTORY)?),
-        view_gaps: views.gaps(),
-        clock: surroundings.clock.clone(),
-        discard: surroundings.discard,
-        books: Mutex::new(Books::new(backlog.clone())),
+        replicas: Replicas::new(dependencies.cluster.clone(), name, policy.insert_life),
+        store: dependencies.shared_store.as_ref().unwrap_or(&dependencies.local_store).clone(),
+        dead_letters: DeadLetters::new(disk(DEAD_LETTERS_DIRECTORY)?),
+        dirty_partitions: views.dirty(),
+        clock: dependencies.clock.clone(),
+        discard: dependencies.discard,
+        accounting: Mutex::new(Accounting::new(backlog.clone())),
         metrics: Default::default(),
         drops: Default::default(),
-        strays: Default::default(),
+        unanswered_inserts: Default::default(),
         refusals: Default::default(),
         journal: Box::new(journal),
     });
-    context.note_strays(done < backlog.end);
+    context.note_unanswered_inserts(done < backlog.end);
     context.reconfigure(policy);
     let table = Table { context, signals: Arc::new(signals), progress };
-    let (unkeyed, share) = (Unkeyed::new(outbox, ledger), surroundings.budget.share());
+    let (unkeyed, share) = (Unkeyed::new(outbox, token_cache), dependencies.budget.share());
     let worker = Worker::new(&table, publisher, unkeyed, views, held, share);
     Ok((table, worker))
 }

@@ -13,9 +13,9 @@ pub(crate) fn part_field() -> Field {
     Field { name: PART.into(), type_name: "String".into(), data_type: DataType::String }
 }
 
-/// Whether replicas can owe a row to a commit, given the parts in which each shows it. Two parts
-/// that Keeper never committed can hold one row, if the first one's replica was absent when the
-/// second was written. Such parts differ in their block number, and are never merged.
+/// Whether a row is sure to be committed, given the parts in which each shows it. Two parts that
+/// Keeper never committed can hold one row, if the first one's replica was absent when the second
+/// was written. Such parts differ in their block number, and are never merged.
 pub(crate) fn is_committed(replicas: impl Iterator<Item = Vec<PartName>>) -> bool {
     let mut elsewhere = Vec::new();
     for parts in replicas {

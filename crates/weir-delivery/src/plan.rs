@@ -248,7 +248,9 @@ fn waves(forms: &[Form<'_>], table: &TableInfo, key: &[String], rows: usize) -> 
 fn key_decides_place(table: &TableInfo, key: &[String]) -> bool {
     let expressions = [&table.partition_key, &table.sorting_key];
     let mut known = expressions.iter().filter_map(|text| KeyExpr::parse(text, &table.time_zone));
-    known.all(|of| of.columns().iter().all(|column| key.iter().any(|name| name == column)))
+    known.all(|expression| {
+        expression.columns().iter().all(|column| key.iter().any(|name| name == column))
+    })
 }
 
 #[cfg(test)]

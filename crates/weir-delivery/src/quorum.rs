@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::select_ok;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep};
-use weir_upstream::{Error, Lease, Part, PartName, Pinned, Replicas, TableName, View};
+use weir_upstream::{Error, Part, PartName, Pinned, PooledSession, Replicas, TableName, View};
 
 use crate::parts::{Watermarks, visible};
 
@@ -68,8 +68,8 @@ impl QuorumCheck {
         let (wanted, path) = (Mutex::new(wanted), pinned.shared_identity().to_owned());
         let asked = Mutex::new(vec![pinned.session.server().to_owned()]);
         let others = pinned.status.as_ref().map_or(1, |status| status.total.max(2) - 1);
-        let witness = Witness { replicas, keeper_path: &path, wanted: &wanted, asked: &asked };
-        let mut copied = select_ok((0..others as u32).map(|nth| Box::pin(witness.watch(nth))));
+        let watcher = CopyWatcher { replicas, keeper_path: &path, wanted: &wanted, asked: &asked };
+        let mut copied = select_ok((0..others as u32).map(|nth| Box::pin(watcher.watch(nth))));
         while Instant::now() < deadline {
             tokio::select! {
                 biased;
@@ -91,7 +91,7 @@ impl QuorumCheck {
 }
 
 /// Looks for the wanted parts on replicas other than the one that wrote them.
-struct Witness<'a> {
+struct CopyWatcher<'a> {
     replicas: &'a Replicas,
     keeper_path: &'a str,
     wanted: &'a Wanted,
@@ -99,7 +99,7 @@ struct Witness<'a> {
     asked: &'a Mutex<Vec<String>>,
 }
 
-impl Witness<'_> {
+impl CopyWatcher<'_> {
     /// Returns once one replica holds all the parts.
     async fn watch(&self, nth: u32) -> Result<(), Error> {
         sleep(NEXT_REPLICA_AFTER * nth).await;
@@ -119,7 +119,7 @@ impl Witness<'_> {
     }
 
     /// False if the server is no replica of this table.
-    async fn await_parts(&self, session: &mut Lease) -> Result<bool, Error> {
+    async fn await_parts(&self, session: &mut PooledSession) -> Result<bool, Error> {
         if session.replica_status(self.replicas.table()).await?.keeper_path != self.keeper_path {
             return Ok(false);
         }

@@ -55,7 +55,8 @@ pub(crate) fn can_mend_views(name: &TableName, table: &TableInfo, views: &[View]
 }
 
 impl Sending {
-    /// A replica that has only just taken the pin may lack weir's latest blocks, so then all are asked.
+    /// A replica that has only just taken the pin may lack weir's latest blocks, so then all are
+    /// asked.
     pub async fn new(
         context: &Context,
         pinned: &mut Pinned,
@@ -69,7 +70,7 @@ impl Sending {
             Self { token: context.nonce(), sent_ms: (context.clock)(), ..Self::default() };
         for Written { place, name, .. } in remembering(own, views).unwrap_or_else(|| vec![own]) {
             let parts = match place == identity && pin_is_new && pinned.copies() > 1 {
-                true => context.replicas.quorum(&pinned.vantage()).await?.list_parts(name).await,
+                true => context.replicas.quorum(&pinned.pin_state()).await?.list_parts(name).await,
                 false => pinned.session.list_parts(name).await.map(|parts| vec![parts]),
             };
             match visible(parts)? {
@@ -82,7 +83,8 @@ impl Sending {
         Ok(sending)
     }
 
-    /// Whether the table and all that its views write to are sure to drop the block if they have it.
+    /// Whether the table and all that its views write to are sure to drop the block if they have
+    /// it.
     pub async fn is_remembered(
         &self,
         context: &Context,

@@ -11,11 +11,11 @@ use weir_journal::{AppendError, Durable, Seq};
 use weir_upstream::{Server, TableInfo, TableName};
 use weir_wire::Exception;
 
+use crate::accounting::Summary;
 use crate::batch::overhead;
-use crate::books::Summary;
 use crate::context::Context;
 use crate::entry::Entry;
-use crate::fault::{Fatal, Trouble};
+use crate::fault::{DeliveryError, Fatal};
 use crate::fullness::Fullness;
 use crate::held::FOREIGN;
 
@@ -41,13 +41,14 @@ pub(crate) struct Progress {
     pub done: Seq,
     /// Every record before this is settled, or in a held file.
     pub attempted: Seq,
-    /// Likewise, or the replicas have kept it waiting for longer than a read should.
+    /// Every record before this is settled, held, or has been kept waiting by the replicas for
+    /// longer than a read should.
     pub flowing: Seq,
     /// Whether no row at all can go until an operator acts.
     pub is_blocked: bool,
     /// Whether the outbox has been read.
     pub recovered: bool,
-    pub trouble: Option<Trouble>,
+    pub delivery_error: Option<DeliveryError>,
     pub table: Option<Arc<TableInfo>>,
 }
 
@@ -83,7 +84,7 @@ impl Table {
         let Context { journal, metrics, .. } = &*self.context;
         let (payload, deadline) = (entry.encode(), Instant::now() + patience);
         let (rows, bytes) = (entry.rows.count(), entry.rows.byte_size());
-        // Now, so that the INSERTs that come during the sync can use its buffers.
+        // Recycle the buffers now, so that the INSERTs that arrive during the sync can use them.
         entry.rows.shapes.into_iter().for_each(Block::recycle);
         let durable = loop {
             match journal.append(payload.clone()).await {
@@ -99,7 +100,7 @@ impl Table {
         };
         metrics.inserts.inc();
         let summary = Summary { rows, accepted_ms: entry.accepted_ms, token: &entry.token };
-        self.context.books().receive(durable.seq(), summary);
+        self.context.accounting().receive(durable.seq(), summary);
         if self.signals.fullness.add(rows, bytes + overhead(rows)) {
             self.signals.wake.notify_one();
         }
@@ -160,8 +161,8 @@ impl Table {
         *self.context.journal.end().borrow()
     }
 
-    pub fn trouble(&self) -> Option<Trouble> {
-        self.progress.borrow().trouble.clone()
+    pub fn delivery_error(&self) -> Option<DeliveryError> {
+        self.progress.borrow().delivery_error.clone()
     }
 
     /// The table as delivery last saw it.
@@ -177,7 +178,7 @@ impl Table {
     /// The filter turns cold, and earlier INSERTs no longer count as originals of repeats.
     pub async fn note_change(&self, hold: Duration) {
         self.signals.changed_ms.store((self.context.clock)(), Ordering::Relaxed);
-        self.context.cool(hold).await;
+        self.context.invalidate(hold).await;
     }
 
     /// Lets the worker end after the round that it is in.
@@ -187,7 +188,9 @@ impl Table {
 
     fn hurry(&self) -> Seq {
         let end = self.end();
-        if self.signals.urgent.fetch_max(end, Ordering::Relaxed) < end || self.trouble().is_some() {
+        if self.signals.urgent.fetch_max(end, Ordering::Relaxed) < end
+            || self.delivery_error().is_some()
+        {
             self.signals.wake.notify_one();
         }
         end

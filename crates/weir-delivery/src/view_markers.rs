@@ -13,9 +13,9 @@ use weir_journal::{Disk, Record, Seq};
 use weir_upstream::blocking;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::atomic_files::AtomicFiles;
 use crate::fault::Fault;
 use crate::log::{LogRecord, LogStore};
-use crate::shelf::Shelf;
 
 const VERSION: &str = "1";
 const INTENT: &str = ".doubt";
@@ -49,13 +49,13 @@ impl LogRecord for ViewMarker {
 
 /// The partitions whose views an operator has yet to recompute.
 #[derive(Clone)]
-pub(crate) struct Gaps(Shelf);
+pub(crate) struct DirtyPartitions(AtomicFiles);
 
-impl Gaps {
+impl DirtyPartitions {
     /// An intent that an earlier process left may belong to an INSERT that ended between the table
     /// and a view, so its partition becomes dirty.
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
-        let files = Shelf(disk);
+        let files = AtomicFiles(disk);
         for stem in files.list(INTENT)? {
             files.rename(&format!("{stem}{INTENT}"), &format!("{stem}{DIRTY}"))?;
         }
@@ -90,13 +90,13 @@ impl Gaps {
 }
 
 /// The dirty partitions that a table's `views` directory names. It needs no lock.
-pub fn view_gaps(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
-    Gaps(Shelf(disk)).list()
+pub fn dirty_partitions(disk: Arc<dyn Disk>) -> io::Result<Vec<String>> {
+    DirtyPartitions(AtomicFiles(disk)).list()
 }
 
 /// Keeps each record of a log of [`ViewMarker`]s in a file of its own.
 pub(crate) struct IntentFiles {
-    files: Shelf,
+    files: AtomicFiles,
     /// The number of the first of `names`.
     first: Seq,
     names: VecDeque<String>,
@@ -151,19 +151,19 @@ mod tests {
     #[tokio::test]
     async fn the_fixtures_are_an_intent_and_a_dirty_partition_and_a_restart_makes_both_dirty() {
         let disk = Arc::new(MemoryDisk::new(0));
-        let dirty = Gaps::open(disk.clone()).unwrap();
+        let dirty = DirtyPartitions::open(disk.clone()).unwrap();
         dirty.add("202701").unwrap();
         Log::new(dirty.intent_store()).append(&ViewMarker("202702".into())).await.unwrap();
         disk.crash();
         assert_eq!(FILES.map(|name| dirty.0.get(name).unwrap()), FILES.map(fixture));
         assert_eq!(dirty.list().unwrap(), ["202701"]);
-        assert_eq!(Gaps::open(disk).unwrap().list().unwrap(), ["202701", "202702"]);
+        assert_eq!(DirtyPartitions::open(disk).unwrap().list().unwrap(), ["202701", "202702"]);
     }
 
     #[tokio::test]
     async fn a_released_intent_is_neither_replayed_nor_dirty_after_a_restart() {
         let disk = Arc::new(MemoryDisk::new(0));
-        let mut intents = Log::new(Gaps::open(disk.clone()).unwrap().intent_store());
+        let mut intents = Log::new(DirtyPartitions::open(disk.clone()).unwrap().intent_store());
         for partition in ["a", "b", "c"] {
             intents.append(&ViewMarker(partition.into())).await.unwrap();
         }
@@ -176,6 +176,6 @@ mod tests {
         intents.replay(note).await.unwrap();
         assert_eq!(replayed, ["1b", "2c"]);
         disk.crash();
-        assert_eq!(Gaps::open(disk).unwrap().list().unwrap(), ["b", "c"]);
+        assert_eq!(DirtyPartitions::open(disk).unwrap().list().unwrap(), ["b", "c"]);
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use weir_columns::Block;
 use weir_journal::{Disk, Seq};
-use weir_upstream::{Error, Lease, Pinned, TableName, View};
+use weir_upstream::{Error, Pinned, PooledSession, TableName, View};
 
 use crate::context::Context;
 use crate::fault::Fault;
@@ -18,19 +18,20 @@ use crate::log::Log;
 use crate::plan::sole_partition;
 use crate::quorum::QuorumCheck;
 use crate::sending::can_mend_views;
-use crate::view_markers::{ANY_PARTITION, Gaps, ViewMarker};
+use crate::view_markers::{ANY_PARTITION, DirtyPartitions, ViewMarker};
 
 const NAMES_MAX: usize = 1024;
 
 pub(crate) struct ViewWatch {
-    dirty: Gaps,
+    dirty: DirtyPartitions,
     intents: Log<ViewMarker>,
     /// The partitions that `intents` names.
     intended: BTreeSet<String>,
     /// The partitions that were dirty when this process started.
     inherited: Vec<String>,
-    /// A spare connection to each replica that took a doubtful block without the server's quorum.
-    writers: Vec<Lease>,
+    /// A spare connection to each replica that took a block with an unknown outcome without the
+    /// server's quorum.
+    writers: Vec<PooledSession>,
     /// The table's views, as this round found them.
     definitions: Arc<[View]>,
     /// Partition names by key expression and value, which saves a query per block.
@@ -39,7 +40,7 @@ pub(crate) struct ViewWatch {
 
 impl ViewWatch {
     pub fn open(disk: Arc<dyn Disk>) -> io::Result<Self> {
-        let dirty = Gaps::open(disk)?;
+        let dirty = DirtyPartitions::open(disk)?;
         let (intents, inherited) = (Log::new(dirty.intent_store()), dirty.list()?);
         let (intended, writers, definitions, names) = Default::default();
         Ok(Self { dirty, intents, intended, inherited, writers, definitions, names })
@@ -78,8 +79,8 @@ impl ViewWatch {
         Ok(check)
     }
 
-    /// Whether a replica that took a doubtful block may have gone with its disk. The table can then
-    /// lack rows whose part of a view had reached another replica.
+    /// Whether a replica that took a block with an unknown outcome may have gone with its disk. The
+    /// table can then lack rows whose part of a view had reached another replica.
     pub async fn has_lost_a_writer(&mut self) -> bool {
         for writer in &mut self.writers {
             if !writer.is_idle() || writer.ping().await.is_err() {
@@ -95,15 +96,15 @@ impl ViewWatch {
         let was_dirty = |partition| self.inherited.iter().any(|dirty| dirty == partition);
         match partition {
             Some(partition) if !was_dirty(partition) && !was_dirty(ANY_PARTITION) => 0,
-            _ => context.books().first_own,
+            _ => context.accounting().first_own,
         }
     }
 
-    pub fn gaps(&self) -> Gaps {
+    pub fn dirty(&self) -> DirtyPartitions {
         self.dirty.clone()
     }
 
-    /// The partition of a block, as a gap names it. `None` if the table has no views.
+    /// The partition of a block, as a view marker names it. `None` if the table has no views.
     pub async fn partition(
         &mut self,
         pinned: &mut Pinned,
@@ -152,7 +153,8 @@ impl ViewWatch {
         self.intended.iter().try_for_each(|partition| self.mark_dirty(table, partition))
     }
 
-    /// Call when no send is left whose outcome is unknown, or whose rows a restart would read again.
+    /// Call when no send is left whose outcome is unknown, or whose rows a restart would read
+    /// again.
     pub async fn clear_intents(&mut self) -> Result<(), Fault> {
         self.writers.clear();
         if std::mem::take(&mut self.intended).is_empty() {

@@ -9,7 +9,7 @@ use crate::redis::Probe;
 
 /// The life of a hash shard after its last use.
 pub const SHARD_TTL: Duration = Duration::from_secs(30 * 86_400);
-/// How long an instance keeps its place in the queue for a turn without asking again.
+/// How long an instance keeps its place in the queue for the lease without asking again.
 pub const WAITER_TTL: Duration = Duration::from_secs(2);
 /// The most fingerprints that one call reads, so that a reply never outlasts the timeout.
 pub const READ_MAX: usize = crate::SLICE_FINGERPRINTS_MAX;
@@ -76,7 +76,7 @@ pub trait Backend: Send + Sync {
     fn claim_purpose<'a>(&'a self, purpose: &'a str) -> Reply<'a, String>;
 
     /// Starts a new epoch.
-    fn cool<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()>;
+    fn invalidate<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()>;
 
     /// Reads slices, in order, only while their whole lengths add up to at most `room`.
     fn exchange<'a>(
@@ -86,7 +86,8 @@ pub trait Backend: Send + Sync {
         room: usize,
     ) -> Reply<'a, Vec<Outcome>>;
 
-    /// Creates missing and stale slices. Gives the incarnation of each cold one, none during a hold.
+    /// Creates missing and stale slices. Gives the incarnation of each cold one, none during a
+    /// hold.
     fn begin<'a>(
         &'a self,
         scope: Scope<'a>,
@@ -107,9 +108,9 @@ pub trait Backend: Send + Sync {
     fn compact<'a>(&'a self, scope: Scope<'a>, slice: i64) -> Reply<'a, ()>;
 
     /// Joins or stays in the table's queue, and says whether `owner` is at its head.
-    fn take_turn<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool>;
+    fn take_lease<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool>;
 
-    fn end_turn<'a>(&'a self, table: &'a str, owner: u64) -> Reply<'a, ()>;
+    fn end_lease<'a>(&'a self, table: &'a str, owner: u64) -> Reply<'a, ()>;
 
     fn remember<'a>(
         &'a self,

@@ -1,4 +1,4 @@
-//! One instance's view of one table: claims, warming, cooling and turns.
+//! One instance's view of one table: claims, warming, invalidation and the lease.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,8 +9,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use crate::backend::{Backend, Exchange, Outcome, Scope, bounded, random};
-use crate::debt::Debt;
 use crate::error::Error;
+use crate::invalidation::PendingInvalidation;
 use crate::mirror::{FINGERPRINT_BYTES, Verdict, tail_worth};
 use crate::mirrors::Mirrors;
 
@@ -53,7 +53,7 @@ pub struct Filter {
     backend: Arc<dyn Backend>,
     table: String,
     owner: u64,
-    debt: Debt,
+    invalidation: PendingInvalidation,
     /// Locked from the planning of a claim until its reply is absorbed.
     claiming: Mutex<()>,
     mirrors: Arc<Mirrors>,
@@ -67,8 +67,9 @@ impl Filter {
         mirrors: Arc<Mirrors>,
         mirror_bytes_max: usize,
     ) -> Self {
-        let (table, owner, debt, claiming) = (table.to_owned(), random(), Debt::new(), ().into());
-        Self { backend, table, owner, debt, claiming, mirrors, mirror_bytes_max }
+        let (table, owner, invalidation, claiming) =
+            (table.to_owned(), random(), PendingInvalidation::new(), ().into());
+        Self { backend, table, owner, invalidation, claiming, mirrors, mirror_bytes_max }
     }
 
     /// How many fingerprints the mirrors' budget holds.
@@ -82,11 +83,11 @@ impl Filter {
     /// same INSERT must call [`begin_warming`](Self::begin_warming) first, or claim again after it.
     pub async fn claim(&self, definition: u64, claims: &[Claim<'_>]) -> Result<Vec<Answer>, Error> {
         let _claiming = self.claiming.lock().await;
-        self.pay_debt().await?;
+        self.apply_invalidation().await?;
         let mut verdicts = BTreeMap::new();
         let (mut room, time) = (self.room(), Instant::now());
         for chunk in merge(claims).chunks_mut(SLICES_PER_CALL) {
-            let mut loan = self.mirrors.lend(self.owner, chunk.iter().map(|of| of.0), time);
+            let mut loan = self.mirrors.lend(self.owner, chunk.iter().map(|slice| slice.0), time);
             let exchanges: Vec<_> = (loan.mirrors.iter().zip(chunk))
                 .map(|((slice, mirror), (_, prints))| mirror.plan(*slice, std::mem::take(prints)))
                 .collect();
@@ -102,7 +103,8 @@ impl Filter {
         }
         self.mirrors.trim(self.mirror_bytes_max, time);
         if let Some(slice) = self.mirrors.pop_retired(self.owner) {
-            // One per claim bounds the cost. A failure leaves the answers as good as they are.
+            // Compacting one slice per claim bounds the cost. A failure leaves the answers as good
+            // as they are.
             let _ = self.backend.compact(self.scope(None), slice).await;
         }
         Ok(answer(claims, verdicts))
@@ -116,7 +118,7 @@ impl Filter {
         definition: u64,
         slices: &[(i64, Duration)],
     ) -> Result<Vec<Ticket>, Error> {
-        self.pay_debt().await?;
+        self.apply_invalidation().await?;
         self.drop_idle_mirrors();
         let mut tickets = Vec::new();
         for chunk in slices.chunks(SLICES_PER_CALL) {
@@ -136,7 +138,7 @@ impl Filter {
         ticket: Ticket,
         fingerprints: &[u64],
     ) -> Result<bool, Error> {
-        self.pay_debt().await?;
+        self.apply_invalidation().await?;
         let present = self.read_if_cheap(&ticket, fingerprints.len()).await?;
         let mut missing = fingerprints.iter().filter(|print| present.binary_search(print).is_err());
         loop {
@@ -156,31 +158,32 @@ impl Filter {
     }
 
     /// Makes every slice cold and voids all tickets, for all instances, and refuses warming for
-    /// `hold`. No hold is ever shortened. After an error, this filter cools before it next uses a slice.
-    pub async fn cool(&self, hold: Duration) -> Result<(), Error> {
-        self.debt.incur(hold);
-        self.pay_debt().await
+    /// `hold`. No hold is ever shortened. After an error, this filter invalidates the slices before
+    /// it next uses one.
+    pub async fn invalidate(&self, hold: Duration) -> Result<(), Error> {
+        self.invalidation.request(hold);
+        self.apply_invalidation().await
     }
 
     /// Takes or renews the table's lease. After a refusal, asking at least every two seconds
     /// keeps this filter's place in the queue. The lease only avoids contention.
-    pub async fn take_turn(&self, ttl: Duration) -> Result<bool, Error> {
+    pub async fn take_lease(&self, ttl: Duration) -> Result<bool, Error> {
         self.drop_idle_mirrors();
-        self.backend.take_turn(&self.table, self.owner, bounded(ttl)).await
+        self.backend.take_lease(&self.table, self.owner, bounded(ttl)).await
     }
 
     /// Gives up the lease, or the place in the queue.
-    pub async fn end_turn(&self) {
+    pub async fn end_lease(&self) {
         // If the store is unreachable, either one expires.
-        let _ = self.backend.end_turn(&self.table, self.owner).await;
+        let _ = self.backend.end_lease(&self.table, self.owner).await;
     }
 
     fn scope(&self, definition: Option<u64>) -> Scope<'_> {
-        Scope { table: &self.table, definition, hold: self.debt.hold_left() }
+        Scope { table: &self.table, definition, hold: self.invalidation.hold_left() }
     }
 
-    async fn pay_debt(&self) -> Result<(), Error> {
-        self.debt.pay(|| self.backend.cool(self.scope(None))).await
+    async fn apply_invalidation(&self) -> Result<(), Error> {
+        self.invalidation.apply(|| self.backend.invalidate(self.scope(None))).await
     }
 
     fn drop_idle_mirrors(&self) {

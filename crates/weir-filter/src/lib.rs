@@ -5,13 +5,13 @@
 //! a lookup, so every doubt ends in "suspect".
 
 mod backend;
-mod debt;
 mod error;
 mod filter;
+mod fingerprint_set;
+mod invalidation;
 mod memory;
 mod mirror;
 mod mirrors;
-mod prints;
 mod redis;
 mod store;
 

@@ -4,7 +4,7 @@
 //! After a lost reply the next claim finds the lost one's fingerprints in the unseen tail.
 
 use crate::backend::{Exchange, Outcome, Prefix};
-use crate::prints::Prints;
+use crate::fingerprint_set::FingerprintSet;
 
 /// What a fingerprint takes of the mirrors' budget: eight bytes, and as many again while its slice
 /// is read or grows.
@@ -22,9 +22,9 @@ pub fn tail_worth(fingerprints: usize) -> usize {
 #[derive(Default)]
 pub struct Mirror {
     seen: Option<Prefix>,
-    fingerprints: Prints,
-    /// The worth of the claims that went unread. It adds up, so that a slice in steady use is
-    /// read in the end, however small its claims are.
+    fingerprints: FingerprintSet,
+    /// How long a tail the claims that skipped a read would have justified. It adds up, so that a
+    /// slice in steady use is read in the end, however small its claims are.
     credit: usize,
     /// False for a slice that is missing or has overflowed, of which nothing need be kept.
     pub is_useful: bool,
@@ -77,7 +77,7 @@ impl Mirror {
     fn advance(&mut self, exchange: Exchange, mut tail: Vec<u64>, now: Prefix) -> Vec<u64> {
         let mut appended = exchange.unseen;
         if self.seen.is_none_or(|seen| seen.incarnation != now.incarnation) {
-            self.fingerprints = Prints::default();
+            self.fingerprints = FingerprintSet::default();
             appended.extend(exchange.mirrored);
             appended.sort_unstable();
         }

@@ -10,7 +10,7 @@ use crate::scalar::{Rules, Zone};
 use crate::settings::Settings;
 use crate::shape::Shape;
 use crate::storable;
-use crate::unsure::{Doubt, Unsure};
+use crate::unsure::{Unsure, UnsureCause};
 
 const EXPECTED_ROWS_MAX: usize = 4096;
 /// What a string is expected to take: a UUID fits.
@@ -28,20 +28,20 @@ impl Context<'_> {
     /// Accounts for memory before it is taken. String bytes are not counted here, since they
     /// cannot outgrow the input.
     #[inline]
-    pub fn spend(&mut self, bytes: usize) -> Result<(), Doubt> {
-        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(Doubt::TooLarge)?;
+    pub fn spend(&mut self, bytes: usize) -> Result<(), UnsureCause> {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(UnsureCause::TooLarge)?;
         Ok(())
     }
 
     /// Adds a NULL that stands inside an array, a map or a tuple, where no DEFAULT applies.
-    pub fn inner_null(&self, shape: &Shape, column: &mut Column) -> Result<(), Doubt> {
-        Doubt::Null.unless(shape.is_nullable() || self.rules.settings.null_as_default)?;
+    pub fn inner_null(&self, shape: &Shape, column: &mut Column) -> Result<(), UnsureCause> {
+        UnsureCause::Null.unless(shape.is_nullable() || self.rules.settings.null_as_default)?;
         push_zero(shape, column)
     }
 }
 
-pub(crate) fn push_zero(shape: &Shape, column: &mut Column) -> Result<(), Doubt> {
-    Doubt::Default.unless(shape.default_is_zero)?;
+pub(crate) fn push_zero(shape: &Shape, column: &mut Column) -> Result<(), UnsureCause> {
+    UnsureCause::Default.unless(shape.default_is_zero)?;
     column.push_default(&shape.data_type);
     Ok(())
 }
@@ -85,7 +85,8 @@ impl<'a> Builder<'a> {
             .map(|(optional, fill)| *optional && (fills_defaults || *fill == Fill::TypeDefault))
             .collect();
         let unheld = layout.shapes.iter().zip(&pending).filter(|(_, pending)| **pending);
-        let row_bytes = layout.row_bytes - unheld.map(|(of, _)| of.cell_bytes).sum::<usize>();
+        let row_bytes =
+            layout.row_bytes - unheld.map(|(unheld, _)| unheld.cell_bytes).sum::<usize>();
         Self {
             layout,
             settings,
@@ -130,7 +131,7 @@ impl<'a> Builder<'a> {
     }
 
     #[inline]
-    pub fn begin_row(&mut self) -> Result<(), Doubt> {
+    pub fn begin_row(&mut self) -> Result<(), UnsureCause> {
         self.context.spend(self.row_bytes)
     }
 
@@ -148,17 +149,17 @@ impl<'a> Builder<'a> {
     }
 
     /// The input says NULL.
-    pub fn null(&mut self, at: usize) -> Result<(), Doubt> {
+    pub fn null(&mut self, at: usize) -> Result<(), UnsureCause> {
         let (context, shape, column) = self.cell(at);
         if shape.is_nullable() {
             return push_zero(shape, column);
         }
-        Doubt::Null.unless(context.rules.settings.null_as_default)?;
+        UnsureCause::Null.unless(context.rules.settings.null_as_default)?;
         self.default(at)
     }
 
     /// The input asks for the default, or its header lacks the column.
-    pub fn default(&mut self, at: usize) -> Result<(), Doubt> {
+    pub fn default(&mut self, at: usize) -> Result<(), UnsureCause> {
         if self.fill(at)? {
             return Ok(());
         }
@@ -167,7 +168,7 @@ impl<'a> Builder<'a> {
     }
 
     /// A JSON object lacks the column. Only here does an enum get its lowest member, not zero.
-    pub fn omitted(&mut self, at: usize) -> Result<(), Doubt> {
+    pub fn omitted(&mut self, at: usize) -> Result<(), UnsureCause> {
         if !self.fill(at)? {
             let (_, shape, column) = self.cell(at);
             column.push_default(&shape.data_type);
@@ -176,12 +177,12 @@ impl<'a> Builder<'a> {
     }
 
     /// Applies the column's DEFAULT, and says whether there was one to apply.
-    fn fill(&mut self, at: usize) -> Result<bool, Doubt> {
+    fn fill(&mut self, at: usize) -> Result<bool, UnsureCause> {
         let (fill, applies) = (&self.layout.fills[at], self.settings.defaults_for_omitted_fields);
         let (context, shape, column) = self.cell(at);
         match (fill, applies) {
             (Fill::TypeDefault, _) | (_, Some(false)) => return Ok(false),
-            (_, None) => return Err(Doubt::Default),
+            (_, None) => return Err(UnsureCause::Default),
             (Fill::Constant(value), _) => {
                 context.spend(value.byte_size().saturating_sub(shape.cell_bytes))?;
                 match value.scalar(0) {
@@ -216,7 +217,11 @@ impl<'a> Builder<'a> {
     }
 
     /// `rows_before` came in earlier pieces, and count in a doubt's position.
-    pub fn finish(mut self, read: Result<(), Doubt>, rows_before: usize) -> Result<Rows, Unsure> {
+    pub fn finish(
+        mut self,
+        read: Result<(), UnsureCause>,
+        rows_before: usize,
+    ) -> Result<Rows, Unsure> {
         read.map_err(|doubt| self.unsure(doubt, self.column, Some(rows_before + self.row)))?;
         self.fill_few_unnamed();
         match storable::check(self.layout, &self.rows) {
@@ -230,7 +235,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn unsure(&self, doubt: Doubt, column: Option<usize>, row: Option<usize>) -> Unsure {
+    fn unsure(&self, doubt: UnsureCause, column: Option<usize>, row: Option<usize>) -> Unsure {
         let row = row.map(|row| format!("row {}: ", row + 1)).unwrap_or_default();
         let column = column.map(|at| format!("column {:?}: ", self.layout.fields()[at].name));
         let detail = format!("{row}{}{doubt}", column.unwrap_or_default());

@@ -4,17 +4,17 @@ use weir_columns::{Block, Column, DataType};
 
 use crate::layout::Layout;
 use crate::rows::Rows;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// A doubt with its column, and with its row if that is known.
-pub(crate) type Flaw = (Doubt, usize, Option<usize>);
+pub(crate) type Flaw = (UnsureCause, usize, Option<usize>);
 
 pub(crate) fn check(layout: &Layout, rows: &Rows) -> Result<(), Flaw> {
     layout.nested.iter().try_for_each(|group| check_nested(group, rows))?;
     let Block { fields, columns } = &rows.block;
     let mut suspects = layout.with_dictionaries.iter();
     match suspects.find(|at| is_altered(&fields[**at].data_type, &columns[**at], false)) {
-        Some(at) => Err((Doubt::Value, *at, None)),
+        Some(at) => Err((UnsureCause::Value, *at, None)),
         None => Ok(()),
     }
 }
@@ -28,7 +28,7 @@ fn check_nested(group: &[usize], rows: &Rows) -> Result<(), Flaw> {
     for &at in group {
         let unequal = ends(group[0]).iter().zip(ends(at)).position(|(a, b)| a != b);
         if let Some(row) = unequal.or(rows.deferred[at].first().copied()) {
-            return Err((Doubt::NestedLengths, at, Some(row)));
+            return Err((UnsureCause::NestedLengths, at, Some(row)));
         }
     }
     Ok(())
@@ -43,7 +43,7 @@ fn is_altered(data_type: &DataType, column: &Column, in_dictionary: bool) -> boo
             is_altered(&children[0], inner, in_dictionary)
         }
         (_, Column::Tuple(items)) => {
-            children.iter().zip(items).any(|(of, item)| is_altered(of, item, false))
+            children.iter().zip(items).any(|(child, item)| is_altered(child, item, false))
         }
         (
             DataType::BFloat16 | DataType::Float32 | DataType::Float64,

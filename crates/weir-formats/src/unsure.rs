@@ -41,7 +41,7 @@ impl UnsureReason {
 
 /// An [`Unsure`] without its position: one byte, so that the hot path returns it in a register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Doubt {
+pub(crate) enum UnsureCause {
     #[error("unexpected syntax")]
     Syntax,
     #[error("the data ends early")]
@@ -74,7 +74,7 @@ pub(crate) enum Doubt {
     TooLarge,
 }
 
-impl Doubt {
+impl UnsureCause {
     pub(crate) fn reason(self) -> UnsureReason {
         match self {
             Self::Syntax | Self::Cut | Self::Escape | Self::Header => UnsureReason::Syntax,
@@ -94,7 +94,7 @@ impl Doubt {
     }
 }
 
-impl From<DecodeError> for Doubt {
+impl From<DecodeError> for UnsureCause {
     fn from(error: DecodeError) -> Self {
         match error {
             DecodeError::Incomplete => Self::Cut,

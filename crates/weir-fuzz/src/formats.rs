@@ -69,7 +69,9 @@ pub fn values(input: &[u8]) -> bool {
 
 /// A column whose name starts with `c` has a constant DEFAULT, and with `d` a deferred one.
 fn layout(line: &[u8]) -> Option<Layout> {
-    let field = |text: &str| text.split_once(' ').and_then(|(name, of)| Field::new(name, of).ok());
+    let field = |text: &str| {
+        text.split_once(' ').and_then(|(name, type_name)| Field::new(name, type_name).ok())
+    };
     let fields: Vec<_> = str::from_utf8(line).ok()?.split(';').map(field).collect::<Option<_>>()?;
     let repeats = |at: usize| fields[..at].iter().any(|field| field.name == fields[at].name);
     if (0..fields.len()).any(repeats) {

@@ -12,7 +12,9 @@ use http_body_util::{BodyExt, Limited};
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, ORIGIN, WWW_AUTHENTICATE};
 use hyper::http::response::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
-use weir_catalog::authorization::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, stand_in};
+use weir_catalog::authorization::{
+    Caller, EXTERNAL, External, ResponseTemplate, TOKEN_SETTING, stand_in,
+};
 use weir_catalog::cache::{Key, KeyBuilder, digest};
 use weir_catalog::{HttpRefusal, Refusal};
 use weir_columns::native::{Framing, read_block};
@@ -221,7 +223,7 @@ impl Caller for HttpCaller<'_> {
         Ok(rows)
     }
 
-    async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal> {
+    async fn insert_nothing(&mut self, head: &str) -> Result<ResponseTemplate, Refusal> {
         let (parts, body) = self.ask(&format!("{head} FORMAT Native"), None).await?;
         // An error that comes after the status has gone out is in the body.
         if let Some(exception) = Exception::parse(&String::from_utf8_lossy(&body)) {
@@ -233,7 +235,7 @@ impl Caller for HttpCaller<'_> {
         };
         let headers = parts.headers.iter().filter(|(name, _)| lasting(name.as_str()));
         let http_headers = headers.map(|(name, value)| (copy(name), copy(value))).collect();
-        Ok(Manners { http_headers, ..Manners::default() })
+        Ok(ResponseTemplate { http_headers, ..ResponseTemplate::default() })
     }
 }
 

@@ -13,13 +13,13 @@ use crate::upload::Upload;
 
 /// Why a body's content is not all there.
 #[derive(Clone, Debug)]
-pub enum Shortfall {
+pub enum BodyError {
     /// More has yet to be read, or to be decoded.
-    Long,
+    TooLong,
     /// The compressed stream stops midway. ClickHouse would store a part of some such bodies.
-    Cut(Refusal),
+    Truncated(Refusal),
     /// weir cannot decode it, though ClickHouse might.
-    Opaque(Refusal),
+    Undecodable(Refusal),
 }
 
 pub fn is_compressed(head: &Head) -> bool {
@@ -41,10 +41,10 @@ pub fn content(
     upload: &Upload,
     bytes_max: usize,
     out: &mut Vec<u8>,
-) -> Result<(), Shortfall> {
-    let encoding = encoding(head).map_err(Shortfall::Opaque)?;
+) -> Result<(), BodyError> {
+    let encoding = encoding(head).map_err(BodyError::Undecodable)?;
     let raw = upload.raw().slice(0, bytes_max + 1);
-    let raw = raw.map_err(|error| Shortfall::Cut(Spool::failure(error)))?;
+    let raw = raw.map_err(|error| BodyError::Truncated(Spool::failure(error)))?;
     let is_all = upload.has_ended() && raw.len() == upload.raw().len();
     let inflated = (encoding != Encoding::Identity).then(|| inflate(encoding, &raw, bytes_max));
     let (bytes, end) = match &inflated {
@@ -58,12 +58,12 @@ pub fn content(
         Ok(())
     };
     match inflation(encoding, end).and(unframed) {
-        Ok(()) | Err(Shortfall::Cut(_)) if !is_all => Err(Shortfall::Long),
+        Ok(()) | Err(BodyError::Truncated(_)) if !is_all => Err(BodyError::TooLong),
         outcome => outcome,
     }
 }
 
-pub fn inflation(encoding: Encoding, end: End) -> Result<(), Shortfall> {
+pub fn inflation(encoding: Encoding, end: End) -> Result<(), BodyError> {
     let code = match encoding {
         Encoding::Zstd => Code::ZSTD_DECODER_FAILED,
         Encoding::Lz4 => Code::LZ4_DECODER_FAILED,
@@ -72,15 +72,15 @@ pub fn inflation(encoding: Encoding, end: End) -> Result<(), Shortfall> {
     };
     match end {
         End::Complete => Ok(()),
-        End::TooLarge => Err(Shortfall::Long),
-        End::Cut => Err(Shortfall::Cut(Refusal::new(code, "the compressed body ends early"))),
+        End::TooLarge => Err(BodyError::TooLong),
+        End::Cut => Err(BodyError::Truncated(Refusal::new(code, "the compressed body ends early"))),
         End::Corrupt => {
-            Err(Shortfall::Opaque(Refusal::new(code, "the compressed body is damaged")))
+            Err(BodyError::Undecodable(Refusal::new(code, "the compressed body is damaged")))
         }
     }
 }
 
-fn unframe(bytes: &[u8], bytes_max: usize, out: &mut Vec<u8>) -> Result<(), Shortfall> {
+fn unframe(bytes: &[u8], bytes_max: usize, out: &mut Vec<u8>) -> Result<(), BodyError> {
     let (mut input, end) = (Cursor::new(bytes), out.len() + bytes_max);
     while !input.is_empty() {
         frame::read(&mut input, end - out.len(), out).map_err(bad_frame)?;
@@ -88,11 +88,13 @@ fn unframe(bytes: &[u8], bytes_max: usize, out: &mut Vec<u8>) -> Result<(), Shor
     Ok(())
 }
 
-pub fn bad_frame(error: FrameError) -> Shortfall {
+pub fn bad_frame(error: FrameError) -> BodyError {
     match error {
-        FrameError::TooLarge => Shortfall::Long,
-        FrameError::Incomplete => Shortfall::Cut(Refusal::new(Code::CANNOT_READ_ALL_DATA, error)),
-        FrameError::Method(_) => Shortfall::Opaque(Refusal::new(Code::UNKNOWN_CODEC, error)),
-        _ => Shortfall::Opaque(Refusal::new(Code::CANNOT_DECOMPRESS, error)),
+        FrameError::TooLarge => BodyError::TooLong,
+        FrameError::Incomplete => {
+            BodyError::Truncated(Refusal::new(Code::CANNOT_READ_ALL_DATA, error))
+        }
+        FrameError::Method(_) => BodyError::Undecodable(Refusal::new(Code::UNKNOWN_CODEC, error)),
+        _ => BodyError::Undecodable(Refusal::new(Code::CANNOT_DECOMPRESS, error)),
     }
 }

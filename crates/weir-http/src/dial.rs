@@ -13,7 +13,7 @@ use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::rt::TokioIo;
 use tokio::time::timeout;
 use tower_service::Service;
-use weir_listener::Paced;
+use weir_listener::TimedStream;
 use weir_net::Endpoint;
 
 /// For the connection, and as much again for its TLS handshake.
@@ -53,12 +53,12 @@ impl Service<Uri> for Dial {
         Box::pin(async move {
             let socket = connecting.await?.into_inner();
             let stream = timeout(CONNECT_TIME_MAX, endpoint.secure(socket)).await??;
-            Ok(Dialed(TokioIo::new(Paced::new(stream, STALL_TIME_MAX, None))))
+            Ok(Dialed(TokioIo::new(TimedStream::new(stream, STALL_TIME_MAX, None))))
         })
     }
 }
 
-pub struct Dialed(TokioIo<Paced>);
+pub struct Dialed(TokioIo<TimedStream>);
 
 impl Connection for Dialed {
     fn connected(&self) -> Connected {

@@ -10,7 +10,7 @@ use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH};
 use hyper::{HeaderMap, Response};
 use weir_catalog::Refusal;
 use weir_formats::sql::Kind;
-use weir_ingest::Passage;
+use weir_ingest::Passthrough;
 use weir_listener::Body;
 use weir_wire::frame;
 
@@ -24,7 +24,8 @@ use crate::upstream::Outgoing;
 /// Headers that concern one connection.
 const HOP_BY_HOP: [&str; 8] =
     ["connection", "expect", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"];
-/// How much of a reply is held back until its statement has ended. DDL answers with next to nothing.
+/// How much of a reply is held back until its statement has ended. DDL answers with next to
+/// nothing.
 const HELD_BYTES_MAX: usize = 1 << 20;
 const FLUSH_TIME: Duration = Duration::from_millis(100);
 
@@ -33,11 +34,11 @@ impl FrontEnd {
         self: &Arc<Self>,
         head: &Arc<Head>,
         body: Replay,
-        passage: Passage,
+        passthrough: Passthrough,
         kind: Kind,
     ) -> Result<Response<Body>, Refusal> {
-        let outgoing = outgoing(head, body, passage.address);
-        let reply = if passage.awaits_end() || kind == Kind::Session {
+        let outgoing = outgoing(head, body, passthrough.address);
+        let reply = if passthrough.awaits_end() || kind == Kind::Session {
             // The statement goes on if the client leaves, so what follows its end must too.
             let (front, head) = (self.clone(), head.clone());
             let task = tokio::spawn(async move {
@@ -46,7 +47,7 @@ impl FrontEnd {
                 if succeeded || reply.is_err() {
                     front.sessions.note_change(&head);
                 }
-                passage.finish(succeeded).await;
+                passthrough.finish(succeeded).await;
                 reply
             });
             task.await.map_err(Refusal::unreachable)??

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use hyper::Response;
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{FallbackReason, Obstacle};
+use weir_catalog::authorization::{Fallback, FallbackReason};
 use weir_ingest::{Payload, past, plain_insert};
 use weir_listener::Body;
 
-use crate::content::{Shortfall, is_compressed};
+use crate::content::{BodyError, is_compressed};
 use crate::front_end::FrontEnd;
 use crate::reply;
 use crate::request::Head;
@@ -56,25 +56,25 @@ impl FrontEnd {
         let receipt = match &statement.whole {
             Ok(()) if statement.text.len() - offset <= most => {
                 let payload = Payload { format, data: &statement.text[offset..] };
-                admitted.accept(&mut caller, payload, &mut statement.share).await?
+                admitted.accept(&mut caller, payload, &mut statement.reservation).await?
             }
-            Ok(()) | Err(Shortfall::Long) if admitted.is_keyed() => {
+            Ok(()) | Err(BodyError::TooLong) if admitted.is_keyed() => {
                 statement.forget_data(offset);
                 self.read_to_end(upload).await?;
                 let source = Streamed { head, raw: upload.raw(), offset };
                 Some(Box::pin(admitted.accept_large(&mut caller, format, &source)).await?)
             }
-            Ok(()) | Err(Shortfall::Long) => {
-                admitted.decline(&Obstacle::too_large()).map(|()| None)?
+            Ok(()) | Err(BodyError::TooLong) => {
+                admitted.decline(&Fallback::too_large()).map(|()| None)?
             }
-            Err(Shortfall::Cut(refusal)) => return Err(refusal.clone()),
-            Err(Shortfall::Opaque(refusal)) => {
-                let opaque = Obstacle::new(FallbackReason::Encoding, "the body is not decodable");
+            Err(BodyError::Truncated(refusal)) => return Err(refusal.clone()),
+            Err(BodyError::Undecodable(refusal)) => {
+                let opaque = Fallback::new(FallbackReason::Encoding, "the body is not decodable");
                 admitted.decline(&opaque).map(|()| None).map_err(|_| refusal.clone())?
             }
         };
         let Some(receipt) = receipt else { return Ok(Taken::No(statement)) };
-        let headers = &admitted.permit.manners.http_headers;
+        let headers = &admitted.authorization.template.http_headers;
         Ok(Taken::Yes(reply::acknowledgement(head, headers, &receipt, started.elapsed())))
     }
 

@@ -58,7 +58,8 @@ impl Body for Replay {
     }
 
     fn size_hint(&self) -> SizeHint {
-        let unsent = self.own.len() + self.read.as_ref().map_or(0, |(of, sent)| of.len() - sent);
+        let unsent =
+            self.own.len() + self.read.as_ref().map_or(0, |(spool, sent)| spool.len() - sent);
         let rest = self.rest.as_ref().map_or(Some(0), |rest| rest.lock().size_hint().exact());
         rest.map(|rest| SizeHint::with_exact(rest + unsent as u64)).unwrap_or_default()
     }

@@ -37,7 +37,10 @@ impl Head {
     pub fn check_credentials(&self) -> Result<(), Refusal> {
         let has = |name: &HeaderName, start: &[u8]| {
             self.parts.headers.get_all(name).iter().any(|value| {
-                value.as_bytes().get(..start.len()).is_some_and(|of| of.eq_ignore_ascii_case(start))
+                value
+                    .as_bytes()
+                    .get(..start.len())
+                    .is_some_and(|prefix| prefix.eq_ignore_ascii_case(start))
             })
         };
         if has(&BY_CERTIFICATE, b"on") {

@@ -7,10 +7,10 @@ use hyper::{Request, Response, StatusCode};
 use weir_catalog::Refusal;
 use weir_formats::sql::{HEAD_BYTES_MAX, Scan};
 use weir_ingest::{Forwarded, INLINE_BYTES_MAX, plain_insert};
-use weir_listener::{Body, Guest, serve_http, text_reply, too_many_connections};
+use weir_listener::{Body, Connection, serve_http, text_reply, too_many_connections};
 use weir_wire::Code;
 
-use crate::content::Shortfall;
+use crate::content::BodyError;
 use crate::front_end::FrontEnd;
 use crate::insert::Taken;
 use crate::reply;
@@ -22,21 +22,28 @@ use crate::upload::Upload;
 const PEEK_BYTES: usize = 5 * HEAD_BYTES_MAX;
 
 impl FrontEnd {
-    pub async fn serve(self: Arc<Self>, guest: Guest) {
-        let surplus = guest.surplus;
-        let answer = |request| self.answer(request, surplus);
-        serve_http(guest, &self.limits, &self.budget, self.stopping.cancelled(), answer).await;
+    pub async fn serve(self: Arc<Self>, connection: Connection) {
+        let is_excess = connection.is_excess;
+        let answer = |request| self.answer(request, is_excess);
+        serve_http(connection, &self.limits, &self.budget, self.stopping.cancelled(), answer).await;
     }
 
-    async fn answer(self: &Arc<Self>, request: Request<Incoming>, surplus: bool) -> Response<Body> {
+    async fn answer(
+        self: &Arc<Self>,
+        request: Request<Incoming>,
+        is_excess: bool,
+    ) -> Response<Body> {
         let (parts, body) = request.into_parts();
         let head = Arc::new(Head::new(parts));
         if !head.may_write() && ["/ping", "/"].contains(&&*head.parts.uri.to_string()) {
             return text_reply(StatusCode::OK, "Ok.\n");
         }
         let mut upload = Upload::new(&self.budget, self.limits.slow_client_timeout, body);
-        let outcome =
-            if surplus { Err(too_many_connections()) } else { self.run(&head, &mut upload).await };
+        let outcome = if is_excess {
+            Err(too_many_connections())
+        } else {
+            self.run(&head, &mut upload).await
+        };
         let mut reply = match outcome {
             Ok(reply) => reply,
             Err(refusal) => {
@@ -73,9 +80,9 @@ impl FrontEnd {
             };
         }
         let outline = statement.outline(head.form_boundary().is_some());
-        drop((statement.text, statement.share));
+        drop((statement.text, statement.reservation));
         let unreadable = match statement.whole {
-            Err(Shortfall::Cut(cause) | Shortfall::Opaque(cause)) => Some(cause),
+            Err(BodyError::Truncated(cause) | BodyError::Undecodable(cause)) => Some(cause),
             _ => None,
         };
         let forwarded = Forwarded {
@@ -84,8 +91,9 @@ impl FrontEnd {
             was_declined: batchable,
             unreadable,
         };
-        let passage = self.ingest.pass_through(&mut self.caller(head), forwarded).await?;
-        Box::pin(self.forward(head, upload.take_replay(&self.budget), passage, outline.kind)).await
+        let passthrough = self.ingest.pass_through(&mut self.caller(head), forwarded).await?;
+        Box::pin(self.forward(head, upload.take_replay(&self.budget), passthrough, outline.kind))
+            .await
     }
 
     /// Looks at as much of the body as it takes to know what to do with it.

@@ -4,9 +4,9 @@ use memchr::memmem;
 use tokio::task::block_in_place;
 use weir_catalog::Refusal;
 use weir_formats::sql::{Outline, Scan, outline, scan};
-use weir_ingest::{Budget, INLINE_BYTES_MAX, Share, cost};
+use weir_ingest::{Budget, INLINE_BYTES_MAX, Reservation, cost};
 
-use crate::content::{Shortfall, content, is_compressed};
+use crate::content::{BodyError, content, is_compressed};
 use crate::parameters::query_parameters;
 use crate::request::Head;
 use crate::upload::Upload;
@@ -14,15 +14,15 @@ use crate::upload::Upload;
 pub struct Statement {
     /// The SQL and any data after it, as far as they are known.
     pub text: Vec<u8>,
-    pub whole: Result<(), Shortfall>,
+    pub whole: Result<(), BodyError>,
     pub scan: Scan,
     /// Covers the text, and the work of taking it as an INSERT.
-    pub share: Share,
+    pub reservation: Reservation,
     parameters: Vec<(String, String)>,
 }
 
 impl Statement {
-    /// Reads and decodes at most `bytes_max` of the body. The caller holds no share of the
+    /// Reads and decodes at most `bytes_max` of the body. The caller holds no reservation in the
     /// budget, which this might wait for.
     pub async fn read(
         budget: &Budget,
@@ -32,26 +32,26 @@ impl Statement {
     ) -> Result<Self, Refusal> {
         upload.read(bytes_max).await?;
         let body = if is_compressed(head) { bytes_max } else { upload.raw().len().min(bytes_max) };
-        let share =
+        let reservation =
             budget.take(cost(body + head.parameter("query").map_or(0, <[u8]>::len))).await?;
-        let work = || Self::new(head, upload, bytes_max, share);
+        let work = || Self::new(head, upload, bytes_max, reservation);
         let mut statement = if body > INLINE_BYTES_MAX { block_in_place(work) } else { work() };
-        statement.share.shrink(cost(statement.text.len()));
+        statement.reservation.shrink(cost(statement.text.len()));
         Ok(statement)
     }
 
     pub fn is_long(&self) -> bool {
-        matches!(self.whole, Err(Shortfall::Long))
+        matches!(self.whole, Err(BodyError::TooLong))
     }
 
     /// Keeps only the SQL, which ends at `offset`, and gives back the memory.
     pub fn forget_data(&mut self, offset: usize) {
         self.text.truncate(offset);
         self.text.shrink_to_fit();
-        self.share.shrink(0);
+        self.reservation.shrink(0);
     }
 
-    fn new(head: &Head, upload: &Upload, bytes_max: usize, share: Share) -> Self {
+    fn new(head: &Head, upload: &Upload, bytes_max: usize, reservation: Reservation) -> Self {
         let query = head.parameter("query").unwrap_or_default();
         let mut text = Vec::with_capacity(query.len() + 1 + upload.raw().len().min(bytes_max));
         text.extend_from_slice(query);
@@ -68,7 +68,7 @@ impl Statement {
         };
         let fields = fields.iter().map(|(name, value)| (name.as_str(), &value[..]));
         let parameters = query_parameters(head.parameters.iter().chain(fields));
-        Self { scan: scan(&text, whole.is_ok(), &parameters), text, whole, share, parameters }
+        Self { scan: scan(&text, whole.is_ok(), &parameters), text, whole, reservation, parameters }
     }
 
     pub fn outline(&self, is_form: bool) -> Outline {

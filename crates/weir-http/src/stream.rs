@@ -9,7 +9,7 @@ use weir_ingest::{Reader, Source, Spool, past};
 use weir_wire::frame;
 use weir_wire::frame::FrameError;
 
-use crate::content::{Shortfall, bad_frame, encoding, inflation};
+use crate::content::{BodyError, bad_frame, encoding, inflation};
 use crate::request::Head;
 
 /// The largest zstd window, which is that of level 19, and the largest of ClickHouse's own frames.
@@ -28,7 +28,7 @@ pub struct Streamed<'a> {
 
 impl Source for Streamed<'_> {
     fn open(&self) -> io::Result<Reader<'_>> {
-        let encoding = encoding(self.head).map_err(|why| blame(Shortfall::Opaque(why)))?;
+        let encoding = encoding(self.head).map_err(|why| blame(BodyError::Undecodable(why)))?;
         let raw = BufReader::with_capacity(BUFFER_BYTES, self.raw.reader());
         let mut body: Reader<'_> =
             Box::new(Inflating(Inflater::new(encoding, raw, WINDOW_BYTES_MAX), encoding));
@@ -48,10 +48,10 @@ impl Source for Streamed<'_> {
     }
 }
 
-fn blame(shortfall: Shortfall) -> io::Error {
-    io::Error::other(match shortfall {
-        Shortfall::Cut(refusal) | Shortfall::Opaque(refusal) => refusal.exception,
-        Shortfall::Long => {
+fn blame(error: BodyError) -> io::Error {
+    io::Error::other(match error {
+        BodyError::Truncated(refusal) | BodyError::Undecodable(refusal) => refusal.exception,
+        BodyError::TooLong => {
             past("with a compression window or frame over 8 MiB, the body", "max_insert_bytes")
                 .exception
         }

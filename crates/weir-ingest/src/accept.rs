@@ -2,77 +2,80 @@
 
 use tokio::time::Instant;
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{Caller, FallbackReason, Obstacle};
+use weir_catalog::authorization::{Caller, Fallback, FallbackReason};
 use weir_columns::{Block, Column, DataType};
 use weir_delivery::Rows;
 use weir_wire::Code;
 
 use crate::admit::Admitted;
 use crate::bounds;
-use crate::budget::Share;
+use crate::budget::Reservation;
 use crate::decoding::{Decoded, complete, scattered};
 use crate::payload::Payload;
 use crate::receipt::Receipt;
 use crate::server_parse::ServerParse;
 
 impl Admitted<'_> {
-    /// `None` means that the INSERT must pass through after all. `share` covers the data's cost.
+    /// `None` means that the INSERT must pass through after all. `reservation` covers the data's
+    /// cost.
     pub async fn accept(
         &mut self,
         caller: &mut dyn Caller,
         payload: Payload<'_>,
-        share: &mut Share,
+        reservation: &mut Reservation,
     ) -> Result<Option<Receipt>, Refusal> {
         let Some(input) = &self.insert.input else {
-            return self.accept_rows(caller, payload, share).await;
+            return self.accept_rows(caller, payload, reservation).await;
         };
         self.confirm(caller).await?;
-        let data = Box::pin(self.run_input_query(caller, input, payload, share)).await?;
-        self.accept_rows(caller, Payload { format: "Native", data: &data }, share).await
+        let data = Box::pin(self.run_input_query(caller, input, payload, reservation)).await?;
+        self.accept_rows(caller, Payload { format: "Native", data: &data }, reservation).await
     }
 
     async fn accept_rows(
         &mut self,
         caller: &mut dyn Caller,
         payload: Payload<'_>,
-        share: &mut Share,
+        reservation: &mut Reservation,
     ) -> Result<Option<Receipt>, Refusal> {
         let Payload { format, data } = payload;
         let started = Instant::now();
-        let (hosted, gate) = match self.ingest.tables.enter(&self.table).await {
+        let (handle, gate) = match self.ingest.tables.enter(&self.table).await {
             Ok(entered) => entered,
             Err(error) => {
                 tracing::warn!(table = %self.table, "no journal can be created: {error:#}");
                 return self
-                    .decline(&Obstacle::new(FallbackReason::Journal, "it has no journal"))
+                    .decline(&Fallback::new(FallbackReason::Journal, "it has no journal"))
                     .map(|()| None);
             }
         };
         self.renew(caller, |_| true).await?;
-        let mut decoded = self.decode(format, data, share).await?;
+        let mut decoded = self.decode(format, data, reservation).await?;
         if self.confirm(caller).await? {
-            decoded = self.decode(format, data, share).await?;
+            decoded = self.decode(format, data, reservation).await?;
         }
         match &decoded {
             Ok(rows) => {
                 self.check(rows)?;
                 self.ingest.counts.unknown_fields(&self.table, &rows.skipped);
             }
-            Err(obstacle) if obstacle.reason == FallbackReason::TooLarge && self.is_keyed() => {
+            Err(fallback) if fallback.reason == FallbackReason::TooLarge && self.is_keyed() => {
                 drop(gate);
-                share.shrink(data.len());
+                reservation.shrink(data.len());
                 return Box::pin(self.accept_in_pieces(caller, format, &data)).await.map(Some);
             }
             Err(_) => {}
         }
-        let Some(rows) = self.rows(caller, decoded, payload, share).await? else { return Ok(None) };
+        let Some(rows) = self.rows(caller, decoded, payload, reservation).await? else {
+            return Ok(None);
+        };
         let mut receipt = Receipt::empty();
         if rows.count() == 0 {
             return Ok(Some(receipt));
         }
-        self.journal(&hosted, caller.user(), self.entry(rows, None), &mut receipt).await?;
+        self.journal(&handle, caller.user(), self.entry(rows, None), &mut receipt).await?;
         drop(gate);
-        self.await_commit(&hosted, &receipt).await?;
+        self.await_commit(&handle, &receipt).await?;
         self.ingest.counts.reply(&self.table, started.elapsed());
         Ok(Some(receipt))
     }
@@ -82,23 +85,23 @@ impl Admitted<'_> {
         caller: &mut dyn Caller,
         decoded: Decoded,
         payload: Payload<'_>,
-        share: &mut Share,
+        reservation: &mut Reservation,
     ) -> Result<Option<Rows>, Refusal> {
         let schema = match self.schema() {
             Ok(schema) => schema,
-            Err(obstacle) => return self.decline(&obstacle).map(|()| None),
+            Err(fallback) => return self.decline(&fallback).map(|()| None),
         };
-        let obstacle = match decoded.map(|rows| complete(schema, rows.block, rows.deferred)) {
+        let fallback = match decoded.map(|rows| complete(schema, rows.block, rows.deferred)) {
             Ok(Some(rows)) => return Ok(Some(rows)),
             Ok(None) => scattered(),
-            Err(obstacle) => obstacle,
+            Err(fallback) => fallback,
         };
         if !self.is_keyed() {
-            return self.decline(&obstacle).map(|()| None);
+            return self.decline(&fallback).map(|()| None);
         }
-        self.ingest.counts.server_parsed(&self.table, obstacle.reason);
+        self.ingest.counts.server_parsed(&self.table, fallback.reason);
         let parse = ServerParse { admitted: self, schema, payload };
-        let (block, omitted) = Box::pin(parse.run(caller, share, &obstacle.detail)).await?;
+        let (block, omitted) = Box::pin(parse.run(caller, reservation, &fallback.detail)).await?;
         bounds::check(&self.ingest.config.limits, &block)?;
         check_nested(&block)?;
         // The omitted cells hold their DEFAULTs, which can stand if they must.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{
-    Application, Caller, FallbackReason, Obstacle, Permit, Plan, Profile, Schema, TOKEN_SETTING,
-    identity, own_settings, permit_key,
+    Authorization, Caller, Fallback, FallbackReason, InsertRequest, Plan, Profile, Schema,
+    TOKEN_SETTING, authorization_key, identity, own_settings,
 };
 use weir_catalog::cache::Key;
 use weir_formats::sql;
@@ -14,7 +14,7 @@ use weir_formats::sql::{Insert, Scan};
 use weir_upstream::{Cluster, Error, TableName};
 
 use crate::ingest::Ingest;
-use crate::passthrough::Passage;
+use crate::passthrough::Passthrough;
 use crate::unchecked::{may_be, refuse_unchecked};
 
 /// An INSERT that the client may make, and that weir can batch if its data is plain enough.
@@ -25,9 +25,9 @@ pub struct Admitted<'a> {
     pub(super) token: Vec<u8>,
     arrived: Instant,
     /// Stands for the client, the statement's settings, the table and the column list.
-    permit_key: Key,
+    authorization_key: Key,
     pub profile: Arc<Profile>,
-    pub permit: Arc<Permit>,
+    pub authorization: Arc<Authorization>,
 }
 
 impl Ingest {
@@ -63,27 +63,38 @@ impl Ingest {
         if insert.input.is_some() && !is_keyed {
             return pass(FallbackReason::Statement);
         }
-        let permit_key = permit_key(identity, &table, &insert.columns);
-        let application = Application { name: &table, insert, profile: &profile };
+        let authorization_key = authorization_key(identity, &table, &insert.columns);
+        let request = InsertRequest { name: &table, insert, profile: &profile };
         // A refusal is never kept, since its cause may have been mended a moment ago.
-        let holds = |permit: &Permit| permit.plan.is_ok() || !is_keyed || permit.asked >= arrived;
-        let permit = match self.authorizer.permit(application, caller, permit_key, holds).await {
-            Err(refusal) if !refusal.is_outage() && !is_keyed => {
-                return pass(FallbackReason::Refused);
-            }
-            permit => permit?,
+        let holds = |authorization: &Authorization| {
+            authorization.plan.is_ok() || !is_keyed || authorization.asked >= arrived
         };
+        let authorization =
+            match self.authorizer.authorization(request, caller, authorization_key, holds).await {
+                Err(refusal) if !refusal.is_outage() && !is_keyed => {
+                    return pass(FallbackReason::Refused);
+                }
+                authorization => authorization?,
+            };
         let in_clause = insert.settings.iter().rfind(|(name, _)| name == TOKEN_SETTING);
         let token = in_clause.map(|(_, token)| token.as_bytes()).or(caller.token());
         let token = token.unwrap_or(profile.token.as_bytes()).to_vec();
-        let admitted =
-            Admitted { ingest: self, insert, table, token, arrived, permit_key, profile, permit };
-        if let Err(obstacle) = admitted.schema() {
-            return admitted.decline(&obstacle).map(|()| None);
+        let admitted = Admitted {
+            ingest: self,
+            insert,
+            table,
+            token,
+            arrived,
+            authorization_key,
+            profile,
+            authorization,
+        };
+        if let Err(fallback) = admitted.schema() {
+            return admitted.decline(&fallback).map(|()| None);
         }
-        // The server can answer while the data is read and decoded.
-        admitted.permit.watch.start(arrived);
-        Passage::await_query(self, caller, insert).await?;
+        // Start the check of the schema now, so that it runs while the data is read and decoded.
+        admitted.authorization.watch.start(arrived);
+        Passthrough::await_query(self, caller, insert).await?;
         Ok(Some(admitted))
     }
 }
@@ -126,7 +137,8 @@ pub async fn is_surely_unkeyed(ingest: &Ingest, caller: &mut dyn Caller, insert:
     let settings = own_settings(insert);
     let identity = identity(caller, &settings);
     let profile = ingest.authorizer.profile(caller, identity, &settings).await;
-    profile.is_ok_and(|of| resolve(target, &of).is_none_or(|table| !ingest.is_keyed(&table)))
+    profile
+        .is_ok_and(|profile| resolve(target, &profile).is_none_or(|table| !ingest.is_keyed(&table)))
 }
 
 impl Admitted<'_> {
@@ -134,73 +146,78 @@ impl Admitted<'_> {
         self.ingest.is_keyed(&self.table)
     }
 
-    pub fn schema(&self) -> Result<&Schema, Obstacle> {
+    pub fn schema(&self) -> Result<&Schema, Fallback> {
         self.plan().map(|plan| &plan.schema)
     }
 
-    pub(super) fn plan(&self) -> Result<&Plan, Obstacle> {
-        if let Some(setting) = &self.profile.obstacle {
-            return Err(Obstacle::new(
+    pub(super) fn plan(&self) -> Result<&Plan, Fallback> {
+        if let Some(setting) = &self.profile.fallback {
+            return Err(Fallback::new(
                 FallbackReason::Setting,
                 format!("the setting {setting} is changed"),
             ));
         }
         if !self.ingest.tables.has_room_for(&self.table) {
-            return Err(Obstacle::new(FallbackReason::MaxTables, "weir holds too many tables"));
+            return Err(Fallback::new(FallbackReason::MaxTables, "weir holds too many tables"));
         }
-        self.permit.plan.as_ref().map_err(Obstacle::clone)
+        self.authorization.plan.as_ref().map_err(Fallback::clone)
     }
 
     /// Gives up on batching. `Ok` means that the INSERT may pass through.
-    pub fn decline(&self, obstacle: &Obstacle) -> Result<(), Refusal> {
+    pub fn decline(&self, fallback: &Fallback) -> Result<(), Refusal> {
         if self.is_keyed() {
-            return Err(self.refusal(obstacle));
+            return Err(self.refusal(fallback));
         }
         if self.ingest.tables.is_paused(&self.table) {
-            let (table, why) = (&self.table, &obstacle.detail);
+            let (table, why) = (&self.table, &fallback.detail);
             let message = format!("{table} is paused, and these rows cannot be journaled: {why}");
             return Err(Refusal::new(weir_wire::Code::TOO_MANY_PARTS, message));
         }
-        tracing::debug!(table = %self.table, "not batched: {}", obstacle.detail);
-        self.ingest.counts.unbatched(Some(&self.table), obstacle.reason);
+        tracing::debug!(table = %self.table, "not batched: {}", fallback.detail);
+        self.ingest.counts.unbatched(Some(&self.table), fallback.reason);
         Ok(())
     }
 
     /// For a table with a key.
-    pub(super) fn refusal(&self, obstacle: &Obstacle) -> Refusal {
-        match obstacle.reason.is_temporary() {
+    pub(super) fn refusal(&self, fallback: &Fallback) -> Refusal {
+        match fallback.reason.is_temporary() {
             true => {
-                Refusal::unreachable(format!("{} has a key, and {}", self.table, obstacle.detail))
+                Refusal::unreachable(format!("{} has a key, and {}", self.table, fallback.detail))
             }
-            false => Refusal::unchecked(&self.table, &obstacle.detail),
+            false => Refusal::unchecked(&self.table, &fallback.detail),
         }
     }
 
-    /// Takes the permit anew unless it `holds` and is up to date.
+    /// Asks for the authorization again unless it `holds` and is up to date.
     pub(super) async fn renew(
         &mut self,
         caller: &mut dyn Caller,
-        holds: impl Fn(&Permit) -> bool,
+        holds: impl Fn(&Authorization) -> bool,
     ) -> Result<(), Refusal> {
         let request =
-            Application { name: &self.table, insert: self.insert, profile: &self.profile };
-        self.permit =
-            self.ingest.authorizer.permit(request, caller, self.permit_key, holds).await?;
+            InsertRequest { name: &self.table, insert: self.insert, profile: &self.profile };
+        self.authorization = self
+            .ingest
+            .authorizer
+            .authorization(request, caller, self.authorization_key, holds)
+            .await?;
         Ok(())
     }
 
-    /// Makes sure that the permit is for the table as it has been since the INSERT arrived, as far
-    /// as any replica answers. Returns whether that took another permit.
+    /// Makes sure that the authorization is for the table as it has been since the INSERT arrived,
+    /// as far as any replica answers. Returns whether that took another authorization.
     pub async fn confirm(&mut self, caller: &mut dyn Caller) -> Result<bool, Refusal> {
         let arrived = self.arrived;
-        let Some(now) = self.permit.watch.look(arrived).await else { return Ok(false) };
-        let holds = |permit: &Permit| permit.asked >= arrived || permit.fits(&now);
-        if holds(&self.permit) {
+        let Some(now) = self.authorization.watch.look(arrived).await else { return Ok(false) };
+        let holds = |authorization: &Authorization| {
+            authorization.asked >= arrived || authorization.fits(&now)
+        };
+        if holds(&self.authorization) {
             return Ok(false);
         }
         self.renew(caller, holds).await?;
-        // In an outage the cache gives the old permit, whose columns are known to be wrong.
-        if self.permit.asked < arrived && !self.permit.has_columns_of(&now) {
+        // In an outage the cache gives the old authorization, whose columns are known to be wrong.
+        if self.authorization.asked < arrived && !self.authorization.has_columns_of(&now) {
             let why = format!("{} has changed, and ClickHouse does not answer", self.table);
             return Err(Refusal::unreachable(why));
         }

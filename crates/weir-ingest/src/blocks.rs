@@ -36,7 +36,12 @@ impl Admitted<'_> {
         block: &Block,
         spool: &mut Spool,
     ) -> Result<(), Refusal> {
-        if block.fields.iter().map(|of| &of.name).eq(header.fields.iter().map(|of| &of.name)) {
+        if block
+            .fields
+            .iter()
+            .map(|field| &field.name)
+            .eq(header.fields.iter().map(|field| &field.name))
+        {
             return push(block, spool).await;
         }
         self.check_block(header, block)?;
@@ -65,7 +70,7 @@ impl Admitted<'_> {
     fn check_block(&self, header: &Block, block: &Block) -> Result<(), Refusal> {
         let (Ok(schema), 1..) = (self.schema(), block.rows()) else { return Ok(()) };
         let names = block.fields.iter().map(|field| &field.name);
-        let unknown = Vec::from_iter(names.filter(|of| header.position(of).is_none()).cloned());
+        let unknown = Vec::from_iter(names.filter(|name| header.position(name).is_none()).cloned());
         let is_missed = |name: &&String| block.position(name).is_none();
         let missed = Vec::from_iter(schema.identifying.iter().filter(is_missed).cloned());
         let lacks_key = schema.key.iter().all(|name| missed.contains(name));

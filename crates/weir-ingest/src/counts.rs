@@ -27,9 +27,9 @@ pub struct Counts {
 
 /// `None` stands for the tables that weir has not seen to exist, and those beyond [`TABLES_MAX`].
 #[derive(Default)]
-pub struct IntakeCounts(DashMap<Option<TableName>, Counts>);
+pub struct IngestCounts(DashMap<Option<TableName>, Counts>);
 
-impl IntakeCounts {
+impl IngestCounts {
     /// `table` is `None` unless weir has seen it to exist, since any client can make up names.
     pub(crate) fn unbatched(&self, table: Option<&TableName>, reason: FallbackReason) {
         add(&mut self.entry(table).unbatched, reason.label());
@@ -71,7 +71,8 @@ impl IntakeCounts {
 
     /// In the order of the tables' names.
     pub fn all(&self) -> Vec<(Option<TableName>, Counts)> {
-        let mut all: Vec<_> = self.0.iter().map(|of| (of.key().clone(), of.clone())).collect();
+        let mut all: Vec<_> =
+            self.0.iter().map(|entry| (entry.key().clone(), entry.clone())).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
     }
@@ -79,7 +80,9 @@ impl IntakeCounts {
     /// The unbatched INSERTs of all tables but the `listed` ones, by reason.
     pub fn unbatched_beside(&self, listed: impl Fn(&TableName) -> bool) -> BTreeMap<String, u64> {
         let mut sums = BTreeMap::new();
-        for (_, counts) in self.all().into_iter().filter(|of| !of.0.as_ref().is_some_and(&listed)) {
+        for (_, counts) in
+            self.all().into_iter().filter(|entry| !entry.0.as_ref().is_some_and(&listed))
+        {
             counts.unbatched.into_iter().for_each(|(why, n)| *sums.entry(why).or_default() += n);
         }
         sums

@@ -2,17 +2,17 @@
 
 use tokio::task::block_in_place;
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{FallbackReason, Obstacle, Schema};
+use weir_catalog::authorization::{Fallback, FallbackReason, Schema};
 use weir_columns::{Block, Column};
 use weir_delivery::Rows;
 use weir_formats::{Format, decode};
 
 use crate::admit::Admitted;
 use crate::bounds;
-use crate::budget::Share;
+use crate::budget::Reservation;
 use crate::key_fields::KeyFields;
 
-pub type Decoded = Result<weir_formats::Rows, Obstacle>;
+pub type Decoded = Result<weir_formats::Rows, Fallback>;
 
 /// Decoding more than this takes long enough to hold up other replies.
 pub const INLINE_BYTES_MAX: usize = 128 << 10;
@@ -34,7 +34,7 @@ impl Admitted<'_> {
         &self,
         format: &str,
         data: &[u8],
-        share: &mut Share,
+        reservation: &mut Reservation,
     ) -> Result<Decoded, Refusal> {
         let (mut bytes_max, most) =
             (room(data.len()), room(self.ingest.config.limits.max_insert_bytes));
@@ -42,11 +42,11 @@ impl Admitted<'_> {
             let work = || self.decode_within(format, data, bytes_max);
             let is_quick = bytes_max <= room(INLINE_BYTES_MAX);
             match if is_quick { work() } else { block_in_place(work) } {
-                Err(obstacle)
-                    if obstacle.reason == FallbackReason::TooLarge && bytes_max < most =>
+                Err(fallback)
+                    if fallback.reason == FallbackReason::TooLarge && bytes_max < most =>
                 {
                     bytes_max = most.min(bytes_max * 4);
-                    self.ingest.budget.grow(share, data.len() + 2 * bytes_max).await?;
+                    self.ingest.budget.grow(reservation, data.len() + 2 * bytes_max).await?;
                 }
                 decoded => return Ok(decoded),
             }
@@ -67,21 +67,21 @@ impl Admitted<'_> {
     }
 
     /// How weir would read data in this format, if it can.
-    pub(super) fn reading(&self, format: &str) -> Result<(&Schema, Format), Obstacle> {
+    pub(super) fn reading(&self, format: &str) -> Result<(&Schema, Format), Fallback> {
         let schema = self.schema()?;
         if let Some(setting) = &self.profile.unknown {
-            return Err(Obstacle::new(
+            return Err(Fallback::new(
                 FallbackReason::Setting,
                 format!("the setting {setting} is new to it"),
             ));
         }
         if let Some(field) = schema.derived_key() {
-            return Err(Obstacle::new(
+            return Err(Fallback::new(
                 FallbackReason::Default,
                 format!("{:?} is not listed", field.name),
             ));
         }
-        let unknown = || Obstacle::new(FallbackReason::Format, format!("the format {format}"));
+        let unknown = || Fallback::new(FallbackReason::Format, format!("the format {format}"));
         Ok((schema, Format::from_name(format).ok_or_else(unknown)?))
     }
 }
@@ -91,7 +91,7 @@ pub fn require(schema: &Schema, rows: weir_formats::Rows) -> Decoded {
     let mut columns = rows.block.fields.iter().zip(&rows.deferred);
     match columns.find(|(field, rows)| !rows.is_empty() && schema.required.contains(&field.name)) {
         Some((field, _)) => {
-            Err(Obstacle::new(FallbackReason::Default, format!("{:?} is omitted", field.name)))
+            Err(Fallback::new(FallbackReason::Default, format!("{:?} is omitted", field.name)))
         }
         None => Ok(rows),
     }
@@ -113,6 +113,6 @@ pub fn complete(schema: &Schema, mut block: Block, mut omitted: Vec<Vec<usize>>)
 }
 
 /// Why [`complete`] gives `None`.
-pub fn scattered() -> Obstacle {
-    Obstacle::new(FallbackReason::Default, "the rows omit columns in too many ways")
+pub fn scattered() -> Fallback {
+    Fallback::new(FallbackReason::Default, "the rows omit columns in too many ways")
 }

@@ -9,7 +9,7 @@ use weir_wire::Code;
 
 use crate::admit::is_surely_unkeyed;
 use crate::ingest::Ingest;
-use crate::passthrough::{Passage, names};
+use crate::passthrough::{Passthrough, names};
 use crate::unchecked::{may_be, refuse_unchecked};
 
 /// A statement that a front end is about to hand to ClickHouse as it came.
@@ -28,7 +28,7 @@ impl Ingest {
         &self,
         caller: &mut dyn Caller,
         statement: Forwarded<'_>,
-    ) -> Result<Passage, Refusal> {
+    ) -> Result<Passthrough, Refusal> {
         let Forwarded { scan, outline, was_declined, unreadable } = statement;
         if !was_declined && caller.may_write() {
             if let Err(refusal) = guard(self, caller, scan, outline).await {
@@ -47,7 +47,7 @@ impl Ingest {
                 "it runs with --discard, and this INSERT could only pass through to ClickHouse";
             return Err(Refusal::new(Code::NOT_IMPLEMENTED, why));
         }
-        Passage::enter(self, caller, outline, scan).await
+        Passthrough::enter(self, caller, outline, scan).await
     }
 }
 

@@ -8,7 +8,7 @@ use weir_config::Config;
 use weir_upstream::{Cluster, TableName};
 
 use crate::budget::Budget;
-use crate::counts::IntakeCounts;
+use crate::counts::IngestCounts;
 
 /// A front end calls [`Ingest::admit`] for an INSERT that carries rows, and
 /// [`Ingest::pass_through`] for any other statement, or if `admit` declines.
@@ -20,7 +20,7 @@ pub struct Ingest {
     pub(crate) changes: Changes,
     pub(crate) lineage: LineageCache,
     pub(crate) budget: Arc<Budget>,
-    pub(crate) counts: Arc<IntakeCounts>,
+    pub(crate) counts: Arc<IngestCounts>,
 }
 
 impl Ingest {
@@ -31,7 +31,7 @@ impl Ingest {
         authorizer: Arc<Authorizer>,
         changes: Changes,
         budget: Arc<Budget>,
-        counts: Arc<IntakeCounts>,
+        counts: Arc<IngestCounts>,
     ) -> Self {
         let lineage = LineageCache::new(cluster.clone(), changes.clone(), config.auth_grace);
         Self { config, cluster, tables, authorizer, changes, lineage, budget, counts }

@@ -1,5 +1,5 @@
-//! Runs the query of an `INSERT ... SELECT ... FROM input()` as the client, so that its result can be
-//! checked against the key like any other rows.
+//! Runs the query of an `INSERT ... SELECT ... FROM input()` as the client, so that its result can
+//! be checked against the key like any other rows.
 
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{Caller, External, Schema};
@@ -11,7 +11,7 @@ use weir_wire::Code;
 use crate::admit::Admitted;
 use crate::blocks::native_slices;
 use crate::bounds::past;
-use crate::budget::Share;
+use crate::budget::Reservation;
 use crate::decoding::cost;
 use crate::key_fields::{KeyFields, is_meant_for};
 use crate::payload::Payload;
@@ -21,7 +21,7 @@ impl Admitted<'_> {
     /// The columns that a native client is asked for, if they are those of `input()`.
     pub async fn input_header(&self, caller: &mut dyn Caller) -> Result<Option<Block>, Refusal> {
         let Some(input) = &self.insert.input else { return Ok(None) };
-        let schema = self.schema().map_err(|obstacle| self.refusal(&obstacle))?;
+        let schema = self.schema().map_err(|fallback| self.refusal(&fallback))?;
         let sql = format!("SELECT * FROM null({})", quote_text(&structure(input, schema)));
         caller.select(&sql, None).await.map(Some)
     }
@@ -32,18 +32,19 @@ impl Admitted<'_> {
         caller: &mut dyn Caller,
         input: &Input,
         payload: Payload<'_>,
-        share: &mut Share,
+        reservation: &mut Reservation,
     ) -> Result<Vec<u8>, Refusal> {
-        let schema = self.schema().map_err(|obstacle| self.refusal(&obstacle))?;
+        let schema = self.schema().map_err(|fallback| self.refusal(&fallback))?;
         let structure = structure(input, schema);
         let nothing = format!("null({})", quote_text(&structure));
         let source = match payload.data {
             [] => nothing.clone(),
             _ => format_call(payload.format, Some(&structure)),
         };
-        let mut result = match self.select_from(caller, input, &source, payload, share).await {
+        let mut result = match self.select_from(caller, input, &source, payload, reservation).await
+        {
             Err(refusal) if has_no_rows(&refusal) => {
-                self.select_from(caller, input, &nothing, payload, share).await?
+                self.select_from(caller, input, &nothing, payload, reservation).await?
             }
             result => result?,
         };
@@ -68,7 +69,7 @@ impl Admitted<'_> {
         input: &Input,
         source: &str,
         payload: Payload<'_>,
-        share: &mut Share,
+        reservation: &mut Reservation,
     ) -> Result<Block, Refusal> {
         let Input { before, after, .. } = input;
         let from = format!("FROM ({before} {source}{after}\n){}", self.profile.select_clause(&[]));
@@ -79,7 +80,7 @@ impl Admitted<'_> {
         if bytes > self.ingest.config.limits.max_block_bytes {
             return Err(past("the result of this INSERT's query", "max_block_bytes"));
         }
-        self.ingest.budget.grow(share, payload.data.len() + cost(bytes)).await?;
+        self.ingest.budget.grow(reservation, payload.data.len() + cost(bytes)).await?;
         caller.select(&format!("SELECT * {from}"), data).await
     }
 
@@ -102,7 +103,7 @@ impl Admitted<'_> {
         let names = field_names(caller, &self.profile, payload).await?.unwrap_or_default();
         let words = outline(structure.as_bytes(), &[]).names;
         let (known, unknown): (Vec<_>, Vec<_>) =
-            names.into_iter().partition(|of| words.contains(of));
+            names.into_iter().partition(|name| words.contains(name));
         let is_misspelled = |field: &String| words.iter().any(|word| is_meant_for(field, word));
         let lacks_key = known.is_empty() || unknown.iter().any(is_misspelled);
         KeyFields { unknown: &unknown, missed: &missed, lacks_key }.check(&self.table)

@@ -9,14 +9,14 @@ use std::io::Read;
 use tokio::task::block_in_place;
 use tokio::time::Instant;
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{Caller, Obstacle, Schema};
+use weir_catalog::authorization::{Caller, Fallback, Schema};
 use weir_delivery::Rows;
 use weir_formats::{Pieces, UnsureReason};
 use weir_wire::{Code, Exception};
 
 use crate::admit::Admitted;
 use crate::bounds::past;
-use crate::budget::{Share, Spool};
+use crate::budget::{Reservation, Spool};
 use crate::decoding::{complete, cost, require, room, scattered};
 use crate::receipt::Receipt;
 
@@ -48,7 +48,7 @@ impl Source for &[u8] {
 }
 
 impl Admitted<'_> {
-    /// The caller holds as little of the budget as it can, since this waits for a share.
+    /// The caller holds as little of the budget as it can, since this waits for a reservation.
     pub async fn accept_large(
         &mut self,
         caller: &mut dyn Caller,
@@ -56,7 +56,7 @@ impl Admitted<'_> {
         source: &dyn Source,
     ) -> Result<Receipt, Refusal> {
         if self.insert.input.is_some() {
-            return Err(self.refusal(&Obstacle::too_large()));
+            return Err(self.refusal(&Fallback::too_large()));
         }
         self.accept_in_pieces(caller, format, source).await
     }
@@ -68,32 +68,33 @@ impl Admitted<'_> {
         source: &dyn Source,
     ) -> Result<Receipt, Refusal> {
         let started = Instant::now();
-        let mut share = self.ingest.budget.take(source.overhead() + cost(PIECE_BYTES)).await?;
+        let mut reservation =
+            self.ingest.budget.take(source.overhead() + cost(PIECE_BYTES)).await?;
         let entered = self.ingest.tables.enter(&self.table).await;
-        let (hosted, gate) = entered.map_err(|error| Spool::failure(io::Error::other(error)))?;
+        let (handle, gate) = entered.map_err(|error| Spool::failure(io::Error::other(error)))?;
         self.renew(caller, |_| true).await?;
         self.confirm(caller).await?;
-        self.schema().map_err(|obstacle| self.refusal(&obstacle))?;
+        self.schema().map_err(|fallback| self.refusal(&fallback))?;
 
-        let mut cutter = Cutter::new(self, format, source)?;
-        while cutter.next(&mut share).await?.is_some() {}
-        self.ingest.counts.unknown_fields(&self.table, &cutter.skipped);
-        drop(cutter);
+        let mut reader = PieceReader::new(self, format, source)?;
+        while reader.next(&mut reservation).await?.is_some() {}
+        self.ingest.counts.unknown_fields(&self.table, &reader.skipped);
+        drop(reader);
 
-        let (mut cutter, mut receipt) = (Cutter::new(self, format, source)?, Receipt::empty());
+        let (mut reader, mut receipt) = (PieceReader::new(self, format, source)?, Receipt::empty());
         let user = caller.user().to_owned();
         let journaling = async {
-            while let Some(rows) = cutter.next(&mut share).await? {
+            while let Some(rows) = reader.next(&mut reservation).await? {
                 let entry = self.entry(rows, Some(receipt.records().len()));
-                self.journal(&hosted, &user, entry, &mut receipt).await?;
+                self.journal(&handle, &user, entry, &mut receipt).await?;
             }
             Ok(())
         };
         journaling
             .await
             .map_err(|why| if receipt.records().is_empty() { why } else { in_part(&why) })?;
-        drop((cutter, share, gate));
-        self.await_commit(&hosted, &receipt).await?;
+        drop((reader, reservation, gate));
+        self.await_commit(&handle, &receipt).await?;
         self.ingest.counts.reply(&self.table, started.elapsed());
         Ok(receipt)
     }
@@ -109,7 +110,7 @@ fn in_part(why: &Refusal) -> Refusal {
 }
 
 /// One pass over the data.
-struct Cutter<'a> {
+struct PieceReader<'a> {
     admitted: &'a Admitted<'a>,
     schema: &'a Schema,
     pieces: Pieces<'a>,
@@ -122,14 +123,14 @@ struct Cutter<'a> {
     skipped: Vec<String>,
 }
 
-impl<'a> Cutter<'a> {
+impl<'a> PieceReader<'a> {
     fn new(
         admitted: &'a Admitted<'_>,
         format: &str,
         source: &'a dyn Source,
     ) -> Result<Self, Refusal> {
         let (schema, format) =
-            admitted.reading(format).map_err(|obstacle| unsure(admitted, &obstacle))?;
+            admitted.reading(format).map_err(|fallback| unsure(admitted, &fallback))?;
         Ok(Self {
             pieces: Pieces::new(format, &schema.layout, &admitted.profile.parsing),
             reader: block_in_place(|| source.open()).map_err(unreadable)?,
@@ -144,7 +145,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// A piece grows until it holds a whole row.
-    async fn next(&mut self, share: &mut Share) -> Result<Option<Rows>, Refusal> {
+    async fn next(&mut self, reservation: &mut Reservation) -> Result<Option<Rows>, Refusal> {
         let (ingest, mut bytes) = (self.admitted.ingest, PIECE_BYTES);
         while !(self.has_ended && self.data.is_empty()) {
             match block_in_place(|| self.cut(bytes))? {
@@ -155,7 +156,7 @@ impl<'a> Cutter<'a> {
                 }
                 None => {
                     bytes *= 2;
-                    ingest.budget.grow(share, self.overhead + cost(bytes)).await?;
+                    ingest.budget.grow(reservation, self.overhead + cost(bytes)).await?;
                 }
             }
         }
@@ -184,7 +185,7 @@ impl<'a> Cutter<'a> {
     }
 
     fn complete(&mut self, rows: weir_formats::Rows) -> Result<Rows, Refusal> {
-        let unsure = |obstacle| unsure(self.admitted, &obstacle);
+        let unsure = |fallback| unsure(self.admitted, &fallback);
         let rows = require(self.schema, rows).map_err(unsure)?;
         self.admitted.check(&rows)?;
         if self.skipped.is_empty() {
@@ -194,11 +195,11 @@ impl<'a> Cutter<'a> {
     }
 }
 
-fn unsure(admitted: &Admitted<'_>, obstacle: &Obstacle) -> Refusal {
+fn unsure(admitted: &Admitted<'_>, fallback: &Fallback) -> Refusal {
     let why = format!(
         "weir cannot read them itself ({}), and has ClickHouse parse no INSERT that is larger \
          than [limits] max_insert_bytes",
-        obstacle.detail
+        fallback.detail
     );
     Refusal::unchecked(&admitted.table, why)
 }

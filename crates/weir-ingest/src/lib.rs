@@ -24,12 +24,12 @@ mod unchecked;
 
 pub use admit::{Admitted, plain_insert};
 pub use bounds::past;
-pub use budget::{Budget, SMALL_BYTES_MAX, Share, Spool};
-pub use counts::IntakeCounts;
+pub use budget::{Budget, Reservation, SMALL_BYTES_MAX, Spool};
+pub use counts::IngestCounts;
 pub use decoding::{INLINE_BYTES_MAX, cost};
 pub use guard::Forwarded;
 pub use ingest::Ingest;
 pub use large::{Reader, Source};
-pub use passthrough::Passage;
+pub use passthrough::Passthrough;
 pub use payload::Payload;
 pub use receipt::Receipt;

@@ -17,6 +17,8 @@ impl Receipt {
     }
 
     pub(crate) fn add(&mut self, record: Durable, rows: usize, bytes: usize) {
+        let is_later = self.records.last().is_none_or(|last| last.seq() < record.seq());
+        assert!(is_later, "the pieces of an INSERT are journaled in order");
         self.rows += rows;
         self.bytes += bytes;
         self.records.push(record);

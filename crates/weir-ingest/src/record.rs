@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout, timeout_at};
-use weir_catalog::{Hosted, Refusal, now_ms};
+use weir_catalog::{Refusal, TableHandle, now_ms};
 use weir_config::Ack;
 use weir_delivery::{AcceptError, Entry, Rows};
 use weir_wire::Code;
@@ -31,30 +31,32 @@ impl Admitted<'_> {
     /// Adds the entry to the receipt once it is synced.
     pub(super) async fn journal(
         &self,
-        hosted: &Hosted,
+        handle: &TableHandle,
         user: &str,
         entry: Entry,
         receipt: &mut Receipt,
     ) -> Result<(), Refusal> {
-        let (headroom, mut patience) = (&self.ingest.tables.headroom, Some(FULL_JOURNAL_WAIT));
-        if !headroom.has_room() {
+        let (disk_reserve, mut patience) =
+            (&self.ingest.tables.disk_reserve, Some(FULL_JOURNAL_WAIT));
+        if !disk_reserve.has_room() {
             let deadline = Instant::now() + FULL_JOURNAL_WAIT;
-            let room = timeout_at(deadline, headroom.wait()).await;
+            let room = timeout_at(deadline, disk_reserve.wait()).await;
             patience = room.ok().map(|()| deadline - Instant::now());
         }
         let (rows, bytes) = (entry.rows.count(), entry.rows.byte_size());
         let accepted = match patience {
-            Some(patience) => hosted.table.accept(entry, patience).await,
+            Some(patience) => handle.table.accept(entry, patience).await,
             None => Err(AcceptError::Full),
         };
         match accepted {
             Ok(durable) => {
-                hosted.note_write(user, durable.seq());
+                handle.note_write(user, durable.seq());
                 receipt.add(durable, rows, bytes);
                 Ok(())
             }
             Err(AcceptError::Full) => {
-                let why = hosted.table.trouble().map_or(String::new(), |why| format!(": {why}"));
+                let why =
+                    handle.table.delivery_error().map_or(String::new(), |why| format!(": {why}"));
                 let message = format!("the journal of {} is full, or its disk is{why}", self.table);
                 Err(Refusal::new(Code::TOO_MANY_PARTS, message))
             }
@@ -68,15 +70,16 @@ impl Admitted<'_> {
     /// Returns at once, unless the client or the table wants the reply after the commit.
     pub(super) async fn await_commit(
         &self,
-        hosted: &Hosted,
+        handle: &TableHandle,
         receipt: &Receipt,
     ) -> Result<(), Refusal> {
         if !self.profile.wants_quorum && self.ingest.config.table(&self.table).ack != Ack::Commit {
             return Ok(());
         }
         for durable in receipt.records() {
-            timeout(COMMIT_WAIT, hosted.table.committed(durable)).await.map_err(|_| {
-                let why = hosted.table.trouble().map_or(String::new(), |why| format!(": {why}"));
+            timeout(COMMIT_WAIT, handle.table.committed(durable)).await.map_err(|_| {
+                let why =
+                    handle.table.delivery_error().map_or(String::new(), |why| format!(": {why}"));
                 let message = format!("the rows are journaled, and not yet in ClickHouse{why}");
                 Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, message)
             })??;

@@ -1,4 +1,5 @@
-//! The journal in a directory. This async shell admits requests against the quota and hands them to the queue.
+//! The journal in a directory. This async shell admits requests against the quota and hands them to
+//! the queue.
 
 use std::io;
 use std::sync::Arc;

@@ -16,10 +16,10 @@ mod queue;
 mod reader;
 mod recovery;
 mod salvage;
+mod salvage_reader;
 mod scanner;
 mod segment;
 mod survey;
-mod wreck;
 mod writer;
 
 pub use disk::{Directory, Disk, DiskFile, MemoryDisk};

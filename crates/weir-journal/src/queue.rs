@@ -1,7 +1,8 @@
 //! Group commit. Requests queue up, and one worker at a time serves all that it finds.
 //!
-//! The worker belongs to no caller, so a caller that goes away stalls nobody. It is a task, and only
-//! the disk's work runs on another thread: a group then wakes a thread twice, whatever its size.
+//! The worker belongs to no caller, so a caller that goes away stalls nobody. It is a task, and
+//! only the disk's work runs on another thread: a group then wakes a thread twice, whatever its
+//! size.
 
 use std::collections::VecDeque;
 use std::io;
@@ -14,7 +15,7 @@ use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::{spawn_blocking, yield_now};
 
 use crate::error::{AppendError, Error};
-use crate::writer::{Spent, Writer};
+use crate::writer::{ReleasedSegments, Writer};
 use crate::{Options, PAYLOAD_BYTES_MAX, Seq, frame};
 
 /// A sync costs as much CPU as two small INSERTs, so a group may go on filling for this long, and
@@ -170,7 +171,7 @@ impl Queue {
     fn release(&self, before: Seq, reply: Reply<()>) -> Replies {
         let released = self.write(0, |writer| writer.release(before));
         let takes_long = self.blocks && released.as_ref().is_ok_and(|spent| !spent.is_empty());
-        let finish = move || drop(reply.send(released.map(Spent::remove)));
+        let finish = move || drop(reply.send(released.map(ReleasedSegments::remove)));
         if takes_long { Box::new(|| drop(spawn_blocking(finish))) } else { Box::new(finish) }
     }
 

@@ -59,7 +59,8 @@ fn settle_tail(
             "cutting off a torn tail"
         );
     }
-    // After a failed sync the kernel shows pages that it will never store unless they are rewritten.
+    // After a failed sync the kernel shows pages that it will never store unless they are
+    // rewritten.
     file.copy(unsure_offset..extent.end.offset, &file)?;
     let mut tail = Appender { file, extent, salt, blank_until: 0 };
     tail.cut()?;

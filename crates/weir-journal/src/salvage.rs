@@ -12,9 +12,9 @@ use bytes::Bytes;
 use crate::control::{Control, Identity, State};
 use crate::disk::{Disk, Folder};
 use crate::error::Error;
+use crate::salvage_reader::SalvageReader;
 use crate::segment::Appender;
 use crate::survey::survey;
-use crate::wreck::Wreck;
 use crate::{Options, Seq, frame, recovery, segment};
 
 /// What [`salvage`] found and did.
@@ -72,24 +72,24 @@ pub fn salvage(disk: Arc<dyn Disk>) -> Result<SalvageReport, Error> {
 }
 
 fn rebuild(folder: &Folder) -> Result<SalvageReport, Error> {
-    let wreck = Wreck::inspect(folder)?;
+    let reader = SalvageReader::inspect(folder)?;
     let identity = Identity::random(folder);
     let preserve = |name: &String| set_aside(folder, name, identity.id);
-    let set_aside = wreck.damaged.iter().map(preserve).collect::<Result<_, _>>()?;
+    let set_aside = reader.damaged.iter().map(preserve).collect::<Result<_, _>>()?;
     folder.sync()?;
     // Numbered above every old segment, the new journal takes any that remain for released.
-    let start = wreck.unused_seq;
+    let start = reader.unused_seq;
     let state = State { identity, released: start, synced: start, segments: None };
     let mut copy = Replacement { folder, state, payloads: Vec::new(), bytes: 0 };
-    wreck.harvest(|payload| copy.push(payload))?;
+    reader.read_all(|payload| copy.push(payload))?;
     copy.flush()?;
     Control::install(folder, copy.state)?;
-    for base in &wreck.bases {
+    for base in &reader.bases {
         folder.remove(&segment::name(*base))?;
     }
     folder.sync()?;
-    let (kept, control_lost) = (copy.state.synced - start, wreck.control_lost);
-    Ok(SalvageReport { damage: None, kept, lost: wreck.lost, set_aside, control_lost })
+    let (kept, control_lost) = (copy.state.synced - start, reader.control_lost);
+    Ok(SalvageReport { damage: None, kept, lost: reader.lost, set_aside, control_lost })
 }
 
 /// Copies rather than renames, so that a second run still finds the file's readable records.

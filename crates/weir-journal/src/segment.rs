@@ -116,8 +116,8 @@ impl Appender {
     }
 
     /// Syncing blocks that exist commits no metadata, which about halves its time on ext4. Merely
-    /// reserved blocks do not have that effect, so zeros are written. That doubles the bytes, and so
-    /// pays only in a segment that has shown traffic, and only for small groups.
+    /// reserved blocks do not have that effect, so zeros are written. That doubles the bytes, and
+    /// so pays only in a segment that has shown traffic, and only for small groups.
     fn preallocate(&mut self, end: u64, group_bytes: u64, until_max: u64) -> Result<(), Error> {
         let until = until_max.min(end + end.min(BLANK_BYTES_MAX));
         if end <= self.blank_until || until.saturating_sub(end) < BLANK_GROUPS_MIN * group_bytes {

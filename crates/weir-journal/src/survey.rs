@@ -131,7 +131,8 @@ fn check_sealed(scanner: &mut Scanner, base: Seq, end: Position, next: Seq) -> R
     Err(Error::damaged(&scanner.file.path, end.offset, what))
 }
 
-/// What follows `end` is a torn tail, unless the mark or a later frame shows that it had been synced.
+/// What follows `end` is a torn tail, unless the mark or a later frame shows that it had been
+/// synced.
 fn check_tail(scanner: &mut Scanner, end: Position, synced: Seq) -> Result<(), Error> {
     if end.seq < synced {
         return Err(scanner.unreadable(end));

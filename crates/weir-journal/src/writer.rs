@@ -21,12 +21,12 @@ pub struct Writer {
 
 /// Segments that the control file no longer names. Appends need not wait for their removal.
 #[must_use]
-pub struct Spent {
+pub struct ReleasedSegments {
     folder: Folder,
     extents: Vec<Extent>,
 }
 
-impl Spent {
+impl ReleasedSegments {
     pub fn is_empty(&self) -> bool {
         self.extents.is_empty()
     }
@@ -106,7 +106,7 @@ impl Writer {
     }
 
     /// Releases the records before `before`, which must be durable.
-    pub fn release(&mut self, before: Seq) -> Result<Spent, AppendError> {
+    pub fn release(&mut self, before: Seq) -> Result<ReleasedSegments, AppendError> {
         if before <= self.control.state().released {
             return Ok(self.spent(Vec::new()));
         }
@@ -122,7 +122,11 @@ impl Writer {
     }
 
     /// Records `released`, and only then gives up the segments with a base below `keep_from`.
-    fn advance(&mut self, released: Position, keep_from: Seq) -> Result<Spent, AppendError> {
+    fn advance(
+        &mut self,
+        released: Position,
+        keep_from: Seq,
+    ) -> Result<ReleasedSegments, AppendError> {
         let state = self.control.state();
         let last = state.segments.map(|(_, last)| last).filter(|last| *last >= keep_from);
         let segments = last.map(|last| (keep_from, last));
@@ -142,8 +146,8 @@ impl Writer {
         Ok(self.spent(used))
     }
 
-    fn spent(&self, extents: Vec<Extent>) -> Spent {
-        Spent { folder: self.reader.folder.clone(), extents }
+    fn spent(&self, extents: Vec<Extent>) -> ReleasedSegments {
+        ReleasedSegments { folder: self.reader.folder.clone(), extents }
     }
 
     pub fn sync_mark(&self) -> Result<(), AppendError> {

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 use weir_config::{Config, ListenerConfig};
 use weir_net::{Acceptor, Stream};
 
-use crate::connection::Guest;
+use crate::connection::Connection;
 
 /// Running out of file descriptors passes, but not at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -23,29 +23,24 @@ const BACKLOG: u32 = 4096;
 const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
 
 /// How many connections past the limit are told why at one time. Others are just closed.
-const SURPLUS_MAX: usize = 128;
+const EXCESS_MAX: usize = 128;
 
 /// How often a listener logs that it turned somebody away.
-const COMPLAINT_PAUSE: Duration = Duration::from_secs(10);
+const WARNING_PAUSE: Duration = Duration::from_secs(10);
 
-pub struct Door {
+pub struct Listener {
     socket: TcpListener,
     tls: Option<Acceptor>,
     config: Arc<Config>,
-    next_complaint: Instant,
+    next_warning: Instant,
 }
 
-impl Door {
+impl Listener {
     pub fn open(config: &Arc<Config>, listener: &ListenerConfig) -> anyhow::Result<Self> {
         let ListenerConfig { name, address, tls } = listener;
         let socket = bind(*address)
             .with_context(|| format!("cannot listen on {address} ([listen] {name})"))?;
-        Ok(Self {
-            socket,
-            tls: tls.clone(),
-            config: config.clone(),
-            next_complaint: Instant::now(),
-        })
+        Ok(Self { socket, tls: tls.clone(), config: config.clone(), next_warning: Instant::now() })
     }
 
     pub fn address(&self) -> std::io::Result<SocketAddr> {
@@ -56,7 +51,7 @@ impl Door {
     pub async fn accept<F: Future<Output = ()> + Send>(
         mut self,
         stop: impl Future<Output = ()>,
-        serve: impl Fn(Guest) -> F + Clone + Send + 'static,
+        serve: impl Fn(Connection) -> F + Clone + Send + 'static,
     ) {
         let (mut connections, mut stop) = (JoinSet::new(), pin!(stop));
         loop {
@@ -65,17 +60,17 @@ impl Door {
                 () = &mut stop => break,
                 Some(_) = connections.join_next() => {}
                 accepted = self.socket.accept() => match accepted {
-                    Ok((socket, peer)) => if let Some(surplus) = self.judge(peer, connections.len()) {
+                    Ok((socket, peer)) => if let Some(is_excess) = self.classify(peer, connections.len()) {
                         let (tls, serve, peer) = (self.tls.clone(), serve.clone(), peer.ip());
                         connections.spawn(async move {
                             match secure(socket, tls).await {
-                                Ok(stream) => Box::pin(serve(Guest { stream, peer, surplus })).await,
+                                Ok(stream) => Box::pin(serve(Connection { stream, peer, is_excess })).await,
                                 Err(error) => tracing::debug!(%peer, "no TLS handshake: {error}"),
                             }
                         });
                     },
                     Err(error) => {
-                        self.complain(format_args!("cannot accept a connection: {error}"));
+                        self.warn_rarely(format_args!("cannot accept a connection: {error}"));
                         tokio::time::sleep(ACCEPT_PAUSE).await;
                     }
                 },
@@ -85,22 +80,22 @@ impl Door {
         while connections.join_next().await.is_some() {}
     }
 
-    /// Whether a new connection is surplus, or `None` if it is closed at once.
-    fn judge(&mut self, peer: SocketAddr, open: usize) -> Option<bool> {
+    /// Whether a new connection is past the limit, or `None` if it is closed at once.
+    fn classify(&mut self, peer: SocketAddr, open: usize) -> Option<bool> {
         if !self.config.listen.allows(peer.ip()) {
-            self.complain(format_args!("{} is not in [listen] allow", peer.ip()));
+            self.warn_rarely(format_args!("{} is not in [listen] allow", peer.ip()));
             return None;
         }
         let most = self.config.limits.max_connections;
         if open >= most {
-            self.complain(format_args!("[limits] max_connections, {most}, is reached"));
+            self.warn_rarely(format_args!("[limits] max_connections, {most}, is reached"));
         }
-        (open < most + SURPLUS_MAX).then_some(open >= most)
+        (open < most + EXCESS_MAX).then_some(open >= most)
     }
 
-    fn complain(&mut self, what: std::fmt::Arguments<'_>) {
-        if Instant::now() >= self.next_complaint {
-            self.next_complaint = Instant::now() + COMPLAINT_PAUSE;
+    fn warn_rarely(&mut self, what: std::fmt::Arguments<'_>) {
+        if Instant::now() >= self.next_warning {
+            self.next_warning = Instant::now() + WARNING_PAUSE;
             tracing::warn!("{what}");
         }
     }

@@ -5,12 +5,12 @@ use std::net::IpAddr;
 use weir_catalog::Refusal;
 use weir_net::Stream;
 
-/// A connection that has been let in.
-pub struct Guest {
+/// A connection that has passed the `allow` list and its TLS handshake.
+pub struct Connection {
     pub stream: Stream,
     pub peer: IpAddr,
-    /// It is one too many, and is only to be told so.
-    pub surplus: bool,
+    /// It is past `max_connections`, and only gets the error that says so.
+    pub is_excess: bool,
 }
 
 pub fn too_many_connections() -> Refusal {

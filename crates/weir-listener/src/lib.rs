@@ -4,11 +4,11 @@
 mod accept;
 mod connection;
 mod http;
-mod paced;
 mod reply;
+mod timed_stream;
 
-pub use accept::Door;
-pub use connection::{Guest, too_many_connections};
-pub use http::{SURPLUS_TIME_MAX, serve_http};
-pub use paced::Paced;
+pub use accept::Listener;
+pub use connection::{Connection, too_many_connections};
+pub use http::{EXCESS_TIME_MAX, serve_http};
 pub use reply::{Body, PLAIN_TEXT, full, text_reply};
+pub use timed_stream::TimedStream;

@@ -7,7 +7,9 @@ use std::time::Duration;
 use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{Caller, EXTERNAL, External, Manners, TOKEN_SETTING, stand_in};
+use weir_catalog::authorization::{
+    Caller, EXTERNAL, External, ResponseTemplate, TOKEN_SETTING, stand_in,
+};
 use weir_catalog::cache::{Key, KeyBuilder};
 use weir_columns::{Block, Field};
 use weir_upstream::{Connection, Error};
@@ -62,7 +64,9 @@ impl Backend {
         if let Some(connection) = self.connection.take().filter(|_| stays) {
             return Ok(connection);
         }
-        if let Some((_, form)) = UNRELAYABLE.iter().find(|of| self.hello.user.starts_with(of.0)) {
+        if let Some((_, form)) =
+            UNRELAYABLE.iter().find(|login| self.hello.user.starts_with(login.0))
+        {
             return Err(Refusal::unrelayable(form).exception.into());
         }
         let mut failure = Error::Unreachable("no replica is configured".into());
@@ -170,26 +174,26 @@ impl Caller for NativeCaller<'_> {
         self.backend.put_back(connection, rows.map_err(Error::from).flatten()).await
     }
 
-    async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal> {
+    async fn insert_nothing(&mut self, head: &str) -> Result<ResponseTemplate, Refusal> {
         let (mut connection, query) =
             (self.backend.take(None).await?, self.question(&format!("{head} VALUES")));
         let exchange = async {
-            let mut manners = Manners::default();
+            let mut template = ResponseTemplate::default();
             connection.start(query, Vec::new()).await?;
             loop {
                 match connection.receive().await? {
-                    ServerPacket::TableColumns(text) => manners.table_columns = Some(text),
+                    ServerPacket::TableColumns(text) => template.table_columns = Some(text),
                     ServerPacket::Data(header) => {
-                        manners.header = Some(header.block);
+                        template.header = Some(header.block);
                         connection.send(vec![ClientPacket::Data(Data::default())]).await?;
                     }
-                    ServerPacket::EndOfStream => return Ok(manners),
+                    ServerPacket::EndOfStream => return Ok(template),
                     _ => {}
                 }
             }
         };
-        let manners = timeout(ANSWER_TIME_MAX, exchange).await;
-        self.backend.put_back(connection, manners.map_err(Error::from).flatten()).await
+        let template = timeout(ANSWER_TIME_MAX, exchange).await;
+        self.backend.put_back(connection, template.map_err(Error::from).flatten()).await
     }
 }
 

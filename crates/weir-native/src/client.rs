@@ -8,7 +8,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use weir_catalog::Refusal;
 use weir_columns::{Cursor, DecodeError};
 use weir_config::Limits;
-use weir_ingest::{Budget, SMALL_BYTES_MAX, Share};
+use weir_ingest::{Budget, Reservation, SMALL_BYTES_MAX};
 use weir_net::Stream;
 use weir_upstream::Link;
 use weir_wire::{ClientDecoder, ClientPacket, Code, ServerPacket};
@@ -32,8 +32,8 @@ pub struct Client {
     /// Cleared for an INSERT that will not pass through, whatever its size.
     pub keeps_raw: bool,
     /// Covers what the query holds, or `received` does while that is little.
-    pub share: Share,
-    received: Share,
+    pub reservation: Reservation,
+    received: Reservation,
     raw_bytes_max: usize,
     /// When the packet that has begun must be complete.
     deadline: Option<Instant>,
@@ -56,8 +56,8 @@ impl Client {
             decoder: ClientDecoder::new(HELLO_BYTES_MAX),
             raw: Vec::new(),
             keeps_raw: true,
-            share: budget.nothing(),
-            received: budget.nothing_received(),
+            reservation: budget.empty_for_work(),
+            received: budget.empty_for_received(),
             raw_bytes_max: HELLO_BYTES_MAX,
             deadline: None,
             budget,
@@ -76,7 +76,7 @@ impl Client {
 
     /// Gives back the query's memory, once it holds none.
     pub fn release(&mut self) {
-        self.share.shrink(0);
+        self.reservation.shrink(0);
         self.received.shrink(0);
     }
 
@@ -108,13 +108,13 @@ impl Client {
         }
         let held = on_the_wire + self.decoder.held_bytes();
         // What a slow client holds must not take the room that is kept for small work.
-        if held <= FREE_BYTES.max(self.share.bytes())
+        if held <= FREE_BYTES.max(self.reservation.bytes())
             || (held <= SMALL_BYTES_MAX && self.received.try_grow(held))
         {
             return Ok(());
         }
         let (wanted, started) = (2 * held.max(SMALL_BYTES_MAX), Instant::now());
-        self.budget.grow(&mut self.share, wanted).await.map_err(Unread::Refused)?;
+        self.budget.grow(&mut self.reservation, wanted).await.map_err(Unread::Refused)?;
         self.deadline = self.deadline.map(|deadline| deadline + started.elapsed());
         Ok(())
     }
@@ -170,7 +170,8 @@ impl Client {
     /// Tells the client why the connection ends, and returns the error that ends it.
     pub async fn hang_up(&mut self, refusal: Refusal) -> io::Error {
         let error = io::Error::other(refusal.exception.clone());
-        // Closing with unread input would reset the connection, and the client could lose the error.
+        // Closing with unread input would reset the connection, and the client could lose the
+        // error.
         if self.refuse(refusal).await.is_ok() && !self.link.buffered().is_empty() {
             let _ = self.discard_until_end(Vec::new()).await;
         }

@@ -25,7 +25,8 @@ pub struct FrontEnd {
     pub(crate) cluster: Cluster,
     /// The replicas' native ports, in the order of the cluster's addresses.
     pub(crate) endpoints: Vec<Endpoint>,
-    /// The server's Hello for each set of credentials. With it a client can log in during an outage.
+    /// The server's Hello for each set of credentials. With it a client can log in during an
+    /// outage.
     pub(crate) logins: Cache<ServerHello>,
     text_settings: Cache<HashSet<String>>,
 }

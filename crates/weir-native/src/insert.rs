@@ -3,7 +3,7 @@
 use std::io;
 
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{FallbackReason, Obstacle};
+use weir_catalog::authorization::{Fallback, FallbackReason};
 use weir_columns::DecodeError;
 use weir_formats::sql::Insert;
 use weir_ingest::{Admitted, Payload, Receipt, Spool, cost, past};
@@ -21,7 +21,7 @@ enum Blocks {
     Complete(Spool),
     Cancelled,
     /// The client is still sending, in this case and the next.
-    Unbatchable(Obstacle),
+    Unbatchable(Fallback),
     Refused(Refusal),
 }
 
@@ -52,7 +52,7 @@ impl Session<'_> {
                 Blocks::Cancelled => {
                     return client.send(&[ServerPacket::EndOfStream]).await.map(|()| true);
                 }
-                Blocks::Unbatchable(obstacle) => match admitted.decline(&obstacle) {
+                Blocks::Unbatchable(fallback) => match admitted.decline(&fallback) {
                     Ok(()) => return Ok(false),
                     Err(refusal) => return refuse_midway(client, refusal).await,
                 },
@@ -87,8 +87,8 @@ async fn accept(
     caller: &mut NativeCaller<'_>,
     payload: Payload<'_>,
 ) -> Result<Option<Receipt>, Refusal> {
-    front.budget.grow(&mut client.share, client.raw.len() + cost(payload.data.len())).await?;
-    admitted.accept(caller, payload, &mut client.share).await
+    front.budget.grow(&mut client.reservation, client.raw.len() + cost(payload.data.len())).await?;
+    admitted.accept(caller, payload, &mut client.reservation).await
 }
 
 async fn accept_blocks(
@@ -100,14 +100,16 @@ async fn accept_blocks(
 ) -> Result<Option<Receipt>, Refusal> {
     if spool.len() > front.limits.max_insert_bytes {
         if !admitted.is_keyed() {
-            return admitted.decline(&Obstacle::too_large()).map(|()| None);
+            return admitted.decline(&Fallback::too_large()).map(|()| None);
         }
         client.release();
         return Box::pin(admitted.accept_large(caller, "Native", spool)).await.map(Some);
     }
-    front.budget.grow(&mut client.share, client.raw.len() + cost(spool.len())).await?;
+    front.budget.grow(&mut client.reservation, client.raw.len() + cost(spool.len())).await?;
     let data = spool.slice(0, spool.len()).map_err(Spool::failure)?;
-    admitted.accept(caller, Payload { format: "Native", data: &data }, &mut client.share).await
+    admitted
+        .accept(caller, Payload { format: "Native", data: &data }, &mut client.reservation)
+        .await
 }
 
 fn progress(receipt: &Receipt) -> ServerPacket {
@@ -142,7 +144,7 @@ async fn receive_blocks(
             return Ok(Blocks::Refused(past("the INSERT", "max_decompressed_bytes")));
         }
         if !is_keyed && spool.len().max(client.raw.len()) > limits.max_insert_bytes {
-            return Ok(Blocks::Unbatchable(Obstacle::too_large()));
+            return Ok(Blocks::Unbatchable(Fallback::too_large()));
         }
         match client.receive_more().await? {
             Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Blocks::Complete(spool)),
@@ -172,10 +174,10 @@ async fn give_up(client: &mut Client, received: Received, is_keyed: bool) -> io:
             Blocks::Refused(past("one block of this INSERT", "max_block_bytes"))
         }
         Err(Unread::Undecodable(DecodeError::TooLarge)) => {
-            Blocks::Unbatchable(Obstacle::too_large())
+            Blocks::Unbatchable(Fallback::too_large())
         }
         Err(Unread::Undecodable(DecodeError::Type(error))) => {
-            Blocks::Unbatchable(Obstacle::new(FallbackReason::Type, error.to_string()))
+            Blocks::Unbatchable(Fallback::new(FallbackReason::Type, error.to_string()))
         }
         Err(Unread::Refused(refusal)) if refusal.code() == Code::MEMORY_LIMIT_EXCEEDED => {
             Blocks::Refused(refusal)

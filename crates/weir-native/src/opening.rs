@@ -35,14 +35,14 @@ pub async fn prepare<'a>(
     admitted.confirm(caller).await?;
     let fields = match admitted.schema() {
         Ok(schema) => schema.layout.fields().clone(),
-        Err(obstacle) => return admitted.decline(&obstacle).map(|()| None),
+        Err(fallback) => return admitted.decline(&fallback).map(|()| None),
     };
-    let manners = &admitted.permit.manners;
+    let template = &admitted.authorization.template;
     let opening = match admitted.input_header(caller).await? {
         Some(header) => Opening { table_columns: None, header },
         None => Opening {
-            table_columns: manners.table_columns.clone(),
-            header: manners.header.clone().unwrap_or_else(|| Block::new(fields)),
+            table_columns: template.table_columns.clone(),
+            header: template.header.clone().unwrap_or_else(|| Block::new(fields)),
         },
     };
     Ok(Some((admitted, opening)))

@@ -8,7 +8,7 @@ use std::io;
 
 use tokio::time::timeout;
 use weir_formats::sql::{Insert, Scan, Source};
-use weir_ingest::Passage;
+use weir_ingest::Passthrough;
 use weir_upstream::Connection;
 use weir_wire::{ClientPacket, ServerPacket};
 
@@ -46,7 +46,7 @@ pub async fn relay(
     server: &mut Connection,
     scan: &Scan,
     answered: Answered,
-    passage: Passage,
+    passthrough: Passthrough,
 ) -> io::Result<()> {
     let outgoing = std::mem::take(&mut client.raw);
     let tail = &outgoing[outgoing.len().saturating_sub(ClientPacket::END_BYTES_MAX)..];
@@ -68,7 +68,7 @@ pub async fn relay(
         server,
     };
     let ending = relay.until_end().await;
-    passage.finish(matches!(ending, Ok((true, _)))).await;
+    passthrough.finish(matches!(ending, Ok((true, _)))).await;
     let (succeeded, last_packet) = ending?;
     relay.client.write(&last_packet).await?;
     if relay.takes_blocks && !succeeded {

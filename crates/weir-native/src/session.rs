@@ -10,7 +10,7 @@ use weir_catalog::Refusal;
 use weir_catalog::cache::KeyBuilder;
 use weir_formats::sql::{Kind, Scan, has_inline_data, outline, scan};
 use weir_ingest::{Forwarded, Payload, plain_insert};
-use weir_listener::{SURPLUS_TIME_MAX, too_many_connections};
+use weir_listener::{EXCESS_TIME_MAX, too_many_connections};
 use weir_upstream::Connection;
 use weir_wire::{
     ClientHello, ClientPacket, Code, Feature, Query, Revision, ServerPacket, SettingValue,
@@ -35,7 +35,7 @@ pub struct Session<'a> {
 }
 
 impl FrontEnd {
-    pub async fn serve(self: Arc<Self>, accepted: weir_listener::Guest) {
+    pub async fn serve(self: Arc<Self>, accepted: weir_listener::Connection) {
         if let Err(error) = Session::run(&self, accepted).await {
             tracing::debug!("a native connection ended: {error}");
         }
@@ -43,11 +43,11 @@ impl FrontEnd {
 }
 
 impl<'a> Session<'a> {
-    async fn run(front: &'a Arc<FrontEnd>, accepted: weir_listener::Guest) -> io::Result<()> {
+    async fn run(front: &'a Arc<FrontEnd>, accepted: weir_listener::Connection) -> io::Result<()> {
         let mut client = Client::new(front.budget.clone(), front.limits, accepted.stream);
-        let patience = if accepted.surplus { SURPLUS_TIME_MAX } else { HELLO_TIME_MAX };
+        let patience = if accepted.is_excess { EXCESS_TIME_MAX } else { HELLO_TIME_MAX };
         let hello = match timeout(patience, client.receive()).await?? {
-            Ok(_) if accepted.surplus => return client.refuse(too_many_connections()).await,
+            Ok(_) if accepted.is_excess => return client.refuse(too_many_connections()).await,
             Ok(ClientPacket::Hello(hello)) => hello,
             _ if client.link.buffered().starts_with(b"GET ")
                 || client.link.buffered().starts_with(b"POST ") =>
@@ -146,7 +146,7 @@ impl<'a> Session<'a> {
                         self.client.write(connection.link.buffered()).await?;
                         connection.link.consume(connection.link.buffered().len());
                     }
-                    // An idle server speaks only to say goodbye.
+                    // Anything from an idle server means that it is closing the connection.
                     connection => *connection = None,
                 },
             }
@@ -192,11 +192,11 @@ impl<'a> Session<'a> {
         let Forwarded { scan, outline, .. } = statement;
         let entering = async {
             let mut caller = NativeCaller { backend: &mut self.backend, query };
-            let passage = self.front.ingest.pass_through(&mut caller, statement).await?;
-            let connection = self.backend.take(passage.address).await?;
-            Ok::<_, Refusal>((passage, connection))
+            let passthrough = self.front.ingest.pass_through(&mut caller, statement).await?;
+            let connection = self.backend.take(passthrough.address).await?;
+            Ok::<_, Refusal>((passthrough, connection))
         };
-        let (passage, mut connection) = match entering.await {
+        let (passthrough, mut connection) = match entering.await {
             Ok(entered) => entered,
             Err(refusal) if answered.header => return Err(self.client.hang_up(refusal).await),
             Err(refusal) => return self.client.refuse(refusal).await,
@@ -211,7 +211,7 @@ impl<'a> Session<'a> {
             self.copying = true;
         } else {
             connection.decoder.transport = self.client.decoder.transport;
-            relay(&mut self.client, &mut connection, scan, answered, passage).await?;
+            relay(&mut self.client, &mut connection, scan, answered, passthrough).await?;
         }
         let temporary = outline.names.iter().any(|word| word.eq_ignore_ascii_case("TEMPORARY"));
         if outline.kind == Kind::Session || (outline.kind == Kind::Change && temporary) {

@@ -47,7 +47,12 @@ pub fn resume(arguments: &Arguments) -> anyhow::Result<()> {
 impl Arguments {
     fn ask(&self, path: &str, wait_seconds: u64, done: &str) -> anyhow::Result<()> {
         let admin = self.target.resolve(self.config.load()?.as_ref())?;
-        block_on(insist(&admin, path, self.table.as_ref(), Duration::from_secs(wait_seconds)))?;
+        block_on(post_until_done(
+            &admin,
+            path,
+            self.table.as_ref(),
+            Duration::from_secs(wait_seconds),
+        ))?;
         let subject = self.table.as_ref().map_or("every table".into(), TableName::to_string);
         let mut screen = Screen::default();
         screen.line(&[(Tone::Plain, &format!("{subject} is {done}"))]);
@@ -56,7 +61,7 @@ impl Arguments {
 }
 
 /// Asks again for as long as weir says "not yet", within `patience`.
-pub async fn insist(
+pub async fn post_until_done(
     admin: &Admin,
     path: &str,
     table: Option<&TableName>,

@@ -1,12 +1,13 @@
 //! The commands that an operator runs: `check`, `audit`, `status`, `dead-letters` and the others.
 //!
-//! They ask ClickHouse, the data directory, or a running weir's admin listener. None of them serves.
+//! They ask ClickHouse, the data directory, or a running weir's admin listener. None of them
+//! serves.
 
 pub mod audit;
 pub mod check;
 pub mod control;
 pub mod dead_letters;
-mod gaps;
+mod dirty_partitions;
 pub mod journal;
 mod key_text;
 mod outcome;

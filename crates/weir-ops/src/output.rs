@@ -40,7 +40,7 @@ pub fn print_json(value: &impl Serialize) -> io::Result<()> {
     writeln!(io::stdout(), "{}", printable_json(&serde_json::to_string_pretty(value)?))
 }
 
-/// Each is its SGR parameter.
+/// The value of each is its parameter in an ANSI colour sequence.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
     Plain = 0,
@@ -48,7 +48,7 @@ pub enum Tone {
     Faint = 2,
     Bad = 31,
     Good = 32,
-    Wary = 33,
+    Warning = 33,
 }
 
 /// Lines of text for standard output, coloured if that is a terminal.

@@ -59,7 +59,10 @@ fn address(text: &str) -> Result<(String, bool), String> {
     let expected = || "expected HOST:PORT, http://HOST:PORT or https://HOST:PORT".to_owned();
     let url = if text.contains("://") { text.to_owned() } else { format!("http://{text}") };
     let url: Uri = url.parse().map_err(|_| expected())?;
-    let authority = url.authority().filter(|of| !of.as_str().contains('@')).ok_or_else(expected)?;
+    let authority = url
+        .authority()
+        .filter(|authority| !authority.as_str().contains('@'))
+        .ok_or_else(expected)?;
     let port = match authority.as_str() == authority.host() {
         true => DEFAULT_PORT,
         false => authority.port_u16().ok_or_else(expected)?,
@@ -88,7 +91,8 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 impl Target {
     pub fn resolve(&self, config: Option<&Config>) -> Result<Admin, Usage> {
         let listener = config.map(|config| &config.listen.admin);
-        let configured = listener.map(|of| (reachable(of.address).to_string(), of.tls.is_some()));
+        let configured = listener
+            .map(|listener| (reachable(listener.address).to_string(), listener.tls.is_some()));
         let (address, tls) = match self.admin.clone().or(configured) {
             Some(given) => given,
             None => address(&variable("WEIR_ADMIN").unwrap_or("127.0.0.1".into()))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use weir_columns::Block;
 use weir_config::Config;
-use weir_upstream::{Cluster, Error, Lease, TableName, select_text};
+use weir_upstream::{Cluster, Error, PooledSession, TableName, select_text};
 
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 
@@ -28,7 +28,7 @@ impl Shard {
     }
 
     /// A session serves until its first error. After one, take another.
-    pub async fn session(&self, server: &str) -> Result<Lease, Error> {
+    pub async fn session(&self, server: &str) -> Result<PooledSession, Error> {
         self.cluster.session(&|name| name == server).await
     }
 

@@ -25,7 +25,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     let admin = arguments.target.resolve(arguments.config.load()?.as_ref())?;
     let body = block_on(admin.get("/status"))?;
-    let status = serde_json::from_slice::<Status>(&body).ok().filter(|of| !of.version.is_empty());
+    let status =
+        serde_json::from_slice::<Status>(&body).ok().filter(|status| !status.version.is_empty());
     let status = status.context("the answer is no status of weir's: is that its admin port?")?;
     if arguments.json {
         // As it came, with any field that a newer weir has.
@@ -33,8 +34,9 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     } else {
         render(&status).print()?;
     }
-    let mut troubles = status.tables.iter().flat_map(|of| &of.troubles).chain(&status.troubles);
-    Ok(Outcome::found(!status.ready || troubles.any(|of| of.severity > Severity::Notice)))
+    let mut troubles =
+        status.tables.iter().flat_map(|table| &table.troubles).chain(&status.troubles);
+    Ok(Outcome::found(!status.ready || troubles.any(|trouble| trouble.severity > Severity::Notice)))
 }
 
 fn render(status: &Status) -> Screen {
@@ -68,7 +70,7 @@ fn troubles(screen: &mut Screen, troubles: &[Trouble]) {
     for trouble in troubles {
         let (tone, label) = match trouble.severity {
             Severity::Notice => (Tone::Strong, "notice"),
-            Severity::Warning => (Tone::Wary, "warning"),
+            Severity::Warning => (Tone::Warning, "warning"),
             Severity::Error => (Tone::Bad, "ERROR"),
         };
         screen.item(tone, label, &trouble.message);
@@ -104,15 +106,17 @@ fn show_table(screen: &mut Screen, table: &Table, status: &Status) {
     let counting = if backlog.counting { ", still being counted" } else { "" };
     fact("backlog", format!("{used} of {quota}{}{counting}", oldest.unwrap_or_default()));
     for topic in table.kafka.chunk_by(|a, b| a.topic == b.topic) {
-        let offsets =
-            Vec::from_iter(topic.iter().map(|of| format!("{}:{}", of.partition, of.offset)));
+        let offsets = Vec::from_iter(
+            topic.iter().map(|offset| format!("{}:{}", offset.partition, offset.offset)),
+        );
         fact("rewind to", format!("{} {}", topic[0].topic, offsets.join(" ")));
     }
 }
 
 fn books(table: &Table, discard: bool) -> String {
-    let of = table.books;
-    let counts = [of.received, of.stored, of.duplicate, of.stale, of.dead_lettered, of.pending];
+    let rows = table.books;
+    let counts =
+        [rows.received, rows.stored, rows.duplicate, rows.stale, rows.dead_lettered, rows.pending];
     let [received, stored, duplicate, stale, dead, pending] = counts.map(grouped);
     let fate = if discard { "DISCARDED" } else { "stored" };
     format!(
@@ -122,7 +126,8 @@ fn books(table: &Table, discard: bool) -> String {
 }
 
 fn rates(table: &Table, now_ms: u64) -> Option<String> {
-    let recent = || table.history.iter().filter(|of| now_ms.saturating_sub(of.at_ms) < RECENT_MS);
+    let recent =
+        || table.history.iter().filter(|sample| now_ms.saturating_sub(sample.at_ms) < RECENT_MS);
     let seconds: f64 = recent().map(|sample| sample.seconds).sum();
     let rows = recent().map(|sample| sample.rows_in as f64).sum::<f64>() / seconds;
     let parts = recent().map(|sample| sample.parts_out as f64).sum::<f64>() / seconds;
@@ -138,11 +143,11 @@ fn show_replica(screen: &mut Screen, replica: &Replica) {
     let (tone, label) = if replica.up { (Tone::Good, "up") } else { (Tone::Bad, "DOWN") };
     screen.item(tone, label, &facts.join(", "));
     for table in replica.tables.iter().filter(|_| replica.up) {
-        screen.item(Tone::Plain, "", &format!("{}: {}", table.name, vitals(table).join(", ")));
+        screen.item(Tone::Plain, "", &format!("{}: {}", table.name, health(table).join(", ")));
     }
 }
 
-fn vitals(table: &ReplicaTable) -> Vec<String> {
+fn health(table: &ReplicaTable) -> Vec<String> {
     let facts = [
         table.read_only.filter(|read_only| *read_only).map(|_| "READ-ONLY".to_owned()),
         table.parts.map(|parts| format!("{} in the fullest partition", counted(parts, "part"))),

@@ -98,7 +98,9 @@ impl World {
     fn strike_shared(&mut self, fault: Fault, until: Time) {
         let servers = &mut self.servers;
         match fault {
-            Fault::AllLag => servers.replicas.iter_mut().for_each(|of| of.lags_until = until),
+            Fault::AllLag => {
+                servers.replicas.iter_mut().for_each(|replica| replica.lags_until = until)
+            }
             Fault::Exchange => servers.create_table(&self.scenario),
             Fault::TableMissing => servers.missing_until = until,
             Fault::ColumnMissing => {

@@ -112,7 +112,8 @@ impl Host {
     }
 
     pub fn disk(&self, directory: &str) -> &MemoryDisk {
-        &self.disks[DIRECTORIES.iter().position(|of| *of == directory).expect("a known directory")]
+        &self.disks
+            [DIRECTORIES.iter().position(|name| *name == directory).expect("a known directory")]
     }
 
     /// The serials of the rows in the dead letters.
@@ -126,7 +127,7 @@ impl Host {
         let rows = |id: &String| {
             let letter = letters.read(id).expect("a whole letter");
             let in_doubt = letter.reason.contains("may hold");
-            cells(&letter.rows, "serial").into_iter().map(move |of| (of as usize, in_doubt))
+            cells(&letter.rows, "serial").into_iter().map(move |serial| (serial as usize, in_doubt))
         };
         letters.ids().expect("a readable disk").iter().flat_map(rows).collect()
     }

@@ -1,8 +1,9 @@
 //! Runs the real delivery, journal, filter and replica code against a simulated world.
 //!
 //! A seed picks a [`Scenario`]: a table, a cluster, instances of weir and some kinds of fault.
-//! Clients then send rows while faults strike, the faults stop, and everything must drain. The clock
-//! is tokio's paused one and all chance comes from the seed, so a run can be repeated exactly.
+//! Clients then send rows while faults strike, the faults stop, and everything must drain. The
+//! clock is tokio's paused one and all chance comes from the seed, so a run can be repeated
+//! exactly.
 //!
 //! `world` holds the state, `servers` plays ClickHouse, `host` runs an instance, `client` sends
 //! rows, `faults` breaks things, `script` does both at set times, `operator` pauses and reloads,

@@ -10,7 +10,8 @@ const DEFAULT_EXTRA: u64 = 7;
 
 /// The columns as clients send them.
 pub(crate) static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
-    let wide = ["time", "id", "day", "account", "version", "serial"].map(|of| field(of, "UInt64"));
+    let wide =
+        ["time", "id", "day", "account", "version", "serial"].map(|name| field(name, "UInt64"));
     wide.into_iter().chain([field("extra", "UInt32")]).collect()
 });
 

@@ -65,7 +65,11 @@ pub fn search(seeds: Range<u64>, scenario: impl Fn(u64) -> Scenario + Sync) -> O
             scope.spawn(work);
         }
     });
-    failures.into_inner().expect("pushing does not panic").into_iter().min_by_key(|of| of.seed)
+    failures
+        .into_inner()
+        .expect("pushing does not panic")
+        .into_iter()
+        .min_by_key(|failure| failure.seed)
 }
 
 pub fn run(scenario: &Scenario, traced: bool) -> Report {
@@ -113,8 +117,11 @@ async fn direct(world: &Shared) {
     pause(AFTERMATH).await;
     world.with(|world| {
         // weir keeps an eye on the absence of a replica.
-        let absence =
-            world.servers.replicas.iter().any(|of| of.was_away_after(world.now - AFTERMATH));
+        let absence = world
+            .servers
+            .replicas
+            .iter()
+            .any(|replica| replica.was_away_after(world.now - AFTERMATH));
         if world.history.requests > before && !absence {
             world.violate(Property::Paced, "requests go on with nothing to do".into());
         }
@@ -133,7 +140,9 @@ async fn drain(world: &Shared) {
             table.is_some_and(|table| {
                 let delivered =
                     table.end().checked_sub(1).is_none_or(|last| !table.is_pending(last));
-                delivered && table.trouble().is_none() && table.flush().now_or_never().is_some()
+                delivered
+                    && table.delivery_error().is_none()
+                    && table.flush().now_or_never().is_some()
             })
         })
     };
@@ -142,7 +151,7 @@ async fn drain(world: &Shared) {
     }
 }
 
-/// Looks at the books now and then. Returns after a violation.
+/// Looks at the row counts now and then. Returns after a violation.
 async fn watch(world: &Shared) {
     while world.with(|world| world.violation.is_none()) {
         pause(WATCH_INTERVAL).await;
@@ -157,5 +166,5 @@ async fn watch(world: &Shared) {
 }
 
 fn troubles(world: &World) -> Vec<String> {
-    world.hosts.iter().filter_map(|host| Some(host.table()?.trouble()?.message)).collect()
+    world.hosts.iter().filter_map(|host| Some(host.table()?.delivery_error()?.message)).collect()
 }

@@ -14,7 +14,7 @@ pub enum Safeguard {
     /// A lookup whose server is gone is put to its successor.
     NoIdentity,
     /// What one replica shows, all show.
-    OneWitness,
+    OneReplica,
     /// An INSERT succeeds with one copy.
     NoQuorum,
     /// An absent replica is excused while an INSERT may still live on it.

@@ -184,7 +184,10 @@ impl Scenario {
     pub(crate) fn policy(&self, shadow: Option<bool>) -> Policy {
         let timed = self.key != Key::Sharded;
         let key = KeyPolicy {
-            columns: ["id", "time"][..1 + usize::from(timed)].iter().map(|&of| of.into()).collect(),
+            columns: ["id", "time"][..1 + usize::from(timed)]
+                .iter()
+                .map(|&column| column.into())
+                .collect(),
             time: timed.then(|| "time".into()),
             time_unit: None,
             horizon: Duration::from_secs(86_400),

@@ -7,7 +7,8 @@ use crate::time::Time;
 
 #[derive(Clone, Debug)]
 pub enum Step {
-    /// A client sends rows to an instance, without a token. Their `time` and `serial` are filled in.
+    /// A client sends rows to an instance, without a token. Their `time` and `serial` are filled
+    /// in.
     Send(usize, Vec<Row>),
     /// It befalls the next INSERT that no earlier trap does, on whichever replica.
     Trap(Trap),

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use weir_delivery::{Budget, OpenError, Surroundings, Table, Worker};
+use weir_delivery::{Budget, Dependencies, OpenError, Table, Worker};
 use weir_filter::Store;
 use weir_journal::Disk;
 use weir_upstream::{Cluster, TableName};
@@ -67,7 +67,7 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
         None => Cluster::new(network),
     };
     let (clock, skew) = (world.clone(), fastrand::u64(..2000));
-    let surroundings = Surroundings {
+    let dependencies = Dependencies {
         cluster,
         shared_store: scenario.redis.then_some(redis),
         local_store: Store::memory(STORE_BYTES),
@@ -76,9 +76,13 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
         discard: false,
     };
     let disk = |name: &str| {
-        DIRECTORIES.iter().position(|of| *of == name).map_or(&state, |at| &disks[at]).acquire()
+        DIRECTORIES
+            .iter()
+            .position(|known| *known == name)
+            .map_or(&state, |at| &disks[at])
+            .acquire()
     };
-    weir_delivery::open(TableName::new("db", "t"), policy, &surroundings, &disk)
+    weir_delivery::open(TableName::new("db", "t"), policy, &dependencies, &disk)
 }
 
 /// Runs the worker, except while it is frozen. Returns why it exited, unless it was crashed.

@@ -108,7 +108,7 @@ pub struct Backlog {
     pub quota_bytes: u64,
     /// The age of the oldest undelivered row.
     pub oldest_seconds: Option<f64>,
-    /// Set while the journal of an earlier process is still being counted into the books.
+    /// Set while the journal of an earlier process is still being counted into the row counts.
     pub counting: bool,
 }
 

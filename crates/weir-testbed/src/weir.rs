@@ -152,7 +152,7 @@ impl Weir {
     /// Sends SIGHUP, and returns whether the reload succeeded.
     pub fn reload(&self) -> bool {
         let count =
-            || ["settings reloaded", "reload failed"].map(|of| self.log().matches(of).count());
+            || ["settings reloaded", "reload failed"].map(|line| self.log().matches(line).count());
         let before = count();
         self.server.signal(Signal::HUP);
         wait_until("weir to reload", || count() != before);

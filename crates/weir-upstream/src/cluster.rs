@@ -52,24 +52,27 @@ impl Cluster {
     }
 
     /// A session with the preferred server if one is at hand, and otherwise with any.
-    pub async fn any(&self) -> Result<Lease, Error> {
+    pub async fn any(&self) -> Result<PooledSession, Error> {
         let preferred = self.preferred().map(|server| server.name);
         match self.pooled(&|name| preferred.as_deref() == Some(name)).await {
-            Some(lease) => Ok(lease),
+            Some(pooled_session) => Ok(pooled_session),
             None => self.session(&|_| true).await,
         }
     }
 
     /// A session with a server whose name is `wanted`.
-    pub async fn session(&self, wanted: &(dyn Fn(&str) -> bool + Sync)) -> Result<Lease, Error> {
-        if let Some(lease) = self.pooled(wanted).await {
-            return Ok(lease);
+    pub async fn session(
+        &self,
+        wanted: &(dyn Fn(&str) -> bool + Sync),
+    ) -> Result<PooledSession, Error> {
+        if let Some(pooled_session) = self.pooled(wanted).await {
+            return Ok(pooled_session);
         }
         let searches = (0..self.0.dialer.addresses()).map(|at| Box::pin(self.search(at, wanted)));
         Ok(timeout(SEARCH_TIME_MAX, select_ok(searches)).await??.0)
     }
 
-    async fn pooled(&self, wanted: &(dyn Fn(&str) -> bool + Sync)) -> Option<Lease> {
+    async fn pooled(&self, wanted: &(dyn Fn(&str) -> bool + Sync)) -> Option<PooledSession> {
         loop {
             let (address, mut session) = {
                 let mut idle = self.0.idle.lock();
@@ -77,9 +80,9 @@ impl Cluster {
                 idle.remove(at)
             };
             if session.ping().await.is_ok() {
-                return Some(self.lease(address, session));
+                return Some(self.pooled_session(address, session));
             }
-            // Its siblings are as dead, and each could cost a timeout.
+            // The other idle sessions with this server are dead too, and each could cost a timeout.
             self.0.idle.lock().retain(|(_, other)| other.server() != session.server());
         }
     }
@@ -88,11 +91,17 @@ impl Cluster {
         &self,
         address: usize,
         wanted: &(dyn Fn(&str) -> bool + Sync),
-    ) -> Result<Lease, Error> {
+    ) -> Result<PooledSession, Error> {
         let mut failures = 0;
         for _ in 0..DIALS_MAX.div_ceil(self.0.dialer.addresses()) {
-            match self.0.dialer.dial(address).await.map(|session| self.lease(address, session)) {
-                Ok(lease) if wanted(lease.server()) => return Ok(lease),
+            match self
+                .0
+                .dialer
+                .dial(address)
+                .await
+                .map(|session| self.pooled_session(address, session))
+            {
+                Ok(pooled_session) if wanted(pooled_session.server()) => return Ok(pooled_session),
                 Ok(_) => failures = 0,
                 Err(Error::Unreachable(_)) if failures + 1 < FAILURES_IN_A_ROW_MAX => failures += 1,
                 Err(error) => return Err(error),
@@ -101,25 +110,25 @@ impl Cluster {
         Err(Error::Unreachable("no address leads to the wanted replica".into()))
     }
 
-    fn lease(&self, address: usize, session: Box<dyn Session>) -> Lease {
-        Lease { session: Some(session), address, cluster: self.clone() }
+    fn pooled_session(&self, address: usize, session: Box<dyn Session>) -> PooledSession {
+        PooledSession { session: Some(session), address, cluster: self.clone() }
     }
 }
 
 /// A session that returns to the pool when dropped, unless it is in the middle of something.
-pub struct Lease {
+pub struct PooledSession {
     session: Option<Box<dyn Session>>,
     address: usize,
     cluster: Cluster,
 }
 
-impl Lease {
+impl PooledSession {
     pub(crate) fn location(&self) -> Server {
         Server { name: self.server().to_owned(), address: self.address }
     }
 }
 
-impl Deref for Lease {
+impl Deref for PooledSession {
     type Target = dyn Session;
 
     fn deref(&self) -> &Self::Target {
@@ -127,13 +136,13 @@ impl Deref for Lease {
     }
 }
 
-impl DerefMut for Lease {
+impl DerefMut for PooledSession {
     fn deref_mut(&mut self) -> &mut Self::Target {
         self.session.as_deref_mut().expect("taken only on drop")
     }
 }
 
-impl Drop for Lease {
+impl Drop for PooledSession {
     fn drop(&mut self) {
         let Some(session) = self.session.take().filter(|session| session.is_idle()) else { return };
         let mut idle = self.cluster.0.idle.lock();

@@ -19,8 +19,9 @@ pub enum Error {
     NoTable,
     #[error("ClickHouse {0}.{1} is too old: weir needs {major}.{minor} or later", major = OLDEST_SERVER[0], minor = OLDEST_SERVER[1])]
     TooOld(u64, u64),
-    /// The INSERT succeeded and its views have the rows, but no second copy is certain. The server's
-    /// own check, after it has lost Keeper, cannot tell two copies from a part that was given up.
+    /// The INSERT succeeded and its views have the rows, but no second copy is certain. The
+    /// server's own check, after it has lost Keeper, cannot tell two copies from a part that was
+    /// given up.
     #[error("an INSERT has yet to be confirmed on a second replica")]
     QuorumUnconfirmed,
     /// The servers answer, but their state allows no safe step now.

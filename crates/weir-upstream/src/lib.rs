@@ -17,7 +17,7 @@ mod table;
 mod text;
 
 pub use blocking::blocking;
-pub use cluster::{Cluster, Lease, Server};
+pub use cluster::{Cluster, PooledSession, Server};
 pub use error::{Error, OLDEST_SERVER};
 pub use native::{Account, Connection, Link, NativeDialer};
 pub use part::{Part, PartName};
@@ -27,6 +27,6 @@ pub use session::{
     ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange,
     Lookup, ReplicaStatus, Session,
 };
-pub use survey::{Survey, Vantage};
+pub use survey::{PinState, Survey};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};
 pub use text::{select_text, texts};

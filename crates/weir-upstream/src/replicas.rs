@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::cluster::{Cluster, Lease, Server};
+use crate::cluster::{Cluster, PooledSession, Server};
 use crate::error::Error;
 use crate::session::ReplicaStatus;
 use crate::survey::Absence;
@@ -19,14 +19,15 @@ const COMPARE_INTERVAL: Duration = Duration::from_secs(30);
 
 /// A session with the pinned replica, and the table as that replica sees it now.
 pub struct Pinned {
-    pub session: Lease,
+    pub session: PooledSession,
     pub table: Arc<TableInfo>,
     /// `None` for a table that is not replicated.
     pub status: Option<ReplicaStatus>,
 }
 
 impl Pinned {
-    /// Differs between two tables that have borne one name. [`crate::Session::identity`] gives the same.
+    /// Differs between two tables that have borne one name. [`crate::Session::identity`] gives the
+    /// same.
     pub fn identity(&self) -> String {
         let path = self.status.as_ref().map_or("", |status| &status.keeper_path);
         format!("{}{path}", self.table.uuid)
@@ -48,7 +49,9 @@ impl Pinned {
 
     /// Lower is better. It starts with the seconds of delay.
     fn rank(&self) -> (u64, u64, &str) {
-        self.status.as_ref().map_or((0, 0, ""), |of| (of.delay, of.to_fetch, &of.name))
+        self.status
+            .as_ref()
+            .map_or((0, 0, ""), |status| (status.delay, status.to_fetch, &status.name))
     }
 }
 
@@ -132,7 +135,7 @@ impl Replicas {
         best
     }
 
-    async fn inspect(&self, mut session: Lease) -> Result<Pinned, Error> {
+    async fn inspect(&self, mut session: PooledSession) -> Result<Pinned, Error> {
         let table = Arc::new(session.describe(&self.table).await?);
         let status = if table.is_replicated() {
             Some(session.replica_status(&self.table).await?)

@@ -14,7 +14,7 @@ use weir_columns::Block;
 
 pub(crate) use self::absence::Absence;
 use self::absence::Survivors;
-use crate::cluster::Lease;
+use crate::cluster::PooledSession;
 use crate::error::Error;
 use crate::part::Part;
 use crate::replicas::{Pinned, Replicas};
@@ -22,7 +22,7 @@ use crate::session::{KeyRange, Lookup, ReplicaStatus};
 use crate::table::{TableInfo, TableName};
 
 /// A finished INSERT stays in the process list for a moment.
-const RIVAL_CHECKS: u32 = 5;
+const RUNNING_INSERT_CHECKS: u32 = 5;
 const RIVAL_PAUSE: Duration = Duration::from_millis(40);
 /// Under steady writes a replica is up to date only now and then.
 const CATCH_UP_CHECKS: u32 = 10;
@@ -31,7 +31,7 @@ const CATCH_UP_PAUSE: Duration = Duration::from_millis(200);
 /// Sessions with a table's replicas, one each.
 pub struct Survey {
     table: TableName,
-    sessions: Vec<Lease>,
+    sessions: Vec<PooledSession>,
 }
 
 impl Survey {
@@ -99,9 +99,9 @@ impl Survey {
         Ok(try_join_all(lists).await?.concat())
     }
 
-    async fn rule_out_rivals(&mut self, own_insert: Option<&str>) -> Result<(), Error> {
+    async fn rule_out_other_inserts(&mut self, own_insert: Option<&str>) -> Result<(), Error> {
         let prefix = self.table.query_id_prefix();
-        for _ in 0..RIVAL_CHECKS {
+        for _ in 0..RUNNING_INSERT_CHECKS {
             let running = self.running_inserts().await?;
             if own_insert.is_some_and(|own| !running.iter().any(|id| id == own)) {
                 return Err(Error::NotNow("system.processes does not show weir's INSERT".into()));
@@ -122,28 +122,29 @@ impl Survey {
 }
 
 /// What a survey needs to know of the pinned replica, whose session may be busy with an INSERT.
-pub struct Vantage {
+pub struct PinState {
     server: String,
     status: Option<ReplicaStatus>,
 }
 
 impl Pinned {
-    pub fn vantage(&self) -> Vantage {
-        Vantage { server: self.session.server().to_owned(), status: self.status.clone() }
+    pub fn pin_state(&self) -> PinState {
+        PinState { server: self.session.server().to_owned(), status: self.status.clone() }
     }
 }
 
 impl Replicas {
     /// All replicas that need asking, on none of which another INSERT of weir's was running.
     /// `own_insert` is the query id of the caller's open INSERT, which must show.
-    pub async fn survey(&self, from: &Vantage, own_insert: Option<&str>) -> Result<Survey, Error> {
+    pub async fn survey(&self, from: &PinState, own_insert: Option<&str>) -> Result<Survey, Error> {
         let (mut survey, absent) = self.gather(from).await?;
         if absent > 0 {
             self.excuse_absent(&mut survey).await?;
         }
-        survey.rule_out_rivals(own_insert).await?;
+        survey.rule_out_other_inserts(own_insert).await?;
         if absent > 0 {
-            // A rival that ended just now may have left its part on the absent replica alone.
+            // Another INSERT that ended just now may have left its part on the absent replica
+            // alone.
             self.excuse_absent(&mut survey).await?;
         }
         Ok(survey)
@@ -151,7 +152,7 @@ impl Replicas {
 
     /// Enough replicas to include a holder of every part that has two copies. Unlike a survey,
     /// they say nothing of rows that are still on their way.
-    pub async fn quorum(&self, from: &Vantage) -> Result<Survey, Error> {
+    pub async fn quorum(&self, from: &PinState) -> Result<Survey, Error> {
         let (mut survey, absent) = self.gather(from).await?;
         if absent > 1 || survey.sessions.is_empty() {
             self.excuse_absent(&mut survey).await?;
@@ -162,8 +163,8 @@ impl Replicas {
     /// Whether any replica runs an INSERT whose query id starts with `prefix`. It is an error if a
     /// replica that could does not answer.
     pub async fn runs_insert(&self, prefix: &str) -> Result<bool, Error> {
-        let vantage = self.pinned().await?.vantage();
-        let (mut survey, absent) = self.gather(&vantage).await?;
+        let pin_state = self.pinned().await?.pin_state();
+        let (mut survey, absent) = self.gather(&pin_state).await?;
         if absent > 0 {
             self.excuse_absent(&mut survey).await?;
         }
@@ -171,7 +172,7 @@ impl Replicas {
     }
 
     /// One session for each replica that answers, and how many do not.
-    async fn gather(&self, from: &Vantage) -> Result<(Survey, usize), Error> {
+    async fn gather(&self, from: &PinState) -> Result<(Survey, usize), Error> {
         let mut survey = Survey { table: self.table.clone(), sessions: Vec::new() };
         let Some(pinned) = &from.status else {
             survey.sessions.push(self.cluster.session(&|name| name == from.server).await?);
@@ -204,7 +205,7 @@ impl Replicas {
         let asked = Instant::now();
         let statuses = present.statuses().await?;
         let survivors = Survivors::new(present.servers(), &statuses);
-        self.absence.note(survivors, asked, (&self.cluster, &self.table));
+        self.absence.note(survivors, asked, &self.cluster, &self.table);
         self.excuse(present, &statuses).map_err(|why| present.incomplete(why))
     }
 

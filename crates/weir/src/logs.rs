@@ -1,7 +1,7 @@
 //! The log, which goes to standard error.
 
 use std::fmt;
-use std::io::{IsTerminal, stderr};
+use std::io::stderr;
 
 use anstream::{AutoStream, ColorChoice};
 use clap::ValueEnum;

@@ -1,6 +1,5 @@
 //! SIGHUP: takes up `[batch]`, `[tables]` and renewed certificates.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use tokio::sync::OwnedRwLockWriteGuard;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 use weir_admin::Reporter;
-use weir_catalog::{Changes, Hosted, Tables, check_key};
+use weir_catalog::{Changes, TableHandle, Tables, check_key};
 use weir_config::{Config, Fixed, Flags};
 use weir_delivery::Policy;
 use weir_upstream::{Cluster, TableName};
@@ -64,14 +63,14 @@ impl Reloader {
         let keyed = new.keyed();
         let checks = keyed.iter().map(async |name| self.check(name, &new.table(name).policy).await);
         join_all(checks).await.into_iter().collect::<Result<(), _>>()?;
-        let mut hosted = Vec::new();
+        let mut handles = Vec::new();
         for name in &rekeyed {
-            hosted.push(self.tables.enter(name).await.map_err(|error| format!("{error:#}"))?.0);
+            handles.push(self.tables.enter(name).await.map_err(|error| format!("{error:#}"))?.0);
         }
-        let gates = join_all(hosted.iter().map(|hosted| settle(hosted))).await;
+        let gates = join_all(handles.iter().map(|handle| settle(handle))).await;
         block_in_place(|| self.tables.replace_settings(&new.tables));
         let tables = self.tables.all();
-        join_all(tables.iter().map(|hosted| self.reconfigure(hosted))).await;
+        join_all(tables.iter().map(|handle| self.reconfigure(handle))).await;
         self.changes.note();
         drop(gates);
 
@@ -79,7 +78,7 @@ impl Reloader {
         if new.clickhouse.account.password != self.config.clickhouse.account.password {
             names.insert("clickhouse.password".into());
         }
-        for table in tables.iter().map(|hosted| &hosted.table) {
+        for table in tables.iter().map(|handle| &handle.table) {
             if table.policy().quota_bytes != new.table(table.name()).policy.quota_bytes {
                 names.insert(format!("journal_quota of {}", table.name()));
             }
@@ -87,7 +86,8 @@ impl Reloader {
         Ok(names.into_iter().collect())
     }
 
-    /// A key that does not fit would have every INSERT refused. A table that cannot be seen now passes.
+    /// A key that does not fit would have every INSERT refused. A table that cannot be seen now
+    /// passes.
     async fn check(&self, name: &TableName, policy: &Policy) -> Result<(), String> {
         let described = async { self.cluster.any().await?.describe(name).await };
         match (timeout(STEP_TIME_MAX, described).await, policy.key()) {
@@ -98,11 +98,11 @@ impl Reloader {
         }
     }
 
-    async fn reconfigure(&self, hosted: &Hosted) {
-        let (old, new) = (hosted.table.policy(), self.config.table(hosted.table.name()));
+    async fn reconfigure(&self, handle: &TableHandle) {
+        let (old, new) = (handle.table.policy(), self.config.table(handle.table.name()));
         // Without a key, an INSERT may have passed through, and still be running.
         let around = if old.key().is_none() { old.insert_life } else { Duration::ZERO };
-        hosted.table.reconfigure(new.policy.clone(), around).await;
+        handle.table.reconfigure(new.policy.clone(), around).await;
     }
 }
 
@@ -112,9 +112,9 @@ fn needs(policy: &Policy) -> Vec<&String> {
 }
 
 /// Delivers the rows that came before a new key, which may lack its columns, and holds back more.
-async fn settle(hosted: &Hosted) -> Option<OwnedRwLockWriteGuard<()>> {
-    timeout(STEP_TIME_MAX, hosted.table.flush_unless_held()).await.ok()?;
-    let gate = timeout(STEP_TIME_MAX, hosted.gate.clone().write_owned()).await.ok()?;
-    let _ = timeout(STEP_TIME_MAX, hosted.table.flush_unless_held()).await;
+async fn settle(handle: &TableHandle) -> Option<OwnedRwLockWriteGuard<()>> {
+    timeout(STEP_TIME_MAX, handle.table.flush_unless_held()).await.ok()?;
+    let gate = timeout(STEP_TIME_MAX, handle.gate.clone().write_owned()).await.ok()?;
+    let _ = timeout(STEP_TIME_MAX, handle.table.flush_unless_held()).await;
     Some(gate)
 }

@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
-use weir_catalog::{DataDir, Hosted, Tables};
+use weir_catalog::{DataDir, TableHandle, Tables};
 use weir_config::{Config, Fixed, Flags};
 
 use crate::wiring;
@@ -19,7 +19,7 @@ const CONNECTIONS_TIME_MAX: Duration = Duration::from_secs(10);
 const DELIVERY_TIME_MAX: Duration = Duration::from_secs(12);
 const WORKERS_TIME_MAX: Duration = Duration::from_secs(3);
 /// How often shutdown looks whether a table's delivery is failing, and so not worth waiting for.
-const TROUBLE_POLL: Duration = Duration::from_secs(2);
+const ERROR_POLL: Duration = Duration::from_secs(2);
 /// Time for the error replies to go out after the journal has failed.
 const LAST_REPLIES: Duration = Duration::from_millis(200);
 const DISCARD_REMINDER: Duration = Duration::from_secs(60);
@@ -98,17 +98,17 @@ async fn stop(tables: &Tables, front_ends: JoinSet<()>, signal: &CancellationTok
     let _ = tokio::join!(connections, timeout(CONNECTIONS_TIME_MAX, deliver_all(tables)));
     let _ = timeout(DELIVERY_TIME_MAX, deliver_all(tables)).await;
     tables.stop(WORKERS_TIME_MAX).await;
-    for hosted in tables.all().iter().filter(|hosted| hosted.has_rows()) {
-        tracing::warn!(table = %hosted.table.name(), "rows stay in the journal until the next start");
+    for handle in tables.all().iter().filter(|handle| handle.has_rows()) {
+        tracing::warn!(table = %handle.table.name(), "rows stay in the journal until the next start");
     }
     tracing::info!("stopped");
 }
 
 async fn deliver_all(tables: &Tables) {
-    let deliver = async |hosted: &Hosted| {
-        while timeout(TROUBLE_POLL, hosted.table.flush_unless_held()).await.is_err()
-            && hosted.table.trouble().is_none()
+    let deliver = async |handle: &TableHandle| {
+        while timeout(ERROR_POLL, handle.table.flush_unless_held()).await.is_err()
+            && handle.table.delivery_error().is_none()
         {}
     };
-    join_all(tables.all().iter().map(|hosted| deliver(hosted))).await;
+    join_all(tables.all().iter().map(|handle| deliver(handle))).await;
 }

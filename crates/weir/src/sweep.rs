@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use weir_catalog::Tables;
 use weir_config::Config;
-use weir_ingest::IntakeCounts;
+use weir_ingest::IngestCounts;
 use weir_upstream::Cluster;
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -16,7 +16,7 @@ pub async fn run(
     config: Arc<Config>,
     cluster: Cluster,
     tables: Arc<Tables>,
-    counts: Arc<IntakeCounts>,
+    counts: Arc<IngestCounts>,
 ) {
     loop {
         tokio::time::sleep(INTERVAL).await;
@@ -30,13 +30,13 @@ async fn sweep(
     config: &Config,
     cluster: &Cluster,
     tables: &Tables,
-    counts: &IntakeCounts,
+    counts: &IngestCounts,
 ) -> anyhow::Result<()> {
     let listed = config.tables.listed();
     let mut idle = BTreeSet::from_iter(counts.tables());
-    idle.extend(tables.all().iter().map(|hosted| hosted.table.name().clone()));
+    idle.extend(tables.all().iter().map(|handle| handle.table.name().clone()));
     idle.retain(|name| !listed.contains_key(name));
-    idle.retain(|name| tables.get(name).is_none_or(|hosted| hosted.is_idle()));
+    idle.retain(|name| tables.get(name).is_none_or(|handle| handle.is_idle()));
     if idle.is_empty() {
         return Ok(());
     }
@@ -46,8 +46,8 @@ async fn sweep(
     idle.retain(|table| !existing.contains(&(table.database.as_bytes(), table.name.as_bytes())));
     for table in idle {
         counts.forget(&table);
-        if let Some(hosted) = tables.get(&table) {
-            tokio::task::block_in_place(|| tables.retire(&hosted))?;
+        if let Some(handle) = tables.get(&table) {
+            tokio::task::block_in_place(|| tables.retire(&handle))?;
         }
     }
     Ok(())

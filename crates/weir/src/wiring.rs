@@ -10,13 +10,13 @@ use tokio_util::sync::CancellationToken;
 use weir_admin::{Admin, Control, Reporter};
 use weir_catalog::authorization::Authorizer;
 use weir_catalog::{
-    Changes, DataDir, Purpose, Tables, Vitals, claim_namespace, now_ms, watch_redis, watch_replicas,
+    Changes, DataDir, Health, Purpose, Tables, claim_namespace, now_ms, watch_redis, watch_replicas,
 };
 use weir_config::{Config, Fixed, Flags, RedisConfig};
-use weir_delivery::Surroundings;
+use weir_delivery::Dependencies;
 use weir_filter::Store;
-use weir_ingest::{Budget, Ingest, IntakeCounts};
-use weir_listener::Door;
+use weir_ingest::{Budget, Ingest, IngestCounts};
+use weir_listener::Listener;
 use weir_upstream::Cluster;
 
 use crate::reload::Reloader;
@@ -43,15 +43,15 @@ pub async fn start(
     let cluster = Cluster::new(config.dialer());
     let tables = open_tables(&config, &cluster).await?;
     let changes = Changes::default();
-    let vitals = Arc::new(Vitals::default());
-    let counts = Arc::new(IntakeCounts::default());
+    let health = Arc::new(Health::default());
+    let counts = Arc::new(IngestCounts::default());
     let budget = Budget::new(config.limits.memory / 4, config.data_dir.clone());
 
     let authorizer = Arc::new(Authorizer::new(
         config.clone(),
         cluster.clone(),
         tables.clone(),
-        vitals.clone(),
+        health.clone(),
         changes.clone(),
     ));
     let ingest = Arc::new(Ingest::new(
@@ -82,7 +82,7 @@ pub async fn start(
     let reporter = Arc::new(Reporter::new(
         config.clone(),
         tables.clone(),
-        vitals.clone(),
+        health.clone(),
         counts.clone(),
         stopping.clone(),
     ));
@@ -99,8 +99,8 @@ pub async fn start(
     tokio::spawn(startup::report_on_tables(config.clone(), cluster.clone()));
     tokio::spawn(sweep::run(config.clone(), cluster.clone(), tables.clone(), counts));
     tokio::spawn(reporter.clone().keep_history());
-    tokio::spawn(watch_replicas(vitals.clone(), cluster.clone(), tables.clone()));
-    tokio::spawn(watch_redis(vitals, config.clone(), tables.clone()));
+    tokio::spawn(watch_replicas(health.clone(), cluster.clone(), tables.clone()));
+    tokio::spawn(watch_redis(health, config.clone(), tables.clone()));
     let reloader =
         Reloader { flags, fixed, config, cluster, tables: tables.clone(), changes, reporter };
     tokio::spawn(reloader.run(hangups));
@@ -117,7 +117,7 @@ async fn open_tables(config: &Arc<Config>, cluster: &Cluster) -> anyhow::Result<
     }
     // Marked last, so that a start that is refused claims no directory.
     data.mark_purpose(purpose)?;
-    let surroundings = Surroundings {
+    let dependencies = Dependencies {
         cluster: cluster.clone(),
         shared_store,
         local_store: Store::memory(config.limits.filter_memory),
@@ -125,7 +125,7 @@ async fn open_tables(config: &Arc<Config>, cluster: &Cluster) -> anyhow::Result<
         budget: weir_delivery::Budget::new(config.limits.memory / 2),
         discard: config.discard,
     };
-    Tables::open(config.clone(), surroundings).await
+    Tables::open(config.clone(), dependencies).await
 }
 
 /// Returns the tasks of the two client listeners. The admin listener serves until the very end.
@@ -136,9 +136,9 @@ fn listen(
     admin: Arc<Admin>,
     stopping: &CancellationToken,
 ) -> anyhow::Result<JoinSet<()>> {
-    let for_http = Door::open(config, &config.listen.http)?;
-    let for_native = Door::open(config, &config.listen.native)?;
-    let for_admin = Door::open(config, &config.listen.admin)?;
+    let for_http = Listener::open(config, &config.listen.http)?;
+    let for_native = Listener::open(config, &config.listen.native)?;
+    let for_admin = Listener::open(config, &config.listen.admin)?;
     tracing::info!(
         http = %for_http.address()?,
         native = %for_native.address()?,
@@ -149,9 +149,10 @@ fn listen(
     );
     let stopped = || stopping.clone().cancelled_owned();
     let mut front_ends = JoinSet::new();
-    front_ends.spawn(for_http.accept(stopped(), move |guest| http.clone().serve(guest)));
-    front_ends.spawn(for_native.accept(stopped(), move |guest| native.clone().serve(guest)));
-    tokio::spawn(for_admin.accept(pending(), move |guest| admin.clone().serve(guest)));
+    front_ends.spawn(for_http.accept(stopped(), move |connection| http.clone().serve(connection)));
+    front_ends
+        .spawn(for_native.accept(stopped(), move |connection| native.clone().serve(connection)));
+    tokio::spawn(for_admin.accept(pending(), move |connection| admin.clone().serve(connection)));
     Ok(front_ends)
 }
 

@@ -90,7 +90,8 @@ fn debian_packages() -> Result<()> {
         ("openssl", installed::on_path("openssl")),
         ("spin", installed::on_path("spin")),
     ];
-    let tools = setup_tools::PACKAGES.map(|(program, of)| (of, installed::on_path(program)));
+    let tools =
+        setup_tools::PACKAGES.map(|(program, package)| (package, installed::on_path(program)));
     install_missing(&[&found[..], &tools, &zookeeper_packages()].concat())
 }
 

@@ -92,7 +92,8 @@ impl Program {
     pub fn run(&self, command: &mut Command) -> Result<Output> {
         let (name, start) = (&self.name, Instant::now());
         let output = command.output().with_context(|| format!("cannot run {name}"))?;
-        let [out, err] = [&output.stdout, &output.stderr].map(|of| String::from_utf8_lossy(of));
+        let [out, err] =
+            [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
         println!("== {name}, {:.0?}{out}{err}", start.elapsed());
         Ok(output)
     }

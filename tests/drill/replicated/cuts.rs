@@ -52,7 +52,7 @@ fn compare_on(engine: &str, key: &str, cut_table: &str) {
             await_drained(&weir);
         });
         let [direct, through_weir] =
-            ["direct", "default"].map(|of| outcome(&shard, of, 0..ids.end));
+            ["direct", "default"].map(|database| outcome(&shard, database, 0..ids.end));
         assert_eq!(through_weir, direct, "Keeper had the commit: {keeper_has_it}");
         assert_eq!(direct, [(); 3].map(|()| (Tally::default(), Totals::of(0..ids.end))));
     }

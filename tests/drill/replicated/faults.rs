@@ -139,7 +139,7 @@ impl Drill {
         self.await_flow();
     }
 
-    /// It has the turn and an open INSERT. Its rows are late, and the other weir gets them too.
+    /// It has the lease and an open INSERT. Its rows are late, and the other weir gets them too.
     pub fn freeze_a_weir_in_its_attempt(&self) {
         let (front, rows) = self.catch_rows();
         let (frozen, other) = (&self.weirs[front], &self.weirs[1 - front]);

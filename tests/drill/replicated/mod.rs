@@ -3,11 +3,11 @@
 mod cuts;
 mod drill;
 mod faults;
+mod health;
 mod keeper;
 mod runbooks;
 pub mod tables;
 mod uncommitted;
-mod vitals;
 
 use weir_testbed::{Replica, wait_until};
 

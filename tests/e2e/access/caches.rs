@@ -26,7 +26,9 @@ fn a_revoked_grant_takes_effect_within_thirty_seconds() {
     let profile = "<one><max_concurrent_queries_for_user>1</max_concurrent_queries_for_user></one>";
     let twins = twins(ClickHouse::builder().profiles_xml(profile).users_xml(&before), "");
     let assert_verdicts = |verdicts: [(&str, Option<i32>); 3]| {
-        for (table, (user, code)) in TABLES.into_iter().flat_map(|t| verdicts.map(|of| (t, of))) {
+        for (table, (user, code)) in
+            TABLES.into_iter().flat_map(|t| verdicts.map(|verdict| (t, verdict)))
+        {
             assert_eq!(twins.agree(&one_row(table).basic_auth(user, PASSWORD)), code, "{user}");
             assert_eq!(agree_natively(&twins, Login::of(user, PASSWORD), table), code);
         }

@@ -124,9 +124,10 @@ fn natively(twins: &Twins, table: &str) -> u64 {
 fn each_form_reads_its_users_writes(twins: &Twins) {
     for (user, form) in ACCEPTED {
         assert_eq!(twins.agree(&form(one_row("t"))), None);
-        let password = [("default", ""), ("odd", ODD_PASSWORD)].into_iter().find(|of| of.0 == user);
-        let read =
-            sql("SELECT count() FROM t").basic_auth(user, password.map_or(PASSWORD, |of| of.1));
+        let password =
+            [("default", ""), ("odd", ODD_PASSWORD)].into_iter().find(|login| login.0 == user);
+        let read = sql("SELECT count() FROM t")
+            .basic_auth(user, password.map_or(PASSWORD, |login| login.1));
         let [direct, behind] = twins.send(&read).map(|reply| reply.into_result().unwrap().text());
         assert_eq!(behind, direct, "{:?}", form(sql("")));
     }

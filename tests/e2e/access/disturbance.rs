@@ -1,4 +1,4 @@
-//! A statement that ClickHouse refuses flushes no batch, outdates no cache and cools no filter.
+//! A statement that ClickHouse refuses flushes no batch, outdates no cache and invalidates no filter.
 
 use weir_testbed::http::Request;
 use weir_testbed::{ClickHouse, wait_until};
@@ -65,7 +65,7 @@ fn a_refused_statement_disturbs_nothing() {
     let before = (stored(), warmed(), profiles_asked(server));
     send_refused_statements(&twins);
     assert_eq!(stored(), before.0, "a batch was flushed");
-    assert_eq!((suspects_of_a_new_row(), warmed()), (0, before.1), "the filter was cooled");
+    assert_eq!((suspects_of_a_new_row(), warmed()), (0, before.1), "the filter was invalidated");
     let renewals = started.elapsed().as_secs() / 25;
     assert!(profiles_asked(server) <= before.2 + renewals, "the caches were outdated");
 

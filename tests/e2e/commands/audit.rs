@@ -53,8 +53,13 @@ fn duplicates_are_counted_however_the_keys_are_sliced(server: &ClickHouse, toml:
         let words = ["audit", "default.paid", "--json", "--keys-per-query", keys_per_query];
         let report = configured(toml, &words).exits(3).json();
         let table = &report["tables"][0];
-        let figures = |of: &Value| {
-            json!([of["id"], of["rows"], of["duplicates"]["keys"], of["duplicates"]["extra_rows"]])
+        let figures = |partition: &Value| {
+            json!([
+                partition["id"],
+                partition["rows"],
+                partition["duplicates"]["keys"],
+                partition["duplicates"]["extra_rows"]
+            ])
         };
         assert_eq!(
             Value::from_iter(items(&table["partitions"]).iter().map(figures)),

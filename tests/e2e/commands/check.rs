@@ -89,7 +89,8 @@ fn each_table_gets_its_own_verdict(server: &ClickHouse) {
         ("shop.documents", "warning", "layout", "of type JSON, is refused", "holds"),
         ("shop.absent", "fault", "table", "does not exist", "unknown"),
     ] {
-        let table = items(&report["tables"]).iter().find(|of| of["table"] == name).expect(name);
+        let table =
+            items(&report["tables"]).iter().find(|table| table["table"] == name).expect(name);
         assert_finds(table, level, topic, text);
         assert_eq!(table["promises"]["once"], once, "{name}");
     }

@@ -69,9 +69,11 @@ fn every_sample_configuration_loads() {
         fs::write(etc.join(name), "secret\n").unwrap();
     }
     let directories = fs::read_dir(path("")).unwrap().map(|entry| entry.unwrap().path());
-    let files = directories.filter_map(|of| fs::read_to_string(of.join("weir.toml")).ok());
+    let files =
+        directories.filter_map(|directory| fs::read_to_string(directory.join("weir.toml")).ok());
     let embedded = MANIFESTS.iter().flat_map(|name| documents(&path(name)));
-    let embedded = embedded.filter_map(|of| Some(of["data"]["weir.toml"].as_str()?.to_owned()));
+    let embedded =
+        embedded.filter_map(|document| Some(document["data"]["weir.toml"].as_str()?.to_owned()));
     let samples = Vec::from_iter(files.chain(embedded));
     assert_eq!(samples.len(), 5);
     for sample in samples {
@@ -136,7 +138,7 @@ fn each_alert_passes_its_test_and_each_panel_has_a_valid_query() {
     let tests = "prometheus/alerts_test.yml";
     Ran::of(tool("promtool").args(["test", "rules"]).arg(path(tests))).exits(0);
     for (_, alert) in
-        read("prometheus/alerts.yml").lines().filter_map(|of| of.split_once("alert: "))
+        read("prometheus/alerts.yml").lines().filter_map(|line| line.split_once("alert: "))
     {
         assert!(read(tests).contains(&format!("alertname: {alert}\n")), "{alert} has no test");
     }

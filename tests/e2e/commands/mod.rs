@@ -32,7 +32,7 @@ impl Ran {
     fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let Output { status, stdout, stderr } = output;
-        let [out, err] = [stdout, stderr].map(|of| String::from_utf8(of).expect("not UTF-8"));
+        let [out, err] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).expect("not UTF-8"));
         Self { status: status.code().expect("a signal ended it"), out, err }
     }
 

@@ -69,15 +69,17 @@ impl Insert {
         let is_named = rng.bool();
         let format = pick(rng, if is_named { &NAMED } else { &POSITIONAL });
         let mut columns: Vec<_> =
-            table.columns.iter().filter(|of| of.is_ordinary()).cloned().collect();
-        let ephemeral = table.columns.iter().find(|of| of.is_ephemeral()).cloned();
+            table.columns.iter().filter(|column| column.is_ordinary()).cloned().collect();
+        let ephemeral = table.columns.iter().find(|column| column.is_ephemeral()).cloned();
         let is_listed = rng.bool();
         if is_listed || is_named {
-            columns.retain(|of| of.name != RANDOM && (of.default.is_empty() || one_in(rng, 3)));
+            columns.retain(|column| {
+                column.name != RANDOM && (column.default.is_empty() || one_in(rng, 3))
+            });
             columns.extend(ephemeral.clone().filter(|_| is_listed));
             rng.shuffle(&mut columns);
         }
-        let names = join(columns.iter().map(|of| of.name.clone()));
+        let names = join(columns.iter().map(|column| column.name.clone()));
         let head = match ephemeral {
             _ if is_listed && format == "RowBinary" && one_in(rng, 3) => {
                 format!("({names}) SELECT {names} FROM input('{}')", structure(&columns))
@@ -126,18 +128,18 @@ impl Insert {
 
     /// False if the INSERT lacks the column.
     pub fn set(&mut self, row: usize, column: &str, value: &str) -> bool {
-        let at = self.columns.iter().position(|of| of.name == column);
+        let at = self.columns.iter().position(|listed| listed.name == column);
         at.map(|at| self.rows[row].cells[at] = value.into()).is_some()
     }
 
     pub fn gives(&self, column: &str) -> bool {
-        self.columns.iter().any(|of| of.name == column)
+        self.columns.iter().any(|listed| listed.name == column)
     }
 
     pub fn describe(&self) -> String {
         let Self { client: Client { login: (user, _), setting }, token, head, format, .. } = self;
         let rows = join(self.rows.iter().map(|row| format!("[{}]", row.cells.join(","))));
-        let names = join(self.columns.iter().map(|of| of.name.clone()));
+        let names = join(self.columns.iter().map(|listed| listed.name.clone()));
         format!("INSERT {head} FORMAT {format} as {user}, {setting:?}, {token:?}: {names}: {rows}")
     }
 
@@ -154,7 +156,7 @@ impl Insert {
     /// The server writes the body, so that it owes nothing to weir's idea of the format.
     fn body(&self, server: &ClickHouse) -> Vec<u8> {
         let lines: String =
-            self.rows.iter().map(|of| format!("[{}]", of.cells.join(","))).collect();
+            self.rows.iter().map(|row| format!("[{}]", row.cells.join(","))).collect();
         let (columns, format) = (structure(&self.columns), self.format);
         server.query_bytes(&format!(
             "SELECT * FROM format(JSONCompactEachRow, '{columns}', '{lines}') FORMAT {format}"
@@ -167,5 +169,5 @@ fn join(items: impl Iterator<Item = String>) -> String {
 }
 
 fn structure(columns: &[Column]) -> String {
-    join(columns.iter().map(|of| format!("{} {}", of.name, of.type_name)))
+    join(columns.iter().map(|listed| format!("{} {}", listed.name, listed.type_name)))
 }

@@ -87,7 +87,7 @@ impl Table {
     pub fn new(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let groups = OPTIONAL.into_iter().filter(|_| one_in(rng, 3)).flatten().copied();
-        let columns = BASE.into_iter().map(|(name, of)| (name, of, "")).chain(groups);
+        let columns = BASE.into_iter().map(|(name, type_name)| (name, type_name, "")).chain(groups);
         let column = |(name, type_name, default): (&str, _, _)| Column {
             name: name.into(),
             type_name,
@@ -114,17 +114,17 @@ impl Table {
 
     fn add_views(&mut self, rng: &mut Rng) {
         let name = &self.name;
-        let sum = |target: &str, of: &str, source: &str| View {
+        let sum = |target: &str, expression: &str, source: &str| View {
             target: format!("{name}_{target}"),
             columns: "day UInt8, rows UInt64, total Int64",
             engine: "SummingMergeTree ORDER BY day",
-            select: format!("day, count() AS rows, toInt64(sum({of})) AS total"),
+            select: format!("day, count() AS rows, toInt64(sum({expression})) AS total"),
             source: format!("{source} GROUP BY day"),
         };
         let mut views = Vec::new();
         if rng.bool() {
             let mut summed = vec!["v"];
-            summed.extend(["b", "n", "size", "hour"].into_iter().filter(|of| self.has(of)));
+            summed.extend(["b", "n", "size", "hour"].into_iter().filter(|name| self.has(name)));
             views.push(sum("sums", pick(rng, &summed), name));
         }
         if self.has_strict_view {
@@ -144,13 +144,15 @@ impl Table {
 
     /// The table and the targets, each with whether merges combine its rows.
     pub fn stores(&self) -> Vec<(String, bool)> {
-        let targets = self.views.iter().map(|of| (of.target.clone(), of.engine.contains("Sum")));
+        let targets =
+            self.views.iter().map(|view| (view.target.clone(), view.engine.contains("Sum")));
         [(self.name.clone(), self.engine != Engine::Plain)].into_iter().chain(targets).collect()
     }
 
     /// The statements that create it all in the current database.
     pub fn definitions(&self) -> Vec<String> {
-        let describe = |of: &Column| format!("{} {} {}", of.name, of.type_name, of.default);
+        let describe =
+            |column: &Column| format!("{} {} {}", column.name, column.type_name, column.default);
         let mut parts: Vec<_> = self.columns.iter().map(describe).collect();
         parts.extend(self.has_constraint.then(|| "CONSTRAINT positive CHECK v > 0".into()));
         let engine = match self.engine {

@@ -96,7 +96,7 @@ impl<'a> Trial<'a> {
                 if !through_weir {
                     self.compare()?;
                 }
-                self.stored.retain(|_, of| day.is_some_and(|day| day != *of));
+                self.stored.retain(|_, stored_day| day.is_some_and(|day| day != *stored_day));
             }
         }
         statements.iter().try_for_each(|statement| self.execute(statement, through_weir))
@@ -231,7 +231,8 @@ impl<'a> Trial<'a> {
 /// The lines that `ours` has more often than `theirs`.
 fn surplus(ours: &str, theirs: &str) -> String {
     let mut theirs: Vec<_> = theirs.lines().collect();
-    let mut take =
-        |line: &str| theirs.iter().position(|of| *of == line).map(|at| theirs.swap_remove(at));
+    let mut take = |line: &str| {
+        theirs.iter().position(|other| *other == line).map(|at| theirs.swap_remove(at))
+    };
     ours.lines().filter(|line| take(line).is_none()).collect::<Vec<_>>().join("\n")
 }

@@ -48,7 +48,9 @@ fn bodies_of_10_mb_at_a_stalled_server(senders: usize) {
             Ok(()) => acknowledged.lock().unwrap().push(100 + sender),
             Err(reply) => {
                 assert!(
-                    ["Code: 241", "Code: 210", "timed out"].iter().any(|of| reply.contains(of)),
+                    ["Code: 241", "Code: 210", "timed out"]
+                        .iter()
+                        .any(|error| reply.contains(error)),
                     "{reply}"
                 )
             }
@@ -96,13 +98,14 @@ fn idle_connections_long_heads_and_a_body_that_expands_to_2_gib_leave_others_ser
         let head = [&b"GET /?query="[..], &vec![b'x'; MIB]].concat();
         let unfinished = (0..300).map(|_| connect(stage.weir.http_port()));
         // weir closes those for which it has no room.
-        let _unfinished: Vec<_> = unfinished.inspect(|mut of| drop(of.write_all(&head))).collect();
+        let _unfinished: Vec<_> =
+            unfinished.inspect(|mut socket| drop(socket.write_all(&head))).collect();
         for (encoding, bomb) in &bombs {
             let request = insert("t", "JSONEachRow").header("Content-Encoding", encoding);
             let refusal = stage.weir.send(&request.body(bomb.clone())).into_result().unwrap_err();
             assert!(refusal.message.contains("[limits]"), "{refusal}");
         }
-        assert!(idle.iter_mut().all(|of| of.send(&Request::get("/ping")).is_ok()));
+        assert!(idle.iter_mut().all(|connection| connection.send(&Request::get("/ping")).is_ok()));
     });
     assert_eq!((stage.stored("t")[0], stage.stored("calm")[0]), (0, calm));
     stage.assert_peak_below(256 * MIB);

@@ -161,8 +161,8 @@ pub fn rows(ids: std::ops::Range<usize>, text_bytes: usize) -> Vec<u8> {
 
 /// The same as a block.
 pub fn block(ids: std::ops::Range<usize>, text_bytes: usize) -> Block {
-    let fields =
-        [("id", "UInt64"), ("s", "String")].map(|(name, of)| Field::new(name, of).unwrap());
+    let fields = [("id", "UInt64"), ("s", "String")]
+        .map(|(name, type_name)| Field::new(name, type_name).unwrap());
     let (mut block, text) = (Block::new(fields), vec![b'x'; text_bytes]);
     for id in ids {
         block.columns[0].push_scalar(&(id as u64).to_le_bytes());

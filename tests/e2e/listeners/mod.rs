@@ -1,4 +1,4 @@
 //! TLS, and who may reach the listeners.
 
-mod doors;
+mod access;
 mod tls;

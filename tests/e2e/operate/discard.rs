@@ -82,7 +82,11 @@ fn the_data_directory_is_private_and_holds_no_secret() {
     }
     let check = || {
         let paths = everything(weir.data_dir());
-        assert!(paths.iter().any(|path| path.extension().is_some_and(|of| of == "letter")));
+        assert!(
+            paths
+                .iter()
+                .any(|path| path.extension().is_some_and(|extension| extension == "letter"))
+        );
         for path in paths {
             let mode = path.metadata().unwrap().permissions().mode() & 0o777;
             assert_eq!(mode, if path.is_dir() { 0o700 } else { 0o600 }, "{path:?}");

@@ -1,4 +1,4 @@
-//! The metrics and the replicas' vitals. `drill::replicated` covers those of replication.
+//! The metrics and the replicas' health. `drill::replicated` covers those of replication.
 
 use std::collections::BTreeSet;
 
@@ -36,7 +36,7 @@ fn labels_are_escaped_and_bounded_and_go_with_their_table() {
     rig.insert("t", "topic-1-2-2", "4,1,d\n");
     rig.weir.flush();
     let parts = || rig.metric("weir_replica_partition_parts", "t", &[]);
-    wait_until("the vitals", || parts() > 0 && rig.weir.metric("weir_redis_up", &[]) == 1);
+    wait_until("the health", || parts() > 0 && rig.weir.metric("weir_redis_up", &[]) == 1);
 
     let label = format!(r#"table="{}.q\"b\\n\n""#, rig.database);
     let text = scrape(&rig.weir);

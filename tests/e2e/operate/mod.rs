@@ -1,12 +1,12 @@
 //! The admin routes: the books, metrics, pauses, reloads, shadow mode and `--discard`.
 
-mod books;
+mod dead_letters;
 mod discard;
-mod letters;
 mod memory;
 mod metrics;
 mod pause;
 mod reload;
 mod rig;
+mod row_counts;
 mod runbooks;
 mod shadow;

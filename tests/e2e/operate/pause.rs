@@ -76,7 +76,7 @@ fn a_pause_waits_for_an_insert_that_outlived_the_last_process() {
 }
 
 #[test]
-fn resuming_cools_the_filter() {
+fn resuming_invalidates_the_filter() {
     let rig = Rig::start("cool", KEYED);
     rig.sql(&format!("CREATE TABLE DB.t {COLUMNS} {PLAIN}"));
     let (mut id, suspects) = (0, || rig.metric("weir_suspects_total", "t", &[]));

@@ -101,10 +101,10 @@ impl Rig {
     /// Each line as `reason key token rows`, oldest first.
     pub fn drops(&self, table: &str) -> Vec<String> {
         let lines = self.json(&Request::get("/drops").param("table", &self.name(table)));
-        let line = |of: &Value| {
+        let line = |dropped: &Value| {
             let [reason, key, token] =
-                ["reason", "key", "token"].map(|at| of[at].as_str().unwrap());
-            format!("{reason} [{key}] {token} {}", of["rows"])
+                ["reason", "key", "token"].map(|at| dropped[at].as_str().unwrap());
+            format!("{reason} [{key}] {token} {}", dropped["rows"])
         };
         lines.as_array().unwrap().iter().rev().map(line).collect()
     }
@@ -128,10 +128,10 @@ impl Rig {
 }
 
 /// The kinds of trouble that a table, or the whole status, lists.
-pub fn troubles(of: &Value) -> Vec<String> {
+pub fn troubles(status: &Value) -> Vec<String> {
     let kind = |trouble: &Value| {
         assert!(!trouble["next_step"].as_str().unwrap().is_empty());
         trouble["kind"].as_str().unwrap().to_owned()
     };
-    of["troubles"].as_array().unwrap().iter().map(kind).collect()
+    status["troubles"].as_array().unwrap().iter().map(kind).collect()
 }

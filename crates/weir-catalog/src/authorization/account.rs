@@ -3,7 +3,7 @@
 use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName, quote_name};
 use weir_wire::{Code, Exception};
 
-use super::fallback::{FallbackReason, Obstacle};
+use super::fallback::{Fallback, FallbackReason};
 use super::profile::context_clause;
 use super::row_rights::RowRights;
 use super::verdict::{unless_refused, verdict};
@@ -29,7 +29,7 @@ pub struct Delivery<'a> {
 
 impl Delivery<'_> {
     /// Tries each step without rows. Errors other than of rights are for delivery to wait out.
-    pub async fn obstacle(&self, session: &mut dyn Session) -> Result<Option<Obstacle>, Error> {
+    pub async fn fallback(&self, session: &mut dyn Session) -> Result<Option<Fallback>, Error> {
         // A server may hang up without a word on a query that brings a forbidden setting.
         let inserted = async {
             session.select(&format!("SELECT 1{}", context_clause(self.client))).await?;
@@ -39,7 +39,7 @@ impl Delivery<'_> {
         match verdict(inserted, session).await? {
             Err(why) if why.code == Code::ACCESS_DENIED => {
                 // The server names one privilege at a time, and only for some columns.
-                let is_elsewhere = |of: &&str| !of.ends_with(&self.on_table(""));
+                let is_elsewhere = |privilege: &&str| !privilege.ends_with(&self.on_table(""));
                 return Ok(Some(match privilege(&why).filter(is_elsewhere) {
                     Some(privilege) => self.lacks(privilege),
                     None => no_access(self.account, self.name),
@@ -48,7 +48,7 @@ impl Delivery<'_> {
             Err(why) if SETTING_CODES.contains(&why.code) => {
                 let detail =
                     format!("its own account cannot write with the settings: {}", why.message);
-                return Ok(Some(Obstacle::new(FallbackReason::Account, detail)));
+                return Ok(Some(Fallback::new(FallbackReason::Account, detail)));
             }
             _ => {}
         }
@@ -86,19 +86,19 @@ impl Delivery<'_> {
         format!("{privilege} ON {}", spell(self.name))
     }
 
-    fn lacks(&self, privilege: &str) -> Obstacle {
+    fn lacks(&self, privilege: &str) -> Fallback {
         missing_grant(self.account, privilege)
     }
 }
 
 /// For a table that the client may insert into, and weir's account may not.
-pub fn no_access(account: &str, table: &TableName) -> Obstacle {
+pub fn no_access(account: &str, table: &TableName) -> Fallback {
     missing_grant(account, &format!("INSERT, SELECT ON {}", spell(table)))
 }
 
-fn missing_grant(account: &str, privilege: &str) -> Obstacle {
+fn missing_grant(account: &str, privilege: &str) -> Fallback {
     let account = plain_or_quoted(account);
-    Obstacle::new(
+    Fallback::new(
         FallbackReason::Account,
         format!("its own account needs GRANT {privilege} TO {account}"),
     )

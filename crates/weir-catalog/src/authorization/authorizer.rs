@@ -1,4 +1,4 @@
-//! Takes profiles and permits from their caches, or asks ClickHouse for them.
+//! Takes profiles and authorizations from their caches, or asks ClickHouse for them.
 
 use std::sync::Arc;
 
@@ -7,22 +7,22 @@ use weir_config::Config;
 use weir_formats::sql::Columns;
 use weir_upstream::{Cluster, TableName};
 
+use super::cached::{Authorization, InsertRequest, Sources};
 use super::caller::Caller;
-use super::permit::{Application, Permit, Sources};
 use super::profile::{Literals, Profile};
 use super::watch::Watches;
-use crate::cache::{Cache, Key, KeyBuilder, Pulse};
+use crate::cache::{Cache, Key, KeyBuilder, Liveness};
 use crate::changes::Changes;
-use crate::health::Vitals;
+use crate::health::Health;
 use crate::refusal::Refusal;
 use crate::tables::Tables;
 
 pub struct Authorizer {
     sources: Sources,
     changes: Changes,
-    pulse: Pulse,
+    liveness: Liveness,
     profiles: Cache<Profile>,
-    permits: Cache<Permit>,
+    authorizations: Cache<Authorization>,
 }
 
 impl Authorizer {
@@ -30,19 +30,19 @@ impl Authorizer {
         config: Arc<Config>,
         cluster: Cluster,
         tables: Arc<Tables>,
-        vitals: Arc<Vitals>,
+        health: Arc<Health>,
         changes: Changes,
     ) -> Self {
         Self {
             profiles: Cache::weighed(config.auth_grace, Profile::bytes),
-            permits: Cache::weighed(config.auth_grace, Permit::bytes),
+            authorizations: Cache::weighed(config.auth_grace, Authorization::bytes),
             sources: Sources {
-                watches: Watches::new(cluster.clone(), vitals),
+                watches: Watches::new(cluster.clone(), health),
                 config,
                 cluster,
                 tables,
             },
-            pulse: Pulse::default(),
+            liveness: Liveness::default(),
             changes,
         }
     }
@@ -61,24 +61,26 @@ impl Authorizer {
         Box::pin(self.cached(&self.profiles, identity, &user, |_| true, ask)).await
     }
 
-    /// A cached permit counts only if it `holds`.
-    pub async fn permit(
+    /// A cached authorization counts only if it `holds`.
+    pub async fn authorization(
         &self,
-        request: Application<'_>,
+        request: InsertRequest<'_>,
         caller: &mut dyn Caller,
         key: Key,
-        holds: impl Fn(&Permit) -> bool,
-    ) -> Result<Arc<Permit>, Refusal> {
-        let holds = |permit: &Permit| {
-            holds(permit) && permit.matches_delivery(&self.sources.tables, request.name)
+        holds: impl Fn(&Authorization) -> bool,
+    ) -> Result<Arc<Authorization>, Refusal> {
+        let holds = |authorization: &Authorization| {
+            holds(authorization)
+                && authorization.matches_delivery(&self.sources.tables, request.name)
         };
-        if let Some(permit) = self.permits.fresh(key, self.is_current(holds)) {
-            return Ok(permit);
+        if let Some(authorization) = self.authorizations.fresh(key, self.is_current(holds)) {
+            return Ok(authorization);
         }
         let user = caller.user().to_owned();
-        let ask = Permit::ask(&self.sources, request, caller);
-        // Boxed, so that an INSERT that finds its permit cached does not carry this state around.
-        Box::pin(self.cached(&self.permits, key, &user, holds, ask)).await
+        let ask = Authorization::ask(&self.sources, request, caller);
+        // Boxed, so that an INSERT that finds its authorization cached does not carry this state
+        // around.
+        Box::pin(self.cached(&self.authorizations, key, &user, holds, ask)).await
     }
 
     /// ClickHouse's consent to something that `user` asks for, from `cache` or else from `ask`.
@@ -93,7 +95,7 @@ impl Authorizer {
         holds: impl Fn(&V) -> bool,
         ask: impl Future<Output = Result<V, Refusal>>,
     ) -> Result<Arc<V>, Refusal> {
-        let is_up = |since| self.pulse.is_up(&self.sources.cluster, since);
+        let is_up = |since| self.liveness.is_up(&self.sources.cluster, since);
         cache.get_for(key, user, self.is_current(holds), ask, is_up).await
     }
 
@@ -112,7 +114,7 @@ pub fn identity(caller: &dyn Caller, settings: &Literals) -> Key {
     settings.iter().fold(&mut key, |key, (name, value)| key.add(name).add(value)).finish()
 }
 
-pub fn permit_key(identity: Key, table: &TableName, columns: &Columns) -> Key {
+pub fn authorization_key(identity: Key, table: &TableName, columns: &Columns) -> Key {
     let mut key = KeyBuilder::default();
     key.add(identity.as_bytes()).add(&table.database).add(&table.name);
     match columns {

@@ -1,4 +1,4 @@
-//! A client, as far as the intake needs it: someone in whose name ClickHouse can be asked.
+//! A client, as far as authorization needs it: someone in whose name ClickHouse can be asked.
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -11,7 +11,7 @@ use crate::refusal::Refusal;
 pub const EXTERNAL: &str = "_weir";
 pub const TOKEN_SETTING: &str = "insert_deduplication_token";
 
-/// What weir's questions say in place of a value that differs from one INSERT to the next, and
+/// What weir's own queries send in place of a value that differs from one INSERT to the next, and
 /// tells nothing of how to read it. The setting itself stays, since a profile may forbid it.
 pub fn stand_in(setting: &str, value: &[u8]) -> Option<&'static str> {
     ([TOKEN_SETTING, "log_comment"].contains(&setting) && !value.is_empty()).then_some("weir")
@@ -28,7 +28,7 @@ pub enum External<'a> {
 
 /// What the server said to an empty INSERT, so that weir can answer as it would.
 #[derive(Clone, Default)]
-pub struct Manners {
+pub struct ResponseTemplate {
     /// Each with its name.
     pub http_headers: Vec<(Bytes, Bytes)>,
     pub table_columns: Option<Vec<u8>>,
@@ -59,7 +59,7 @@ pub trait Caller: Send {
     async fn select(&mut self, sql: &str, external: Option<External<'_>>)
     -> Result<Block, Refusal>;
     /// Runs an INSERT with no rows. `head` is the statement up to its `FORMAT` or `VALUES`.
-    async fn insert_nothing(&mut self, head: &str) -> Result<Manners, Refusal>;
+    async fn insert_nothing(&mut self, head: &str) -> Result<ResponseTemplate, Refusal>;
 }
 
 /// The one row of a result whose columns are all arrays of strings.

@@ -6,7 +6,7 @@ use weir_formats::sql::{Columns, Item, Selection};
 use weir_upstream::{ColumnDefault, ColumnInfo, Error, Session, TableInfo, TableName, quote_text};
 
 use super::caller::lists;
-use super::fallback::{FallbackReason, Obstacle};
+use super::fallback::{Fallback, FallbackReason};
 use super::verdict::unless_refused;
 
 /// The server has taken the list, so it is well formed and the client may name these columns.
@@ -15,9 +15,9 @@ pub async fn listed<'a>(
     name: &TableName,
     table: &'a TableInfo,
     list: &Columns,
-) -> Result<Result<Vec<&'a ColumnInfo>, Obstacle>, Error> {
+) -> Result<Result<Vec<&'a ColumnInfo>, Fallback>, Error> {
     let unknown = || {
-        Obstacle::new(FallbackReason::Columns, "weir cannot tell which columns the list stands for")
+        Fallback::new(FallbackReason::Columns, "weir cannot tell which columns the list stands for")
     };
     let columns = match list {
         Columns::All => Some(ordinary(table).collect()),
@@ -32,7 +32,7 @@ pub async fn listed<'a>(
                 .iter()
                 .map(expand)
                 .collect::<Option<Vec<_>>>()
-                .map(|of| of.into_iter().flatten().collect())
+                .map(|lists| lists.into_iter().flatten().collect())
         }
         Columns::Pattern => None,
     };
@@ -41,7 +41,9 @@ pub async fn listed<'a>(
 
 fn ordinary(table: &TableInfo) -> impl Iterator<Item = &ColumnInfo> {
     let columns = table.columns.iter();
-    columns.filter(|of| matches!(of.default, ColumnDefault::None | ColumnDefault::Expression(_)))
+    columns.filter(|column| {
+        matches!(column.default, ColumnDefault::None | ColumnDefault::Expression(_))
+    })
 }
 
 fn insertable<'a>(table: &'a TableInfo, name: &str) -> Option<&'a ColumnInfo> {
@@ -94,7 +96,8 @@ async fn matches<'a>(
     table: &TableInfo,
     items: &'a [Item],
 ) -> Result<Option<Matches<'a>>, Error> {
-    let names = Vec::from_iter(table.columns.iter().map(|of| quote_text(&of.name))).join(", ");
+    let names =
+        Vec::from_iter(table.columns.iter().map(|column| quote_text(&column.name))).join(", ");
     let mut matches = Matches::new();
     for item in items {
         let Item::Matcher { include, except } = item else { continue };

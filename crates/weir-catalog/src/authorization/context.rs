@@ -7,11 +7,11 @@ use weir_formats::{Influence, influence};
 use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo, texts};
 
 use super::defaults::is_literal;
-use super::fallback::{FallbackReason, Obstacle};
-use super::flow::Flow;
+use super::fallback::{Fallback, FallbackReason};
 use super::profile::Profile;
+use super::view_graph::ViewGraph;
 
-// The names of functions are in small letters and without underscores, which covers their aliases.
+// The names of functions are in lower case and without underscores, which covers their aliases.
 const READS_USER: &str = "currentuser user sessionuser";
 const READS_DATABASE: &str = "currentdatabase database schema currentschema currentschemas";
 const READS_SETTING: &str = "getsetting getsettingordefault currentsetting";
@@ -69,23 +69,26 @@ impl AccountSettings {
 /// What the server computes from the rows of one client's INSERTs into one table.
 pub struct Computation<'a> {
     pub table: &'a TableInfo,
-    pub flow: &'a Flow,
+    pub view_graph: &'a ViewGraph,
     pub client: &'a Profile,
     pub account: &'a AccountSettings,
 }
 
 impl Computation<'_> {
-    pub fn context(&self) -> Result<ClientContext, Obstacle> {
+    pub fn context(&self) -> Result<ClientContext, Fallback> {
         let calls = Vec::from_iter(self.texts().flat_map(calls).flatten());
-        let may_call = |names| self.flow.is_partial || calls.iter().any(|call| is_any(call, names));
+        let may_call =
+            |names| self.view_graph.is_partial || calls.iter().any(|call| is_any(call, names));
         let (computes, uses_format) = (self.computes(), may_call(USES_FORMAT));
-        let has_definer = self.flow.members.iter().any(|member| member.has_definer());
+        let has_definer = self.view_graph.members.iter().any(|member| member.has_definer());
         let mut settings = Vec::new();
         for (name, value) in self.account.differences(self.client, has_definer) {
             let is_needed = match influence(&name) {
                 _ if name == "optimize_on_insert" => computes || self.table.combines_rows(),
-                Influence::Code if self.flow.is_partial || self.flow.members.len() > 1 => {
-                    return Err(Obstacle::new(
+                Influence::Code
+                    if self.view_graph.is_partial || self.view_graph.members.len() > 1 =>
+                {
+                    return Err(Fallback::new(
                         FallbackReason::Setting,
                         format!("the setting {name} is changed"),
                     ));
@@ -105,11 +108,12 @@ impl Computation<'_> {
     pub fn unrepeatable(
         &self,
         listed: &[&ColumnInfo],
-    ) -> Result<Vec<(String, Obstacle)>, Obstacle> {
+    ) -> Result<Vec<(String, Fallback)>, Fallback> {
         let in_column = |column: &ColumnInfo| {
             self.unrepeatable_in(column.default.expression().unwrap_or_default())
         };
-        let mut unavoidable = Vec::from_iter(self.texts().flat_map(|of| self.unrepeatable_in(of)));
+        let mut unavoidable =
+            Vec::from_iter(self.texts().flat_map(|text| self.unrepeatable_in(text)));
         let mut avoidable = Vec::new();
         for column in listed {
             for function in in_column(column) {
@@ -129,14 +133,21 @@ impl Computation<'_> {
                 || (is_any(call, READS_DATABASE) && self.client.database != self.account.database)
                 || (is_any(call, READS_SETTING) && !call.literal.as_ref().is_some_and(is_forwarded))
         };
-        calls(text).into_iter().flatten().filter(is_unrepeatable).map(|of| of.function).collect()
+        calls(text)
+            .into_iter()
+            .flatten()
+            .filter(is_unrepeatable)
+            .map(|call| call.function)
+            .collect()
     }
 
-    /// The definitions, or in place of the table's own, if that is hidden, its columns' expressions.
+    /// The definitions, or in place of the table's own, if that is hidden, its columns'
+    /// expressions.
     fn texts(&self) -> impl Iterator<Item = &str> {
-        let is_hidden = self.flow.members.first().is_none_or(|table| table.definition.is_empty());
+        let is_hidden =
+            self.view_graph.members.first().is_none_or(|table| table.definition.is_empty());
         let columns = self.table.columns.iter().filter(move |_| is_hidden);
-        let definitions = self.flow.members.iter().map(|member| member.definition.as_str());
+        let definitions = self.view_graph.members.iter().map(|member| member.definition.as_str());
         definitions.chain(columns.filter_map(|column| column.default.expression()))
     }
 
@@ -149,9 +160,9 @@ impl Computation<'_> {
                 !default.expression().is_some_and(is_literal) || column.type_name.contains("Date")
             }
         };
-        self.flow.is_partial
-            || self.flow.members.len() > 1
-            || self.flow.members.iter().any(|table| table.definition.contains(" CONSTRAINT "))
+        self.view_graph.is_partial
+            || self.view_graph.members.len() > 1
+            || self.view_graph.members.iter().any(|table| table.definition.contains(" CONSTRAINT "))
             || self.table.columns.iter().any(computes)
     }
 }
@@ -161,10 +172,10 @@ fn is_any(call: &Call, names: &str) -> bool {
     names.split_ascii_whitespace().any(|name| name == function)
 }
 
-fn cannot_repeat(function: &str) -> Obstacle {
+fn cannot_repeat(function: &str) -> Fallback {
     let detail = format!(
         "the table or one of its views calls {function}(), whose value for this client a batch \
          cannot reproduce"
     );
-    Obstacle::new(FallbackReason::Function, detail)
+    Fallback::new(FallbackReason::Function, detail)
 }

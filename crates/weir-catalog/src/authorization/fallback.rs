@@ -1,10 +1,10 @@
-//! Why an INSERT leaves the fast path. A table without a key then has it passed through. A table with
-//! a key has it parsed by the server, or refused.
+//! Why an INSERT leaves the fast path. A table without a key then has it passed through. A table
+//! with a key has it parsed by the server, or refused.
 
 use weir_formats::{Unsure, UnsureReason};
 
 #[derive(Clone, Debug)]
-pub struct Obstacle {
+pub struct Fallback {
     pub reason: FallbackReason,
     /// Completes a message for the client.
     pub detail: String,
@@ -34,7 +34,7 @@ pub enum FallbackReason {
     Unsure(UnsureReason),
 }
 
-impl Obstacle {
+impl Fallback {
     pub fn new(reason: FallbackReason, detail: impl Into<String>) -> Self {
         Self { reason, detail: detail.into() }
     }
@@ -44,7 +44,7 @@ impl Obstacle {
     }
 }
 
-impl From<Unsure> for Obstacle {
+impl From<Unsure> for Fallback {
     fn from(Unsure { reason, detail }: Unsure) -> Self {
         let reason = match reason {
             UnsureReason::TooLarge => FallbackReason::TooLarge,

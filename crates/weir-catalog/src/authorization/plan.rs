@@ -10,12 +10,12 @@ use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName};
 use super::account::{Delivery, may_miss_views};
 use super::columns::listed;
 use super::context::{AccountSettings, Computation};
-use super::fallback::{FallbackReason, Obstacle};
-use super::flow::Flow;
+use super::fallback::{Fallback, FallbackReason};
 use super::profile::Profile;
 use super::row_rights::RowRights;
 use super::schema::Schema;
 use super::verdict::unless_refused;
+use super::view_graph::ViewGraph;
 use crate::key::{check_engine, check_key};
 
 pub struct Plan {
@@ -24,13 +24,13 @@ pub struct Plan {
 }
 
 pub enum Failure {
-    Obstacle(Obstacle),
+    Fallback(Fallback),
     Server(Error),
 }
 
-impl From<Obstacle> for Failure {
-    fn from(obstacle: Obstacle) -> Self {
-        Self::Obstacle(obstacle)
+impl From<Fallback> for Failure {
+    fn from(fallback: Fallback) -> Self {
+        Self::Fallback(fallback)
     }
 }
 
@@ -54,30 +54,32 @@ impl Planner<'_> {
         let Self { name, table, profile, .. } = *self;
         let config = self.config.table(name);
         let key = config.policy.key();
-        check_engine(table).map_err(|why| Obstacle::new(FallbackReason::Engine, why))?;
+        check_engine(table).map_err(|why| Fallback::new(FallbackReason::Engine, why))?;
         key.map_or(Ok(()), |key| check_key(key, table))
-            .map_err(|why| Obstacle::new(FallbackReason::Key, why))?;
+            .map_err(|why| Fallback::new(FallbackReason::Key, why))?;
         let listed = listed(session, name, table, self.list).await??;
 
-        let (flow, account) = (self.flow(session).await?, AccountSettings::read(session).await?);
-        let computation = Computation { table, flow: &flow, client: profile, account: &account };
+        let (view_graph, account) =
+            (self.view_graph(session).await?, AccountSettings::read(session).await?);
+        let computation =
+            Computation { table, view_graph: &view_graph, client: profile, account: &account };
         let (client, unrepeatable) = (computation.context()?, computation.unrepeatable(&listed)?);
         let mut schema = Schema::new(session, table, &listed, key, &client).await??;
         schema.required.extend(unrepeatable.iter().map(|(column, _)| column.clone()));
         schema.unrepeatable = unrepeatable;
 
-        let rights = RowRights::new(table, &flow);
+        let rights = RowRights::new(table, &view_graph);
         self.check_account(session, &schema, &client, &rights).await?;
         let conditions = Conditions::new(client, table).with_listed(schema.layout.fields().len());
         Ok((Plan { schema, conditions: Arc::new(conditions) }, rights))
     }
 
-    async fn flow(&self, session: &mut dyn Session) -> Result<Flow, Error> {
-        let flow = Flow::read(session, self.name).await;
-        let mut flow = unless_refused(flow, session).await?.unwrap_or_default();
-        flow.is_partial |=
-            flow.members.is_empty() || may_miss_views(session, &self.name.database).await?;
-        Ok(flow)
+    async fn view_graph(&self, session: &mut dyn Session) -> Result<ViewGraph, Error> {
+        let view_graph = ViewGraph::read(session, self.name).await;
+        let mut view_graph = unless_refused(view_graph, session).await?.unwrap_or_default();
+        view_graph.is_partial |=
+            view_graph.members.is_empty() || may_miss_views(session, &self.name.database).await?;
+        Ok(view_graph)
     }
 
     async fn check_account(
@@ -100,6 +102,6 @@ impl Planner<'_> {
             client,
             rights,
         };
-        delivery.obstacle(session).await?.map_or(Ok(()), |obstacle| Err(obstacle.into()))
+        delivery.fallback(session).await?.map_or(Ok(()), |fallback| Err(fallback.into()))
     }
 }

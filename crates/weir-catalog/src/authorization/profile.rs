@@ -60,7 +60,7 @@ pub struct Profile {
     /// The changed settings that may reach a computed value, named as in a [`ClientContext`].
     pub changed: BTreeMap<String, String>,
     /// A setting under which weir cannot stand in for the server at all.
-    pub obstacle: Option<String>,
+    pub fallback: Option<String>,
     /// A setting of the request whose effect weir does not know.
     pub unknown: Option<String>,
     pub wants_quorum: bool,
@@ -138,7 +138,7 @@ impl Profile {
             changed: all
                 .filter_map(|((name, value), state)| forwardable(name, value, state))
                 .collect(),
-            obstacle: rows.iter().find(|row| obstructs(row)).map(|(name, ..)| (*name).to_owned()),
+            fallback: rows.iter().find(|row| obstructs(row)).map(|(name, ..)| (*name).to_owned()),
             unknown: unknown.map(str::to_owned),
             wants_quorum: on("insert_quorum") && value.get("insert_quorum") != Some(&"1"),
             deduplicates: match value.get("deduplicate_insert") {

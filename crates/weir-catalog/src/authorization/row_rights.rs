@@ -1,5 +1,6 @@
-//! The grants that ClickHouse asks for only once an INSERT has rows: those of the table's views, and
-//! of DEFAULTs and constraints that read a dictionary. The client and weir's account both need them.
+//! The grants that ClickHouse asks for only once an INSERT has rows: those of the table's views,
+//! and of DEFAULTs and constraints that read a dictionary. The client and weir's account both need
+//! them.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +10,11 @@ use weir_wire::Code;
 
 use super::caller::Caller;
 use super::defaults::named_in;
-use super::flow::Flow;
 use super::schema::Schema;
+use super::view_graph::ViewGraph;
 use crate::refusal::Refusal;
 
-/// In small letters, a part of each call that reads outside its row.
+/// In lower case, a part of each call that reads outside its row.
 const READERS: [&str; 3] = ["dict", "joinget", "file("];
 
 /// Queries that need what the rows will need.
@@ -24,17 +25,19 @@ pub struct RowRights {
 }
 
 impl RowRights {
-    pub fn new(table: &TableInfo, flow: &Flow) -> Self {
-        let views = flow.without_definer().filter(|member| !member.query.is_empty());
+    pub fn new(table: &TableInfo, view_graph: &ViewGraph) -> Self {
+        let views = view_graph.without_definer().filter(|member| !member.query.is_empty());
         let views = views.map(|view| format!("DESCRIBE ({})", view.query));
-        let columns =
-            table.columns.iter().filter(|of| !matches!(of.default, ColumnDefault::Alias(_)));
+        let columns = table
+            .columns
+            .iter()
+            .filter(|column| !matches!(column.default, ColumnDefault::Alias(_)));
         let defaults = columns.filter_map(|column| {
             let expression = column.default.expression().filter(|text| reads(text))?;
             Some((column.name.clone(), trial(table, expression)))
         });
         Self {
-            always: views.chain(dictionary_trials(flow)).collect(),
+            always: views.chain(dictionary_trials(view_graph)).collect(),
             defaults: defaults.collect(),
         }
     }
@@ -70,8 +73,8 @@ async fn denial(caller: &mut dyn Caller, sql: &str) -> Result<Option<Refusal>, R
 
 /// The server checks the grant on a dictionary only when a row is looked up in it, and before it
 /// finds that the key is of another type. The table's own columns are tried one by one.
-fn dictionary_trials(flow: &Flow) -> BTreeSet<String> {
-    let texts = flow.without_definer().enumerate().map(|(at, member)| match at {
+fn dictionary_trials(view_graph: &ViewGraph) -> BTreeSet<String> {
+    let texts = view_graph.without_definer().enumerate().map(|(at, member)| match at {
         0 => member.definition.split_once(", CONSTRAINT ").map_or("", |(_, rest)| rest),
         _ => &member.definition,
     });

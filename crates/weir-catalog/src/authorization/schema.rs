@@ -6,7 +6,7 @@ use weir_formats::{Fill, Layout};
 use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo};
 
 use super::defaults::{fills, is_literal, needed_by};
-use super::fallback::{FallbackReason, Obstacle};
+use super::fallback::{Fallback, FallbackReason};
 
 pub struct Schema {
     pub layout: Layout,
@@ -21,7 +21,7 @@ pub struct Schema {
     /// Those of them that the INSERT does not name, each with its one constant value.
     pub implied: Vec<(Field, Column)>,
     /// Those whose DEFAULT cannot be computed as for the client, each with the reason.
-    pub unrepeatable: Vec<(String, Obstacle)>,
+    pub unrepeatable: Vec<(String, Fallback)>,
     /// Columns that the INSERT does not name, and that are in the key or feed its DEFAULTs. Only
     /// the server can work them out, and their values must be the ones that the key was made of.
     pub derived: Vec<Field>,
@@ -53,7 +53,7 @@ impl Schema {
         listed: &[&ColumnInfo],
         key: Option<&KeyPolicy>,
         client: &ClientContext,
-    ) -> Result<Result<Self, Obstacle>, Error> {
+    ) -> Result<Result<Self, Fallback>, Error> {
         let identifying = key.iter().flat_map(|key| key.columns.iter().chain(&key.version));
         let identifying = Vec::from_iter(identifying.filter_map(|name| table.column(name)));
         let unlisted = identifying.iter().filter(|column| !listed.contains(column));
@@ -61,7 +61,7 @@ impl Schema {
         let fields = match columns.iter().map(|column| field(column)).collect::<Result<Vec<_>, _>>()
         {
             Ok(fields) => fields,
-            Err(obstacle) => return Ok(Err(obstacle)),
+            Err(fallback) => return Ok(Err(fallback)),
         };
         let mut fills = fills(session, &columns, &fields, client).await?;
         let unlisted_fills = fills.split_off(listed.len());
@@ -70,7 +70,7 @@ impl Schema {
             defaults: listed
                 .iter()
                 .zip(&fills)
-                .map(|(of, fill)| default_clause(of, fill))
+                .map(|(column, fill)| default_clause(column, fill))
                 .collect(),
             layout: Layout::new(fields[..listed.len()].into(), fills, &table.time_zone),
             key: key.map(|key| key.columns.clone()).unwrap_or_default(),
@@ -85,7 +85,7 @@ impl Schema {
         fields[listed.len()..]
             .iter()
             .zip(unlisted_fills)
-            .for_each(|(of, fill)| schema.imply(of, fill));
+            .for_each(|(field, fill)| schema.imply(field, fill));
         let Some(key) = key else { return Ok(Ok(schema)) };
         schema.layout.set_key(&key.columns, key.version.as_ref());
         schema.note_unlisted(table, listed, &columns);
@@ -114,7 +114,7 @@ impl Schema {
         &mut self,
         sources: &[&ColumnInfo],
         listed: &[&ColumnInfo],
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), Fallback> {
         for column in sources {
             if listed.contains(column) {
                 self.key_sources.push(column.name.clone());
@@ -133,15 +133,15 @@ impl Schema {
     }
 }
 
-fn field(column: &ColumnInfo) -> Result<Field, Obstacle> {
+fn field(column: &ColumnInfo) -> Result<Field, Fallback> {
     // The catalog puts this character for bytes that are not UTF-8.
     let texts = [&column.name, &column.type_name, column.default.expression().unwrap_or_default()];
     if texts.iter().any(|text| text.contains(char::REPLACEMENT_CHARACTER)) {
         let detail = format!("the definition of the column {:?} is not UTF-8", column.name);
-        return Err(Obstacle::new(FallbackReason::Type, detail));
+        return Err(Fallback::new(FallbackReason::Type, detail));
     }
     Field::new(&column.name, &column.type_name).map_err(|error| {
-        Obstacle::new(FallbackReason::Type, format!("column {:?}: {error}", column.name))
+        Fallback::new(FallbackReason::Type, format!("column {:?}: {error}", column.name))
     })
 }
 

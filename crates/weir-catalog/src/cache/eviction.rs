@@ -1,6 +1,7 @@
 //! Keeps a cache within its size, at the cost of whoever fills it.
 //!
-//! Only a yes is kept, so a made-up user or table holds room just while ClickHouse is being asked.
+//! Refusals are not cached, so a made-up user or table takes memory only while ClickHouse is being
+//! asked.
 
 use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use super::key::Key;
-use super::usage::Claim;
+use super::usage::Usage;
 use super::{Cache, FRESH};
 
 pub const BYTES_MAX: usize = 32 << 20;
@@ -18,12 +19,13 @@ const USES_OF_ONE_REQUEST: u32 = 3;
 impl<V> Cache<V> {
     /// Drops expired answers and, past the size, those of the user who holds the most: first the
     /// ones that served a single request, then the least recently used.
-    pub(super) fn make_room(&self) {
+    pub(super) fn evict(&self) {
         let mut total = 0;
         self.slots.retain(|_, slot| {
-            let known = slot.known();
-            let live = known.as_ref().filter(|known| known.asked.elapsed() < self.grace.max(FRESH));
-            total += live.map_or(0, |known| known.claim.bytes);
+            let cached = slot.cached();
+            let live =
+                cached.as_ref().filter(|cached| cached.asked.elapsed() < self.grace.max(FRESH));
+            total += live.map_or(0, |cached| cached.usage.bytes);
             live.is_some() || Arc::strong_count(slot) > 1
         });
         if total <= BYTES_MAX {
@@ -47,7 +49,8 @@ impl<V> Cache<V> {
     fn by_user(&self) -> Vec<Vec<Held>> {
         let mut users = HashMap::<_, Vec<_>>::new();
         for slot in &self.slots {
-            if let Some(Claim { user, bytes, uses, used }) = slot.known().as_ref().map(|k| &k.claim)
+            if let Some(Usage { user, bytes, uses, used }) =
+                slot.cached().as_ref().map(|k| &k.usage)
             {
                 let worth = (*uses > USES_OF_ONE_REQUEST, *used);
                 let held = Held { key: *slot.key(), bytes: *bytes, worth };

@@ -1,4 +1,5 @@
-//! Tells an outage from one client's trouble, by asking with weir's own account.
+//! Tells an outage of ClickHouse from a failure that one client has caused, by asking with weir's
+//! own account.
 
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -7,7 +8,7 @@ use weir_upstream::Cluster;
 use crate::refusal::Refusal;
 
 #[derive(Default)]
-pub struct Pulse(watch::Sender<State>);
+pub struct Liveness(watch::Sender<State>);
 
 #[derive(Default)]
 struct State {
@@ -15,7 +16,7 @@ struct State {
     answered: Option<Instant>,
 }
 
-impl Pulse {
+impl Liveness {
     /// Whether a replica has answered since then. One question runs at a time, and to its end even
     /// if nobody waits: getting past a frozen replica can take longer than a client is held.
     pub async fn is_up(&self, cluster: &Cluster, since: Instant) -> bool {

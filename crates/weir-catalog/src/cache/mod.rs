@@ -18,19 +18,20 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::time::{Instant, timeout};
 
 pub use self::key::{Key, KeyBuilder, digest};
-pub use self::liveness::Pulse;
-use self::usage::Claim;
+pub use self::liveness::Liveness;
+use self::usage::Usage;
 use crate::refusal::Refusal;
 
 /// A revoked grant or a changed password takes effect within this time.
 const FRESH: Duration = Duration::from_secs(30);
 /// From this age one caller asks again, while the others go on with the old answer.
 const RENEW: Duration = Duration::from_secs(25);
-/// Where an old answer could stand in: how long to wait for a new one, and then for any replica.
+/// If an old answer could be used instead: how long to wait for a new one, and then for any
+/// replica.
 const PATIENCE: Duration = Duration::from_secs(1);
 const OUTAGE_RETRY: Duration = Duration::from_secs(5);
 /// How long a caller waits while others ask the same question.
-const TURN_WAIT_MAX: Duration = Duration::from_secs(25);
+const QUEUE_WAIT_MAX: Duration = Duration::from_secs(25);
 
 pub struct Cache<V> {
     slots: DashMap<Key, Arc<Slot<V>>>,
@@ -39,21 +40,21 @@ pub struct Cache<V> {
 }
 
 struct Slot<V> {
-    known: Mutex<Option<Known<V>>>,
+    cached: Mutex<Option<Cached<V>>>,
     asking: tokio::sync::Mutex<()>,
 }
 
-struct Known<V> {
+struct Cached<V> {
     value: Arc<V>,
     asked: Instant,
     /// When the last renewal found no replica.
     failed: Option<Instant>,
-    claim: Claim,
+    usage: Usage,
 }
 
-enum Standing<V> {
+enum Freshness<V> {
     Good(Arc<V>),
-    /// Usable, if somebody else is already asking.
+    /// To be renewed, and usable meanwhile by callers other than the one that renews it.
     Due(Arc<V>),
     /// Usable only if ClickHouse does not answer.
     Stale,
@@ -73,13 +74,13 @@ impl<V> Cache<V> {
 
     /// The answer, if nobody has to ask for it.
     pub fn fresh(&self, key: Key, current: impl Fn(&V, Instant) -> bool) -> Option<Arc<V>> {
-        match self.standing(self.slots.get(&key)?.value(), current) {
-            Standing::Good(value) => Some(value),
+        match self.freshness(self.slots.get(&key)?.value(), current) {
+            Freshness::Good(value) => Some(value),
             _ => None,
         }
     }
 
-    /// For answers that let nobody in, and so may stand in whenever no new one comes.
+    /// For answers that authorize nothing. The old one is used whenever no new one comes.
     pub async fn get(
         &self,
         key: Key,
@@ -102,20 +103,20 @@ impl<V> Cache<V> {
         is_up: impl FnOnce(Instant) -> Up,
     ) -> Result<Arc<V>, Refusal> {
         // Declared first, and so dropped after the slot.
-        let _vacate = Vacate { cache: self, key };
-        let empty = || Arc::new(Slot { known: Mutex::new(None), asking: Default::default() });
+        let _cleanup = RemoveIfEmpty { cache: self, key };
+        let empty = || Arc::new(Slot { cached: Mutex::new(None), asking: Default::default() });
         let slot = self.slots.entry(key).or_insert_with(empty).clone();
-        let _asking = match (self.standing(&slot, &current), slot.asking.try_lock()) {
-            (Standing::Good(value), _) | (Standing::Due(value), Err(_)) => return Ok(value),
-            (_, Ok(turn)) => turn,
-            _ => timeout(TURN_WAIT_MAX, slot.asking.lock()).await.map_err(|_| down())?,
+        let _asking = match (self.freshness(&slot, &current), slot.asking.try_lock()) {
+            (Freshness::Good(value), _) | (Freshness::Due(value), Err(_)) => return Ok(value),
+            (_, Ok(guard)) => guard,
+            _ => timeout(QUEUE_WAIT_MAX, slot.asking.lock()).await.map_err(|_| down())?,
         };
         let asked = Instant::now();
-        let answer = match self.standing(&slot, &current) {
-            Standing::Good(value) => return Ok(value),
-            Standing::Unknown => ask.await,
-            Standing::Due(_) | Standing::Stale => {
-                let failed = slot.known().as_ref().and_then(|known| known.failed);
+        let answer = match self.freshness(&slot, &current) {
+            Freshness::Good(value) => return Ok(value),
+            Freshness::Unknown => ask.await,
+            Freshness::Due(_) | Freshness::Stale => {
+                let failed = slot.cached().as_ref().and_then(|cached| cached.failed);
                 match unless_down(ask, || is_up(failed.unwrap_or(asked))).await {
                     Some(answer) => answer,
                     None => {
@@ -128,7 +129,7 @@ impl<V> Cache<V> {
             Ok(value) => Ok(self.keep(&slot, user, value, asked)),
             Err(refusal) if refusal.is_outage() => slot.stand_in(None, FRESH).ok_or(refusal),
             Err(refusal) => {
-                *slot.known() = None;
+                *slot.cached() = None;
                 Err(refusal)
             }
         }
@@ -137,30 +138,30 @@ impl<V> Cache<V> {
     fn keep(&self, slot: &Slot<V>, user: &str, value: V, asked: Instant) -> Arc<V> {
         let (bytes, value) = ((self.weigh)(&value), Arc::new(value));
         {
-            let mut known = slot.known();
-            let claim = Claim::new(user, bytes, known.as_ref().map(|old| &old.claim));
-            *known = Some(Known { value: value.clone(), asked, failed: None, claim });
+            let mut cached = slot.cached();
+            let usage = Usage::new(user, bytes, cached.as_ref().map(|old| &old.usage));
+            *cached = Some(Cached { value: value.clone(), asked, failed: None, usage });
         }
-        self.make_room();
+        self.evict();
         value
     }
 
-    fn standing(&self, slot: &Slot<V>, current: impl Fn(&V, Instant) -> bool) -> Standing<V> {
-        let Some(Known { value, asked, failed, claim }) = &mut *slot.known() else {
-            return Standing::Unknown;
+    fn freshness(&self, slot: &Slot<V>, current: impl Fn(&V, Instant) -> bool) -> Freshness<V> {
+        let Some(Cached { value, asked, failed, usage }) = &mut *slot.cached() else {
+            return Freshness::Unknown;
         };
         let now = Instant::now();
-        claim.note_use(now);
+        usage.note_use(now);
         let (age, current) = (now - *asked, current(value, failed.unwrap_or(*asked)));
         match failed {
-            None if current && age < RENEW => Standing::Good(value.clone()),
-            _ if age >= self.grace && !(current && age < FRESH) => Standing::Unknown,
+            None if current && age < RENEW => Freshness::Good(value.clone()),
+            _ if age >= self.grace && !(current && age < FRESH) => Freshness::Unknown,
             Some(failed) if now - *failed < OUTAGE_RETRY && current => {
-                Standing::Good(value.clone())
+                Freshness::Good(value.clone())
             }
-            Some(_) if current => Standing::Due(value.clone()),
-            None if current && age < FRESH => Standing::Due(value.clone()),
-            _ => Standing::Stale,
+            Some(_) if current => Freshness::Due(value.clone()),
+            None if current && age < FRESH => Freshness::Due(value.clone()),
+            _ => Freshness::Stale,
         }
     }
 }
@@ -191,28 +192,28 @@ fn down() -> Refusal {
 }
 
 impl<V> Slot<V> {
-    fn known(&self) -> MutexGuard<'_, Option<Known<V>>> {
-        self.known.lock()
+    fn cached(&self) -> MutexGuard<'_, Option<Cached<V>>> {
+        self.cached.lock()
     }
 
     /// Notes whether a renewal found no replica, and gives the old answer if it is young enough.
     fn stand_in(&self, failed: Option<Instant>, age_max: Duration) -> Option<Arc<V>> {
-        let mut known = self.known();
-        let known = known.as_mut()?;
-        known.failed = failed;
-        (known.asked.elapsed() < age_max).then(|| known.value.clone())
+        let mut cached = self.cached();
+        let cached = cached.as_mut()?;
+        cached.failed = failed;
+        (cached.asked.elapsed() < age_max).then(|| cached.value.clone())
     }
 }
 
 /// Removes a slot that its last caller leaves empty, even if that caller is cancelled.
-struct Vacate<'a, V> {
+struct RemoveIfEmpty<'a, V> {
     cache: &'a Cache<V>,
     key: Key,
 }
 
-impl<V> Drop for Vacate<'_, V> {
+impl<V> Drop for RemoveIfEmpty<'_, V> {
     fn drop(&mut self) {
         let unused = |slot: &Arc<Slot<V>>| Arc::strong_count(slot) == 1;
-        self.cache.slots.remove_if(&self.key, |_, slot| unused(slot) && slot.known().is_none());
+        self.cache.slots.remove_if(&self.key, |_, slot| unused(slot) && slot.cached().is_none());
     }
 }

@@ -34,7 +34,7 @@ async fn get(cache: &Cache<usize>, answer: Result<usize, Code>) -> Result<usize,
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_no_ends_an_old_yes_for_good() {
+async fn a_refusal_ends_a_cached_answer_for_good() {
     let cache = cache();
     assert_eq!(get(&cache, Ok(1)).await, Ok(1));
     assert_eq!(get(&cache, DENIED).await, Ok(1));
@@ -44,7 +44,7 @@ async fn a_no_ends_an_old_yes_for_good() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_yes_outlasts_an_outage_until_the_grace_ends() {
+async fn an_answer_outlasts_an_outage_until_the_grace_ends() {
     let cache = cache();
     assert_eq!(get(&cache, Ok(1)).await, Ok(1));
     for _ in 0..4 {
@@ -59,7 +59,7 @@ async fn a_yes_outlasts_an_outage_until_the_grace_ends() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn while_a_replica_is_up_no_yes_outlasts_its_thirty_seconds() {
+async fn while_a_replica_is_up_no_answer_outlasts_its_thirty_seconds() {
     let (cache, too_many_queries) = (cache(), Err(Code(202)));
     let get_while_up = |answer| ask(&cache, "sink", 0, ready(answer), true);
     assert_eq!(get_while_up(Ok(1)).await, Ok(1));

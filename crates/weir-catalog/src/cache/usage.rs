@@ -8,14 +8,14 @@ use tokio::time::Instant;
 pub const ENTRY_BYTES_MIN: usize = 8 << 10;
 
 /// Whose an answer is, how large, and how much in use.
-pub struct Claim {
+pub struct Usage {
     pub user: Arc<str>,
     pub bytes: usize,
     pub uses: u32,
     pub used: Instant,
 }
 
-impl Claim {
+impl Usage {
     pub fn new(user: &str, bytes: usize, before: Option<&Self>) -> Self {
         let bytes = (bytes + user.len()).max(ENTRY_BYTES_MIN);
         let uses = before.map_or(0, |before| before.uses);

@@ -49,9 +49,9 @@ impl DataDir {
     /// A run with `--discard` would throw real rows away, and a real run would store a load test's.
     pub fn check_purpose(&self, purpose: Purpose) -> anyhow::Result<()> {
         let path = self.0.display();
-        let standing = self.purpose().with_context(|| format!("cannot read {path}"))?;
+        let marked = self.purpose().with_context(|| format!("cannot read {path}"))?;
         ensure!(
-            standing.is_none_or(|standing| standing == purpose),
+            marked.is_none_or(|marked| marked == purpose),
             "the data directory {path} belongs to {}: give another --data-dir",
             purpose.other_user()
         );
@@ -109,7 +109,7 @@ impl DataDir {
             close_all(&self.0.join(name))?;
         }
         if names.iter().all(|name| own(&name)) {
-            // A mount point may be another's, and then holds nothing that others can read.
+            // This fails if another user owns the mount point. Everything inside is private by now.
             let _ = fs::set_permissions(&self.0, Permissions::from_mode(0o700));
         }
         Ok(())

@@ -73,7 +73,7 @@ impl DataDir {
     }
 
     /// `None` if the table has no directory for them.
-    pub fn letters(&self, table: &TableName) -> io::Result<Option<DeadLetters>> {
+    pub fn dead_letters(&self, table: &TableName) -> io::Result<Option<DeadLetters>> {
         let path = self.table(table).join(DEAD_LETTERS_DIRECTORY);
         path.is_dir().then(|| Ok(DeadLetters::new(Arc::new(Directory::create(&path)?)))).transpose()
     }

@@ -1,12 +1,12 @@
-//! The early signs of trouble on each replica, and whether Redis is usable. Both are polled, so
-//! that a scrape waits for no server.
+//! The health of each replica, and whether Redis is usable. Both are polled, so that a scrape waits
+//! for no server.
 
 mod poll;
 mod redis;
 mod replicas;
 mod state;
-mod track;
+mod tracker;
 
 pub use self::redis::{claim_namespace, watch_redis};
 pub use self::replicas::watch_replicas;
-pub use self::state::Vitals;
+pub use self::state::Health;

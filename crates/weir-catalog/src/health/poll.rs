@@ -27,21 +27,21 @@ pub struct TableReading {
     pub replicas: u64,
 }
 
-struct Asker<'a> {
+struct Poller<'a> {
     session: &'a mut dyn Session,
     reading: Reading,
 }
 
 pub async fn poll(session: &mut dyn Session, tables: &[TableName]) -> Result<Reading, Error> {
-    let mut asker = Asker { session, reading: Reading::default() };
-    asker.server().await?;
+    let mut poller = Poller { session, reading: Reading::default() };
+    poller.server().await?;
     if !tables.is_empty() {
-        asker.tables(tables).await?;
+        poller.tables(tables).await?;
     }
-    Ok(asker.reading)
+    Ok(poller.reading)
 }
 
-impl Asker<'_> {
+impl Poller<'_> {
     async fn server(&mut self) -> Result<(), Error> {
         let from = "system.metrics WHERE metric = 'ZooKeeperRequest'";
         let requests = self.rows(["value"], from, "metrics").await?;
@@ -60,7 +60,7 @@ impl Asker<'_> {
         let list = |part: fn(&TableName) -> &str| {
             Vec::from_iter(tables.iter().map(|table| quote_text(part(table)))).join(", ")
         };
-        let (databases, names) = (list(|of| &of.database), list(|of| &of.name));
+        let (databases, names) = (list(|table| &table.database), list(|table| &table.name));
         let wanted = format!("database IN ({databases}) AND table IN ({names})");
         let from = format!(
             "(SELECT database, table, count() AS parts FROM system.parts WHERE active AND {wanted} \

@@ -10,7 +10,7 @@ use weir_delivery::Fatal;
 use weir_filter::Store;
 use weir_status::Redis;
 
-use super::state::{INTERVAL, Vitals};
+use super::state::{Health, INTERVAL};
 use crate::data_dir::Purpose;
 use crate::tables::Tables;
 
@@ -22,7 +22,7 @@ pub async fn claim_namespace(config: &Config, store: &Store) -> anyhow::Result<(
     let purpose = Purpose::of(config);
     let patience = if config.discard { Duration::MAX } else { CLAIM_TIME_MAX };
     match timeout(patience, store.claim_purpose(purpose.name())).await {
-        Ok(Ok(standing)) if standing != purpose.name() => bail!(taken(config)),
+        Ok(Ok(marked)) if marked != purpose.name() => bail!(taken(config)),
         Ok(Err(error)) if config.discard => {
             bail!("--discard must see that no real run uses its Redis namespace: {error}")
         }
@@ -37,7 +37,7 @@ fn taken(config: &Config) -> String {
 }
 
 /// It claims the namespace again each time, since Redis may have been emptied.
-pub async fn watch_redis(vitals: Arc<Vitals>, config: Arc<Config>, tables: Arc<Tables>) {
+pub async fn watch_redis(health: Arc<Health>, config: Arc<Config>, tables: Arc<Tables>) {
     let Some(store) = tables.shared_store() else { return };
     let purpose = Purpose::of(&config);
     loop {
@@ -46,12 +46,12 @@ pub async fn watch_redis(vitals: Arc<Vitals>, config: Arc<Config>, tables: Arc<T
             store.claim_purpose(purpose.name()).await
         };
         let error = match claimed.await {
-            Ok(standing) if standing == purpose.name() => None,
+            Ok(marked) if marked == purpose.name() => None,
             Ok(_) if config.discard => return tables.fail(Fatal(taken(&config))),
             Ok(_) => Some(taken(&config)),
             Err(error) => Some(error.to_string()),
         };
-        *vitals.redis.lock() = Redis { up: error.is_none(), error, ..Redis::default() };
+        *health.redis.lock() = Redis { up: error.is_none(), error, ..Redis::default() };
         sleep(INTERVAL).await;
     }
 }

@@ -8,8 +8,8 @@ use tokio::time::{Instant, timeout};
 use weir_upstream::Cluster;
 
 use super::poll::poll;
-use super::state::{INTERVAL, Vitals};
-use super::track::Track;
+use super::state::{Health, INTERVAL};
+use super::tracker::ReplicaTracker;
 use crate::clock::now_ms;
 use crate::tables::Tables;
 
@@ -18,47 +18,47 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(60);
 
 const REPLICAS_MAX: usize = 64;
 
-pub async fn watch_replicas(vitals: Arc<Vitals>, cluster: Cluster, tables: Arc<Tables>) {
+pub async fn watch_replicas(health: Arc<Health>, cluster: Cluster, tables: Arc<Tables>) {
     let (mut searched, mut sought) = (Instant::now(), 0);
     loop {
-        let (up, counted) = (vitals.names_up().len(), vitals.counted());
+        let (up, counted) = (health.names_up().len(), health.counted());
         let expected = counted.max(cluster.addresses(None).count());
         let is_due = expected > sought || searched.elapsed() >= SEARCH_INTERVAL;
-        if (up < expected && is_due) || vitals.names().is_empty() {
-            search(&vitals, &cluster, expected - up).await;
+        if (up < expected && is_due) || health.names().is_empty() {
+            search(&health, &cluster, expected - up).await;
             (searched, sought) = (Instant::now(), expected);
         }
-        join_all(vitals.names().into_iter().map(|name| visit(&vitals, &cluster, &tables, name)))
+        join_all(health.names().into_iter().map(|name| visit(&health, &cluster, &tables, name)))
             .await;
-        vitals.forget_replaced(now_ms());
+        health.forget_replaced(now_ms());
         // Replicas that a table has just been found to have are sought at once, and a new table may
         // have more.
-        if vitals.counted() <= counted {
+        if health.counted() <= counted {
             let _ = timeout(INTERVAL, tables.opened.notified()).await;
         }
     }
 }
 
 /// Behind one address, replicas are found by connecting until an unknown one answers.
-pub async fn search(vitals: &Vitals, cluster: &Cluster, missing: usize) {
+pub async fn search(health: &Health, cluster: &Cluster, missing: usize) {
     for _ in 0..missing {
-        let known = vitals.names();
+        let known = health.names();
         let is_new = |name: &str| !known.contains(name) && known.len() < REPLICAS_MAX;
-        let found = cluster.session(&is_new).await.map(|of| of.server().to_owned());
-        *vitals.search_error.lock() = found.as_ref().err().map(ToString::to_string);
+        let found = cluster.session(&is_new).await.map(|session| session.server().to_owned());
+        *health.search_error.lock() = found.as_ref().err().map(ToString::to_string);
         let Ok(name) = found else { return };
-        vitals.tracks.lock().insert(name.clone(), Track::new(name, now_ms()));
+        health.trackers.lock().insert(name.clone(), ReplicaTracker::new(name, now_ms()));
     }
 }
 
-async fn visit(vitals: &Vitals, cluster: &Cluster, tables: &Tables, name: String) {
-    let tables: Vec<_> = tables.all().iter().map(|of| of.table.name().clone()).collect();
+async fn visit(health: &Health, cluster: &Cluster, tables: &Tables, name: String) {
+    let tables: Vec<_> = tables.all().iter().map(|handle| handle.table.name().clone()).collect();
     let polled = async {
         let mut session = cluster.session(&|server| server == name).await?;
         poll(&mut *session, &tables).await
     };
     let polled = polled.await;
-    if let Some(track) = vitals.tracks.lock().get_mut(&name) {
-        track.absorb(polled.map_err(|error| error.to_string()), now_ms());
+    if let Some(tracker) = health.trackers.lock().get_mut(&name) {
+        tracker.absorb(polled.map_err(|error| error.to_string()), now_ms());
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use weir_status::{Redis, Replica};
 
-use super::track::Track;
+use super::tracker::ReplicaTracker;
 
 pub const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -14,17 +14,17 @@ pub const INTERVAL: Duration = Duration::from_secs(5);
 const SILENCE_MS_MAX: u64 = 24 * 3600 * 1000;
 
 #[derive(Default)]
-pub struct Vitals {
-    pub(super) tracks: Mutex<BTreeMap<String, Track>>,
+pub struct Health {
+    pub(super) trackers: Mutex<BTreeMap<String, ReplicaTracker>>,
     pub(super) search_error: Mutex<Option<String>>,
     pub(super) redis: Mutex<Redis>,
 }
 
-impl Vitals {
+impl Health {
     /// Those that have been polled, by name.
     pub fn replicas(&self) -> Vec<Replica> {
-        let tracks = self.tracks.lock();
-        let shown = tracks.values().map(|track| track.shown.clone());
+        let trackers = self.trackers.lock();
+        let shown = trackers.values().map(|tracker| tracker.shown.clone());
         shown.filter(|replica| replica.up || replica.error.is_some()).collect()
     }
 
@@ -40,25 +40,30 @@ impl Vitals {
 
     /// Those that answered their last poll.
     pub fn names_up(&self) -> Vec<String> {
-        let tracks = self.tracks.lock();
-        tracks.iter().filter(|(_, track)| track.shown.up).map(|(name, _)| name.clone()).collect()
+        let trackers = self.trackers.lock();
+        trackers
+            .iter()
+            .filter(|(_, tracker)| tracker.shown.up)
+            .map(|(name, _)| name.clone())
+            .collect()
     }
 
     /// The most replicas that any table is known to have.
     pub(super) fn counted(&self) -> usize {
-        self.tracks.lock().values().filter_map(Track::total).max().unwrap_or(0)
+        self.trackers.lock().values().filter_map(ReplicaTracker::total).max().unwrap_or(0)
     }
 
     pub(super) fn names(&self) -> BTreeSet<String> {
-        self.tracks.lock().keys().cloned().collect()
+        self.trackers.lock().keys().cloned().collect()
     }
 
     /// Forgets the silent ones once all that the tables count answer, or after long enough.
     pub(super) fn forget_replaced(&self, now_ms: u64) {
-        let mut tracks = self.tracks.lock();
-        let up = tracks.values().filter(|track| track.shown.up).count();
-        let complete = tracks.values().filter_map(Track::total).max().is_some_and(|all| up >= all);
-        tracks.retain(|_, Track { shown, .. }| {
+        let mut trackers = self.trackers.lock();
+        let up = trackers.values().filter(|tracker| tracker.shown.up).count();
+        let complete =
+            trackers.values().filter_map(ReplicaTracker::total).max().is_some_and(|all| up >= all);
+        trackers.retain(|_, ReplicaTracker { shown, .. }| {
             shown.up || (!complete && now_ms.saturating_sub(shown.seen_ms) < SILENCE_MS_MAX)
         });
     }

@@ -75,12 +75,13 @@ fn expression() -> impl Strategy<Value = String> {
                 toStartOfHour|fromUnixTimestamp64(Second|Nano)|toUnixTimestamp64Nano";
     leaf.prop_recursive(4, 12, 2, move |inner| {
         prop_oneof![
-            (call, inner.clone()).prop_map(|(name, of)| format!("{name}({of})")),
+            (call, inner.clone()).prop_map(|(name, argument)| format!("{name}({argument})")),
             (inner.clone(), "[-+*/%]", inner.clone())
                 .prop_map(|(a, by, b)| format!("({a} {by} {b})")),
-            inner.clone().prop_map(|of| format!("toDateTime64({of}, 9)")),
-            (inner, "Year|Quarter|Week|Hour")
-                .prop_map(|(of, unit)| format!("toStartOfInterval({of}, toInterval{unit}(65000))")),
+            inner.clone().prop_map(|argument| format!("toDateTime64({argument}, 9)")),
+            (inner, "Year|Quarter|Week|Hour").prop_map(|(time, unit)| format!(
+                "toStartOfInterval({time}, toInterval{unit}(65000))"
+            )),
         ]
     })
 }

@@ -42,9 +42,11 @@ fn millis(time: i64, bits: i64) -> i64 {
 /// The last column, `row`, numbers the rows.
 pub fn block(zone: &str) -> Block {
     let rng = &mut Rng::with_seed(7);
-    let fields = COLUMNS.iter().map(|(name, of, _)| (*name, *of)).chain([("row", "UInt32")]);
-    let mut block =
-        Block::new(fields.map(|(name, of)| Field::new(name, of).unwrap()).collect::<Vec<_>>());
+    let fields =
+        COLUMNS.iter().map(|(name, type_name, _)| (*name, *type_name)).chain([("row", "UInt32")]);
+    let mut block = Block::new(
+        fields.map(|(name, type_name)| Field::new(name, type_name).unwrap()).collect::<Vec<_>>(),
+    );
     for (row, time) in times(zone, rng).into_iter().enumerate() {
         let bits = if row < EVERYDAY_ROWS { rng.i64(1..100) } else { edgy_bits(rng) };
         let values = COLUMNS.iter().map(|(_, _, value)| value(time, bits)).chain([row as i64]);

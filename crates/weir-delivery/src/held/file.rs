@@ -6,9 +6,9 @@ use std::io;
 use weir_columns::{DecodeError, Put};
 use weir_journal::Seq;
 
+use crate::atomic_files::{AtomicFiles, checked, with_checksum};
 use crate::batch::Batch;
 use crate::entry::{Entry, versioned};
-use crate::shelf::{Shelf, checked, with_checksum};
 
 const VERSION: u8 = 1;
 
@@ -44,9 +44,9 @@ impl Record {
 }
 
 impl HeldFile {
-    pub fn read(shelf: &Shelf, name: &str) -> io::Result<Self> {
-        let unreadable = |error| io::Error::other(format!("{}: {error}", shelf.0.path(name)));
-        Self::decode(&shelf.get(name)?).map_err(unreadable)
+    pub fn read(files: &AtomicFiles, name: &str) -> io::Result<Self> {
+        let unreadable = |error| io::Error::other(format!("{}: {error}", files.0.path(name)));
+        Self::decode(&files.get(name)?).map_err(unreadable)
     }
 
     pub fn encode(&self) -> Vec<u8> {

@@ -14,11 +14,11 @@ use weir_upstream::{PartName, TableInfo};
 
 use self::file::HeldFile;
 pub(crate) use self::file::Record;
+use crate::accounting::Summary;
+use crate::atomic_files::AtomicFiles;
 use crate::batch::{Batch, State};
-use crate::books::Summary;
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
-use crate::shelf::Shelf;
 
 const WAITING: &str = "waiting";
 const HELD: &str = ".held";
@@ -34,13 +34,13 @@ pub(crate) struct Hold {
     pub seqs: Vec<Seq>,
     pub stray_part: String,
     /// The table that its rows were last found not to fit, and why they wait.
-    pub misfit: Option<Arc<TableInfo>>,
+    pub mismatch: Option<Arc<TableInfo>>,
     pub reason: String,
 }
 
 impl Hold {
     pub fn new(name: String, stray_part: String, reason: String) -> Self {
-        Self { name, seqs: Vec::new(), stray_part, misfit: None, reason }
+        Self { name, seqs: Vec::new(), stray_part, mismatch: None, reason }
     }
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn part_label(PartName { partition, min_block, max_block }: &PartName
 }
 
 pub(crate) struct Held {
-    shelf: Shelf,
+    files: AtomicFiles,
     /// Oldest first.
     pub holds: Vec<Hold>,
     /// If `waiting` may exist, the record up to which it replaces the journal.
@@ -67,31 +67,41 @@ pub(crate) struct Held {
 impl Held {
     pub fn new(disk: Arc<dyn Disk>) -> Self {
         let (holds, through, saved_rows, is_stale, promoting, restoring) = Default::default();
-        Self { shelf: Shelf(disk), holds, through, saved_rows, is_stale, promoting, restoring }
+        Self {
+            files: AtomicFiles(disk),
+            holds,
+            through,
+            saved_rows,
+            is_stale,
+            promoting,
+            restoring,
+        }
     }
 
     pub fn has_files(&self) -> io::Result<bool> {
-        Ok(self.shelf.0.list()?.iter().any(|name| name == WAITING || name.ends_with(HELD)))
+        Ok(self.files.0.list()?.iter().any(|name| name == WAITING || name.ends_with(HELD)))
     }
 
     /// Fills `batch` from `waiting`, unless an outbox has replaced that. Returns the first record
     /// that the journal still answers for.
     pub fn recover(&mut self, context: &Context, batch: Option<&mut Batch>) -> io::Result<Seq> {
-        let exists = self.shelf.0.list()?.iter().any(|name| name == WAITING);
+        let exists = self.files.0.list()?.iter().any(|name| name == WAITING);
         let waiting =
-            if exists { HeldFile::read(&self.shelf, WAITING)? } else { HeldFile::default() };
-        for name in self.shelf.list(PENDING)? {
+            if exists { HeldFile::read(&self.files, WAITING)? } else { HeldFile::default() };
+        for name in self.files.list(PENDING)? {
             match name == waiting.promotes {
-                true => self.shelf.rename(&format!("{name}{PENDING}"), &format!("{name}{HELD}"))?,
-                false => self.shelf.remove(&format!("{name}{PENDING}"))?,
+                true => self.files.rename(&format!("{name}{PENDING}"), &format!("{name}{HELD}"))?,
+                false => self.files.remove(&format!("{name}{PENDING}"))?,
             }
         }
-        for name in self.shelf.list(HELD)? {
+        for name in self.files.list(HELD)? {
             let HeldFile { stray_part, records, .. } = self.read(context, &name)?;
             records.iter().for_each(|record| count(context, record));
-            let (seqs, reason) =
-                (records.iter().map(|of| of.seq).collect(), "they wait for the table".into());
-            self.holds.push(Hold { name, seqs, stray_part, misfit: None, reason });
+            let (seqs, reason) = (
+                records.iter().map(|record| record.seq).collect(),
+                "they wait for the table".into(),
+            );
+            self.holds.push(Hold { name, seqs, stray_part, mismatch: None, reason });
         }
         self.holds.sort_by_key(|hold| hold.seqs.first().map(|seq| seq ^ FOREIGN));
         let waiting = renumbered(waiting, context);
@@ -109,7 +119,7 @@ impl Held {
     }
 
     fn read(&self, context: &Context, name: &str) -> io::Result<HeldFile> {
-        HeldFile::read(&self.shelf, &format!("{name}{HELD}")).map(|file| renumbered(file, context))
+        HeldFile::read(&self.files, &format!("{name}{HELD}")).map(|file| renumbered(file, context))
     }
 
     fn load(&mut self, batch: &mut Batch, records: Vec<Record>) {
@@ -141,7 +151,7 @@ impl Held {
         reason: String,
     ) -> Result<(), Fault> {
         assert!(self.promoting.is_none() && self.restoring.is_none(), "the last move is durable");
-        let name = format!("{:016x}", self.shelf.0.random());
+        let name = format!("{:016x}", self.files.0.random());
         let hold = Hold::new(name.clone(), String::new(), reason);
         self.write(context, hold, Record::of(batch, rows), PENDING)?;
         rows.iter().for_each(|row| batch.rows[*row].state = State::Settled);
@@ -171,7 +181,7 @@ impl Held {
         hold.seqs = records.iter().map(|record| record.seq).collect();
         let (journal_id, stray_part) = (context.journal.id(), hold.stray_part.clone());
         let file = HeldFile { journal_id, stray_part, records, ..HeldFile::default() };
-        blocking(|| self.shelf.put(&format!("{}{suffix}", hold.name), &file.encode()))
+        blocking(|| self.files.put(&format!("{}{suffix}", hold.name), &file.encode()))
             .map_err(unwritable)?;
         self.holds.push(hold);
         Ok(())
@@ -193,8 +203,8 @@ impl Held {
 
     /// An earlier call may have renamed the file, and then failed to sync the directory.
     fn finish_rename(&self, from: &str, to: &str) -> Result<(), Fault> {
-        let renaming = || match self.shelf.rename(from, to) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => self.shelf.0.sync(),
+        let renaming = || match self.files.rename(from, to) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => self.files.0.sync(),
             other => other,
         };
         blocking(renaming).map_err(unwritable)
@@ -209,7 +219,7 @@ impl Held {
             let records = Record::of(batch, &Vec::from_iter(0..batch.rows.len()));
             let file =
                 HeldFile { journal_id, through: next, promotes, records, ..HeldFile::default() };
-            self.shelf.put(WAITING, &file.encode()).map_err(unwritable)
+            self.files.put(WAITING, &file.encode()).map_err(unwritable)
         })?;
         (self.through, self.saved_rows, self.is_stale) = (Some(next), batch.rows.len(), false);
         Ok(())
@@ -246,7 +256,7 @@ impl Held {
         if let Some(through) = self.through {
             (self.saved_rows, self.is_stale) = (0, true);
             release(context, through).await?;
-            blocking(|| self.shelf.remove(WAITING)).map_err(unwritable)?;
+            blocking(|| self.files.remove(WAITING)).map_err(unwritable)?;
         }
         (self.through, self.saved_rows, self.is_stale) = (None, 0, false);
         Ok(())
@@ -280,7 +290,7 @@ fn renumbered(mut file: HeldFile, context: &Context) -> HeldFile {
 fn count(context: &Context, Record { seq, entry, .. }: &Record) {
     let summary =
         Summary { rows: entry.rows.count(), accepted_ms: entry.accepted_ms, token: &entry.token };
-    context.books().recover(*seq, summary);
+    context.accounting().recover(*seq, summary);
 }
 
 fn unwritable(error: io::Error) -> Fault {

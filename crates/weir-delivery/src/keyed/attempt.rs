@@ -8,17 +8,17 @@ use std::collections::BTreeSet;
 use std::pin::pin;
 
 use tokio::time::{Instant, sleep};
-use weir_upstream::{Error, Insert, Pinned, Vantage};
+use weir_upstream::{Error, Insert, PinState, Pinned};
 
 use super::compared::Compared;
-use super::inquiry::{Inquiry, Servers};
 use super::judge::{Judge, Verdict};
+use super::key_check::{KeyCheck, Servers};
 use super::keys::Scheme;
 use super::standby::{KEEP_ALIVE_INTERVAL, Standby};
-use super::state::{Keyed, TURN};
+use super::state::{Keyed, LEASE_TTL};
+use crate::bad_rows::Bisection;
 use crate::batch::{Batch, State};
 use crate::context::{Context, blocking};
-use crate::culprits::Bisection;
 use crate::fault::Fault;
 use crate::plan::Group;
 use crate::sending::Sending;
@@ -33,9 +33,9 @@ pub(super) struct Round<'a> {
     pub views: &'a mut ViewWatch,
     pub bisection: Bisection,
     /// Why suspects could not be looked up. The round's later attempts do not try again.
-    pub blind: Option<Fault>,
+    pub lookup_fault: Option<Fault>,
     /// Set if rows wait for the replicas to agree. It names those that alone show some part.
-    pub lone_witnesses: Option<BTreeSet<String>>,
+    pub lone_replicas: Option<BTreeSet<String>>,
 }
 
 pub(super) struct Outcome {
@@ -70,7 +70,7 @@ impl Keyed {
             ..context.insert(round.pinned, &group.block, &group.client, check.as_ref())
         };
         sending.iter().for_each(|sending| insert.token.clone_from(&sending.token));
-        let inquiry = Inquiry {
+        let key_check = KeyCheck {
             context,
             scheme: &round.scheme,
             table: &table,
@@ -89,15 +89,15 @@ impl Keyed {
         let header = context.open(round.pinned, &insert, &group.block).await?;
 
         let filter = self.filter.clone();
-        let (vantage, mut resends_hidden) = (round.pinned.vantage(), false);
+        let (pin_state, mut resends_hidden) = (round.pinned.pin_state(), false);
         let mut verdicts = {
             let mut deciding = pin!(self.decide(
-                &inquiry,
-                &vantage,
+                &key_check,
+                &pin_state,
                 &insert.query_id,
                 &mut resends_hidden,
-                &mut round.blind,
-                &mut round.lone_witnesses
+                &mut round.lookup_fault,
+                &mut round.lone_replicas
             ));
             loop {
                 tokio::select! {
@@ -107,7 +107,7 @@ impl Keyed {
                 }
                 // Spawned, so that a slow store cannot starve the INSERT of its keep-alives.
                 let filter = filter.clone();
-                tokio::spawn(async move { filter.take_turn(TURN).await });
+                tokio::spawn(async move { filter.take_lease(LEASE_TTL).await });
             }
         };
         assert_eq!(verdicts.len(), group.rows.len(), "each row has a verdict");
@@ -147,43 +147,44 @@ impl Keyed {
         Ok(Outcome { verdicts, partition, misses_views, sent })
     }
 
-    /// `query_id` is that of the open INSERT, which is no rival of itself.
+    /// `query_id` is that of the open INSERT, which the check for other running INSERTs leaves out.
     async fn decide(
         &mut self,
-        inquiry: &Inquiry<'_>,
-        vantage: &Vantage,
+        key_check: &KeyCheck<'_>,
+        pin_state: &PinState,
         query_id: &str,
         resends_hidden: &mut bool,
-        blind: &mut Option<Fault>,
-        lone_witnesses: &mut Option<BTreeSet<String>>,
+        lookup_fault: &mut Option<Fault>,
+        lone_replicas: &mut Option<BTreeSet<String>>,
     ) -> Result<Vec<Verdict>, Fault> {
-        let order = blocking(|| inquiry.keys.order());
+        let order = blocking(|| key_check.keys.order());
         let mut verdicts = vec![Verdict::Wait; order.len()];
-        let suspects = self.decide_new(inquiry, &inquiry.keys.runs(&order), &mut verdicts).await?;
-        if suspects.is_empty() || blind.is_some() {
+        let suspects =
+            self.decide_new(key_check, &key_check.keys.runs(&order), &mut verdicts).await?;
+        if suspects.is_empty() || lookup_fault.is_some() {
             return Ok(verdicts);
         }
-        if let Some(trouble) = self.resting() {
-            *blind = Some(Fault::Trouble(trouble));
+        if let Some(delivery_error) = self.resting() {
+            *lookup_fault = Some(Fault::DeliveryError(delivery_error));
             return Ok(verdicts);
         }
         let started = Instant::now();
         let looking_up = async {
-            let mut survey = inquiry.context.replicas.survey(vantage, Some(query_id)).await?;
+            let mut survey = key_check.context.replicas.survey(pin_state, Some(query_id)).await?;
             let servers = Servers::AllReplicas(&mut survey);
-            inquiry.decide_suspects(servers, &suspects, &mut verdicts, resends_hidden).await?;
-            note_lone_witnesses(&verdicts, &survey.servers(), lone_witnesses);
+            key_check.decide_suspects(servers, &suspects, &mut verdicts, resends_hidden).await?;
+            note_lone_replicas(&verdicts, &survey.servers(), lone_replicas);
             Ok(())
         };
         if let Err(fault) = looking_up.await {
             self.rest(&fault, started.elapsed());
-            *blind = Some(fault);
+            *lookup_fault = Some(fault);
         }
         Ok(verdicts)
     }
 }
 
-fn note_lone_witnesses(
+fn note_lone_replicas(
     verdicts: &[Verdict],
     servers: &[String],
     lone: &mut Option<BTreeSet<String>>,

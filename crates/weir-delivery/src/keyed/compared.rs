@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use weir_columns::{Block, Field};
 use weir_upstream::{ColumnDefault, Computation, Current, Error, Pinned, TableInfo, TableName};
 
+use crate::bad_rows::Trial;
 use crate::batch::Batch;
 use crate::context::same_types;
-use crate::culprits::Trial;
 use crate::derived::Derived;
 use crate::fault::Fault;
 use crate::fill::blank;
@@ -24,9 +24,9 @@ pub(super) struct Compared {
     pub current: Current,
     /// For each of the group's shapes, the places in `columns` that count.
     pub by_shape: BTreeMap<usize, Vec<usize>>,
-    /// Those of `columns` that the group's block lacks. One without a default has a single cell.
+    /// The compared columns that the group's block lacks. One without a default has a single cell.
     pub derived: Block,
-    /// Those of them that only the server can work out.
+    /// The columns of `derived` that only the server can work out.
     pub computed: Vec<Field>,
 }
 
@@ -47,12 +47,13 @@ impl Compared {
         };
         let counted = |shape: usize| {
             let rows = &batch.shapes[shape];
-            let is_stored =
-                |name: &&String| table.column(name).is_some_and(|of| of.default.is_stored());
+            let is_stored = |name: &&String| {
+                table.column(name).is_some_and(|column| column.default.is_stored())
+            };
             let supplied = rows.fields.iter().map(|field| &field.name).filter(is_stored);
-            let telling =
-                Derived::new(table, rows).telling(&policy.ignore, current == Current::Final);
-            let names = supplied.chain(telling.into_iter().map(|column| &column.name));
+            let distinguishing =
+                Derived::new(table, rows).distinguishing(&policy.ignore, current == Current::Final);
+            let names = supplied.chain(distinguishing.into_iter().map(|column| &column.name));
             (shape, BTreeSet::from_iter(names.filter(|name| !policy.ignore.contains(name))))
         };
         let shapes = BTreeSet::from_iter(group.rows.iter().map(|row| batch.rows[*row].shape));

@@ -44,13 +44,13 @@ struct Side<'a> {
 }
 
 /// What one replica answered to a lookup.
-pub(super) struct Witness<'a> {
+pub(super) struct ReplicaAnswer<'a> {
     side: Side<'a>,
     rows: HashMap<&'a [u8], Vec<usize>>,
     parts: Option<&'a Column>,
 }
 
-impl Witness<'_> {
+impl ReplicaAnswer<'_> {
     fn parts_of(&self, key: &[u8]) -> Vec<PartName> {
         self.rows
             .get(key)
@@ -80,31 +80,32 @@ impl<'a> Judge<'a> {
         &self.batch.rows[self.group.rows[at]]
     }
 
-    /// `block` has the types of [`Compared::columns`] and, from a replicated table, [`PART`]. `keys`
-    /// are its rows' keys.
-    pub fn witness<'b>(&self, block: &'b Block, keys: &'b Keys) -> Witness<'b> {
+    /// `block` has the types of [`Compared::columns`] and, from a replicated table, [`PART`].
+    /// `keys` are its rows' keys.
+    pub fn replica_answer<'b>(&self, block: &'b Block, keys: &'b Keys) -> ReplicaAnswer<'b> {
         let mut rows = HashMap::<_, Vec<_>>::new();
         (0..block.rows()).for_each(|row| rows.entry(keys.of(row)).or_default().push(row));
         let parts = block.column(PART).map(|(_, column)| column);
-        Witness { side: Side::new(&[block], self.compared), rows, parts }
+        ReplicaAnswer { side: Side::new(&[block], self.compared), rows, parts }
     }
 
     /// Decides the rows of one key, given in the order of their acknowledgement. A key that the
-    /// filter called new has no witnesses. `copies` of them must agree before a row is dropped.
+    /// filter called new has no answers from replicas. `copies` of them must agree before a row is
+    /// dropped.
     pub fn decide(
         &self,
         key: &[u8],
         rows: &[usize],
-        witnesses: &[Witness<'_>],
+        replica_answers: &[ReplicaAnswer<'_>],
         copies: usize,
         verdicts: &mut [Verdict],
     ) {
-        let (superseded, rest) = rows.split_at(self.superseded(key, rows, witnesses));
+        let (superseded, rest) = rows.split_at(self.superseded(key, rows, replica_answers));
         let (mut outgoing, mut waiting) = (None, false);
         for row in rest.iter().copied() {
             verdicts[row] = match outgoing {
                 _ if waiting => Verdict::Wait,
-                None => self.against_table(row, key, witnesses, copies),
+                None => self.against_table(row, key, replica_answers, copies),
                 // The row before it has yet to be stored, and may be refused.
                 Some(before) => match self.against(row, &self.own, &[before]) {
                     Verdict::Conflict(_) => Verdict::Wait,
@@ -129,19 +130,24 @@ impl<'a> Judge<'a> {
         &self,
         key: &[u8],
         rows: &[usize],
-        witnesses: &[Witness<'_>],
+        replica_answers: &[ReplicaAnswer<'_>],
         verdicts: &[Verdict],
     ) -> bool {
         let goes_again =
             |at: &usize| verdicts[*at] == Verdict::Send && self.row(*at).state == State::Sent;
         self.compared.current == Current::Final
             && rows.iter().any(goes_again)
-            && witnesses.iter().any(|witness| witness.rows.contains_key(key))
+            && replica_answers.iter().any(|replica_answer| replica_answer.rows.contains_key(key))
     }
 
     /// A correction hides the rows before it from a lookup. So where several may have been sent and
     /// the table shows one of them, this many rows before that one are stored as well.
-    fn superseded(&self, key: &[u8], rows: &[usize], witnesses: &[Witness<'_>]) -> usize {
+    fn superseded(
+        &self,
+        key: &[u8],
+        rows: &[usize],
+        replica_answers: &[ReplicaAnswer<'_>],
+    ) -> usize {
         if self.compared.current != Current::Final || rows.len() == 1 {
             return 0;
         }
@@ -150,24 +156,35 @@ impl<'a> Judge<'a> {
             state => !state.is_refused(),
         };
         let is_shown = |row: &usize| {
-            let shows = |of: &Witness<'_>| Some(self.against(*row, &of.side, of.rows.get(key)?));
-            witnesses.iter().any(|witness| shows(witness) == Some(Verdict::Duplicate))
+            let shows = |answer: &ReplicaAnswer<'_>| {
+                Some(self.against(*row, &answer.side, answer.rows.get(key)?))
+            };
+            replica_answers
+                .iter()
+                .any(|replica_answer| shows(replica_answer) == Some(Verdict::Duplicate))
         };
         let last = rows.iter().rposition(|row| may_be_stored(&row) && is_shown(row)).unwrap_or(0);
         if rows[..last].iter().any(|row| self.row(*row).state.is_refused()) { 0 } else { last }
     }
 
-    fn against_table(&self, row: usize, key: &[u8], all: &[Witness<'_>], copies: usize) -> Verdict {
+    fn against_table(
+        &self,
+        row: usize,
+        key: &[u8],
+        all: &[ReplicaAnswer<'_>],
+        copies: usize,
+    ) -> Verdict {
         if all.is_empty() {
             return Verdict::Send;
         }
         let is_final = self.compared.current == Current::Final;
         let is_overtaken = is_final && self.batch.origin(self.group.rows[row]).overtaken;
-        let opinion = |(number, witness): (usize, &Witness<'_>)| {
-            let held = witness.rows.get(key)?;
-            let verdict = match self.against(row, &witness.side, held) {
-                // The stored row may be the newer one, and nothing tells.
-                Verdict::Send if is_overtaken => self.conflict(row, &witness.side, held),
+        let opinion = |(number, replica_answer): (usize, &ReplicaAnswer<'_>)| {
+            let held = replica_answer.rows.get(key)?;
+            let verdict = match self.against(row, &replica_answer.side, held) {
+                // The stored row may be the newer one, and without a version there is no way to
+                // tell.
+                Verdict::Send if is_overtaken => self.conflict(row, &replica_answer.side, held),
                 verdict => verdict,
             };
             Some((number, verdict))
@@ -188,7 +205,7 @@ impl<'a> Judge<'a> {
             let sides = [&objections, &consents].into_iter().filter(in_doubt);
             return Verdict::Unconfirmed(sides.flatten().map(|(number, _)| *number).collect());
         }
-        // Of the verdicts that enough replicas support, the one that keeps the least.
+        // Of the verdicts that enough replicas support, take the one that stores the fewest rows.
         objections.sort_by_key(|(_, verdict)| match verdict {
             Verdict::Duplicate => 0,
             Verdict::Stale => 1,

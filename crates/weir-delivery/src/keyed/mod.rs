@@ -1,11 +1,11 @@
 //! Delivery to a table with a business key. The filter says "new" or "suspect", and only the table
 //! says "duplicate".
 
-mod agenda;
 mod attempt;
+mod attempt_queue;
 mod compared;
-mod inquiry;
 mod judge;
+mod key_check;
 mod keys;
 mod refused;
 mod round;

@@ -1,33 +1,33 @@
-//! Parts a group's good rows from those that the table or a view refuses.
+//! Separates a group's good rows from those that the table or a view refuses.
 
 use std::sync::Arc;
 
 use weir_upstream::{Computation, Error};
 
-use super::agenda::Task;
 use super::attempt::Round;
+use super::attempt_queue::Task;
 use super::compared::Compared;
+use crate::bad_rows::{BadRows, Trial, members, separate};
 use crate::batch::State;
-use crate::culprits::{Culprits, Trial, members, separate};
 use crate::fault::{Fault, blames_rows, may_blame_rows};
 use crate::plan::Group;
 
 impl Round<'_> {
-    /// A view's error comes after the table has the block, and keeps all of the block from the view.
-    /// So the views are tried first. `None` if they take every row.
+    /// A view's error comes after the table has the block, and keeps all of the block from the
+    /// view. So the views are tried first. `None` if they take every row.
     pub(super) async fn try_views(&mut self, group: &Group) -> Result<Option<Vec<Task>>, Fault> {
         let views = self.views.definitions();
         if views.is_empty() {
             return Ok(None);
         }
-        let culprits = self.culprits(group, Computation::Views(&views)).await?;
-        if culprits.is_empty() {
+        let bad_rows = self.bad_rows(group, Computation::Views(&views)).await?;
+        if bad_rows.is_empty() {
             return Ok(None);
         }
         let (keys, ties) = (self.scheme.keys(&group.block)?, group.ties());
         let numbers = match self.pinned.table.combines_rows() {
-            true => separate(group.rows.len(), &culprits, |row| Some(ties[row])),
-            false => separate(group.rows.len(), &culprits, |row| Some(keys.of(row))),
+            true => separate(group.rows.len(), &bad_rows, |row| Some(ties[row])),
+            false => separate(group.rows.len(), &bad_rows, |row| Some(keys.of(row))),
         };
         let task = |(number, rows): (usize, Vec<usize>)| Task {
             group: group.take(&rows),
@@ -52,14 +52,14 @@ impl Round<'_> {
         self.pinned.session.ping().await?;
         let (outgoing, before): (Vec<_>, Vec<_>) = outgoing.into_iter().unzip();
         let (sent, all) = (group.take(&outgoing), Vec::from_iter(0..group.rows.len()));
-        let mut culprits = self.culprits(&sent, Computation::Table).await?;
-        if culprits.is_empty() {
+        let mut bad_rows = self.bad_rows(&sent, Computation::Table).await?;
+        if bad_rows.is_empty() {
             let Some(reason) = blames_rows(&error) else { return Err(error.into()) };
             if let Some(halves) = self.bisection.split(&all, &self.batch.seqs_of(&group.rows)) {
                 return Ok(halves.iter().map(|half| group.take(half)).collect());
             }
             let reason = Arc::new(reason.clone());
-            culprits.extend((0..outgoing.len()).map(|at| (at, reason.clone())));
+            bad_rows.extend((0..outgoing.len()).map(|at| (at, reason.clone())));
         } else {
             // The table refused the block before it wrote anything. A row that still counted as
             // sent could be taken for one that a later correction hides.
@@ -67,7 +67,7 @@ impl Round<'_> {
                 self.batch.rows[*row].state = state;
             }
         }
-        for (at, reason) in culprits {
+        for (at, reason) in bad_rows {
             self.batch.rows[sent.rows[at]].state = State::Refused(reason);
         }
         Ok(vec![group.take(&all)])
@@ -82,31 +82,31 @@ impl Round<'_> {
         error: Error,
         key: &[String],
     ) -> Result<Vec<Group>, Fault> {
-        let culprits = match may_blame_rows(&error) {
-            Some(_) => self.culprits(group, Computation::Derive(&compared.computed)).await?,
+        let bad_rows = match may_blame_rows(&error) {
+            Some(_) => self.bad_rows(group, Computation::Derive(&compared.computed)).await?,
             None => Vec::new(),
         };
-        if culprits.is_empty() {
+        if bad_rows.is_empty() {
             return Err(error.into());
         }
-        let refused = culprits.into_iter().map(|(at, reason)| (group.rows[at], reason)).collect();
-        self.context.set_aside_refused(self.batch, refused, key)?;
+        let refused = bad_rows.into_iter().map(|(at, reason)| (group.rows[at], reason)).collect();
+        self.context.dead_letter_refused(self.batch, refused, key)?;
         let is_left = |at: &usize| self.batch.rows[group.rows[*at]].state != State::Settled;
         let left: Vec<_> = (0..group.rows.len()).filter(is_left).collect();
         Ok(Vec::from_iter((!left.is_empty()).then(|| group.take(&left))))
     }
 
-    async fn culprits(
+    async fn bad_rows(
         &mut self,
         group: &Group,
         computation: Computation<'_>,
-    ) -> Result<Culprits, Fault> {
+    ) -> Result<BadRows, Fault> {
         let trial = Trial {
             name: self.context.name(),
             client: &group.client,
             block: &group.block,
             computation,
         };
-        trial.culprits(self.pinned, &self.batch.seqs_of(&group.rows)).await
+        trial.bad_rows(self.pinned, &self.batch.seqs_of(&group.rows)).await
     }
 }

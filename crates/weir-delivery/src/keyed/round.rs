@@ -6,22 +6,22 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 use weir_upstream::Pinned;
 
-use super::agenda::{Agenda, Task};
 use super::attempt::Round;
+use super::attempt_queue::{AttemptQueue, Task};
 use super::compared::Compared;
 use super::keys::Scheme;
-use super::state::{Keyed, TURN};
+use super::state::{Keyed, LEASE_TTL};
 use crate::batch::{Batch, State};
 use crate::context::{Context, blocking};
 use crate::fault::{Cause, Fault};
 use crate::plan::{Group, plan};
 use crate::views::ViewWatch;
 
-const TURN_POLL: Duration = Duration::from_millis(20);
-/// After this long an instance goes ahead out of turn.
-const TURN_WAIT_MAX: Duration = Duration::from_secs(15);
+const LEASE_POLL: Duration = Duration::from_millis(20);
+/// After this long an instance goes ahead without the lease.
+const LEASE_WAIT_MAX: Duration = Duration::from_secs(15);
 /// A row that one replica alone shows for this long is not just waiting for replication.
-const LONE_WITNESS_PATIENCE: Duration = Duration::from_secs(20);
+const LONE_REPLICA_PATIENCE: Duration = Duration::from_secs(20);
 
 impl Keyed {
     /// Settles as many of the batch's rows as it can. An error says why the others wait.
@@ -33,28 +33,28 @@ impl Keyed {
         views: &mut ViewWatch,
     ) -> Result<(), Fault> {
         let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
-        self.await_turn().await?;
+        self.await_lease().await?;
         let groups =
             blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
-        let (bisection, blind, lone_witnesses) = Default::default();
+        let (bisection, lookup_fault, lone_replicas) = Default::default();
         let mut round =
-            Round { context, scheme, pinned, batch, views, bisection, blind, lone_witnesses };
+            Round { context, scheme, pinned, batch, views, bisection, lookup_fault, lone_replicas };
         let attempted = self.attempt_all(&mut round, groups).await;
-        if attempted.is_ok() && round.blind.is_none() {
-            let vantage = round.pinned.vantage();
-            self.warmer.tend(context, &self.filter, &round.scheme, &vantage).await;
+        if attempted.is_ok() && round.lookup_fault.is_none() {
+            let pin_state = round.pinned.pin_state();
+            self.warmer.warm_if_due(context, &self.filter, &round.scheme, &pin_state).await;
         }
-        self.filter.end_turn().await;
+        self.filter.end_lease().await;
         attempted?;
-        round.blind.map_or(Ok(()), Err)?;
-        self.report_lone_witnesses(round.lone_witnesses)
+        round.lookup_fault.map_or(Ok(()), Err)?;
+        self.report_lone_replicas(round.lone_replicas)
     }
 
-    async fn await_turn(&self) -> Result<(), Fault> {
-        let deadline = Instant::now() + TURN_WAIT_MAX;
+    async fn await_lease(&self) -> Result<(), Fault> {
+        let deadline = Instant::now() + LEASE_WAIT_MAX;
         loop {
-            match self.filter.take_turn(TURN).await {
-                Ok(false) if Instant::now() < deadline => sleep(TURN_POLL).await,
+            match self.filter.take_lease(LEASE_TTL).await {
+                Ok(false) if Instant::now() < deadline => sleep(LEASE_POLL).await,
                 Err(error) if !self.policy.verify_all => return Err(error.into()),
                 _ => return Ok(()),
             }
@@ -67,15 +67,15 @@ impl Keyed {
         groups: Vec<Group>,
     ) -> Result<(), Fault> {
         let (horizon, max_delay) = (self.policy.horizon, round.context.policy().max_delay);
-        let mut agenda =
-            Agenda::new(groups, &round.scheme, horizon, max_delay, (round.context.clock)());
-        while let Some(task) = agenda.next() {
+        let mut queue =
+            AttemptQueue::new(groups, &round.scheme, horizon, max_delay, (round.context.clock)());
+        while let Some(task) = queue.next() {
             let parts = self.work_on(round, &task).await?;
             let unsettled = |row: &usize| round.batch.rows[*row].state != State::Settled;
             if parts.is_empty() && task.group.rows.iter().any(unsettled) {
-                agenda.stall(&task.group, round.pinned.table.combines_rows());
+                queue.stall(&task.group, round.pinned.table.combines_rows());
             }
-            agenda.put_next(parts);
+            queue.put_next(parts);
         }
         Ok(())
     }
@@ -105,14 +105,14 @@ impl Keyed {
             .collect())
     }
 
-    fn report_lone_witnesses(&mut self, replicas: Option<BTreeSet<String>>) -> Result<(), Fault> {
+    fn report_lone_replicas(&mut self, replicas: Option<BTreeSet<String>>) -> Result<(), Fault> {
         let Some(replicas) = replicas else {
-            self.lone_witness_since = None;
+            self.lone_replica_since = None;
             return Ok(());
         };
         let replicas = Vec::from_iter(replicas).join(", ");
-        let since = self.lone_witness_since.get_or_insert_with(Instant::now);
-        let lasts = !replicas.is_empty() && since.elapsed() >= LONE_WITNESS_PATIENCE;
+        let since = self.lone_replica_since.get_or_insert_with(Instant::now);
+        let lasts = !replicas.is_empty() && since.elapsed() >= LONE_REPLICA_PATIENCE;
         let fault = Fault::passing(if replicas.is_empty() {
             "rows wait for a replica to catch up".into()
         } else if !lasts {

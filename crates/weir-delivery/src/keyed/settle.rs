@@ -1,4 +1,4 @@
-//! Books the outcome of an attempt against the batch.
+//! Applies the outcome of an attempt to the rows of the batch.
 
 use std::collections::BTreeSet;
 
@@ -7,11 +7,11 @@ use weir_wire::{Code, Exception};
 
 use super::attempt::{Outcome, Round};
 use super::judge::Verdict;
-use crate::aside::Remark;
+use crate::accounting::DropReason;
 use crate::batch::State;
-use crate::books::DropReason;
 use crate::fault::Fault;
 use crate::plan::Group;
+use crate::rejection::DropDetails;
 
 impl Round<'_> {
     /// Returns the groups to attempt next, if the server blamed the rows.
@@ -23,17 +23,17 @@ impl Round<'_> {
     ) -> Result<Vec<Group>, Fault> {
         let Outcome { verdicts, partition, misses_views, sent } = outcome;
         let has_finished = matches!(sent, Ok(()) | Err(Error::QuorumUnconfirmed));
-        let (mut outgoing, mut has_gap) = (Vec::new(), misses_views && has_finished);
+        let (mut outgoing, mut is_dirty) = (Vec::new(), misses_views && has_finished);
         for (at, verdict) in verdicts.iter().enumerate() {
             let state = &mut self.batch.rows[group.rows[at]].state;
             match (verdict, &*state) {
                 (Verdict::Duplicate | Verdict::Stale, State::Sent | State::Refused(_)) => {
-                    has_gap = true
+                    is_dirty = true
                 }
                 (Verdict::Send, State::Refused(_)) => {}
                 (Verdict::Send, before) => {
                     // The table has given up a part that its views were fed from.
-                    has_gap |= *before == State::Written;
+                    is_dirty |= *before == State::Written;
                     let now = if has_finished { State::Written } else { State::Sent };
                     outgoing.push((at, std::mem::replace(state, now)));
                 }
@@ -41,8 +41,8 @@ impl Round<'_> {
             }
         }
         let resends = outgoing.iter().any(|(_, before)| *before == State::Sent);
-        has_gap |= resends && self.views.has_lost_a_writer().await;
-        if let Some(partition) = partition.filter(|_| has_gap) {
+        is_dirty |= resends && self.views.has_lost_a_writer().await;
+        if let Some(partition) = partition.filter(|_| is_dirty) {
             self.views.mark_dirty(self.context.name(), &partition)?;
         }
         match sent {
@@ -88,19 +88,19 @@ impl Round<'_> {
         }
         let stale = dropped.iter().filter(|(_, reason)| *reason == DropReason::Stale).count();
         {
-            let tally = &mut self.context.books().tally;
-            tally.stored += stored;
-            tally.stale += stale as u64;
-            tally.duplicate += (dropped.len() - stale) as u64;
+            let row_counts = &mut self.context.accounting().row_counts;
+            row_counts.stored += stored;
+            row_counts.stale += stale as u64;
+            row_counts.duplicate += (dropped.len() - stale) as u64;
         }
-        self.context.log_drops(self.batch, dropped, Remark { key, ..Remark::default() });
-        self.context.set_aside_refused(self.batch, refused, key)?;
+        self.context.log_drops(self.batch, dropped, DropDetails { key, ..DropDetails::default() });
+        self.context.dead_letter_refused(self.batch, refused, key)?;
         let message = format!(
             "weir: the table holds another row with the same key, which differs in {}",
             Vec::from_iter(differing).join(", ")
         );
         conflicts.sort_unstable();
-        self.context.set_aside(
+        self.context.dead_letter_rows(
             self.batch,
             &conflicts,
             key,

@@ -1,6 +1,6 @@
 //! Shadow mode: the verdicts that rows would get, with nothing done about them.
 //!
-//! No row depends on the answers, so they need no open INSERT and no check for rivals, and a
+//! No row depends on the answers, so they need no open INSERT and no check for other INSERTs, and a
 //! failure costs only the count.
 
 use std::time::Duration;
@@ -10,16 +10,16 @@ use weir_columns::{Column, Field};
 use weir_upstream::Pinned;
 
 use super::compared::Compared;
-use super::inquiry::{Inquiry, Servers};
 use super::judge::{Judge, Verdict};
+use super::key_check::{KeyCheck, Servers};
 use super::keys::Scheme;
 use super::state::Keyed;
-use crate::aside::Remark;
+use crate::accounting::DropReason;
 use crate::batch::Batch;
-use crate::books::DropReason;
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
 use crate::plan::Group;
+use crate::rejection::DropDetails;
 
 /// How long watching may hold up a batch.
 const WATCH_TIME_MAX: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ impl Keyed {
             groups.iter().map(|group| vec![Verdict::Wait; group.rows.len()]).collect();
         let (started, resting) = (Instant::now(), self.resting());
         let watching = async {
-            resting.clone().map_or(Ok(()), |why| Err(Fault::Trouble(why)))?;
+            resting.clone().map_or(Ok(()), |why| Err(Fault::DeliveryError(why)))?;
             // A session of its own, since the timeout may cut it off.
             let pinned = &mut context.replicas.pinned().await?;
             let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
@@ -51,38 +51,39 @@ impl Keyed {
             if resting.is_none() {
                 self.rest(&fault, started.elapsed());
             }
-            // They reach the table without their fingerprints.
-            self.owes_cooling = true;
+            // These rows reach the table without their fingerprints, so the slices must be
+            // invalidated.
+            self.needs_invalidation = true;
         }
         verdicts
     }
 
     /// Counts and logs the verdicts other than `Send`, once their rows are sure to be forwarded.
-    pub fn book_watched(&self, context: &Context, batch: &Batch, rows: Vec<(usize, Verdict)>) {
-        let mut books = context.books();
-        let tally = &mut books.shadow;
+    pub fn count_watched(&self, context: &Context, batch: &Batch, rows: Vec<(usize, Verdict)>) {
+        let mut accounting = context.accounting();
+        let row_counts = &mut accounting.shadow;
         let count = |(row, verdict)| {
             let (counter, reason) = match verdict {
-                Verdict::Duplicate => (&mut tally.duplicate, Some(DropReason::Duplicate)),
-                Verdict::Stale => (&mut tally.stale, Some(DropReason::Stale)),
-                Verdict::Conflict(_) => (&mut tally.conflict, Some(DropReason::Conflict)),
-                _ => (&mut tally.unchecked, None),
+                Verdict::Duplicate => (&mut row_counts.duplicate, Some(DropReason::Duplicate)),
+                Verdict::Stale => (&mut row_counts.stale, Some(DropReason::Stale)),
+                Verdict::Conflict(_) => (&mut row_counts.conflict, Some(DropReason::Conflict)),
+                _ => (&mut row_counts.unchecked, None),
             };
             *counter += 1;
             Some((row, reason?))
         };
         let dropped = rows.into_iter().filter_map(count).collect();
-        drop(books);
-        let remark = Remark { key: &self.policy.columns, letter: None, shadow: true };
-        context.log_drops(batch, dropped, remark);
+        drop(accounting);
+        let details = DropDetails { key: &self.policy.columns, letter: None, shadow: true };
+        context.log_drops(batch, dropped, details);
     }
 
     /// Call once the watched rows are in the table.
-    pub async fn tend(&mut self, context: &Context, pinned: &mut Pinned) {
+    pub async fn warm_if_due(&mut self, context: &Context, pinned: &mut Pinned) {
         if self.resting().is_none()
             && let Ok(scheme) = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())
         {
-            self.warmer.tend(context, &self.filter, &scheme, &pinned.vantage()).await;
+            self.warmer.warm_if_due(context, &self.filter, &scheme, &pinned.pin_state()).await;
         }
     }
 
@@ -95,14 +96,14 @@ impl Keyed {
         group: &Group,
         verdicts: &mut [Verdict],
     ) -> Result<(), Fault> {
-        if self.owes_cooling && !self.policy.verify_all {
-            self.filter.cool(Duration::ZERO).await?;
-            self.owes_cooling = false;
+        if self.needs_invalidation && !self.policy.verify_all {
+            self.filter.invalidate(Duration::ZERO).await?;
+            self.needs_invalidation = false;
         }
         let table = pinned.table.clone();
         let mut compared = Compared::new(&self.policy, &table, batch, group)?;
         compared.derive(context.name(), pinned, group).await?;
-        let inquiry = Inquiry {
+        let key_check = KeyCheck {
             context,
             scheme,
             table: &table,
@@ -112,20 +113,24 @@ impl Keyed {
             judge: Judge::new(&compared, batch, group, 0),
             keys: blocking(|| scheme.keys(&group.block))?,
         };
-        let order = blocking(|| inquiry.keys.order());
-        let runs = inquiry.keys.runs(&order);
-        let suspects = self.decide_new(&inquiry, &runs, verdicts).await?;
+        let order = blocking(|| key_check.keys.order());
+        let runs = key_check.keys.runs(&order);
+        let suspects = self.decide_new(&key_check, &runs, verdicts).await?;
         let servers = Servers::One(&mut *pinned.session);
-        inquiry.decide_suspects(servers, &suspects, verdicts, &mut false).await?;
+        key_check.decide_suspects(servers, &suspects, verdicts, &mut false).await?;
         let mut twins = runs.iter().filter(|rows| rows.len() > 1);
-        twins.try_for_each(|rows| follow_up(&inquiry, rows, verdicts))
+        twins.try_for_each(|rows| follow_up(&key_check, rows, verdicts))
     }
 }
 
 /// A row that differs from an earlier one of its batch waits for that to be stored. Here it is
 /// judged as if it had been.
-fn follow_up(inquiry: &Inquiry<'_>, rows: &[usize], verdicts: &mut [Verdict]) -> Result<(), Fault> {
-    let Inquiry { judge, scheme, group, compared, keys, .. } = inquiry;
+fn follow_up(
+    key_check: &KeyCheck<'_>,
+    rows: &[usize],
+    verdicts: &mut [Verdict],
+) -> Result<(), Fault> {
+    let KeyCheck { judge, scheme, group, compared, keys, .. } = key_check;
     let mut sent = None::<usize>;
     for row in rows.iter().copied() {
         if let Some(sent) = sent.filter(|_| verdicts[row].waits()) {
@@ -135,10 +140,19 @@ fn follow_up(inquiry: &Inquiry<'_>, rows: &[usize], verdicts: &mut [Verdict]) ->
                 (field.clone(), cell)
             };
             let blocks = [&group.block, &compared.derived];
-            let block =
-                blocks.iter().flat_map(|of| of.fields.iter().zip(&of.columns)).map(cell).collect();
+            let block = blocks
+                .iter()
+                .flat_map(|block| block.fields.iter().zip(&block.columns))
+                .map(cell)
+                .collect();
             let stored = scheme.keys(&block)?;
-            judge.decide(keys.of(row), &[row], &[judge.witness(&block, &stored)], 1, verdicts);
+            judge.decide(
+                keys.of(row),
+                &[row],
+                &[judge.replica_answer(&block, &stored)],
+                1,
+                verdicts,
+            );
         }
         if verdicts[row] == Verdict::Send {
             sent = Some(row);

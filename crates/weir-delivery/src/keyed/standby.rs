@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 use weir_columns::Block;
-use weir_upstream::{Error, Insert, Lease, Pinned, View};
+use weir_upstream::{Error, Insert, Pinned, PooledSession, View};
 use weir_wire::Code;
 
 use crate::context::{Context, keeper_retries};
@@ -31,7 +31,7 @@ const QUORUM_CODES: [Code; 5] = [
 
 pub(super) struct Standby {
     /// `None` once it has failed.
-    session: Option<Lease>,
+    session: Option<PooledSession>,
     header: Block,
     sending: Sending,
 }
@@ -64,10 +64,10 @@ impl Standby {
         block: &Block,
     ) -> Result<(), Error> {
         let sent = self.stay_open(context.finish(pinned, Some(block), None)).await;
-        let (vantage, identity) = (pinned.vantage(), pinned.shared_identity());
+        let (pin_state, identity) = (pinned.pin_state(), pinned.shared_identity());
         let sending = self.sending.clone();
         let is_remembered = async {
-            let mut replicas = context.replicas.quorum(&vantage).await?;
+            let mut replicas = context.replicas.quorum(&pin_state).await?;
             sending.is_remembered(context, &mut replicas, identity, &pinned.table, views).await
         };
         let resends = sent.as_ref().is_err_and(is_of_quorum)

@@ -10,11 +10,11 @@ use weir_upstream::TableInfo;
 use super::keys::Scheme;
 use super::warm::Warmer;
 use crate::batch::Batch;
-use crate::fault::{Fault, Trouble};
+use crate::fault::{DeliveryError, Fault};
 use crate::policy::KeyPolicy;
 
-/// How long an instance that dies keeps its turn. Turns only avoid contention.
-pub(super) const TURN: Duration = Duration::from_secs(3);
+/// How long the lease of a dead instance lasts. The lease only avoids contention.
+pub(super) const LEASE_TTL: Duration = Duration::from_secs(3);
 /// After a slow failure of the lookups, new rows get this many times as long to themselves.
 const REST_FACTOR: u32 = 2;
 const REST_MAX: Duration = Duration::from_secs(20);
@@ -24,16 +24,23 @@ pub(crate) struct Keyed {
     pub filter: Arc<Filter>,
     pub(super) warmer: Warmer,
     /// Until when no lookup is tried, and why.
-    rest: Option<(Instant, Trouble)>,
-    pub(super) lone_witness_since: Option<Instant>,
-    /// Whether shadow mode has let rows pass the filter by.
-    pub(super) owes_cooling: bool,
+    rest: Option<(Instant, DeliveryError)>,
+    pub(super) lone_replica_since: Option<Instant>,
+    /// Whether shadow mode has forwarded rows whose keys the filter has not seen.
+    pub(super) needs_invalidation: bool,
 }
 
 impl Keyed {
     pub fn new(policy: KeyPolicy, filter: Arc<Filter>) -> Self {
         let warmer = Warmer::new(&policy);
-        Self { warmer, policy, filter, rest: None, lone_witness_since: None, owes_cooling: false }
+        Self {
+            warmer,
+            policy,
+            filter,
+            rest: None,
+            lone_replica_since: None,
+            needs_invalidation: false,
+        }
     }
 
     /// Whether the table and all rows have the columns that the key needs.
@@ -43,14 +50,16 @@ impl Keyed {
             && needed.all(|name| batch.shapes.iter().all(|shape| shape.position(name).is_some()))
     }
 
-    pub(super) fn resting(&self) -> Option<Trouble> {
+    pub(super) fn resting(&self) -> Option<DeliveryError> {
         self.rest.as_ref().filter(|(until, _)| Instant::now() < *until).map(|(_, why)| why.clone())
     }
 
     pub(super) fn rest(&mut self, fault: &Fault, spent: Duration) {
-        if let Fault::Trouble(trouble) = fault {
-            self.rest =
-                Some((Instant::now() + (spent * REST_FACTOR).min(REST_MAX), trouble.clone()));
+        if let Fault::DeliveryError(delivery_error) = fault {
+            self.rest = Some((
+                Instant::now() + (spent * REST_FACTOR).min(REST_MAX),
+                delivery_error.clone(),
+            ));
         }
     }
 }

@@ -14,10 +14,10 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use weir_filter::{Claim, Filter, SLICE_FINGERPRINTS_MAX, Ticket};
-use weir_upstream::{KeyRange, Survey, Vantage};
+use weir_upstream::{KeyRange, PinState, Survey};
 
 pub(super) use self::schedule::seconds;
-use self::schedule::{Schedule, Stretch};
+use self::schedule::{Schedule, SliceRange};
 use super::keys::{Mark, Scheme};
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
@@ -47,13 +47,14 @@ impl Warmer {
         self.schedule.note(scheme.time.as_ref(), keys, claim.slice, warm, now);
     }
 
-    /// Starts a job if one is due. Call it between attempts, which would count as rivals.
-    pub async fn tend(
+    /// Starts a job if one is due. Call it between attempts, since warming waits for every running
+    /// INSERT of weir's.
+    pub async fn warm_if_due(
         &mut self,
         context: &Context,
         filter: &Arc<Filter>,
         scheme: &Scheme,
-        vantage: &Vantage,
+        pin_state: &PinState,
     ) {
         if let Some(Ok(not_before)) = self.job.try_join_next() {
             self.not_before = not_before;
@@ -64,8 +65,8 @@ impl Warmer {
         let started = Instant::now();
         let now = ((context.clock)() / 1000) as i64;
         let time = scheme.time.as_ref();
-        let stretches = self.schedule.due(time, now);
-        let slices = stretches.iter().flat_map(|stretch| &stretch.slices);
+        let slice_ranges = self.schedule.due(time, now);
+        let slices = slice_ranges.iter().flat_map(|slice_range| &slice_range.slices);
         let lives = slices.map(|slice| (*slice, self.schedule.life(time, *slice, now)));
         let slices = Vec::from_iter(BTreeMap::from_iter(lives));
         if slices.is_empty() {
@@ -74,10 +75,10 @@ impl Warmer {
         let starting = async {
             let tickets = filter.begin_warming(scheme.definition, &slices).await?;
             if !tickets.is_empty() {
-                let survey = context.replicas.survey(vantage, None).await?;
+                let survey = context.replicas.survey(pin_state, None).await?;
                 let (filter, scheme) = (filter.clone(), scheme.clone());
                 let warmed = context.metrics.warmed.clone();
-                self.job.spawn(Job { survey, filter, scheme, warmed }.run(stretches, tickets));
+                self.job.spawn(Job { survey, filter, scheme, warmed }.run(slice_ranges, tickets));
             }
             Ok::<_, Fault>(())
         };
@@ -98,11 +99,12 @@ struct Job {
 
 impl Job {
     /// Returns when the next job may start.
-    async fn run(mut self, stretches: Vec<Stretch>, tickets: Vec<Ticket>) -> Instant {
+    async fn run(mut self, slice_ranges: Vec<SliceRange>, tickets: Vec<Ticket>) -> Instant {
         let started = Instant::now();
         let mut pause = Duration::ZERO;
-        let mut tickets = BTreeMap::from_iter(tickets.into_iter().map(|of| (of.slice(), of)));
-        for Stretch { slices, keys_max } in stretches {
+        let mut tickets =
+            BTreeMap::from_iter(tickets.into_iter().map(|ticket| (ticket.slice(), ticket)));
+        for SliceRange { slices, keys_max } in slice_ranges {
             let own = slices.iter().filter_map(|slice| tickets.remove(slice)).collect();
             match self.warm(own, keys_max).await {
                 Ok(true) => {}
@@ -124,10 +126,11 @@ impl Job {
         let time = self.scheme.time.as_ref();
         let range = KeyRange {
             key: self.scheme.fields.clone(),
-            within: time.map(|of| (of.field.clone(), of.values(first).start..of.values(last).end)),
+            within: time
+                .map(|time| (time.field.clone(), time.values(first).start..time.values(last).end)),
             rows_max: keys_max.min(self.filter.room()).min(SLICE_FINGERPRINTS_MAX * tickets.len()),
         };
-        let (mut marks, mut misfit) = (Vec::<Mark>::new(), None);
+        let (mut marks, mut mismatch) = (Vec::<Mark>::new(), None);
         let has_copies = self.survey.servers().len() > 1;
         let mut collect = |block| match blocking(|| self.scheme.keys(&block)) {
             Ok(keys) => {
@@ -137,12 +140,12 @@ impl Job {
                 }
                 marks.extend(keys.marks);
             }
-            Err(fault) => misfit = Some(fault),
+            Err(fault) => mismatch = Some(fault),
         };
         if !self.survey.scan(&range, &mut collect).await? {
             return Ok(false);
         }
-        misfit.map_or(Ok(()), Err)?;
+        mismatch.map_or(Ok(()), Err)?;
         blocking(|| compact(&mut marks));
         for ticket in tickets {
             let from = marks.partition_point(|mark| mark.slice < ticket.slice());

@@ -1,7 +1,8 @@
 //! Where each shape's rows get the columns that they send.
 //!
 //! Filling the cells that a client left out lets rows of different shapes share a part. In a wide
-//! table it could multiply a batch's size, so only so many are filled, and the server does the rest.
+//! table it could multiply a batch's size, so only so many are filled, and the server does the
+//! rest.
 
 use weir_columns::{Column, Field};
 use weir_upstream::{ColumnDefault, TableInfo};
@@ -39,7 +40,7 @@ impl Fills {
     /// About what a row takes in which every cell is blank.
     pub fn row_bytes(&self) -> usize {
         let cells = self.0.iter().take(1).flat_map(|(_, cells)| cells);
-        cells.map(|cell| cell.as_ref().map_or(size_of::<u64>(), |(_, of)| of.byte_size())).sum()
+        cells.map(|cell| cell.as_ref().map_or(size_of::<u64>(), |(_, cell)| cell.byte_size())).sum()
     }
 
     /// For each shape, its columns in the table's order. Those that are `read` are always filled.
@@ -63,7 +64,10 @@ impl Fills {
         for shape in order {
             let is_read = |at: usize| read.contains(&table.columns[at].name.as_str());
             let all = self.of_shape(batch, shape, table, &|at| wanted[at] || is_read(at));
-            let filled = all.iter().filter(|of| !of.supplied).map(|of| of.column.byte_size());
+            let filled = all
+                .iter()
+                .filter(|source| !source.supplied)
+                .map(|source| source.column.byte_size());
             let bytes = filled.sum::<usize>().saturating_mul(batch.shapes[shape].rows());
             sources[shape] = match allowance.checked_sub(bytes) {
                 Some(left) => {
@@ -84,7 +88,8 @@ impl Fills {
         is_filled: &dyn Fn(usize) -> bool,
     ) -> Vec<Source<'a>> {
         let zone = zone(batch, shape, table);
-        let cells = self.0.iter().filter(|(of, _)| of == zone).flat_map(|(_, cells)| cells);
+        let cells =
+            self.0.iter().filter(|(fill_zone, _)| fill_zone == zone).flat_map(|(_, cells)| cells);
         let source = |(at, cell): (usize, &'a Option<(Field, Column)>)| {
             if let Some((field, column)) = batch.shapes[shape].column(&table.columns[at].name) {
                 return Some(Source { field, column, supplied: true });

@@ -61,7 +61,8 @@ fn a_filled_column_joins_rows_with_and_without_it() {
     let mut table = table("MergeTree", &["id"], "", "id");
     table.columns.push(column("rank", "UInt64", ""));
     let batch = batch([block(["id"], &[[2]]), block(["rank", "id"], &[[9, 1]])]);
-    let blocks: Vec<_> = plan(&batch, &table, &[], NOW_MS).into_iter().map(|of| of.block).collect();
+    let blocks: Vec<_> =
+        plan(&batch, &table, &[], NOW_MS).into_iter().map(|group| group.block).collect();
     assert_eq!(blocks, [block(["id", "rank"], &[[1, 9], [2, 0]])]);
 }
 
@@ -82,6 +83,7 @@ fn a_wide_table_does_not_multiply_a_batch() {
     let full: Block = names.map(|name| crate::testing::numbers(name, "UInt64", &[1])).collect();
     let batch = batch([block(["id", "c5"], &vec![[1, 2]; 100_000]), full]);
     let groups = plan(&batch, &table, &[], NOW_MS);
-    let sizes = Vec::from_iter(groups.iter().map(|of| (of.block.columns.len(), of.rows.len())));
+    let sizes =
+        Vec::from_iter(groups.iter().map(|group| (group.block.columns.len(), group.rows.len())));
     assert_eq!(sizes, [(2, 47_866), (2, 47_866), (2, 4268), (701, 1)]);
 }

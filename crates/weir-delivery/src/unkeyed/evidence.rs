@@ -17,7 +17,7 @@ pub(super) enum Finding {
 }
 
 /// For each replica and each row of the block, the parts that show it.
-pub(super) type Sightings = Vec<Vec<Vec<PartName>>>;
+pub(super) type PartsByRow = Vec<Vec<Vec<PartName>>>;
 
 pub(super) struct Evidence<'a> {
     pub table: &'a TableInfo,
@@ -28,9 +28,9 @@ pub(super) struct Evidence<'a> {
     /// Of all replicas. `None` if weir may not see them.
     pub parts: Option<Vec<Part>>,
     /// By all columns that can be searched.
-    pub whole_rows: Option<Sightings>,
+    pub whole_rows: Option<PartsByRow>,
     /// By the columns that survive merges, where merges combine rows.
-    pub surviving: Option<Sightings>,
+    pub surviving: Option<PartsByRow>,
 }
 
 impl Evidence<'_> {
@@ -42,8 +42,9 @@ impl Evidence<'_> {
     pub fn finding(&self) -> Finding {
         let new_parts = self.parts.iter().flatten().filter(|part| self.is_new(&part.name));
         let new_parts: Vec<_> = new_parts.collect();
-        let is_missing =
-            |seen: &Sightings, row: usize| self.new_parts_of(seen, row).all(|of| of.is_empty());
+        let is_missing = |seen: &PartsByRow, row: usize| {
+            self.new_parts_of(seen, row).all(|parts| parts.is_empty())
+        };
         let surviving = if self.table.combines_rows() { &self.surviving } else { &self.whole_rows };
         if let Some(seen) = surviving.as_ref().filter(|_| !self.table.has_ttl)
             && (0..self.rows).any(|row| is_missing(seen, row))
@@ -80,7 +81,7 @@ impl Evidence<'_> {
 
     fn new_parts_of<'b>(
         &'b self,
-        seen: &'b Sightings,
+        seen: &'b PartsByRow,
         row: usize,
     ) -> impl Iterator<Item = Vec<PartName>> + 'b {
         seen.iter().map(move |replica| {
@@ -88,14 +89,14 @@ impl Evidence<'_> {
         })
     }
 
-    fn is_committed(&self, seen: &Sightings, row: usize) -> bool {
+    fn is_committed(&self, seen: &PartsByRow, row: usize) -> bool {
         let holders = self.new_parts_of(seen, row).filter(|parts| !parts.is_empty()).count();
         self.copies == 1 || (holders >= self.copies && is_committed(self.new_parts_of(seen, row)))
     }
 
-    /// A part that merged new blocks with old ones may owe the rows to the old. It counts only if
-    /// one of the new blocks had just as many rows.
-    fn is_own_part_among(&self, seen: &Sightings, new_parts: &[&Part]) -> bool {
+    /// A part that merged new blocks with old ones may have the rows from the old ones. It counts
+    /// only if one of the new blocks had just as many rows.
+    fn is_own_part_among(&self, seen: &PartsByRow, new_parts: &[&Part]) -> bool {
         let (Some(marks), rows) = (self.watermarks, self.rows as u64) else { return false };
         let shows_all = |holder: &PartName| {
             (0..self.rows).all(|row| seen.iter().any(|replica| replica[row].contains(holder)))
@@ -118,7 +119,8 @@ mod tests {
     use super::*;
     use crate::testing::{parts, table};
 
-    /// For a block of two rows, sent after block 4. Each replica shows both in the part named for it.
+    /// For a block of two rows, sent after block 4. Each replica shows both in the part named for
+    /// it.
     fn finding(engine: &str, now: &[(&str, u64)], shown_in: &[&str]) -> Finding {
         let marks = Watermarks::of(&parts(&[("all_0_4_1", 9)]));
         let replica = |name: &&str| vec![Vec::from_iter(PartName::parse(name.as_bytes())); 2];

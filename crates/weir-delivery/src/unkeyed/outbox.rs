@@ -1,13 +1,13 @@
 //! The log of the blocks that are on their way to a table without a key. Its first record seals a
 //! batch, and each later one is a step taken on the first block that is left.
 
-use super::sealed::{OutboxRecord, Parcel, Sealed, Step};
+use super::sealed::{OutboxRecord, SealedBatch, SealedBlock, Step};
 use crate::fault::Fault;
 use crate::log::Log;
 
 pub(crate) struct Outbox {
     log: Log<OutboxRecord>,
-    pub sealed: Option<Sealed>,
+    pub sealed: Option<SealedBatch>,
     /// A step that has happened and could not be written yet.
     unwritten: Option<OutboxRecord>,
 }
@@ -23,19 +23,19 @@ impl Outbox {
 
     pub async fn recover(&mut self) -> Result<(), Fault> {
         let apply = |_, record| {
-            self.sealed = Some(Sealed::apply(self.sealed.take(), record)?);
+            self.sealed = Some(SealedBatch::apply(self.sealed.take(), record)?);
             Ok(())
         };
         self.log.replay(apply).await?;
-        self.sealed.iter_mut().for_each(Sealed::finish_replay);
+        self.sealed.iter_mut().for_each(SealedBatch::finish_replay);
         Ok(())
     }
 
-    pub async fn seal(&mut self, sealed: Sealed) -> Result<(), Fault> {
+    pub async fn seal(&mut self, sealed: SealedBatch) -> Result<(), Fault> {
         assert!(self.sealed.is_none(), "a second batch would replace blocks that are not sent yet");
         let record = OutboxRecord::Seal(sealed);
         self.log.append(&record).await?;
-        self.sealed = Some(Sealed::apply(None, record).map_err(Fault::fatal)?);
+        self.sealed = Some(SealedBatch::apply(None, record).map_err(Fault::fatal)?);
         Ok(())
     }
 
@@ -46,16 +46,16 @@ impl Outbox {
         self.unwritten = Some(OutboxRecord::Step(step));
     }
 
-    /// The parcel to send now. `None` once all are done, and the outbox is durably empty.
-    pub async fn next(&mut self) -> Result<Option<&mut Parcel>, Fault> {
-        if self.sealed.as_ref().is_some_and(|sealed| sealed.parcels.is_empty()) {
+    /// The sealed block to send now. `None` once all are done, and the outbox is durably empty.
+    pub async fn next(&mut self) -> Result<Option<&mut SealedBlock>, Fault> {
+        if self.sealed.as_ref().is_some_and(|sealed| sealed.sealed_blocks.is_empty()) {
             self.log.clear().await?;
             self.sealed = None;
         } else if let Some(step) = &self.unwritten {
             self.log.append(step).await?;
         }
         self.unwritten = None;
-        Ok(self.sealed.as_mut().and_then(|sealed| sealed.parcels.front_mut()))
+        Ok(self.sealed.as_mut().and_then(|sealed| sealed.sealed_blocks.front_mut()))
     }
 
     pub async fn close(&self) {

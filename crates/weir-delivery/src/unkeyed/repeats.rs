@@ -11,14 +11,14 @@ use weir_journal::Seq;
 use weir_upstream::{Computation, Part, Pinned};
 use weir_wire::{Code, Exception};
 
-use super::ledger::{Id, Sighting};
 use super::lookup::{find, survives_merges};
 use super::shares::{Share, Source, shares};
 use super::state::Unkeyed;
+use super::token_cache::{Id, TokenEntry};
+use crate::accounting::DropReason;
+use crate::bad_rows::Trial;
 use crate::batch::Batch;
-use crate::books::DropReason;
 use crate::context::{Context, blocking};
-use crate::culprits::Trial;
 use crate::derived::Derived;
 use crate::fault::{Fault, may_blame_rows};
 use crate::parts::{is_committed, visible};
@@ -33,13 +33,13 @@ pub(super) struct Repeats {
     /// other rows under the same token.
     pub rows: HashSet<usize>,
     /// The shares that are stored although their id was known. They stand for it from now on.
-    pub renewed: Vec<(Id, Sighting)>,
+    pub renewed: Vec<(Id, TokenEntry)>,
     /// Each record that has lost rows, after the record of this journal that they repeat.
     pub originals: Vec<(Seq, Seq)>,
 }
 
-/// A share that has an id, and the sighting that stands for it.
-type Known<'a> = (&'a Share, Id, Sighting);
+/// A share that has an id, and the cache's entry for that id.
+type Known<'a> = (&'a Share, Id, TokenEntry);
 
 impl Unkeyed {
     pub(super) async fn repeats(
@@ -58,9 +58,9 @@ impl Unkeyed {
             table: &table,
         };
         let shares = blocking(|| shares(&source, batch, groups));
-        let candidates: Vec<_> = shares.iter().map(|of| (of.id, of.sighting)).collect();
+        let candidates: Vec<_> = shares.iter().map(|share| (share.id, share.token_entry)).collect();
         let name = context.name().to_string();
-        let firsts = self.ledger.first_sightings(&name, &candidates, not_before_ms).await?;
+        let firsts = self.token_cache.first_entries(&name, &candidates, not_before_ms).await?;
         let known: Vec<Known<'_>> = shares
             .iter()
             .zip(candidates)
@@ -70,19 +70,19 @@ impl Unkeyed {
         let still_there = self.still_there(context, pinned, batch, &known).await?;
 
         let is_own = |(share, _, first): &&Known<'_>| {
-            (first.journal_id, first.seq) == (journal_id, share.sighting.seq)
+            (first.journal_id, first.seq) == (journal_id, share.token_entry.seq)
         };
         let mut position = known
             .iter()
             .filter(is_own)
-            .map(|(_, id, _)| self.ledger.position(id))
+            .map(|(_, id, _)| self.token_cache.position(id))
             .min()
-            .unwrap_or(self.ledger.count());
+            .unwrap_or(self.token_cache.count());
         let (mut repeats, mut reused, mut stored) =
             (Repeats::default(), Vec::new(), HashMap::new());
         for entry @ (share, id, first) in &known {
             let is_remembered = |since: u64, seen_ms: u64| {
-                let age = share.sighting.seen_ms.saturating_sub(seen_ms) / 1000;
+                let age = share.token_entry.seen_ms.saturating_sub(seen_ms) / 1000;
                 share.has_token
                     || (position.saturating_sub(since) <= table.deduplication_window
                         && table.deduplication_seconds.is_none_or(|limit| age < limit))
@@ -92,7 +92,7 @@ impl Unkeyed {
                     (*content, share.rows.clone())
                 }
                 None if !is_own(&entry)
-                    && is_remembered(self.ledger.position(id), first.seen_ms) =>
+                    && is_remembered(self.token_cache.position(id), first.seen_ms) =>
                 {
                     (
                         first.content,
@@ -106,24 +106,24 @@ impl Unkeyed {
                 }
                 _ => (first.content, Vec::new()),
             };
-            if content != share.sighting.content && !rows.is_empty() {
+            if content != share.token_entry.content && !rows.is_empty() {
                 reused.extend(&share.rows);
                 continue;
             }
             let local = (first.journal_id == journal_id).then_some(first.seq);
             let original =
                 stored.get(id).map(|(.., seq)| *seq).or(local).filter(|_| !rows.is_empty());
-            repeats.originals.extend(original.map(|seq| (seq, share.sighting.seq)));
+            repeats.originals.extend(original.map(|seq| (seq, share.token_entry.seq)));
             if rows.len() < share.rows.len() {
-                repeats.renewed.extend((!is_own(&entry)).then_some((*id, share.sighting)));
-                stored.insert(*id, (share.sighting.content, position, share.sighting.seq));
+                repeats.renewed.extend((!is_own(&entry)).then_some((*id, share.token_entry)));
+                stored.insert(*id, (share.token_entry.content, position, share.token_entry.seq));
                 position += 1;
             }
             repeats.rows.extend(rows);
         }
         let reason = "weir: an earlier INSERT with other rows had the same deduplication token";
         let reason = Exception::new(Code::INCORRECT_DATA, reason);
-        context.set_aside(batch, &reused, &[], DropReason::Conflict, &reason)?;
+        context.dead_letter_rows(batch, &reused, &[], DropReason::Conflict, &reason)?;
         Ok(repeats)
     }
 
@@ -135,7 +135,7 @@ impl Unkeyed {
         batch: &Batch,
         known: &[Known<'_>],
     ) -> Result<HashSet<usize>, Fault> {
-        let is_local = |first: &Sighting| first.journal_id == context.journal.id();
+        let is_local = |first: &TokenEntry| first.journal_id == context.journal.id();
         let is_earlier =
             |(.., first): &&Known<'_>| !(is_local(first) && batch.origins.contains_key(&first.seq));
         let (local, foreign): (Vec<_>, Vec<_>) =
@@ -167,19 +167,19 @@ impl Unkeyed {
             share
                 .rows
                 .iter()
-                .map(move |row| (*row, (share.sighting.content == first.content, first)))
+                .map(move |row| (*row, (share.token_entry.content == first.content, first)))
         });
         let (firsts, mut found) = (HashMap::<_, _>::from_iter(firsts), HashSet::new());
         if firsts.is_empty() {
             return Ok(found);
         }
-        let (table, vantage) = (pinned.table.clone(), pinned.vantage());
+        let (table, pin_state) = (pinned.table.clone(), pinned.pin_state());
         let parts =
-            visible(context.replicas.quorum(&vantage).await?.list_parts(context.name()).await)?;
+            visible(context.replicas.quorum(&pin_state).await?.list_parts(context.name()).await)?;
         let oldest = parts
             .as_deref()
             .map(|parts| Vec::from_iter(parts.iter().map(|parts| oldest_blocks(parts))));
-        let mut replicas = context.replicas.quorum(&vantage).await?;
+        let mut replicas = context.replicas.quorum(&pin_state).await?;
         for (block, rows) in batch.supplied(&Vec::from_iter(
             shares.iter().flat_map(|(share, ..)| share.rows.iter().copied()),
         )) {
@@ -196,9 +196,10 @@ impl Unkeyed {
                 let (is_same, first) = firsts[&row];
                 let is_intact =
                     oldest.as_ref().zip(partitions.get(at)).map(|(oldest, partition)| {
-                        let highest = self.ledger.watermark(partition, first).unwrap_or(u64::MAX);
-                        let has_old = |of: &&HashMap<&str, u64>| {
-                            of.get(&**partition).is_some_and(|block| *block <= highest)
+                        let highest =
+                            self.token_cache.watermark(partition, first).unwrap_or(u64::MAX);
+                        let has_old = |blocks: &&HashMap<&str, u64>| {
+                            blocks.get(&**partition).is_some_and(|block| *block <= highest)
                         };
                         oldest.iter().filter(has_old).count() >= copies
                     });
@@ -232,7 +233,7 @@ impl Unkeyed {
             return Ok(());
         }
         let (mut replicas, mut taken) =
-            (context.replicas.quorum(&pinned.vantage()).await?, Vec::new());
+            (context.replicas.quorum(&pinned.pin_state()).await?, Vec::new());
         for (block, rows) in batch.supplied(&rows) {
             let seen = find(context, &mut replicas, &pinned.table, &block, survives_merges).await?;
             let is_taken =
@@ -241,7 +242,7 @@ impl Unkeyed {
         }
         let reason =
             "weir: the rows were held, and the table may have newer ones with their sorting key";
-        context.set_aside(
+        context.dead_letter_rows(
             batch,
             &taken,
             &[],

@@ -9,7 +9,7 @@ use weir_wire::{Code, Exception};
 
 use super::evidence::{Evidence, Finding};
 use super::lookup::{find, is_searchable, survives_merges};
-use super::sealed::{Parcel, Step};
+use super::sealed::{SealedBlock, Step};
 use super::send::Sender;
 use crate::derived::Derived;
 use crate::fault::{Cause, Fault, may_blame_rows};
@@ -25,16 +25,16 @@ const MAY_BE_STORED: &str =
 
 impl Sender<'_> {
     /// `None` if the block is to go again under its token, which the server is sure to remember.
-    /// `block` has those of the parcel's columns by which its rows can be looked for.
+    /// `block` has those of the sealed block's columns by which its rows can be looked for.
     pub(super) async fn resolve(
         &mut self,
-        parcel: &Parcel,
+        sealed_block: &SealedBlock,
         block: &Block,
         sending: &Sending,
     ) -> Result<Option<Step>, Fault> {
         let has_ended = self.has_ended().await;
         let (table, copies) = (self.pinned.table.clone(), self.pinned.copies());
-        let mut replicas = self.context.replicas.quorum(&self.pinned.vantage()).await?;
+        let mut replicas = self.context.replicas.quorum(&self.pinned.pin_state()).await?;
         if copies > 1 {
             replicas.await_copies(copies).await?;
         }
@@ -44,11 +44,12 @@ impl Sender<'_> {
             && sending
                 .is_remembered(self.context, &mut replicas, &identity, &table, &views)
                 .await?;
-        let mut finding = self.examine(&mut replicas, parcel.seqs.len(), block, sending).await?;
-        if sole_partition(&table, &parcel.block).is_none()
+        let mut finding =
+            self.examine(&mut replicas, sealed_block.seqs.len(), block, sending).await?;
+        if sole_partition(&table, &sealed_block.block).is_none()
             && !matches!(finding, (Finding::NotStored, true))
         {
-            match self.partitions(parcel).await? {
+            match self.partitions(sealed_block).await? {
                 Some(numbers) if numbers.iter().all(|number| *number == 0) => {}
                 _ if may_resend => return Ok(None),
                 Some(numbers) => {
@@ -66,9 +67,9 @@ impl Sender<'_> {
                     return Err(Fault::passing("rows have yet to reach a second replica")
                         .of(Cause::Replicas));
                 }
-                self.mark_dirty_if(parcel, self.latest.has_finished).await?;
+                self.mark_dirty_if(sealed_block, self.latest.has_finished).await?;
                 self.hold(
-                    parcel,
+                    sealed_block,
                     Some(&part),
                     "a replica shows them in a part that was never committed",
                 )
@@ -79,24 +80,24 @@ impl Sender<'_> {
                 let may_cancel =
                     table.combines_rows() && !table.is_replacing() && !self.latest.was_answered;
                 let is_lost = self.latest.has_finished || self.views.has_lost_a_writer().await;
-                self.mark_dirty_if(parcel, is_lost || may_cancel).await?;
+                self.mark_dirty_if(sealed_block, is_lost || may_cancel).await?;
                 Ok(Some(Step::Reset))
             }
             (Finding::Stored, Ok(())) if self.latest.has_finished || !table.has_views => {
-                self.stored(parcel).await.map(Some)
+                self.stored(sealed_block).await.map(Some)
             }
             (Finding::Uncommitted(_), Err(fault)) => Err(fault),
             _ if may_resend => Ok(None),
             (_, Err(fault)) => Err(fault),
             (Finding::Stored, Ok(())) => {
-                self.mark_dirty_if(parcel, true).await?;
-                self.stored(parcel).await.map(Some)
+                self.mark_dirty_if(sealed_block, true).await?;
+                self.stored(sealed_block).await.map(Some)
             }
             (Finding::Unknown, Ok(())) => {
-                self.mark_dirty_if(parcel, true).await?;
-                let all = Vec::from_iter(0..parcel.seqs.len());
+                self.mark_dirty_if(sealed_block, true).await?;
+                let all = Vec::from_iter(0..sealed_block.seqs.len());
                 self.dead_letter(
-                    parcel,
+                    sealed_block,
                     &all,
                     &Exception::new(Code::UNKNOWN_STATUS_OF_INSERT, MAY_BE_STORED),
                 )?;
@@ -143,7 +144,7 @@ impl Sender<'_> {
             return Ok((Finding::NotStored, true));
         }
         if evidence.parts.is_none() {
-            *replicas = context.replicas.quorum(&self.pinned.vantage()).await?;
+            *replicas = context.replicas.quorum(&self.pinned.pin_state()).await?;
         }
         evidence.whole_rows = find(context, replicas, table, block, is_searchable).await?;
         if table.combines_rows() {
@@ -157,17 +158,23 @@ impl Sender<'_> {
     }
 
     /// A number for each row's partition. `None` if the server could choose others next time.
-    async fn partitions(&mut self, parcel: &Parcel) -> Result<Option<Vec<usize>>, Fault> {
-        if !Derived::new(&self.pinned.table, &parcel.block)
+    async fn partitions(
+        &mut self,
+        sealed_block: &SealedBlock,
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        if !Derived::new(&self.pinned.table, &sealed_block.block)
             .is_stable(&self.pinned.table.partition_key)
         {
             return Ok(None);
         }
-        let ids =
-            match self.trial(parcel, Computation::PartitionIds).partition_ids(self.pinned).await {
-                Err(error) if may_blame_rows(&error).is_some() => return Ok(None),
-                ids => ids?,
-            };
+        let ids = match self
+            .trial(sealed_block, Computation::PartitionIds)
+            .partition_ids(self.pinned)
+            .await
+        {
+            Err(error) if may_blame_rows(&error).is_some() => return Ok(None),
+            ids => ids?,
+        };
         let mut distinct = ids.clone();
         distinct.sort_unstable();
         distinct.dedup();

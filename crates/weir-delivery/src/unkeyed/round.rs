@@ -6,12 +6,11 @@ use weir_journal::Seq;
 use weir_upstream::Pinned;
 
 use super::repeats::Repeats;
-use super::sealed::{Parcel, Sealed, Step};
+use super::sealed::{SealedBatch, SealedBlock, Step};
 use super::send::{Latest, Sender};
 use super::state::Unkeyed;
-use crate::aside::Remark;
+use crate::accounting::DropReason;
 use crate::batch::{Batch, State};
-use crate::books::DropReason;
 use crate::conditions::Conditions;
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
@@ -19,6 +18,7 @@ use crate::held::Held;
 use crate::keyed::{Keyed, Verdict};
 use crate::parts::{Watermarks, visible};
 use crate::plan::{Group, plan};
+use crate::rejection::DropDetails;
 use crate::views::ViewWatch;
 
 impl Unkeyed {
@@ -52,32 +52,40 @@ impl Unkeyed {
         if let Some(keyed) = &mut shadow {
             let verdicts = keyed.watch(context, batch, &groups).await;
             let rows = groups.iter().flat_map(|group| group.rows.iter().copied());
-            watched.extend(rows.zip(verdicts.concat()).filter(|(_, of)| *of != Verdict::Send));
+            watched.extend(
+                rows.zip(verdicts.concat()).filter(|(_, verdict)| *verdict != Verdict::Send),
+            );
         }
-        let parcel = |group: Group| Parcel {
+        let sealed_block = |group: Group| SealedBlock {
             name: context.nonce(),
             seqs: batch.seqs_of(&group.rows),
             ties: if pinned.table.combines_rows() { group.ties() } else { Vec::new() },
             conditions: Arc::new(Conditions::new(group.client, &pinned.table)),
             block: group.block,
-            ..Parcel::default()
+            ..SealedBlock::default()
         };
-        let parcels = groups.into_iter().map(parcel).collect();
-        let mut reach = context.books().reach((context.clock)());
-        reach.offsets.retain(|of| of.pending);
+        let sealed_blocks = groups.into_iter().map(sealed_block).collect();
+        let mut backlog_start = context.accounting().backlog_start((context.clock)());
+        backlog_start.offsets.retain(|offset| offset.pending);
         let journal_id = context.journal.id();
         self.outbox
-            .seal(Sealed { journal_id, through, parcels, reach, ..Sealed::default() })
+            .seal(SealedBatch {
+                journal_id,
+                through,
+                sealed_blocks,
+                backlog_start,
+                ..SealedBatch::default()
+            })
             .await?;
 
         self.repeated.extend(originals);
-        context.books().tally.duplicate += repeats.len() as u64;
+        context.accounting().row_counts.duplicate += repeats.len() as u64;
         let repeats = repeats.into_iter().map(|row| (row, DropReason::Repeat)).collect();
-        context.log_drops(batch, repeats, Remark::default());
-        shadow.inspect(|keyed| keyed.book_watched(context, batch, watched));
+        context.log_drops(batch, repeats, DropDetails::default());
+        shadow.inspect(|keyed| keyed.count_watched(context, batch, watched));
         let origins = std::mem::take(batch).origins.into_values();
         self.accepted_ms = origins.map(|origin| origin.accepted_ms).collect();
-        self.ledger.register(&renewed).await
+        self.token_cache.register(&renewed).await
     }
 
     /// The repeats of the `open` records, which are sorted. They are settled only with those.
@@ -97,8 +105,10 @@ impl Unkeyed {
         views: &mut ViewWatch,
         held: &mut Held,
     ) -> Result<(), Fault> {
-        let Some(Sealed { journal_id, through, .. }) = self.outbox.sealed else { return Ok(()) };
-        // First of all: rows that the outbox replaces must never be read again.
+        let Some(SealedBatch { journal_id, through, .. }) = self.outbox.sealed else {
+            return Ok(());
+        };
+        // Release the journal first, since rows that the outbox replaces must never be read again.
         if journal_id == context.journal.id() {
             context.journal.release(through).await?;
         }
@@ -113,8 +123,8 @@ impl Unkeyed {
             last_server,
             bisection: Default::default(),
         };
-        while let Some(parcel) = self.outbox.next().await? {
-            let step = sender.advance(parcel).await?;
+        while let Some(sealed_block) = self.outbox.next().await? {
+            let step = sender.advance(sealed_block).await?;
             match &step {
                 Step::Send(_) => *sender.latest = Latest { is_unsent: true, ..Latest::default() },
                 Step::Done | Step::Split { .. } => *sender.latest = Latest::default(),
@@ -126,7 +136,9 @@ impl Unkeyed {
         if pinned.table.remembers_blocks() {
             match visible(pinned.session.list_parts(context.name()).await)? {
                 Some(parts) => {
-                    self.ledger.note_watermarks(journal_id, through, Watermarks::of(&parts)).await?
+                    self.token_cache
+                        .note_watermarks(journal_id, through, Watermarks::of(&parts))
+                        .await?
                 }
                 None => pinned.session.ping().await?,
             }

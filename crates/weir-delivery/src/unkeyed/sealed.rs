@@ -9,10 +9,10 @@ use weir_columns::native::Framing;
 use weir_columns::{Block, Cursor, DecodeError, Put, native};
 use weir_journal::Seq;
 
-use crate::books::{KafkaOffset, Reach};
+use crate::accounting::{BacklogStart, KafkaOffset};
+use crate::bad_rows::members;
 use crate::conditions::Conditions;
 use crate::context::blocking;
-use crate::culprits::members;
 use crate::entry::up_to_version;
 use crate::log::LogRecord;
 use crate::sending::Sending;
@@ -26,8 +26,8 @@ const SEND: u8 = 4;
 const RESET: u8 = 5;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Parcel {
-    /// No other parcel of any instance has it.
+pub(crate) struct SealedBlock {
+    /// No other sealed block of any instance has it.
     pub name: String,
     pub block: Block,
     pub conditions: Arc<Conditions>,
@@ -42,12 +42,12 @@ pub(crate) struct Parcel {
     pub sending: Option<Sending>,
 }
 
-/// What becomes of the first parcel.
+/// What becomes of the first sealed block.
 pub(crate) enum Step {
     /// It is in the table, in the dead letters or in a held file.
     Done,
-    /// Parcels take its place, in the order of their numbers. Each row has the number of its own,
-    /// or [`Step::GONE`]. `by_views` says that a view refuses the rows of the odd ones.
+    /// Smaller blocks take its place, in the order of their numbers. Each row has the number of its
+    /// own, or [`Step::GONE`]. `by_views` says that a view refuses the rows of the odd ones.
     Split {
         numbers: Vec<usize>,
         by_views: bool,
@@ -80,11 +80,11 @@ impl Step {
 }
 
 pub(crate) enum OutboxRecord {
-    Seal(Sealed),
+    Seal(SealedBatch),
     Step(Step),
-    /// Version 1: the first parcel is done.
+    /// Version 1: the first sealed block is done.
     DoneV1,
-    /// Version 1: the first parcel is split in the middle.
+    /// Version 1: the first sealed block is split in the middle.
     HalveV1,
 }
 
@@ -103,7 +103,7 @@ impl LogRecord for OutboxRecord {
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let (version, mut input) = up_to_version(bytes, VERSION)?;
         Ok(match (version, input.u8()?) {
-            (_, SEALED) => Self::Seal(Sealed::decode(version, &mut input)?),
+            (_, SEALED) => Self::Seal(SealedBatch::decode(version, &mut input)?),
             (1, DONE) => Self::DoneV1,
             (1, HALVE) => Self::HalveV1,
             (_, DONE) => Self::Step(Step::Done),
@@ -122,59 +122,64 @@ impl LogRecord for OutboxRecord {
 }
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Sealed {
-    /// The parcels replace the records before `through` in the journal with this id.
+pub(crate) struct SealedBatch {
+    /// The sealed blocks replace the records before `through` in the journal with this id.
     pub journal_id: u64,
     pub through: Seq,
-    pub parcels: VecDeque<Parcel>,
-    /// For the books of the next process, since the records are gone from the journal.
-    pub reach: Reach,
-    /// Version 1 sent the first parcel under its name, and wrote no step for that.
+    pub sealed_blocks: VecDeque<SealedBlock>,
+    /// For the next process's report on its backlog, since the records are gone from the journal.
+    pub backlog_start: BacklogStart,
+    /// Version 1 sent the first sealed block under its name, and wrote no step for that.
     pub ends_in_version_1: bool,
 }
 
-impl Sealed {
+impl SealedBatch {
     pub fn encode(&self) -> Bytes {
         let mut out = vec![VERSION, SEALED];
         out.put_u64(self.journal_id);
         out.put_u64(self.through);
-        out.put_size(self.parcels.len());
-        for parcel in &self.parcels {
-            out.put_string(&parcel.name);
-            out.put_string(parcel.conditions.as_bytes());
-            native::write_block(&parcel.block, Framing::Plain, &mut out);
-            parcel.seqs.iter().for_each(|seq| out.put_varint(self.through.wrapping_sub(*seq)));
+        out.put_size(self.sealed_blocks.len());
+        for sealed_block in &self.sealed_blocks {
+            out.put_string(&sealed_block.name);
+            out.put_string(sealed_block.conditions.as_bytes());
+            native::write_block(&sealed_block.block, Framing::Plain, &mut out);
+            sealed_block
+                .seqs
+                .iter()
+                .for_each(|seq| out.put_varint(self.through.wrapping_sub(*seq)));
         }
-        if let Some(oldest_ms) = self.reach.oldest_ms {
+        if let Some(oldest_ms) = self.backlog_start.oldest_ms {
             out.put_u64(oldest_ms);
-            out.put_size(self.reach.offsets.len());
-            for of in &self.reach.offsets {
-                out.put_string(&of.topic);
-                out.put_varint(of.partition.into());
-                out.put_u64(of.offset);
+            out.put_size(self.backlog_start.offsets.len());
+            for offset in &self.backlog_start.offsets {
+                out.put_string(&offset.topic);
+                out.put_varint(offset.partition.into());
+                out.put_u64(offset.offset);
             }
         }
         out.into()
     }
 
     pub fn rows(&self) -> usize {
-        self.parcels.iter().map(|parcel| parcel.seqs.len()).sum()
+        self.sealed_blocks.iter().map(|sealed_block| sealed_block.seqs.len()).sum()
     }
 
     pub fn byte_size(&self) -> usize {
-        let bytes = |of: &Parcel| {
-            of.block.byte_size() + size_of_val(&of.seqs[..]) + size_of_val(&of.ties[..])
+        let bytes = |sealed_block: &SealedBlock| {
+            sealed_block.block.byte_size()
+                + size_of_val(&sealed_block.seqs[..])
+                + size_of_val(&sealed_block.ties[..])
         };
-        self.parcels.iter().map(bytes).sum()
+        self.sealed_blocks.iter().map(bytes).sum()
     }
 
     /// The state after one more record.
     pub fn apply(state: Option<Self>, record: OutboxRecord) -> Result<Self, DecodeError> {
-        let first = state.as_ref().and_then(|sealed| sealed.parcels.front());
-        let rows = first.map_or(0, |parcel| parcel.seqs.len());
+        let first = state.as_ref().and_then(|sealed| sealed.sealed_blocks.front());
+        let rows = first.map_or(0, |sealed_block| sealed_block.seqs.len());
         match (state, record) {
             (_, OutboxRecord::Seal(sealed)) => Ok(sealed),
-            (None, _) => Err(DecodeError::invalid("a step without parcels")),
+            (None, _) => Err(DecodeError::invalid("a step without blocks")),
             (_, OutboxRecord::Step(Step::Split { numbers, .. })) if numbers.len() != rows => {
                 Err(DecodeError::invalid("a split of another number of rows"))
             }
@@ -192,7 +197,7 @@ impl Sealed {
 
     /// Call after the last record.
     pub fn finish_replay(&mut self) {
-        if let Some(first) = self.parcels.front_mut().filter(|_| self.ends_in_version_1) {
+        if let Some(first) = self.sealed_blocks.front_mut().filter(|_| self.ends_in_version_1) {
             first.sending = Some(Sending { token: first.name.clone(), ..Sending::default() });
         }
         self.ends_in_version_1 = false;
@@ -200,40 +205,50 @@ impl Sealed {
 
     fn decode(version: u8, input: &mut Cursor<'_>) -> Result<Self, DecodeError> {
         let (journal_id, through, count) = (input.u64()?, input.u64()?, input.size()?);
-        let parcel = |_| {
+        let sealed_block = |_| {
             let name = input.text()?.to_owned();
             let conditions =
                 Conditions::decode(if version == 1 { &[] } else { input.string()? })?.into();
             let block = native::read_block(input, Framing::Plain)?;
             let seqs = (0..block.rows()).map(|_| Ok(through.wrapping_sub(input.varint()?)));
             let seqs = seqs.collect::<Result<_, DecodeError>>()?;
-            Ok(Parcel { name, block, conditions, seqs, ..Parcel::default() })
+            Ok(SealedBlock { name, block, conditions, seqs, ..SealedBlock::default() })
         };
-        let parcels = (0..count).map(parcel).collect::<Result<_, DecodeError>>()?;
+        let sealed_blocks = (0..count).map(sealed_block).collect::<Result<_, DecodeError>>()?;
         Ok(Self {
             journal_id,
             through,
-            parcels,
-            reach: read_reach(input)?,
+            sealed_blocks,
+            backlog_start: read_backlog_start(input)?,
             ends_in_version_1: version == 1,
         })
     }
 
     pub fn after(mut self, step: &Step) -> Self {
-        let Some(parcel) = self.parcels.pop_front() else { return self };
+        let Some(sealed_block) = self.sealed_blocks.pop_front() else { return self };
         match step {
             Step::Done => {}
-            Step::Reset => self.parcels.push_front(Parcel { sending: None, ..parcel }),
-            Step::Send(sending) => {
-                self.parcels.push_front(Parcel { sending: Some(sending.clone()), ..parcel })
+            Step::Reset => {
+                self.sealed_blocks.push_front(SealedBlock { sending: None, ..sealed_block })
             }
+            Step::Send(sending) => self
+                .sealed_blocks
+                .push_front(SealedBlock { sending: Some(sending.clone()), ..sealed_block }),
             Step::Split { numbers, by_views } => {
-                assert_eq!(numbers.len(), parcel.seqs.len(), "a split says where each row goes");
+                assert_eq!(
+                    numbers.len(),
+                    sealed_block.seqs.len(),
+                    "a split says where each row goes"
+                );
                 for (number, rows) in
-                    members(numbers).into_iter().rev().filter(|of| of.0 != Step::GONE)
+                    members(numbers).into_iter().rev().filter(|member| member.0 != Step::GONE)
                 {
-                    let views_refuse = by_views.then_some(number % 2 == 1).or(parcel.views_refuse);
-                    self.parcels.push_front(Parcel { views_refuse, ..parcel.part(number, &rows) });
+                    let views_refuse =
+                        by_views.then_some(number % 2 == 1).or(sealed_block.views_refuse);
+                    self.sealed_blocks.push_front(SealedBlock {
+                        views_refuse,
+                        ..sealed_block.part(number, &rows)
+                    });
                 }
             }
         }
@@ -241,8 +256,9 @@ impl Sealed {
     }
 }
 
-impl Parcel {
-    /// Under the whole's token the server would take a part for the whole, so a part has none.
+impl SealedBlock {
+    /// A block with some of the rows. It gets no token: under this block's, the server would drop
+    /// it as a repeat.
     fn part(&self, number: usize, rows: &[usize]) -> Self {
         Self {
             name: format!("{}.{number}", self.name),
@@ -259,16 +275,19 @@ impl Parcel {
     }
 }
 
-fn read_reach(input: &mut Cursor<'_>) -> Result<Reach, DecodeError> {
+fn read_backlog_start(input: &mut Cursor<'_>) -> Result<BacklogStart, DecodeError> {
     if input.is_empty() {
-        return Ok(Reach::default());
+        return Ok(BacklogStart::default());
     }
     let (oldest_ms, count) = (Some(input.u64()?), input.size()?);
     let offset = |_| {
         let (topic, partition) = (input.text()?.to_owned(), input.varint()? as u32);
         Ok(KafkaOffset { topic, partition, offset: input.u64()?, pending: true })
     };
-    Ok(Reach { oldest_ms, offsets: (0..count).map(offset).collect::<Result<_, DecodeError>>()? })
+    Ok(BacklogStart {
+        oldest_ms,
+        offsets: (0..count).map(offset).collect::<Result<_, DecodeError>>()?,
+    })
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! Takes the first parcel of the outbox one step further.
+//! Takes the first sealed block of the outbox one step further.
 
 use std::sync::Arc;
 
@@ -7,19 +7,19 @@ use weir_upstream::{Computation, Error, Insert, PartName, Pinned};
 use weir_wire::Exception;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::sealed::{Parcel, Step};
-use crate::aside::by_code;
-use crate::books::{DropReason, Dropped};
+use super::sealed::{SealedBlock, Step};
+use crate::accounting::{DropReason, Dropped};
+use crate::bad_rows::{BadRows, Bisection, Trial, members, separate};
 use crate::conform::{Fit, confirm_columns, convert, fit};
 use crate::context::Context;
-use crate::culprits::{Bisection, Culprits, Trial, members, separate};
 use crate::entry::Entry;
 use crate::fault::{Fault, blames_rows, may_blame_rows};
 use crate::held::{Held, Hold, Record, part_label};
+use crate::rejection::by_code;
 use crate::sending::Sending;
 use crate::views::ViewWatch;
 
-/// What this process knows of the first parcel's latest INSERT. It is not stored.
+/// What this process knows of the first sealed block's latest INSERT. It is not stored.
 #[derive(Default)]
 pub(super) struct Latest {
     /// The step that announces it is written, and its rows have not left yet.
@@ -33,14 +33,14 @@ pub(super) struct Latest {
     /// It ran to its end, views and all.
     pub has_finished: bool,
     /// The rows that a dry run has found to blame for its refusal.
-    pub culprits: Culprits,
+    pub bad_rows: BadRows,
     /// The server's refusal, if rows are to blame that no dry run finds.
     pub refusal: Option<Exception>,
     /// It was a resend, and failed as the original did.
     pub was_resent_in_vain: bool,
     /// Since when one replica alone has shown the rows.
     pub lone_since: Option<Instant>,
-    /// The parcel's held file could not be written, and may exist all the same.
+    /// The sealed block's held file could not be written, and may exist all the same.
     pub holding: Option<(Option<PartName>, String)>,
 }
 
@@ -56,97 +56,113 @@ pub(super) struct Sender<'a> {
 }
 
 impl<'a> Sender<'a> {
-    pub async fn advance(&mut self, parcel: &mut Parcel) -> Result<Step, Fault> {
-        if self.held.holds.iter().any(|hold| hold.name == held_name(parcel)) {
+    pub async fn advance(&mut self, sealed_block: &mut SealedBlock) -> Result<Step, Fault> {
+        if self.held.holds.iter().any(|hold| hold.name == held_name(sealed_block)) {
             return Ok(Step::Done);
         } else if self.latest.stored_in.as_deref() == Some(self.pinned.shared_identity()) {
-            return self.stored(parcel).await;
+            return self.stored(sealed_block).await;
         } else if let Some((part, reason)) = self.latest.holding.clone() {
-            return self.hold(parcel, part.as_ref(), &reason);
-        } else if let Some(step) = self.conform(parcel).await? {
+            return self.hold(sealed_block, part.as_ref(), &reason);
+        } else if let Some(step) = self.conform(sealed_block).await? {
             return Ok(step);
         }
-        match parcel.sending.clone() {
-            None => self.prepare(parcel).await,
-            Some(sending) if self.latest.is_unsent => self.send(parcel, &sending).await,
-            Some(sending) => match self.resolve(parcel, &parcel.block, &sending).await? {
+        match sealed_block.sending.clone() {
+            None => self.prepare(sealed_block).await,
+            Some(sending) if self.latest.is_unsent => self.send(sealed_block, &sending).await,
+            Some(sending) => match self.resolve(sealed_block, &sealed_block.block, &sending).await?
+            {
                 Some(step) => Ok(step),
-                None => self.send(parcel, &sending).await,
+                None => self.send(sealed_block, &sending).await,
             },
         }
     }
 
-    async fn conform(&mut self, parcel: &mut Parcel) -> Result<Option<Step>, Fault> {
-        let found = fit(&parcel.block, &parcel.conditions, &self.pinned.table);
+    async fn conform(&mut self, sealed_block: &mut SealedBlock) -> Result<Option<Step>, Fault> {
+        let found = fit(&sealed_block.block, &sealed_block.conditions, &self.pinned.table);
         if found != Fit::Exact {
             confirm_columns(self.context, self.pinned).await?;
         }
         match found {
             Fit::Exact => Ok(None),
             Fit::Convert(retyped) => {
-                let culprits =
-                    convert(self.context, self.pinned, &mut parcel.block, &retyped, &parcel.seqs)
-                        .await?;
-                (!culprits.is_empty()).then(|| self.reject(parcel, culprits)).transpose()
+                let bad_rows = convert(
+                    self.context,
+                    self.pinned,
+                    &mut sealed_block.block,
+                    &retyped,
+                    &sealed_block.seqs,
+                )
+                .await?;
+                (!bad_rows.is_empty()).then(|| self.reject(sealed_block, bad_rows)).transpose()
             }
-            Fit::Wait(reason) if parcel.sending.is_none() || self.latest.is_unsent => {
-                self.hold(parcel, None, &reason).map(Some)
+            Fit::Wait(reason) if sealed_block.sending.is_none() || self.latest.is_unsent => {
+                self.hold(sealed_block, None, &reason).map(Some)
             }
-            Fit::Wait(reason) => self.resolve_misfit(parcel, &reason).await.map(Some),
+            Fit::Wait(reason) => self.resolve_mismatch(sealed_block, &reason).await.map(Some),
         }
     }
 
     /// Looks for the rows by the columns that they still share with the table.
-    async fn resolve_misfit(&mut self, parcel: &Parcel, reason: &str) -> Result<Step, Fault> {
+    async fn resolve_mismatch(
+        &mut self,
+        sealed_block: &SealedBlock,
+        reason: &str,
+    ) -> Result<Step, Fault> {
         let table = self.pinned.table.clone();
-        let columns = parcel.block.fields.iter().cloned().zip(parcel.block.columns.iter().cloned());
+        let columns = sealed_block
+            .block
+            .fields
+            .iter()
+            .cloned()
+            .zip(sealed_block.block.columns.iter().cloned());
         let block = columns
-            .filter(|(of, _)| {
-                table.column(&of.name).is_some_and(|now| now.type_name == of.type_name)
+            .filter(|(bad_row, _)| {
+                table.column(&bad_row.name).is_some_and(|now| now.type_name == bad_row.type_name)
             })
             .collect();
         let sending =
-            Sending { token: String::new(), ..parcel.sending.clone().unwrap_or_default() };
-        let step = self.resolve(parcel, &block, &sending).await?;
+            Sending { token: String::new(), ..sealed_block.sending.clone().unwrap_or_default() };
+        let step = self.resolve(sealed_block, &block, &sending).await?;
         step.ok_or_else(|| Fault::held(reason))
     }
 
-    async fn prepare(&mut self, parcel: &mut Parcel) -> Result<Step, Fault> {
-        if !self.latest.culprits.is_empty() {
-            return self.reject(parcel, self.latest.culprits.clone());
+    async fn prepare(&mut self, sealed_block: &mut SealedBlock) -> Result<Step, Fault> {
+        if !self.latest.bad_rows.is_empty() {
+            return self.reject(sealed_block, self.latest.bad_rows.clone());
         } else if let Some(reason) = self.latest.refusal.clone() {
-            return self.bisect(parcel, &reason);
+            return self.bisect(sealed_block, &reason);
         }
         let views = self.views.definitions();
-        if parcel.views_refuse.is_none() && !views.is_empty() {
-            let culprits = self
-                .trial(parcel, Computation::Views(&views))
-                .culprits(self.pinned, &parcel.seqs)
+        if sealed_block.views_refuse.is_none() && !views.is_empty() {
+            let bad_rows = self
+                .trial(sealed_block, Computation::Views(&views))
+                .bad_rows(self.pinned, &sealed_block.seqs)
                 .await?;
-            if !culprits.is_empty() {
-                let tie = |row| self.pinned.table.combines_rows().then(|| parcel.ties.get(row));
+            if !bad_rows.is_empty() {
+                let tie =
+                    |row| self.pinned.table.combines_rows().then(|| sealed_block.ties.get(row));
                 return Ok(Step::Split {
-                    numbers: separate(parcel.seqs.len(), &culprits, tie),
+                    numbers: separate(sealed_block.seqs.len(), &bad_rows, tie),
                     by_views: true,
                 });
             }
-            parcel.views_refuse = Some(false);
+            sealed_block.views_refuse = Some(false);
         }
         let pin_is_new = self.last_server.as_deref() != Some(self.pinned.session.server());
         Ok(Step::Send(Sending::new(self.context, self.pinned, &views, pin_is_new).await?))
     }
 
-    async fn send(&mut self, parcel: &Parcel, sending: &Sending) -> Result<Step, Fault> {
+    async fn send(&mut self, sealed_block: &SealedBlock, sending: &Sending) -> Result<Step, Fault> {
         assert!(!sending.token.is_empty(), "without its token, a resend could be stored twice");
         let (context, is_resend) = (self.context, !self.latest.is_unsent);
-        let partition = self.views.partition(self.pinned, &parcel.block).await?;
+        let partition = self.views.partition(self.pinned, &sealed_block.block).await?;
         let (token, ignore_view_errors) =
-            (sending.token.clone(), parcel.views_refuse == Some(true));
+            (sending.token.clone(), sealed_block.views_refuse == Some(true));
         let check = self.views.begin_quorum_check(context, self.pinned).await?;
-        let client = parcel.conditions.client();
-        let fresh = context.insert(self.pinned, &parcel.block, client, check.as_ref());
+        let client = sealed_block.conditions.client();
+        let fresh = context.insert(self.pinned, &sealed_block.block, client, check.as_ref());
         context
-            .open(self.pinned, &Insert { token, ignore_view_errors, ..fresh }, &parcel.block)
+            .open(self.pinned, &Insert { token, ignore_view_errors, ..fresh }, &sealed_block.block)
             .await?;
         if let Some(partition) = &partition {
             self.views.log_intent(partition).await?;
@@ -154,16 +170,17 @@ impl<'a> Sender<'a> {
         // The original of a resend may still run, whatever the resend's answer.
         let is_alone = !is_resend || self.latest.was_answered;
         *self.latest = Latest::default();
-        let sent = context.finish(self.pinned, Some(&parcel.block), check.as_ref()).await;
+        let sent = context.finish(self.pinned, Some(&sealed_block.block), check.as_ref()).await;
         self.latest.has_finished = matches!(sent, Ok(()) | Err(Error::QuorumUnconfirmed));
         self.latest.was_answered =
             is_alone && (self.latest.has_finished || matches!(sent, Err(Error::Refused(_))));
         let Err(error) = sent else {
             if is_resend && self.pinned.copies() > 1 {
-                // A resend that the server drops succeeds at once, even if the original has one copy.
+                // A resend that the server drops succeeds at once, even if the original has one
+                // copy.
                 context
                     .replicas
-                    .quorum(&self.pinned.vantage())
+                    .quorum(&self.pinned.pin_state())
                     .await?
                     .await_copies(self.pinned.copies())
                     .await?;
@@ -171,7 +188,7 @@ impl<'a> Sender<'a> {
             *self.last_server =
                 Some(self.pinned.session.server().to_owned()).filter(|_| !is_resend);
             self.latest.stored_in = Some(self.pinned.shared_identity().to_owned());
-            return self.stored(parcel).await;
+            return self.stored(sealed_block).await;
         };
         *self.last_server = None;
         if let Some(partition) = partition.filter(|_| check.is_some() && self.latest.has_finished) {
@@ -183,41 +200,43 @@ impl<'a> Sender<'a> {
             self.pinned.session.ping().await?;
             self.latest.refusal = blames_rows(&error).cloned();
             self.latest.was_resent_in_vain = is_resend;
-            let culprits =
-                self.trial(parcel, Computation::Table).culprits(self.pinned, &parcel.seqs).await?;
+            let bad_rows = self
+                .trial(sealed_block, Computation::Table)
+                .bad_rows(self.pinned, &sealed_block.seqs)
+                .await?;
             // The table works out its own expressions before it writes anything.
-            if !culprits.is_empty() && !is_resend {
+            if !bad_rows.is_empty() && !is_resend {
                 self.latest.refusal = None;
-                self.latest.culprits = culprits;
+                self.latest.bad_rows = bad_rows;
                 return Ok(Step::Reset);
             }
         }
         Err(error.into())
     }
 
-    pub(super) async fn stored(&mut self, parcel: &Parcel) -> Result<Step, Fault> {
+    pub(super) async fn stored(&mut self, sealed_block: &SealedBlock) -> Result<Step, Fault> {
         self.context.confirm_table(self.pinned).await?;
-        self.mark_dirty_if(parcel, parcel.views_refuse == Some(true)).await?;
-        self.context.metrics.note_block(parcel.seqs.len());
-        self.context.books().tally.stored += parcel.seqs.len() as u64;
+        self.mark_dirty_if(sealed_block, sealed_block.views_refuse == Some(true)).await?;
+        self.context.metrics.note_block(sealed_block.seqs.len());
+        self.context.accounting().row_counts.stored += sealed_block.seqs.len() as u64;
         Ok(Step::Done)
     }
 
     /// For a block that the server refused and did not store.
-    fn bisect(&mut self, parcel: &Parcel, reason: &Exception) -> Result<Step, Fault> {
-        let all = Vec::from_iter(0..parcel.seqs.len());
-        let Some([_, second]) = self.bisection.split(&all, &parcel.seqs) else {
-            return self.dead_letter(parcel, &all, reason).map(|()| Step::Done);
+    fn bisect(&mut self, sealed_block: &SealedBlock, reason: &Exception) -> Result<Step, Fault> {
+        let all = Vec::from_iter(0..sealed_block.seqs.len());
+        let Some([_, second]) = self.bisection.split(&all, &sealed_block.seqs) else {
+            return self.dead_letter(sealed_block, &all, reason).map(|()| Step::Done);
         };
         let numbers = all.iter().map(|row| second.binary_search(row).is_ok().into()).collect();
         Ok(Step::Split { numbers, by_views: false })
     }
 
-    fn reject(&mut self, parcel: &Parcel, culprits: Culprits) -> Result<Step, Fault> {
-        let mut numbers = vec![0; parcel.seqs.len()];
+    fn reject(&mut self, sealed_block: &SealedBlock, bad_rows: BadRows) -> Result<Step, Fault> {
+        let mut numbers = vec![0; sealed_block.seqs.len()];
         // One code at a time, so that a disk that fails in between repeats no letter.
-        for (reason, rows) in by_code(culprits).into_iter().take(1) {
-            self.dead_letter(parcel, &rows, &reason)?;
+        for (reason, rows) in by_code(bad_rows).into_iter().take(1) {
+            self.dead_letter(sealed_block, &rows, &reason)?;
             rows.into_iter().for_each(|row| numbers[row] = Step::GONE);
         }
         Ok(Step::Split { numbers, by_views: false })
@@ -225,15 +244,15 @@ impl<'a> Sender<'a> {
 
     pub(super) fn dead_letter(
         &self,
-        parcel: &Parcel,
+        sealed_block: &SealedBlock,
         rows: &[usize],
         reason: &Exception,
     ) -> Result<(), Fault> {
         let (context, seqs) =
-            (self.context, Vec::from_iter(rows.iter().map(|row| parcel.seqs[*row])));
+            (self.context, Vec::from_iter(rows.iter().map(|row| sealed_block.seqs[*row])));
         let letter = Some(context.dead_letter(
-            parcel.block.take(rows),
-            &parcel.conditions,
+            sealed_block.block.take(rows),
+            &sealed_block.conditions,
             &seqs,
             reason,
         )?);
@@ -244,21 +263,21 @@ impl<'a> Sender<'a> {
 
     pub(super) fn hold(
         &mut self,
-        parcel: &Parcel,
+        sealed_block: &SealedBlock,
         part: Option<&PartName>,
         reason: &str,
     ) -> Result<Step, Fault> {
         self.latest.holding = Some((part.cloned(), reason.to_owned()));
         let record = |(seq, rows): (usize, Vec<usize>)| {
             let (conditions, rows) =
-                (Arc::clone(&parcel.conditions), parcel.block.take(&rows).into());
+                (Arc::clone(&sealed_block.conditions), sealed_block.block.take(&rows).into());
             let (accepted_ms, token) = ((self.context.clock)(), Vec::new());
             let entry = Entry { accepted_ms, token, deduplicate: false, conditions, rows };
             Record { seq: seq as u64, overtaken: true, entry }
         };
-        let records = members(&Vec::from_iter(parcel.seqs.iter().map(|seq| *seq as usize)));
+        let records = members(&Vec::from_iter(sealed_block.seqs.iter().map(|seq| *seq as usize)));
         let hold = Hold::new(
-            held_name(parcel),
+            held_name(sealed_block),
             part.map(part_label).unwrap_or_default(),
             reason.to_owned(),
         );
@@ -266,32 +285,37 @@ impl<'a> Sender<'a> {
         Ok(Step::Done)
     }
 
-    /// Reports that the views may be wrong for the parcel's partition, if `applies`.
+    /// Reports that the views may be wrong for the sealed block's partition, if `applies`.
     pub(super) async fn mark_dirty_if(
         &mut self,
-        parcel: &Parcel,
+        sealed_block: &SealedBlock,
         applies: bool,
     ) -> Result<(), Fault> {
-        if applies && let Some(partition) = self.views.partition(self.pinned, &parcel.block).await?
+        if applies
+            && let Some(partition) = self.views.partition(self.pinned, &sealed_block.block).await?
         {
             self.views.mark_dirty(self.context.name(), &partition)?;
         }
         Ok(())
     }
 
-    pub(super) fn trial<'b>(&self, parcel: &'b Parcel, computation: Computation<'b>) -> Trial<'b>
+    pub(super) fn trial<'b>(
+        &self,
+        sealed_block: &'b SealedBlock,
+        computation: Computation<'b>,
+    ) -> Trial<'b>
     where
         'a: 'b,
     {
         Trial {
             name: self.context.name(),
-            client: parcel.conditions.client(),
-            block: &parcel.block,
+            client: sealed_block.conditions.client(),
+            block: &sealed_block.block,
             computation,
         }
     }
 }
 
-fn held_name(parcel: &Parcel) -> String {
-    format!("{:032x}", xxh3_128(parcel.name.as_bytes()))
+fn held_name(sealed_block: &SealedBlock) -> String {
+    format!("{:032x}", xxh3_128(sealed_block.name.as_bytes()))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use weir_columns::{Column, DataType, Put};
 use weir_upstream::TableInfo;
 
-use super::ledger::{Id, Sighting};
+use super::token_cache::{Id, TokenEntry};
 use crate::batch::Batch;
 use crate::derived::Derived;
 use crate::plan::Group;
@@ -21,7 +21,7 @@ const HASHES_INSERTS_FROM: [u64; 2] = [26, 11];
 pub(super) struct Share {
     pub id: Id,
     pub has_token: bool,
-    pub sighting: Sighting,
+    pub token_entry: TokenEntry,
     pub rows: Vec<usize>,
 }
 
@@ -68,8 +68,8 @@ pub(super) fn shares(source: &Source<'_>, batch: &Batch, groups: &[Group]) -> Ve
                 // The server would store these rows however often they came.
                 [journal_id, seq].into_iter().for_each(|number| id.put_u64(number));
             }
-            let sighting = Sighting { content, journal_id, seq, seen_ms };
-            shares.push(Share { id: digest(&id), has_token: !token.is_empty(), sighting, rows });
+            let token_entry = TokenEntry { content, journal_id, seq, seen_ms };
+            shares.push(Share { id: digest(&id), has_token: !token.is_empty(), token_entry, rows });
         }
     }
     shares
@@ -125,14 +125,14 @@ mod tests {
     use crate::testing::{NOW_MS, column, fixture, table};
 
     #[test]
-    fn the_entry_fixture_has_the_id_and_content_of_the_ledger_fixture() {
+    fn the_entry_fixture_has_the_id_and_content_of_the_token_cache_fixture() {
         let (mut batch, mut table) = (Batch::default(), table("MergeTree", &["id"], "", "id"));
         table.columns.push(column("note", "String", ""));
         batch.push(10, Entry::decode(&fixture("entry.bin")).unwrap());
         let source =
             Source { journal_id: 77, seen_ms: NOW_MS, identity: "/tables/t", table: &table };
         let shares = shares(&source, &batch, &plan(&batch, &table, &[], NOW_MS));
-        let digests = shares.iter().flat_map(|of| [of.id, of.sighting.content]);
+        let digests = shares.iter().flat_map(|share| [share.id, share.token_entry.content]);
         assert_eq!(Vec::from_iter(digests).concat(), fixture("repeats.bin")[1..33]);
     }
 }

@@ -3,13 +3,13 @@
 use tokio::time::Instant;
 use weir_journal::Seq;
 
-use super::ledger::Ledger;
 use super::outbox::Outbox;
 use super::send::Latest;
+use super::token_cache::TokenCache;
 
 pub(crate) struct Unkeyed {
     pub outbox: Outbox,
-    pub ledger: Ledger,
+    pub token_cache: TokenCache,
     /// Since when a repeat has waited for another instance.
     pub(super) awaiting_since: Option<Instant>,
     /// When each record that the outbox replaces was accepted.
@@ -21,8 +21,8 @@ pub(crate) struct Unkeyed {
 }
 
 impl Unkeyed {
-    pub fn new(outbox: Outbox, ledger: Ledger) -> Self {
+    pub fn new(outbox: Outbox, token_cache: TokenCache) -> Self {
         let (awaiting_since, accepted_ms, repeated, latest, last_server) = Default::default();
-        Self { outbox, ledger, awaiting_since, accepted_ms, repeated, latest, last_server }
+        Self { outbox, token_cache, awaiting_since, accepted_ms, repeated, latest, last_server }
     }
 }

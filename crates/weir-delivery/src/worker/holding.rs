@@ -15,8 +15,11 @@ impl Worker {
         let mut is_confirmed = false;
         loop {
             let batch = &mut self.reading.batch;
-            let fits =
-                batch.shapes.iter().zip(&batch.conditions).map(|(rows, of)| fit(rows, of, &table));
+            let fits = batch
+                .shapes
+                .iter()
+                .zip(&batch.conditions)
+                .map(|(rows, conditions)| fit(rows, conditions, &table));
             let fits: Vec<_> = fits.collect();
             let Some(shape) = fits.iter().position(|fit| *fit != Fit::Exact) else { return Ok(()) };
             if !std::mem::replace(&mut is_confirmed, true) {
@@ -42,10 +45,10 @@ impl Worker {
                 Fit::Convert(retyped) => {
                     let rows = rows_where(&|row| batch.rows[row].shape == shape);
                     let seqs = batch.seqs_of(&rows);
-                    let culprits =
+                    let bad_rows =
                         convert(&context, pinned, &mut batch.shapes[shape], retyped, &seqs).await?;
-                    let refused = culprits.into_iter().map(|(at, reason)| (rows[at], reason));
-                    context.set_aside_refused(batch, refused.collect(), &[])?;
+                    let refused = bad_rows.into_iter().map(|(at, reason)| (rows[at], reason));
+                    context.dead_letter_refused(batch, refused.collect(), &[])?;
                     self.drop_settled();
                 }
                 Fit::Exact => {}
@@ -63,7 +66,7 @@ impl Worker {
         }
         for at in 0..self.held.holds.len() {
             let hold = &self.held.holds[at];
-            if hold.misfit.as_ref() == Some(&pinned.table) || self.is_shown(pinned, at).await? {
+            if hold.mismatch.as_ref() == Some(&pinned.table) || self.is_shown(pinned, at).await? {
                 continue;
             }
             let records = self.held.records(&context, at)?;
@@ -77,7 +80,7 @@ impl Worker {
             };
             if let Some(mut reasons) = records.iter().map(reason).collect::<Option<Vec<_>>>() {
                 let hold = &mut self.held.holds[at];
-                (hold.misfit, hold.reason) =
+                (hold.mismatch, hold.reason) =
                     (Some(pinned.table.clone()), reasons.pop().unwrap_or_default());
                 continue;
             }
@@ -87,14 +90,14 @@ impl Worker {
         Ok(())
     }
 
-    /// Whether a replica still shows a held file's rows in a part that was never committed. One that
-    /// does not answer detaches such a part when it starts again.
+    /// Whether a replica still shows a held file's rows in a part that was never committed. One
+    /// that does not answer detaches such a part when it starts again.
     async fn is_shown(&self, pinned: &mut Pinned, hold: usize) -> Result<bool, Fault> {
         let stray = &self.held.holds[hold].stray_part;
         if stray.is_empty() {
             return Ok(false);
         }
-        let mut replicas = self.context.replicas.quorum(&pinned.vantage()).await?;
+        let mut replicas = self.context.replicas.quorum(&pinned.pin_state()).await?;
         let parts = replicas.list_parts(self.context.name()).await?;
         Ok(parts.iter().flatten().any(|part| part.active && part_label(&part.name) == *stray))
     }

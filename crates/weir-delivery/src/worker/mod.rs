@@ -1,9 +1,9 @@
 //! A table's delivery loop: wait, read a batch, deliver it, release the journal.
 
 mod holding;
+mod mode;
 mod reading;
 mod round;
-mod way;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ use weir_journal::Seq;
 use weir_upstream::TableInfo;
 use weir_wire::Code;
 
-use self::reading::{Ahead, Reading, census};
-use self::way::ActiveMode;
+use self::mode::ActiveMode;
+use self::reading::{Ahead, Reading, count_backlog};
 use crate::budget::Share;
 use crate::context::{Context, blocking};
-use crate::fault::{Cause, Fatal, Fault, Trouble};
+use crate::fault::{Cause, DeliveryError, Fatal, Fault};
 use crate::held::{FOREIGN, Held};
 use crate::pace::{batch_delay, retry_pause};
 use crate::table::{Progress, Signals, Table};
@@ -48,7 +48,7 @@ pub struct Worker {
     /// When the journal was last read to its end. `None` while there is a backlog.
     caught_up: Option<Instant>,
     /// The parts of the fullest partition and the replication queue, and when they were counted.
-    strain: (u64, u64),
+    load: (u64, u64),
     parts_counted: Option<Instant>,
     table: Option<Arc<TableInfo>>,
     /// Rounds in a row that left rows waiting.
@@ -83,7 +83,7 @@ impl Worker {
             ahead: Ahead::default(),
             share,
             caught_up: (next == table.end()).then(Instant::now),
-            strain: (0, 0),
+            load: (0, 0),
             parts_counted: None,
             table: None,
             failures: 0,
@@ -98,7 +98,7 @@ impl Worker {
         let recovered = self.recover().await;
         self.publish(recovered)?;
         let mut counting = JoinSet::new();
-        counting.spawn(census(self.context.clone()));
+        counting.spawn(count_backlog(self.context.clone()));
         let signals = self.signals.clone();
         let mut stopping = signals.stopping.subscribe();
         loop {
@@ -111,14 +111,14 @@ impl Worker {
             let _round = signals.round.lock().await;
             if !*signals.paused.borrow() {
                 let outcome = self.round().await;
-                self.context.note_strays(false);
+                self.context.note_unanswered_inserts(false);
                 let released = self.release().await;
                 self.publish(released.and(outcome))?;
             }
         }
         self.context.journal.close().await;
         self.unkeyed.outbox.close().await;
-        self.unkeyed.ledger.close().await;
+        self.unkeyed.token_cache.close().await;
         Ok(())
     }
 
@@ -128,13 +128,14 @@ impl Worker {
         let batch = Some(&mut self.reading.batch).filter(|_| sealed.is_none());
         let waiting = blocking(|| self.held.recover(&self.context, batch)).map_err(Fault::fatal)?;
         let own = sealed.filter(|sealed| sealed.journal_id == self.context.journal.id());
-        self.reading.next = self.reading.next.max(waiting).max(own.map_or(0, |of| of.through));
-        let (rows, reach) = sealed.map(|of| (of.rows(), of.reach.clone())).unwrap_or_default();
-        self.context.books().carry(rows, reach, self.reading.next);
-        self.unkeyed.ledger.recover().await
+        self.reading.next = self.reading.next.max(waiting).max(own.map_or(0, |file| file.through));
+        let (rows, backlog_start) =
+            sealed.map(|batch| (batch.rows(), batch.backlog_start.clone())).unwrap_or_default();
+        self.context.accounting().carry(rows, backlog_start, self.reading.next);
+        self.unkeyed.token_cache.recover().await
     }
 
-    /// A round needs a reason, no pause, and memory.
+    /// Waits until rows are due, the table is not paused, and memory is free for a batch.
     async fn await_start(&mut self) {
         self.await_round().await;
         let _ = self.signals.paused.subscribe().wait_for(|paused| !*paused).await;
@@ -170,7 +171,8 @@ impl Worker {
             None => Instant::now(),
         };
         if retrying && !self.moved {
-            // However many callers are waiting, a failing server is not hammered.
+            // Pause even if a flush is waiting, so that a failing server is not asked in a tight
+            // loop.
             sleep(retry_pause(0)).await;
         }
         while retrying || !self.is_urgent() {
@@ -183,7 +185,7 @@ impl Worker {
     }
 
     fn delay(&self) -> Duration {
-        batch_delay(self.context.policy().max_delay, self.strain.0, self.strain.1)
+        batch_delay(self.context.policy().max_delay, self.load.0, self.load.1)
     }
 
     fn has_leftovers(&self) -> bool {
@@ -212,39 +214,42 @@ impl Worker {
     }
 
     fn publish(&mut self, outcome: Result<(), Fault>) -> Result<(), Fatal> {
-        let trouble = match outcome {
+        let delivery_error = match outcome {
             Ok(()) => None,
-            Err(Fault::Trouble(trouble)) => Some(trouble),
+            Err(Fault::DeliveryError(delivery_error)) => Some(delivery_error),
             Err(Fault::Fatal(fatal)) => {
                 return Err(Fatal(format!("{}: {fatal}", self.context.name())));
             }
         };
-        self.failures = if trouble.is_some() { self.failures.saturating_add(1) } else { 0 };
-        self.context.metrics.failures.inc_by(trouble.is_some().into());
-        if trouble
+        self.failures = if delivery_error.is_some() { self.failures.saturating_add(1) } else { 0 };
+        self.context.metrics.failures.inc_by(delivery_error.is_some().into());
+        if delivery_error
             .as_ref()
             .is_some_and(|why| why.cause == Cause::Refused(Code::UNKNOWN_STATUS_OF_INSERT))
         {
             self.quorum_missed = Some(Instant::now());
         }
         let (mut read, done) = (self.reading.next, self.first_undelivered());
-        let mut flowing = self.first_flowing(trouble.as_ref());
+        let mut flowing = self.first_flowing(delivery_error.as_ref());
         if let Some(sealed) = &self.unkeyed.outbox.sealed {
-            // A later record with no row in a parcel may be a repeat of one that has.
-            read =
-                sealed.parcels.iter().flat_map(|parcel| &parcel.seqs).fold(read, |a, b| a.min(*b));
+            // A later record with no row in a sealed block may be a repeat of one that has.
+            read = sealed
+                .sealed_blocks
+                .iter()
+                .flat_map(|sealed_block| &sealed_block.seqs)
+                .fold(read, |a, b| a.min(*b));
             flowing = done;
         } else {
-            self.context.books().release(done);
+            self.context.accounting().release(done);
         }
         let mut open: Vec<_> =
             self.reading.batch.origins.keys().copied().chain(self.held.seqs()).collect();
         open.sort_unstable();
         open.extend(self.unkeyed.open_repeats(&open));
         open.sort_unstable();
-        let is_blocked = trouble.as_ref().is_some_and(|why| why.held);
-        let trouble = trouble.or_else(|| self.held_trouble());
-        self.log(trouble.as_ref());
+        let is_blocked = delivery_error.as_ref().is_some_and(|why| why.held);
+        let delivery_error = delivery_error.or_else(|| self.held_error());
+        self.log(delivery_error.as_ref());
         let (table, attempted) = (self.table.clone(), self.first_in_batch());
         let attempted = if self.unkeyed.outbox.sealed.is_some() { done } else { attempted };
         self.progress.send_replace(Progress {
@@ -255,18 +260,18 @@ impl Worker {
             flowing,
             is_blocked,
             recovered: true,
-            trouble,
+            delivery_error,
             table,
         });
         Ok(())
     }
 
     /// The first record that a read should still wait for.
-    fn first_flowing(&mut self, trouble: Option<&Trouble>) -> Seq {
+    fn first_flowing(&mut self, delivery_error: Option<&DeliveryError>) -> Seq {
         let origins = &self.reading.batch.origins;
         self.waiting_since.retain(|seq, _| origins.contains_key(seq));
-        let awaits_replicas =
-            trouble.is_some_and(|why| matches!(why.cause, Cause::Replicas | Cause::StrayPart));
+        let awaits_replicas = delivery_error
+            .is_some_and(|why| matches!(why.cause, Cause::Replicas | Cause::StrayPart));
         let mut first = self.reading.next;
         for seq in origins.keys() {
             let waited = self.waiting_since.entry(*seq).or_insert_with(Instant::now).elapsed();
@@ -277,20 +282,24 @@ impl Worker {
         first
     }
 
-    fn held_trouble(&self) -> Option<Trouble> {
+    fn held_error(&self) -> Option<DeliveryError> {
         let hold = self.held.holds.first()?;
         let (held, message) = (hold.stray_part.is_empty(), hold.reason.clone());
-        Some(Trouble { message, held, cause: if held { Cause::Other } else { Cause::StrayPart } })
+        Some(DeliveryError {
+            message,
+            held,
+            cause: if held { Cause::Other } else { Cause::StrayPart },
+        })
     }
 
-    fn log(&self, trouble: Option<&Trouble>) {
+    fn log(&self, delivery_error: Option<&DeliveryError>) {
         let table = self.context.name();
-        match trouble {
-            _ if self.progress.borrow().trouble.as_ref() == trouble => {}
-            Some(Trouble { message, held: true, .. }) => {
+        match delivery_error {
+            _ if self.progress.borrow().delivery_error.as_ref() == delivery_error => {}
+            Some(DeliveryError { message, held: true, .. }) => {
                 tracing::error!(%table, "rows are held: {message}")
             }
-            Some(Trouble { message, .. }) => tracing::warn!(%table, "rows wait: {message}"),
+            Some(DeliveryError { message, .. }) => tracing::warn!(%table, "rows wait: {message}"),
             None => tracing::info!(%table, "rows flow again"),
         }
     }

@@ -1,4 +1,4 @@
-//! Reads the journal: into batches, ahead of them, and for the books.
+//! Reads the journal: into batches, ahead of them, and for the row counts.
 
 use std::sync::Arc;
 
@@ -46,7 +46,7 @@ impl Reading {
         let (first, mut is_sized) = (self.next, bytes > 0);
         while self.next < limits.end {
             if bytes > 0 && !std::mem::replace(&mut is_sized, true) {
-                // The records so far tell what the others will take.
+                // Estimate the batch's final size from the records that have been read so far.
                 let factors = [
                     (limits.end - first) as f64 / (self.next - first) as f64,
                     limits.rows as f64 / self.batch.rows.len() as f64,
@@ -67,7 +67,7 @@ impl Reading {
                     } else if taken > 0 && bytes >= limits.bytes {
                         return Ok(Some(Stop::Bytes));
                     }
-                    context.books().receive(record.seq, entry.summary);
+                    context.accounting().receive(record.seq, entry.summary);
                     bytes += self.batch.absorb(record.seq, entry).map_err(damaged)?;
                     self.next = record.seq + 1;
                 }
@@ -110,22 +110,22 @@ impl Ahead {
 }
 
 /// Counts the records that an earlier process left. Delivery may be paused or failing meanwhile.
-pub(super) async fn census(context: Arc<Context>) {
+pub(super) async fn count_backlog(context: Arc<Context>) {
     loop {
         let (next, end) = {
-            let books = context.books();
-            (books.first_uncounted(), books.first_own)
+            let accounting = context.accounting();
+            (accounting.first_uncounted(), accounting.first_own)
         };
         if next >= end {
             return;
         }
-        // A fault is the worker's to report, when it gets there.
+        // If a record cannot be read, the worker reports that when it reaches the record.
         let Ok(records) = context.journal.read(next, READ_BYTES).await else { return };
         for record in records {
             let Ok(entry) = Opened::new(&record.payload) else { return };
-            context.books().receive(record.seq, entry.summary);
+            context.accounting().receive(record.seq, entry.summary);
         }
-        if context.books().first_uncounted() == next {
+        if context.accounting().first_uncounted() == next {
             return;
         }
     }

@@ -8,8 +8,8 @@ use weir_journal::Seq;
 use weir_upstream::{Error, Pinned};
 
 use super::Worker;
+use super::mode::ActiveMode;
 use super::reading::{Limits, Stop};
-use super::way::ActiveMode;
 use crate::context::blocking;
 use crate::fault::Fault;
 use crate::policy::Policy;
@@ -27,14 +27,14 @@ impl Worker {
         if !pinned.table.is_merge_tree() {
             return Err(Fault::held("the table is no longer of the MergeTree family"));
         }
-        self.measure_strain(&mut pinned).await?;
+        self.measure_load(&mut pinned).await?;
         self.held.save_moves(&context, &self.reading.batch, self.reading.next)?;
         self.await_second_replica(&mut pinned).await?;
         self.views.read_definitions(context.name(), &mut pinned).await?;
         if self.unkeyed.outbox.sealed.is_some() {
             self.unkeyed.drain(&context, &mut pinned, &mut self.views, &mut self.held).await?;
             // These rows may have landed after their slices were loaded from the table.
-            context.cool(Duration::ZERO).await;
+            context.invalidate(Duration::ZERO).await;
         }
         self.restore_held(&mut pinned).await?;
         let (policy, end) =
@@ -52,7 +52,7 @@ impl Worker {
     async fn await_second_replica(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         let is_recent = self.quorum_missed.is_some_and(|when| when.elapsed() < QUORUM_PATIENCE);
         if is_recent && pinned.table.has_views && pinned.copies() > 1 {
-            let mut replicas = self.context.replicas.quorum(&pinned.vantage()).await?;
+            let mut replicas = self.context.replicas.quorum(&pinned.pin_state()).await?;
             replicas.await_copies(pinned.copies()).await?;
         }
         self.quorum_missed = None;
@@ -65,7 +65,7 @@ impl Worker {
             // Taking a key out of the configuration is how an operator frees the rows that lack it.
             ActiveMode::FormerKey { keyed, until } if !keyed.applies(&pinned.table, batch) => {
                 tracing::warn!(table = %context.name(), "the former key does not fit, and is let go");
-                context.settings.lock().standing.forget_former_key(*until);
+                context.settings.lock().persisted.forget_former_key(*until);
                 return Ok(());
             }
             ActiveMode::Enforce(keyed) | ActiveMode::FormerKey { keyed, .. } => {
@@ -81,12 +81,12 @@ impl Worker {
             .await?;
         self.unkeyed.drain(context, pinned, &mut self.views, &mut self.held).await?;
         if let Some(shadow) = shadow {
-            shadow.tend(context, pinned).await;
+            shadow.warm_if_due(context, pinned).await;
         }
         Ok(())
     }
 
-    async fn measure_strain(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
+    async fn measure_load(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         if self.parts_counted.is_some_and(|when| when.elapsed() < PARTS_INTERVAL) {
             return Ok(());
         }
@@ -96,11 +96,12 @@ impl Worker {
             Err(Error::Refused(_)) => pinned.session.ping().await.map(|()| 0)?,
             parts => parts?,
         };
-        self.strain = (parts, pinned.status.as_ref().map_or(0, |status| status.queue));
+        self.load = (parts, pinned.status.as_ref().map_or(0, |status| status.queue));
         Ok(())
     }
 
-    /// Adds up to one batch of the records before `end`, unless the rows that wait already fill one.
+    /// Adds up to one batch of the records before `end`, unless the rows that wait already fill
+    /// one.
     async fn read_batch(&mut self, policy: &Policy, end: Seq) -> Result<(), Fault> {
         let (rows, bytes) = (self.reading.batch.rows.len(), self.reading.batch.byte_size());
         if let Some(ahead) = self.ahead.take().await.filter(|_| rows == 0) {

@@ -63,8 +63,8 @@ impl Backend for Memory {
         self.call(|_| purpose.to_owned())
     }
 
-    fn cool<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()> {
-        self.call(move |state| state.cool(scope))
+    fn invalidate<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()> {
+        self.call(move |state| state.invalidate(scope))
     }
 
     fn exchange<'a>(
@@ -99,12 +99,12 @@ impl Backend for Memory {
         self.call(move |state| state.compact(scope, slice))
     }
 
-    fn take_turn<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool> {
-        self.call(move |state| state.take_turn(table, owner, ttl))
+    fn take_lease<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool> {
+        self.call(move |state| state.take_lease(table, owner, ttl))
     }
 
-    fn end_turn<'a>(&'a self, table: &'a str, owner: u64) -> Reply<'a, ()> {
-        self.call(move |state| state.end_turn(table, owner))
+    fn end_lease<'a>(&'a self, table: &'a str, owner: u64) -> Reply<'a, ()> {
+        self.call(move |state| state.end_lease(table, owner))
     }
 
     fn remember<'a>(

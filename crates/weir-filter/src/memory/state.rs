@@ -93,11 +93,11 @@ struct Table {
     epoch: u64,
     definition: Option<u64>,
     held_until: Instant,
-    /// Owners and when their places lapse. The first has the turn.
+    /// Owners and when their places lapse. The first holds the lease.
     queue: Vec<(u64, Instant)>,
 }
 
-/// A table's standing once a call's scope has been checked.
+/// A table's epoch once a call's scope has been checked.
 #[derive(Clone, Copy)]
 struct Epoch {
     table: usize,
@@ -164,7 +164,7 @@ impl State {
         Some(result)
     }
 
-    pub fn cool(&mut self, scope: Scope<'_>) {
+    pub fn invalidate(&mut self, scope: Scope<'_>) {
         self.enter(scope);
         self.table(scope.table).epoch = random();
     }
@@ -235,7 +235,7 @@ impl State {
         });
     }
 
-    pub fn take_turn(&mut self, table: &str, owner: u64, ttl: Duration) -> bool {
+    pub fn take_lease(&mut self, table: &str, owner: u64, ttl: Duration) -> bool {
         let now = self.now;
         let queue = &mut self.table(table).queue;
         queue.retain(|(_, lapses)| *lapses > now);
@@ -247,7 +247,7 @@ impl State {
         place == 0
     }
 
-    pub fn end_turn(&mut self, table: &str, owner: u64) {
+    pub fn end_lease(&mut self, table: &str, owner: u64) {
         self.table(table).queue.retain(|(other, _)| *other != owner);
     }
 

@@ -25,7 +25,7 @@ impl Keys {
         format!("{}:meta", self.0)
     }
 
-    pub fn turn(&self) -> String {
+    pub fn lease(&self) -> String {
         format!("{}:turn", self.0)
     }
 

@@ -28,7 +28,7 @@ use crate::backend::{
 use crate::error::Error;
 
 static SLICES: LazyLock<Script> = LazyLock::new(|| script(include_str!("slices.lua")));
-static TURN: LazyLock<Script> = LazyLock::new(|| script(include_str!("turn.lua")));
+static LEASE: LazyLock<Script> = LazyLock::new(|| script(include_str!("lease.lua")));
 static REMEMBER: LazyLock<Script> = LazyLock::new(|| script(include_str!("remember.lua")));
 static PROBE: LazyLock<Script> = LazyLock::new(|| script(include_str!("probe.lua")));
 
@@ -78,9 +78,9 @@ impl Redis {
         Ok(reply)
     }
 
-    async fn on_turn(&self, table: &str, owner: u64, ttl_ms: u64) -> Result<bool, Error> {
+    async fn on_lease(&self, table: &str, owner: u64, ttl_ms: u64) -> Result<bool, Error> {
         let build = || {
-            let mut call = TURN.key(Keys::new(&self.namespace, table).turn());
+            let mut call = LEASE.key(Keys::new(&self.namespace, table).lease());
             call.arg(format!("{owner:016x}")).arg(ttl_ms);
             call
         };
@@ -113,7 +113,7 @@ impl Backend for Redis {
         Box::pin(async move { self.link.run("{purpose}", build).await.map(|(standing,)| standing) })
     }
 
-    fn cool<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()> {
+    fn invalidate<'a>(&'a self, scope: Scope<'a>) -> Reply<'a, ()> {
         Box::pin(self.on_slices("cool", scope, |_, _| {}))
     }
 
@@ -177,12 +177,12 @@ impl Backend for Redis {
         }))
     }
 
-    fn take_turn<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool> {
-        Box::pin(self.on_turn(table, owner, millis(ttl).max(1)))
+    fn take_lease<'a>(&'a self, table: &'a str, owner: u64, ttl: Duration) -> Reply<'a, bool> {
+        Box::pin(self.on_lease(table, owner, millis(ttl).max(1)))
     }
 
-    fn end_turn<'a>(&'a self, table: &'a str, owner: u64) -> Reply<'a, ()> {
-        Box::pin(async move { self.on_turn(table, owner, 0).await.map(drop) })
+    fn end_lease<'a>(&'a self, table: &'a str, owner: u64) -> Reply<'a, ()> {
+        Box::pin(async move { self.on_lease(table, owner, 0).await.map(drop) })
     }
 
     fn remember<'a>(

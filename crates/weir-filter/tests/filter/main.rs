@@ -25,10 +25,10 @@ macro_rules! on_both_stores {
 }
 
 mod claims;
+mod leases;
 mod memory;
 mod model;
 mod redis;
 mod servers;
 mod support;
-mod turns;
 mod warming;

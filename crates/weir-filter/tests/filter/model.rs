@@ -68,7 +68,7 @@ impl World {
             96 => self.definition ^= 1,
             97 => {
                 self.table.extend((0..20).map(|_| self.rng.u64(..KEYS)));
-                self.filters[who].cool(Duration::ZERO).await.unwrap();
+                self.filters[who].invalidate(Duration::ZERO).await.unwrap();
             }
             98 => self.filters[who] = bed.store.filter(TABLE, BUDGETS[who]),
             _ => self.table.clear(),

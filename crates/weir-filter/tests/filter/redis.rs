@@ -83,7 +83,7 @@ async fn eviction_never_makes_a_stored_key_new() {
 }
 
 #[tokio::test]
-async fn full_memory_fails_a_claim_but_not_a_cooling() {
+async fn full_memory_fails_a_claim_but_not_an_invalidation() {
     let (bed, filter) = warmed().await;
     let limit = |bytes| bed.server().command(&["CONFIG", "SET", "maxmemory", bytes]);
     limit("1");
@@ -92,7 +92,7 @@ async fn full_memory_fails_a_claim_but_not_a_cooling() {
     limit("0");
     assert_eq!(claim(&filter, 0, &[1, 2]).await, "warm sn");
     limit("1");
-    filter.cool(Duration::ZERO).await.unwrap();
+    filter.invalidate(Duration::ZERO).await.unwrap();
     limit("0");
     assert_eq!(claim(&filter, 0, &[3]).await, "cold s");
 }
@@ -180,7 +180,7 @@ async fn the_version_1_fixture_is_understood() {
     assert_eq!(claim(&filter, 3, &[1]).await, "cold s");
     let entry = (std::array::from_fn(|at| at as u8 + 1), Vec::new());
     assert_eq!(bed.store.remember(TABLE, &[entry], HOUR).await.unwrap(), [b"remembered"]);
-    assert!(!filter.take_turn(HOUR).await.unwrap());
+    assert!(!filter.take_lease(HOUR).await.unwrap());
     assert_eq!(bed.store.claim_purpose("discard").await.unwrap(), "real");
 }
 

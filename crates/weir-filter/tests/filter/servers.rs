@@ -35,7 +35,7 @@ async fn the_least_acl_suffices_and_a_probe_misses_any_part_of_it() {
             [claim(&filter, 0, &[1, 2]).await, claim(&filter, 1, &[1]).await],
             ["warm sn", "cold s"]
         );
-        assert!(filter.take_turn(HOUR).await.unwrap());
+        assert!(filter.take_lease(HOUR).await.unwrap());
         store.remember(TABLE, &[([0; 16], Vec::new())], HOUR).await.unwrap();
         assert_eq!(store.claim_purpose("real").await.unwrap(), "real");
         assert_eq!(server.run("TTL weir:{purpose}"), "-1");

@@ -10,11 +10,11 @@ on_both_stores!(
     a_large_load_arrives_whole,
     a_ticket_dies_with_its_incarnation,
     a_definition_that_comes_back_finds_everything_cold,
-    cooling_reaches_all_instances,
+    an_invalidation_reaches_all_instances,
     a_hold_is_never_shortened_and_ends,
     a_lost_hold_is_taken_up_again,
-    a_failed_cooling_is_owed,
-    a_new_filter_cools,
+    a_failed_invalidation_stays_pending,
+    a_new_filter_invalidates,
     a_slice_expires,
 );
 
@@ -47,11 +47,11 @@ async fn a_definition_that_comes_back_finds_everything_cold(bed: Bed) {
     assert!(!filter.finish_warming(ticket, &[]).await.unwrap());
 }
 
-async fn cooling_reaches_all_instances(bed: Bed) {
+async fn an_invalidation_reaches_all_instances(bed: Bed) {
     let (a, b) = (bed.filter().await, bed.filter().await);
     warm(&a, 0, &[]).await;
     let ticket = ticket(&a, 1).await.unwrap();
-    b.cool(Duration::ZERO).await.unwrap();
+    b.invalidate(Duration::ZERO).await.unwrap();
     assert!(!a.finish_warming(ticket, &[]).await.unwrap());
     assert_eq!(claim(&a, 0, &[1]).await, "cold s");
     warm(&a, 0, &[]).await;
@@ -59,11 +59,11 @@ async fn cooling_reaches_all_instances(bed: Bed) {
 
 async fn a_hold_is_never_shortened_and_ends(bed: Bed) {
     let (a, b) = (bed.filter().await, bed.filter().await);
-    a.cool(BRIEF).await.unwrap();
+    a.invalidate(BRIEF).await.unwrap();
     sleep(2 * BRIEF).await;
     warm(&b, 0, &[]).await;
-    a.cool(Duration::MAX).await.unwrap();
-    b.cool(BRIEF).await.unwrap();
+    a.invalidate(Duration::MAX).await.unwrap();
+    b.invalidate(BRIEF).await.unwrap();
     sleep(2 * BRIEF).await;
     b.begin_warming(DEFINITION + 1, &[(0, HOUR)]).await.unwrap();
     assert!(ticket(&b, 0).await.is_none());
@@ -71,18 +71,18 @@ async fn a_hold_is_never_shortened_and_ends(bed: Bed) {
 
 async fn a_lost_hold_is_taken_up_again(bed: Bed) {
     let (a, b) = (bed.filter().await, bed.filter().await);
-    a.cool(HOUR).await.unwrap();
+    a.invalidate(HOUR).await.unwrap();
     bed.lose_all();
     warm(&b, 0, &[]).await;
     assert_eq!(claim(&a, 0, &[1]).await, "cold s");
     assert!(ticket(&b, 0).await.is_none());
 }
 
-async fn a_failed_cooling_is_owed(bed: Bed) {
+async fn a_failed_invalidation_stays_pending(bed: Bed) {
     let filter = bed.filter().await;
     warm(&filter, 0, &[]).await;
     bed.set_down(true);
-    filter.cool(Duration::ZERO).await.unwrap_err();
+    filter.invalidate(Duration::ZERO).await.unwrap_err();
     try_claim(&filter, 0, &[1]).await.unwrap_err();
     bed.set_down(false);
     assert_eq!(claim(&filter, 0, &[1]).await, "cold s");
@@ -90,7 +90,7 @@ async fn a_failed_cooling_is_owed(bed: Bed) {
     assert_eq!(claim(&filter, 0, &[2]).await, "warm n");
 }
 
-async fn a_new_filter_cools(bed: Bed) {
+async fn a_new_filter_invalidates(bed: Bed) {
     warm(&bed.filter().await, 0, &[]).await;
     assert_eq!(claim(&bed.store.filter(TABLE, AMPLE), 0, &[1]).await, "cold s");
 }

@@ -97,7 +97,7 @@ fn text(block: &Block, [open, close]: [&str; 2], quote: fn(&str) -> String, null
     };
     let line = |row| {
         let cells =
-            block.fields.iter().zip(&block.columns).map(|(of, column)| cell(of, column, row));
+            block.fields.iter().zip(&block.columns).map(|(field, column)| cell(field, column, row));
         format!("{open}{}{close}", Vec::from_iter(cells).join(","))
     };
     (0..block.rows()).flat_map(|row| line(row).into_bytes()).collect()

@@ -2,7 +2,7 @@
 
 use super::Builder;
 use crate::resemblance::resembles;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// Columns that no row names are filled in up to this many bytes a row, so that INSERTs which
 /// differ in a few fields still share a block.
@@ -14,7 +14,7 @@ impl Builder<'_> {
     /// Call before the first value of a column. An optional one gets its cells for the earlier rows
     /// only now.
     #[inline]
-    pub fn name_column(&mut self, at: usize) -> Result<(), Doubt> {
+    pub fn name_column(&mut self, at: usize) -> Result<(), UnsureCause> {
         if self.is_held(at) { Ok(()) } else { self.hold(at) }
     }
 
@@ -25,7 +25,7 @@ impl Builder<'_> {
     }
 
     #[inline(never)]
-    fn hold(&mut self, at: usize) -> Result<(), Doubt> {
+    fn hold(&mut self, at: usize) -> Result<(), UnsureCause> {
         let cell_bytes = self.layout.shapes[at].cell_bytes;
         // One cell more covers the row that has begun.
         let spent = self.context.spend((self.row + 1).saturating_mul(cell_bytes));
@@ -63,13 +63,13 @@ impl Builder<'_> {
     }
 
     /// Notes a field that matches no column, if the server would skip it.
-    pub fn skip_field(&mut self, name: &[u8]) -> Result<(), Doubt> {
+    pub fn skip_field(&mut self, name: &[u8]) -> Result<(), UnsureCause> {
         self.column = None;
-        Doubt::UnknownField.unless(self.settings.skip_unknown_fields)?;
+        UnsureCause::UnknownField.unless(self.settings.skip_unknown_fields)?;
         if !self.settings.names_match_case {
             let mut fields = self.layout.fields().iter();
             let alike = fields.any(|field| field.name.as_bytes().eq_ignore_ascii_case(name));
-            Doubt::FieldCase.unless(!alike)?;
+            UnsureCause::FieldCase.unless(!alike)?;
         }
         let skipped = &mut self.rows.skipped;
         let key = &self.layout.key;

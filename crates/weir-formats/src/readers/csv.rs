@@ -13,14 +13,14 @@ use crate::settings::Csv;
 use crate::shape::{Place, Shape};
 use crate::text::escape::csv_string;
 use crate::text::{Scanner, literal, shortcut};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(super) fn read(
     data: &[u8],
     header: Header,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let input = header::skip_bom(data, header, progress, rows.layout)?;
     let (settings, is_last) = (&rows.settings.csv, progress.is_last);
     let detect = settings.detect_header;
@@ -54,7 +54,7 @@ fn is_blank(byte: u8) -> bool {
 
 impl Reader<'_> {
     #[inline]
-    fn field(&mut self) -> Result<Field<'_>, Doubt> {
+    fn field(&mut self) -> Result<Field<'_>, UnsureCause> {
         self.input.take_while(is_blank);
         match self.input.peek() {
             Some(b'"') => {
@@ -62,7 +62,7 @@ impl Reader<'_> {
                 self.input.take_while(is_blank);
                 return Ok(Field::Quoted(text));
             }
-            Some(b'\'') if self.settings.single_quotes => return Err(Doubt::Syntax),
+            Some(b'\'') if self.settings.single_quotes => return Err(UnsureCause::Syntax),
             _ => {}
         }
         // Stopping at a quote makes the row unsure. The server takes one in a bare field, but
@@ -71,12 +71,12 @@ impl Reader<'_> {
         let text = self.input.take_while(|b| b != delimiter && !matches!(b, b'\n' | b'\r' | b'"'));
         let length = text.iter().rposition(|byte| !is_blank(*byte)).map_or(0, |last| last + 1);
         // Blanks at the very end of the data are kept by some versions.
-        Doubt::Syntax.unless(length == text.len() || !self.input.rest.is_empty())?;
+        UnsureCause::Syntax.unless(length == text.len() || !self.input.rest.is_empty())?;
         Ok(if length == text.len() { Field::Bare(text) } else { Field::Padded(&text[..length]) })
     }
 
     #[inline(never)]
-    fn any_cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+    fn any_cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
         let empty_as_default = self.settings.empty_as_default;
         let (context, shape, column) = rows.cell(at);
         if !shape.items().is_empty() {
@@ -85,7 +85,7 @@ impl Reader<'_> {
         match self.field()? {
             Field::Bare(NULL) => rows.null(at),
             Field::Bare([]) if empty_as_default == Some(true) => rows.default(at),
-            Field::Bare([]) if empty_as_default.is_none() => Err(Doubt::Default),
+            Field::Bare([]) if empty_as_default.is_none() => Err(UnsureCause::Default),
             field => value(field, context, shape, column),
         }
     }
@@ -95,9 +95,9 @@ impl Reader<'_> {
         context: &mut Context<'_>,
         shape: &Shape,
         column: &mut Column,
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), UnsureCause> {
         let Place::Tuple { items, columns, .. } = shape.begin(column) else {
-            return Err(Doubt::Unsupported);
+            return Err(UnsureCause::Unsupported);
         };
         for (index, (item, column)) in items.iter().zip(columns).enumerate() {
             if index > 0 {
@@ -109,9 +109,9 @@ impl Reader<'_> {
             }
             match self.field()? {
                 // A first NULL may be taken for the whole tuple.
-                Field::Bare(NULL) if index == 0 => return Err(Doubt::Null),
+                Field::Bare(NULL) if index == 0 => return Err(UnsureCause::Null),
                 Field::Bare(NULL) => context.inner_null(item, column)?,
-                Field::Bare([]) => return Err(Doubt::Default),
+                Field::Bare([]) => return Err(UnsureCause::Default),
                 field => value(field, context, item, column)?,
             }
         }
@@ -124,16 +124,16 @@ fn value(
     context: &mut Context<'_>,
     shape: &Shape,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let text = match (field, shape.scalar()) {
         (Field::Quoted(_), Some(Scalar::Bool))
         | (Field::Padded(_), Some(Scalar::Bool | Scalar::Moment(_) | Scalar::Time { .. }))
-        | (Field::Padded(NULL), _) => return Err(Doubt::Value),
+        | (Field::Padded(NULL), _) => return Err(UnsureCause::Value),
         (Field::Quoted(text) | Field::Bare(text) | Field::Padded(text), _) => text,
     };
     match shape.begin(column) {
         Place::Scalar(scalar, column) => scalar.push_field(text, context.rules, column),
-        Place::Tuple { .. } => Err(Doubt::Unsupported),
+        Place::Tuple { .. } => Err(UnsureCause::Unsupported),
         list => literal::whole(text, context, list),
     }
 }
@@ -143,7 +143,7 @@ impl HeaderReader for Reader<'_> {
         self.input.rest.is_empty()
     }
 
-    fn texts(&mut self) -> Result<Texts, Doubt> {
+    fn texts(&mut self) -> Result<Texts, UnsureCause> {
         let mut texts = Texts::new();
         while texts.is_empty() || self.input.eat(self.settings.delimiter) {
             let (Field::Quoted(text) | Field::Bare(text) | Field::Padded(text)) = self.field()?;
@@ -158,25 +158,25 @@ impl RowReader for Reader<'_> {
         self.input.rest.len()
     }
 
-    fn open_row(&mut self) -> Result<bool, Doubt> {
+    fn open_row(&mut self) -> Result<bool, UnsureCause> {
         Ok(!self.is_empty())
     }
 
     #[inline]
-    fn between_cells(&mut self) -> Result<(), Doubt> {
+    fn between_cells(&mut self) -> Result<(), UnsureCause> {
         self.input.expect(self.settings.delimiter)
     }
 
-    fn close_row(&mut self) -> Result<(), Doubt> {
+    fn close_row(&mut self) -> Result<(), UnsureCause> {
         // The server takes LF CR for one line end too.
         let ended = self.is_empty()
             || self.input.eat_word(b"\r\n")
             || (self.input.eat(b'\n') && self.input.peek() != Some(b'\r'));
-        Doubt::Syntax.unless(ended)
+        UnsureCause::Syntax.unless(ended)
     }
 
     #[inline(always)]
-    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
         let (input, delimiter) = (&mut self.input, self.settings.delimiter);
         let (_, shape, column) = rows.cell(at);
         if input.peek() == Some(b'"') && shortcut::string(input, b'"', column) {
@@ -187,7 +187,7 @@ impl RowReader for Reader<'_> {
         if shortcut::number(input, ends, shape, column) { Ok(()) } else { self.any_cell(rows, at) }
     }
 
-    fn skip_cell(&mut self) -> Result<(), Doubt> {
+    fn skip_cell(&mut self) -> Result<(), UnsureCause> {
         self.field().map(drop)
     }
 }

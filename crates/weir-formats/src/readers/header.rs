@@ -9,19 +9,19 @@ use crate::format::Header;
 use crate::layout::Layout;
 use crate::scalar::Scalar;
 use crate::text::{BOM, Scanner};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(super) type Texts = Vec<Vec<u8>>;
 
 pub(super) trait HeaderReader: Clone {
     fn is_empty(&self) -> bool;
     /// Reads one row as strings.
-    fn texts(&mut self) -> Result<Texts, Doubt>;
+    fn texts(&mut self) -> Result<Texts, UnsureCause>;
 }
 
-pub(super) fn push_text(texts: &mut Texts, text: &[u8]) -> Result<(), Doubt> {
+pub(super) fn push_text(texts: &mut Texts, text: &[u8]) -> Result<(), UnsureCause> {
     texts.push(text.to_vec());
-    Doubt::Header.unless(texts.len() <= COLUMNS_MAX)
+    UnsureCause::Header.unless(texts.len() <= COLUMNS_MAX)
 }
 
 /// The server skips a byte order mark where it cannot be the start of a value. Before a string,
@@ -31,7 +31,7 @@ pub(super) fn skip_bom<'a>(
     header: Header,
     progress: &Progress,
     layout: &Layout,
-) -> Result<Scanner<'a>, Doubt> {
+) -> Result<Scanner<'a>, UnsureCause> {
     if progress.has_begun {
         return Ok(Scanner::new(data));
     }
@@ -43,7 +43,7 @@ pub(super) fn skip_bom<'a>(
             Ok(Scanner::after_bom(data))
         }
         Some(scalar) if scalar.is_number() => Ok(Scanner::after_bom(data)),
-        _ => Err(Doubt::Header),
+        _ => Err(UnsureCause::Header),
     }
 }
 
@@ -52,20 +52,20 @@ pub(super) fn declared(
     reader: &mut impl HeaderReader,
     header: Header,
     rows: &mut Builder<'_>,
-) -> Result<Order, Doubt> {
+) -> Result<Order, UnsureCause> {
     if header == Header::None {
         return Ok(Order::of_layout(rows.layout));
     }
-    Doubt::Cut.unless(!reader.is_empty())?;
+    UnsureCause::Cut.unless(!reader.is_empty())?;
     let names = reader.texts()?;
     let order = match rows.settings.use_names {
         Some(true) => Order::by_names(&names, rows)?,
         Some(false) if names.len() == rows.layout.shapes.len() => Order::of_layout(rows.layout),
-        _ => return Err(Doubt::Header),
+        _ => return Err(UnsureCause::Header),
     };
     if header == Header::NamesAndTypes {
-        Doubt::Cut.unless(!reader.is_empty())?;
-        Doubt::OtherType.unless(types_match(&reader.texts()?, &order, rows.layout))?;
+        UnsureCause::Cut.unless(!reader.is_empty())?;
+        UnsureCause::OtherType.unless(types_match(&reader.texts()?, &order, rows.layout))?;
     }
     Ok(order)
 }
@@ -78,7 +78,7 @@ pub(super) fn declared_or_detected(
     detect: Option<bool>,
     is_last: bool,
     rows: &mut Builder<'_>,
-) -> Result<Order, Doubt> {
+) -> Result<Order, UnsureCause> {
     if header != Header::None || detect == Some(false) || reader.is_empty() {
         return declared(reader, header, rows);
     }
@@ -92,14 +92,14 @@ pub(super) fn declared_or_detected(
         *reader = at_first;
         return Ok(Order::of_layout(layout));
     }
-    Doubt::Header.unless(detect.is_some() && rows.settings.use_names == Some(true))?;
+    UnsureCause::Header.unless(detect.is_some() && rows.settings.use_names == Some(true))?;
     let order = Order::by_names(&names, rows)?;
     // A second row is skipped too if all its fields are types, of which the server knows more.
     if !reader.is_empty() {
         let at_second = reader.clone();
         let second = whole_texts(reader, is_last)?;
         if second.iter().all(|text| may_be_type(text)) {
-            Doubt::Header.unless(only_names && types_match(&second, &order, layout))?;
+            UnsureCause::Header.unless(only_names && types_match(&second, &order, layout))?;
         } else {
             *reader = at_second;
         }
@@ -108,9 +108,9 @@ pub(super) fn declared_or_detected(
 }
 
 /// A part of a row cannot tell whether the row is a header.
-fn whole_texts(reader: &mut impl HeaderReader, is_last: bool) -> Result<Texts, Doubt> {
+fn whole_texts(reader: &mut impl HeaderReader, is_last: bool) -> Result<Texts, UnsureCause> {
     let texts = reader.texts()?;
-    Doubt::Cut.unless(is_last || !reader.is_empty()).map(|()| texts)
+    UnsureCause::Cut.unless(is_last || !reader.is_empty()).map(|()| texts)
 }
 
 fn may_be_type(text: &[u8]) -> bool {

@@ -8,14 +8,14 @@ use crate::builder::Builder;
 use crate::format::Header;
 use crate::text::escape::json_string;
 use crate::text::{Scanner, json, json_syntax};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(super) fn read(
     data: &[u8],
     header: Header,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let input = header::skip_bom(data, header, progress, rows.layout)?;
     let mut reader = Reader { input, scratch: Vec::new() };
     read_rows(&mut reader, |reader, rows| header::declared(reader, header, rows), progress, rows)
@@ -32,7 +32,7 @@ impl HeaderReader for Reader<'_> {
         self.input.rest.is_empty()
     }
 
-    fn texts(&mut self) -> Result<Texts, Doubt> {
+    fn texts(&mut self) -> Result<Texts, UnsureCause> {
         let mut texts = Texts::new();
         self.input.skip_space();
         self.input.list(*b"[]", |input| {
@@ -47,7 +47,7 @@ impl RowReader for Reader<'_> {
         self.input.rest.len()
     }
 
-    fn open_row(&mut self) -> Result<bool, Doubt> {
+    fn open_row(&mut self) -> Result<bool, UnsureCause> {
         self.input.skip_space();
         if self.is_empty() {
             return Ok(false);
@@ -55,21 +55,21 @@ impl RowReader for Reader<'_> {
         self.input.punctuation(b'[').map(|()| true)
     }
 
-    fn between_cells(&mut self) -> Result<(), Doubt> {
+    fn between_cells(&mut self) -> Result<(), UnsureCause> {
         self.input.punctuation(b',')
     }
 
-    fn close_row(&mut self) -> Result<(), Doubt> {
+    fn close_row(&mut self) -> Result<(), UnsureCause> {
         self.input.punctuation(b']')?;
         self.input.eat(b',');
         Ok(())
     }
 
-    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
         json::cell(&mut self.input, rows, at)
     }
 
-    fn skip_cell(&mut self) -> Result<(), Doubt> {
+    fn skip_cell(&mut self) -> Result<(), UnsureCause> {
         json_syntax::skip(&mut self.input, &mut self.scratch).map(drop)
     }
 }

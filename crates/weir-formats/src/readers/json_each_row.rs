@@ -4,13 +4,13 @@ use super::progress::Progress;
 use crate::builder::Builder;
 use crate::text::escape::json_string;
 use crate::text::{Scanner, json, json_syntax};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(super) fn read(
     data: &[u8],
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let mut input = Scanner::new(data);
     if !progress.has_begun {
         input = Scanner::after_bom(data);
@@ -26,7 +26,7 @@ fn read_objects(
     input: &mut Scanner<'_>,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let columns = rows.layout.shapes.len();
     let mut objects = Objects {
         given_in: vec![usize::MAX; columns],
@@ -40,7 +40,7 @@ fn read_objects(
         input.skip_space();
         let has_comma = input.eat(b',');
         input.skip_space();
-        Doubt::Syntax.unless(match (input.peek(), progress.in_array) {
+        UnsureCause::Syntax.unless(match (input.peek(), progress.in_array) {
             (Some(b'{'), true) => has_comma,
             (Some(b'{') | None, _) => true,
             _ => !has_comma,
@@ -50,7 +50,7 @@ fn read_objects(
     if progress.in_array {
         input.expect(b']')?;
     }
-    Doubt::Syntax.unless(input.at_end_of_statement()?)
+    UnsureCause::Syntax.unless(input.at_end_of_statement()?)
 }
 
 struct Objects {
@@ -64,7 +64,7 @@ struct Objects {
 }
 
 impl Objects {
-    fn read(&mut self, input: &mut Scanner<'_>, rows: &mut Builder<'_>) -> Result<(), Doubt> {
+    fn read(&mut self, input: &mut Scanner<'_>, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
         rows.begin_row()?;
         let row = rows.row();
         if input.apart(|input| self.members(input, rows))? < self.held.len() {
@@ -79,7 +79,11 @@ impl Objects {
 
     /// Returns how many columns were given.
     #[inline(always)]
-    fn members(&mut self, input: &mut Scanner<'_>, rows: &mut Builder<'_>) -> Result<usize, Doubt> {
+    fn members(
+        &mut self,
+        input: &mut Scanner<'_>,
+        rows: &mut Builder<'_>,
+    ) -> Result<usize, UnsureCause> {
         let (order, row) = (&rows.layout.key_order, rows.row());
         let (mut slot, mut given) = (0, 0);
         input.punctuation(b'{')?;
@@ -95,7 +99,7 @@ impl Objects {
                 None => input.apart(|input| self.any_key(input, slot, rows))?,
             };
             if let Some(at) = column {
-                Doubt::RepeatedField.unless(self.given_in[at] != row)?;
+                UnsureCause::RepeatedField.unless(self.given_in[at] != row)?;
                 if !rows.is_held(at) {
                     rows.name_column(at)?;
                     self.held.push(at);
@@ -121,7 +125,7 @@ impl Objects {
         input: &mut Scanner<'_>,
         slot: usize,
         rows: &mut Builder<'_>,
-    ) -> Result<Option<usize>, Doubt> {
+    ) -> Result<Option<usize>, UnsureCause> {
         let layout = rows.layout;
         let key = json_string(input, &mut self.scratch)?;
         input.punctuation(b':')?;

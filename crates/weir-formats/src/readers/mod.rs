@@ -20,7 +20,7 @@ use crate::format::{Family, Format};
 use crate::layout::Layout;
 use crate::rows::Rows;
 use crate::settings::Settings;
-use crate::unsure::{Doubt, Unsure, UnsureReason};
+use crate::unsure::{Unsure, UnsureCause, UnsureReason};
 
 /// Keeps every string, array and JSON object within the server's own limits.
 const DATA_BYTES_MAX: usize = 1 << 29;
@@ -37,7 +37,7 @@ pub fn decode(
     check_settings(format, settings)?;
     let mut rows = Builder::new(layout, settings, bytes_max);
     let read = read(format, data, &mut Progress::whole(), &mut rows);
-    let fits = read.and_then(|()| Doubt::TooLarge.unless(rows.byte_size() <= bytes_max));
+    let fits = read.and_then(|()| UnsureCause::TooLarge.unless(rows.byte_size() <= bytes_max));
     rows.finish(fits, 0)
 }
 
@@ -52,9 +52,9 @@ fn read(
     data: &[u8],
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
-    Doubt::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
-    Doubt::Unsupported.unless(!rows.layout.shapes.is_empty())?;
+) -> Result<(), UnsureCause> {
+    UnsureCause::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
+    UnsureCause::Unsupported.unless(!rows.layout.shapes.is_empty())?;
     let (family, header) = format.parts();
     if family != Family::Native {
         rows.expect_rows(data.len() / short_row_bytes(format, rows.layout) + 1, data.len());

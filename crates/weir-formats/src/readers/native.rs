@@ -9,13 +9,13 @@ use super::order::Order;
 use super::progress::Progress;
 use crate::builder::Builder;
 use crate::shape::{Kind, Shape};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(super) fn read(
     mut data: &[u8],
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     while !data.is_empty() {
         let mut input = Cursor::with_expansion(data, rows.bytes_max());
         let block = read_block_like(&mut input, Framing::Plain, rows.layout.fields())?;
@@ -23,14 +23,14 @@ pub(super) fn read(
         let count = block.rows();
         // The server fails on an empty block that lacks a column, and may stop reading at one.
         let is_harmless = || data.is_empty() && block.fields == *rows.layout.fields();
-        Doubt::Syntax.unless(count > 0 || is_harmless())?;
+        UnsureCause::Syntax.unless(count > 0 || is_harmless())?;
         add_block(block, rows)?;
         progress.end_rows(count, data.len(), rows)?;
     }
     Ok(())
 }
 
-fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
+fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
     let (count, layout) = (block.rows(), rows.layout);
     let order = if Arc::ptr_eq(&block.fields, layout.fields()) {
         Order::of_layout(layout)
@@ -42,7 +42,7 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
     for ((field, values), target) in block.fields.iter().zip(block.columns).zip(order.targets) {
         let Some(at) = target else {
             // The server parses the type of a skipped column too, and by stricter rules.
-            Doubt::UnknownField
+            UnsureCause::UnknownField
                 .unless(field.type_name.bytes().all(|b| b.is_ascii_alphanumeric()))?;
             continue;
         };
@@ -51,9 +51,9 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), Doubt> {
         let names_function = || field.type_name.contains("SimpleAggregateFunction");
         let converts = || context.rules.settings.native_converts_types && !names_function();
         let same = field.type_name == layout.fields()[at].type_name;
-        Doubt::OtherType
+        UnsureCause::OtherType
             .unless(same || (converts() && alike(&field.data_type, &shape.data_type)))?;
-        Doubt::Value.unless(admitted(shape, &values, &[]))?;
+        UnsureCause::Value.unless(admitted(shape, &values, &[]))?;
         context.spend(values.byte_size().saturating_sub(count * shape.cell_bytes))?;
         if column.is_empty() {
             *column = values;

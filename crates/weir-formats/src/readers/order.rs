@@ -2,7 +2,7 @@
 
 use crate::builder::Builder;
 use crate::layout::Layout;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// Which column each cell of a row belongs to.
 #[derive(Default)]
@@ -18,15 +18,18 @@ impl Order {
         Self { targets: (0..layout.shapes.len()).map(Some).collect(), absent: Vec::new() }
     }
 
-    pub fn by_names(names: &[impl AsRef<[u8]>], rows: &mut Builder<'_>) -> Result<Self, Doubt> {
-        Doubt::Header.unless(!names.is_empty())?;
+    pub fn by_names(
+        names: &[impl AsRef<[u8]>],
+        rows: &mut Builder<'_>,
+    ) -> Result<Self, UnsureCause> {
+        UnsureCause::Header.unless(!names.is_empty())?;
         let mut named = vec![false; rows.layout.shapes.len()];
         let mut targets = Vec::with_capacity(names.len());
         for name in names {
             let target = rows.layout.position(name.as_ref());
             match target {
                 Some(at) => {
-                    Doubt::RepeatedField.unless(!std::mem::replace(&mut named[at], true))?
+                    UnsureCause::RepeatedField.unless(!std::mem::replace(&mut named[at], true))?
                 }
                 None => rows.skip_field(name.as_ref())?,
             }
@@ -39,7 +42,7 @@ impl Order {
     }
 
     /// Names the columns that get a cell, and returns those of the others that must be filled.
-    pub fn prepare(&self, rows: &mut Builder<'_>) -> Result<Vec<usize>, Doubt> {
+    pub fn prepare(&self, rows: &mut Builder<'_>) -> Result<Vec<usize>, UnsureCause> {
         self.targets.iter().flatten().try_for_each(|at| rows.name_column(*at))?;
         Ok(self.absent.iter().copied().filter(|at| rows.is_held(*at)).collect())
     }

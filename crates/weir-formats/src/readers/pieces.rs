@@ -7,7 +7,7 @@ use crate::format::Format;
 use crate::layout::Layout;
 use crate::rows::Rows;
 use crate::settings::Settings;
-use crate::unsure::{Doubt, Unsure};
+use crate::unsure::{Unsure, UnsureCause};
 
 /// No reader looks this far ahead of where it stands, unless it then reports a cut.
 const LOOKAHEAD_BYTES: usize = 32;
@@ -46,10 +46,10 @@ impl<'a> Pieces<'a> {
         let read = read(self.format, data, progress, &mut rows);
         let (unread, outcome) = match read {
             Ok(()) if is_last => (0, read),
-            Err(Doubt::TooLarge) if rows.row() == 0 => (0, read),
-            Ok(()) | Err(Doubt::TooLarge) => (progress.after_rows, Ok(())),
+            Err(UnsureCause::TooLarge) if rows.row() == 0 => (0, read),
+            Ok(()) | Err(UnsureCause::TooLarge) => (progress.after_rows, Ok(())),
             Err(doubt)
-                if !is_last && (doubt == Doubt::Cut || progress.unread < LOOKAHEAD_BYTES) =>
+                if !is_last && (doubt == UnsureCause::Cut || progress.unread < LOOKAHEAD_BYTES) =>
             {
                 (progress.after_rows, Ok(()))
             }

@@ -3,29 +3,29 @@
 use super::order::Order;
 use super::progress::Progress;
 use crate::builder::Builder;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// The syntax of one format.
 pub(super) trait RowReader {
     fn unread(&self) -> usize;
     /// Takes what opens a row, or returns `false` at the end of the data.
-    fn open_row(&mut self) -> Result<bool, Doubt>;
-    fn between_cells(&mut self) -> Result<(), Doubt>;
-    fn close_row(&mut self) -> Result<(), Doubt>;
-    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt>;
+    fn open_row(&mut self) -> Result<bool, UnsureCause>;
+    fn between_cells(&mut self) -> Result<(), UnsureCause>;
+    fn close_row(&mut self) -> Result<(), UnsureCause>;
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause>;
 
-    fn skip_cell(&mut self) -> Result<(), Doubt> {
-        Err(Doubt::UnknownField)
+    fn skip_cell(&mut self) -> Result<(), UnsureCause> {
+        Err(UnsureCause::UnknownField)
     }
 }
 
 /// Reads the header, unless an earlier piece has, and the rows.
 pub(super) fn read_rows<R: RowReader>(
     reader: &mut R,
-    header: impl FnOnce(&mut R, &mut Builder<'_>) -> Result<Order, Doubt>,
+    header: impl FnOnce(&mut R, &mut Builder<'_>) -> Result<Order, UnsureCause>,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let order = match progress.has_begun {
         true => Ok(std::mem::take(&mut progress.order)),
         false => header(reader, rows),
@@ -44,7 +44,7 @@ fn read_in_order(
     order: &Order,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let absent = order.prepare(rows)?;
     while reader.open_row()? {
         rows.begin_row()?;

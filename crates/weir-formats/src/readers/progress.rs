@@ -2,7 +2,7 @@
 
 use super::order::Order;
 use crate::builder::Builder;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 #[derive(Default)]
 pub(super) struct Progress {
@@ -34,8 +34,8 @@ impl Progress {
         count: usize,
         unread: usize,
         rows: &mut Builder<'_>,
-    ) -> Result<(), Doubt> {
-        Doubt::Cut.unless(self.is_last || unread > 0)?;
+    ) -> Result<(), UnsureCause> {
+        UnsureCause::Cut.unless(self.is_last || unread > 0)?;
         self.after_rows = unread;
         rows.end_rows(count);
         Ok(())

@@ -9,7 +9,7 @@ use super::progress::Progress;
 use crate::builder::{Builder, Context};
 use crate::format::Header;
 use crate::shape::{Place, Shape};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(super) fn read(
     data: &[u8],
@@ -17,11 +17,11 @@ pub(super) fn read(
     with_defaults: bool,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let mut reader = Reader { input: Cursor::new(data), with_defaults, header_width: None };
     let order = |reader: &mut Reader<'_>, rows: &mut Builder<'_>| {
         let order = header::declared(reader, header, rows)?;
-        Doubt::UnknownField.unless(order.targets.iter().all(Option::is_some)).map(|()| order)
+        UnsureCause::UnknownField.unless(order.targets.iter().all(Option::is_some)).map(|()| order)
     };
     read_rows(&mut reader, order, progress, rows)
 }
@@ -39,7 +39,7 @@ impl HeaderReader for Reader<'_> {
         self.input.is_empty()
     }
 
-    fn texts(&mut self) -> Result<Texts, Doubt> {
+    fn texts(&mut self) -> Result<Texts, UnsureCause> {
         let width = self.header_width.map_or_else(|| self.input.size(), Ok)?;
         self.header_width = Some(width);
         let mut texts = Texts::new();
@@ -53,20 +53,20 @@ impl RowReader for Reader<'_> {
         self.input.rest().len()
     }
 
-    fn open_row(&mut self) -> Result<bool, Doubt> {
+    fn open_row(&mut self) -> Result<bool, UnsureCause> {
         Ok(!self.input.is_empty())
     }
 
-    fn between_cells(&mut self) -> Result<(), Doubt> {
+    fn between_cells(&mut self) -> Result<(), UnsureCause> {
         Ok(())
     }
 
-    fn close_row(&mut self) -> Result<(), Doubt> {
+    fn close_row(&mut self) -> Result<(), UnsureCause> {
         Ok(())
     }
 
     #[inline(always)]
-    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
         let (context, shape, column) = rows.cell(at);
         // The marker comes before a Nullable's own flag, so NULL and the default stay distinct.
         if self.with_defaults && flag(&mut self.input)? {
@@ -90,9 +90,9 @@ impl RowReader for Reader<'_> {
 }
 
 #[inline]
-fn flag(input: &mut Cursor<'_>) -> Result<bool, Doubt> {
+fn flag(input: &mut Cursor<'_>) -> Result<bool, UnsureCause> {
     let byte = input.u8()?;
-    Doubt::Value.unless(byte <= 1).map(|()| byte == 1)
+    UnsureCause::Value.unless(byte <= 1).map(|()| byte == 1)
 }
 
 fn value(
@@ -100,20 +100,20 @@ fn value(
     context: &mut Context<'_>,
     shape: &Shape,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     if shape.is_nullable() && flag(input)? {
         return context.inner_null(shape, column);
     }
     match shape.begin(column) {
         Place::Scalar(scalar, Column::Fixed { width, data }) => {
             let bytes = input.take(*width)?;
-            Doubt::Value.unless(scalar.admits(bytes))?;
+            UnsureCause::Value.unless(scalar.admits(bytes))?;
             data.extend_from_slice(bytes);
         }
         Place::Scalar(_, strings) => strings.push_scalar(input.string()?),
         Place::Array(list) | Place::Map(list) => {
             let count = input.size()?;
-            Doubt::Cut.unless(count <= input.rest().len())?;
+            UnsureCause::Cut.unless(count <= input.rest().len())?;
             context.spend(count.saturating_mul(list.item.cell_bytes))?;
             (0..count).try_for_each(|_| value(input, context, list.item, list.items))?;
             list.end();

@@ -12,7 +12,7 @@ use crate::settings::Tsv;
 use crate::shape::Place;
 use crate::text::escape::tsv_string;
 use crate::text::{Scanner, literal, shortcut};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 const NULL: &[u8] = b"\\N";
 
@@ -21,7 +21,7 @@ pub(super) fn read(
     header: Header,
     progress: &mut Progress,
     rows: &mut Builder<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let input = header::skip_bom(data, header, progress, rows.layout)?;
     let (settings, is_last) = (&rows.settings.tsv, progress.is_last);
     let detect = settings.detect_header;
@@ -44,13 +44,13 @@ impl<'a> Reader<'a> {
     /// A field with its escapes unresolved. One that escapes a real tab or line end is cut short
     /// after the backslash, which no reader of a field accepts.
     #[inline]
-    fn field(&mut self) -> Result<&'a [u8], Doubt> {
+    fn field(&mut self) -> Result<&'a [u8], UnsureCause> {
         let rest = self.input.rest;
-        Doubt::Cut.unless(!rest.is_empty())?;
+        UnsureCause::Cut.unless(!rest.is_empty())?;
         Ok(self.input.take(memchr3(b'\t', b'\n', b'\r', rest).unwrap_or(rest.len())))
     }
 
-    fn text(&mut self) -> Result<&[u8], Doubt> {
+    fn text(&mut self) -> Result<&[u8], UnsureCause> {
         match self.field()? {
             NULL => Ok(&[]),
             field => tsv_string(field, &mut self.scratch),
@@ -63,7 +63,7 @@ impl HeaderReader for Reader<'_> {
         self.input.rest.is_empty()
     }
 
-    fn texts(&mut self) -> Result<Texts, Doubt> {
+    fn texts(&mut self) -> Result<Texts, UnsureCause> {
         let mut texts = Texts::new();
         while texts.is_empty() || self.input.eat(b'\t') {
             header::push_text(&mut texts, self.text()?)?;
@@ -77,20 +77,20 @@ impl RowReader for Reader<'_> {
         self.input.rest.len()
     }
 
-    fn open_row(&mut self) -> Result<bool, Doubt> {
+    fn open_row(&mut self) -> Result<bool, UnsureCause> {
         Ok(!self.is_empty())
     }
 
-    fn between_cells(&mut self) -> Result<(), Doubt> {
+    fn between_cells(&mut self) -> Result<(), UnsureCause> {
         self.input.expect(b'\t')
     }
 
-    fn close_row(&mut self) -> Result<(), Doubt> {
+    fn close_row(&mut self) -> Result<(), UnsureCause> {
         let line_end: &[u8] = if self.settings.crlf { b"\r\n" } else { b"\n" };
-        Doubt::Syntax.unless(self.is_empty() || self.input.eat_word(line_end))
+        UnsureCause::Syntax.unless(self.is_empty() || self.input.eat_word(line_end))
     }
 
-    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+    fn cell(&mut self, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
         let (_, shape, column) = rows.cell(at);
         if shortcut::number(&mut self.input, |next| matches!(next, b'\t' | b'\n'), shape, column) {
             return Ok(());
@@ -99,7 +99,7 @@ impl RowReader for Reader<'_> {
             NULL => return rows.null(at),
             [] if self.settings.empty_as_default => {
                 // The server does not see that a field is empty before a carriage return.
-                Doubt::Default.unless(self.input.peek() != Some(b'\r'))?;
+                UnsureCause::Default.unless(self.input.peek() != Some(b'\r'))?;
                 return rows.default(at);
             }
             field => field,
@@ -114,7 +114,7 @@ impl RowReader for Reader<'_> {
         }
     }
 
-    fn skip_cell(&mut self) -> Result<(), Doubt> {
+    fn skip_cell(&mut self) -> Result<(), UnsureCause> {
         self.text().map(drop)
     }
 }

@@ -20,7 +20,7 @@ use self::number::put;
 pub(crate) use self::plain::Plain;
 pub(crate) use self::rules::Rules;
 pub(crate) use self::zone::Zone;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 #[derive(Debug)]
 pub(crate) enum Scalar {
@@ -110,7 +110,12 @@ impl Scalar {
 
     /// Adds the value that `text` spells.
     #[inline]
-    pub fn push(&self, text: &[u8], rules: Rules<'_>, column: &mut Column) -> Result<(), Doubt> {
+    pub fn push(
+        &self,
+        text: &[u8],
+        rules: Rules<'_>,
+        column: &mut Column,
+    ) -> Result<(), UnsureCause> {
         let floats = rules.settings.floats;
         match *self {
             Self::String => {
@@ -143,10 +148,10 @@ impl Scalar {
             Self::Moment(ref moment) => moment.push(moment.read_text(text, rules)?, column),
             Self::Time { bytes, scale } => {
                 // The first servers with these types want three digits for the hours.
-                Doubt::Value.unless(rules.settings.recent)?;
+                UnsureCause::Value.unless(rules.settings.recent)?;
                 put(column, bytes, calendar::duration(text, scale).map(i64::to_le_bytes))
             }
-            Self::Nothing => Err(Doubt::Unsupported),
+            Self::Nothing => Err(UnsureCause::Unsupported),
         }
     }
 
@@ -157,7 +162,7 @@ impl Scalar {
         text: &[u8],
         rules: Rules<'_>,
         column: &mut Column,
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), UnsureCause> {
         match (self.push(text, rules, column), self) {
             (Err(_), Self::Enum(members)) => members.push_number(text, column),
             (pushed, _) => pushed,
@@ -171,11 +176,11 @@ impl Scalar {
         word: &[u8],
         rules: Rules<'_>,
         column: &mut Column,
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), UnsureCause> {
         match self {
             Self::Moment(moment) => moment.push(moment.read_number(word, rules)?, column),
             _ if self.is_number() || matches!(self, Self::Bool) => self.push(word, rules, column),
-            _ => Err(Doubt::Value),
+            _ => Err(UnsureCause::Value),
         }
     }
 
@@ -197,12 +202,12 @@ impl Scalar {
 }
 
 impl Members {
-    pub fn push_number(&self, text: &[u8], column: &mut Column) -> Result<(), Doubt> {
+    pub fn push_number(&self, text: &[u8], column: &mut Column) -> Result<(), UnsureCause> {
         let number = number::integer(text, 2, true).map(|n| i16::from_le_bytes([n[0], n[1]]));
         self.push(number.filter(|number| self.has(*number)), column)
     }
 
-    fn push(&self, number: Option<i16>, column: &mut Column) -> Result<(), Doubt> {
+    fn push(&self, number: Option<i16>, column: &mut Column) -> Result<(), UnsureCause> {
         put(column, self.bytes, number.map(i16::to_le_bytes))
     }
 
@@ -211,10 +216,10 @@ impl Members {
     }
 }
 
-fn push_padded(text: &[u8], bytes: usize, column: &mut Column) -> Result<(), Doubt> {
+fn push_padded(text: &[u8], bytes: usize, column: &mut Column) -> Result<(), UnsureCause> {
     let (Column::Fixed { data, .. }, Some(padding)) = (column, bytes.checked_sub(text.len()))
     else {
-        return Err(Doubt::Value);
+        return Err(UnsureCause::Value);
     };
     data.extend_from_slice(text);
     data.resize(data.len() + padding, 0);

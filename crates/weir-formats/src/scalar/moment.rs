@@ -10,7 +10,7 @@ use super::rules::Rules;
 use super::zone::Zone;
 use super::{calendar, number};
 use crate::settings::Settings;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// From 1900 to 2299 in UTC.
 const SECONDS: Range<i64> = -2_208_988_800..10_413_792_000;
@@ -37,36 +37,40 @@ impl Moment {
         Self { scale, zone: zone.as_deref().map(Zone::named) }
     }
 
-    pub(super) fn push(&self, ticks: i64, column: &mut Column) -> Result<(), Doubt> {
+    pub(super) fn push(&self, ticks: i64, column: &mut Column) -> Result<(), UnsureCause> {
         match self.scale {
             Some(_) => number::put(column, 8, Some(ticks.to_le_bytes())),
             None => number::put(column, 4, u32::try_from(ticks).ok().map(u32::to_le_bytes)),
         }
     }
 
-    pub(super) fn push_nanoseconds(&self, value: i64, column: &mut Column) -> Result<(), Doubt> {
+    pub(super) fn push_nanoseconds(
+        &self,
+        value: i64,
+        column: &mut Column,
+    ) -> Result<(), UnsureCause> {
         self.push(value / ticks_per_second(9 - self.scale.unwrap_or(0)), column)
     }
 
     /// Reads a quoted value, or a field of CSV or TSV.
-    pub(super) fn read_text(&self, text: &[u8], rules: Rules<'_>) -> Result<i64, Doubt> {
+    pub(super) fn read_text(&self, text: &[u8], rules: Rules<'_>) -> Result<i64, UnsureCause> {
         let settings = rules.settings;
         let written = match split_digits(text).0.len() {
             4 => self.calendar_time(text, settings),
             _ => self.epoch_time(text, settings),
         };
-        let Written { mut seconds, ticks, local } = written.ok_or(Doubt::Value)?;
+        let Written { mut seconds, ticks, local } = written.ok_or(UnsureCause::Value)?;
         if local {
             let zone = self.zone.as_ref().unwrap_or(rules.server_zone);
-            seconds = zone.to_utc(seconds).ok_or(Doubt::Zone)?;
+            seconds = zone.to_utc(seconds).ok_or(UnsureCause::Zone)?;
         }
         // The best-effort parser of 25.3 subtracts the fraction from a time before 1970.
         let misread = seconds < 0 && ticks > 0 && settings.best_effort_times && !settings.recent;
-        self.join(seconds, ticks).filter(|_| !misread).ok_or(Doubt::Value)
+        self.join(seconds, ticks).filter(|_| !misread).ok_or(UnsureCause::Value)
     }
 
     /// Reads a number that stands without quotes in JSON or in an SQL literal.
-    pub(super) fn read_number(&self, word: &[u8], rules: Rules<'_>) -> Result<i64, Doubt> {
+    pub(super) fn read_number(&self, word: &[u8], rules: Rules<'_>) -> Result<i64, UnsureCause> {
         let as_ticks = || number::integer(word, 8, self.scale.is_some())?.first_chunk().copied();
         let as_seconds = || {
             let (digits, rest) = split_digits(word);
@@ -77,7 +81,7 @@ impl Moment {
             true => as_ticks().map(i64::from_le_bytes),
             false => as_seconds(),
         };
-        ticks.ok_or(Doubt::Value)
+        ticks.ok_or(UnsureCause::Value)
     }
 
     fn join(&self, seconds: i64, ticks: i64) -> Option<i64> {

@@ -2,7 +2,7 @@
 
 use weir_columns::Column;
 
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// Any run of this many digits fits 64 bits.
 pub(super) const U64_DIGITS: usize = 19;
@@ -168,7 +168,7 @@ pub(super) fn put<const N: usize>(
     column: &mut Column,
     bytes: usize,
     value: Option<[u8; N]>,
-) -> Result<(), Doubt> {
-    column.push_scalar(&value.ok_or(Doubt::Value)?[..bytes]);
+) -> Result<(), UnsureCause> {
+    column.push_scalar(&value.ok_or(UnsureCause::Value)?[..bytes]);
     Ok(())
 }

@@ -79,14 +79,16 @@ mod tests {
     #[test]
     fn a_call_is_neither_a_column_nor_a_string() {
         let calls = calls("user || 'queryID()' || getSetting('a') || f('b' || c)").unwrap();
-        let found = Vec::from_iter(calls.iter().map(|of| (&*of.function, of.literal.as_deref())));
+        let found =
+            Vec::from_iter(calls.iter().map(|call| (&*call.function, call.literal.as_deref())));
         assert_eq!(found, [("getSetting", Some("a")), ("f", None)]);
     }
 
     #[test]
     fn each_column_of_values_is_told_apart() {
         let cells = values_cells(b"(1 + 1, ['a', 'b'], f('c', 1), 'd'), (2, [], NULL, now())", 4);
-        let found = Vec::from_iter(cells.iter().map(|of| (of.has_expression, of.has_string)));
+        let found =
+            Vec::from_iter(cells.iter().map(|cells| (cells.has_expression, cells.has_string)));
         assert_eq!(found, [(true, false), (false, true), (true, false), (true, true)]);
     }
 }

@@ -65,7 +65,9 @@ impl References {
                 Some(name) => drop(found.names.insert(name)),
                 None if lexeme.token == Token::Symbol(b'*') => {
                     found.has_wildcard |= match before(1) {
-                        Some(Token::Symbol(b'(')) => !before(2).is_some_and(|of| of.is("count")),
+                        Some(Token::Symbol(b'(')) => {
+                            !before(2).is_some_and(|token| token.is("count"))
+                        }
                         Some(Token::Symbol(symbol)) => matches!(symbol, b',' | b'.'),
                         other => other.is_some_and(|word| word.is_any("SELECT DISTINCT")),
                     }
@@ -99,7 +101,7 @@ pub struct Definition {
 impl Definition {
     pub fn parse(text: &str) -> Self {
         let all = lexemes(text);
-        let open = all.iter().position(|of| is_symbol(Some(of), b'(')).unwrap_or(all.len());
+        let open = all.iter().position(|lexeme| is_symbol(Some(lexeme), b'(')).unwrap_or(all.len());
         let mut targets = (0..open).filter(|at| all[*at].token.is("TO"));
         let mut definition = Self {
             target: targets.find_map(|at| table_name(&all[at + 1..])),
@@ -107,8 +109,8 @@ impl Definition {
             ..Self::default()
         };
         let inside = all.get(open + 1..).unwrap_or_default();
-        let inside = &inside[..inside.iter().take_while(|of| of.depth > 0).count()];
-        for element in inside.split(|of| of.depth == 1 && is_symbol(Some(of), b',')) {
+        let inside = &inside[..inside.iter().take_while(|lexeme| lexeme.depth > 0).count()];
+        for element in inside.split(|lexeme| lexeme.depth == 1 && is_symbol(Some(lexeme), b',')) {
             definition.add(text, element);
         }
         definition
@@ -122,7 +124,8 @@ impl Definition {
                 self.constraints.extend(name.token.name().zip(text_of(text, condition)));
             }
             [first, _name, rest @ ..] if first.token.is("INDEX") => {
-                let is_type = |of: &Lexeme<'_>| of.depth == 1 && of.token == Token::Word(b"TYPE");
+                let is_type =
+                    |lexeme: &Lexeme<'_>| lexeme.depth == 1 && lexeme.token == Token::Word(b"TYPE");
                 let end = rest.iter().rposition(is_type).unwrap_or(0);
                 self.indexes.extend(text_of(text, &rest[..end]));
             }

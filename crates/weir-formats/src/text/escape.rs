@@ -3,23 +3,23 @@
 use memchr::{memchr, memchr2};
 
 use super::scanner::Scanner;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// A string in double quotes, with JSON's escapes. It need not be UTF-8.
 #[inline]
 pub(crate) fn json_string<'a: 's, 's>(
     input: &mut Scanner<'a>,
     scratch: &'s mut Vec<u8>,
-) -> Result<&'s [u8], Doubt> {
+) -> Result<&'s [u8], UnsureCause> {
     input.expect(b'"')?;
     scratch.clear();
     loop {
-        let run = input.take(memchr2(b'"', b'\\', input.rest).ok_or(Doubt::Cut)?);
+        let run = input.take(memchr2(b'"', b'\\', input.rest).ok_or(UnsureCause::Cut)?);
         if input.take(1) == b"\"" {
             return Ok(joined(scratch, run));
         }
         scratch.extend_from_slice(run);
-        let character = json_escape(input).ok_or(Doubt::Escape)?;
+        let character = json_escape(input).ok_or(UnsureCause::Escape)?;
         scratch.extend_from_slice(character.encode_utf8(&mut [0; 4]).as_bytes());
     }
 }
@@ -28,13 +28,13 @@ pub(crate) fn json_string<'a: 's, 's>(
 pub(crate) fn sql_string<'a: 's, 's>(
     input: &mut Scanner<'a>,
     scratch: &'s mut Vec<u8>,
-) -> Result<&'s [u8], Doubt> {
+) -> Result<&'s [u8], UnsureCause> {
     input.expect(b'\'')?;
     scratch.clear();
     loop {
-        let run = input.take(memchr2(b'\'', b'\\', input.rest).ok_or(Doubt::Cut)?);
+        let run = input.take(memchr2(b'\'', b'\\', input.rest).ok_or(UnsureCause::Cut)?);
         let byte = match input.take(1) {
-            b"\\" => backslash_escape(input).ok_or(Doubt::Escape)?,
+            b"\\" => backslash_escape(input).ok_or(UnsureCause::Escape)?,
             _ if input.eat(b'\'') => b'\'',
             _ => return Ok(joined(scratch, run)),
         };
@@ -47,11 +47,11 @@ pub(crate) fn sql_string<'a: 's, 's>(
 pub(crate) fn csv_string<'a: 's, 's>(
     input: &mut Scanner<'a>,
     scratch: &'s mut Vec<u8>,
-) -> Result<&'s [u8], Doubt> {
+) -> Result<&'s [u8], UnsureCause> {
     input.expect(b'"')?;
     scratch.clear();
     loop {
-        let run = input.take(memchr(b'"', input.rest).ok_or(Doubt::Cut)?);
+        let run = input.take(memchr(b'"', input.rest).ok_or(UnsureCause::Cut)?);
         input.take(1);
         if !input.eat(b'"') {
             return Ok(joined(scratch, run));
@@ -62,13 +62,16 @@ pub(crate) fn csv_string<'a: 's, 's>(
 }
 
 /// A whole field of TSV.
-pub(crate) fn tsv_string<'s>(field: &'s [u8], scratch: &'s mut Vec<u8>) -> Result<&'s [u8], Doubt> {
+pub(crate) fn tsv_string<'s>(
+    field: &'s [u8],
+    scratch: &'s mut Vec<u8>,
+) -> Result<&'s [u8], UnsureCause> {
     let mut input = Scanner::new(field);
     scratch.clear();
     while let Some(at) = memchr(b'\\', input.rest) {
         scratch.extend_from_slice(input.take(at));
         input.take(1);
-        scratch.push(backslash_escape(&mut input).ok_or(Doubt::Escape)?);
+        scratch.push(backslash_escape(&mut input).ok_or(UnsureCause::Escape)?);
     }
     Ok(joined(scratch, input.rest))
 }

@@ -8,7 +8,7 @@ use super::{json_syntax, shortcut};
 use crate::builder::{Builder, Context, push_zero};
 use crate::scalar::Scalar;
 use crate::shape::{Place, Shape};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// Reads the value of column `at`.
 #[inline(always)]
@@ -16,7 +16,7 @@ pub(crate) fn cell(
     input: &mut Scanner<'_>,
     rows: &mut Builder<'_>,
     at: usize,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let (_, shape, column) = rows.cell(at);
     let is_done = match input.peek() {
         Some(b'"') => {
@@ -29,7 +29,7 @@ pub(crate) fn cell(
 }
 
 #[inline(never)]
-fn any_cell(input: &mut Scanner<'_>, rows: &mut Builder<'_>, at: usize) -> Result<(), Doubt> {
+fn any_cell(input: &mut Scanner<'_>, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
     if input.eat_word(b"null") {
         return rows.null(at);
     }
@@ -42,7 +42,7 @@ fn item(
     context: &mut Context<'_>,
     shape: &Shape,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     if input.eat_word(b"null") {
         return context.inner_null(shape, column);
     }
@@ -53,13 +53,13 @@ fn value(
     input: &mut Scanner<'_>,
     context: &mut Context<'_>,
     place: Place<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     match place {
-        Place::Scalar(of, column) if input.peek() == Some(b'"') => {
-            quoted(input, context, of, column)
+        Place::Scalar(scalar_type, column) if input.peek() == Some(b'"') => {
+            quoted(input, context, scalar_type, column)
         }
         Place::Scalar(Scalar::String, column) => as_string(input, context, column),
-        Place::Scalar(of, column) => bare(input.word(), context, of, column),
+        Place::Scalar(scalar_type, column) => bare(input.word(), context, scalar_type, column),
         Place::Array(list) => {
             let read = input.list(*b"[]", |input| {
                 context.spend(list.item.cell_bytes)?;
@@ -70,10 +70,10 @@ fn value(
         Place::Map(mut list) => {
             let read = input.list(*b"{}", |input| {
                 context.spend(list.item.cell_bytes)?;
-                let [(key, keys), (of, values)] = list.entry();
-                quoted(input, context, key.scalar().ok_or(Doubt::Unsupported)?, keys)?;
+                let [(key, keys), (value_type, values)] = list.entry();
+                quoted(input, context, key.scalar().ok_or(UnsureCause::Unsupported)?, keys)?;
                 input.punctuation(b':')?;
-                item(input, context, of, values)
+                item(input, context, value_type, values)
             });
             read.map(|()| list.end())
         }
@@ -94,9 +94,9 @@ fn quoted(
     context: &mut Context<'_>,
     scalar: &Scalar,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let text = match scalar {
-        Scalar::Bool => return Err(Doubt::Value),
+        Scalar::Bool => return Err(UnsureCause::Value),
         _ if scalar.is_text() => json_string(input, &mut context.scratch)?,
         _ => input.verbatim(b'"')?,
     };
@@ -109,7 +109,7 @@ fn bare(
     context: &Context<'_>,
     scalar: &Scalar,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let rules = context.rules;
     let takes_bools = rules.settings.json.bools_as_numbers;
     match (scalar, word) {
@@ -119,7 +119,7 @@ fn bare(
         }
         (Scalar::Integer { .. }, b"true") if takes_bools => scalar.push(b"1", rules, column),
         (Scalar::Integer { .. }, b"false") if takes_bools => scalar.push(b"0", rules, column),
-        _ => Err(Doubt::Value),
+        _ => Err(UnsureCause::Value),
     }
 }
 
@@ -128,9 +128,9 @@ fn as_string(
     input: &mut Scanner<'_>,
     context: &mut Context<'_>,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let settings = &context.rules.settings.json;
-    Doubt::Value.unless(match input.peek() {
+    UnsureCause::Value.unless(match input.peek() {
         Some(b'{') => settings.objects_as_strings,
         Some(b'[') => settings.arrays_as_strings,
         Some(b't' | b'f') => settings.bools_as_strings,
@@ -147,7 +147,7 @@ fn named_tuple(
     names: &[String],
     items: &[Shape],
     columns: &mut [Column],
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     let settings = &context.rules.settings.json;
     let before = columns[0].len();
     input.list(*b"{}", |input| {
@@ -155,14 +155,14 @@ fn named_tuple(
         input.punctuation(b':')?;
         let Some(at) = names.iter().position(|name| name.as_bytes() == key) else {
             let alike = names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(key));
-            Doubt::UnknownField.unless(settings.tuples_skip_unknown && !alike)?;
+            UnsureCause::UnknownField.unless(settings.tuples_skip_unknown && !alike)?;
             return json_syntax::skip(input, &mut context.scratch).map(drop);
         };
-        Doubt::RepeatedField.unless(columns[at].len() == before)?;
+        UnsureCause::RepeatedField.unless(columns[at].len() == before)?;
         item(input, context, &items[at], &mut columns[at])
     })?;
     for (shape, column) in items.iter().zip(columns).filter(|(_, column)| column.len() == before) {
-        Doubt::Default.unless(settings.tuples_fill_missing)?;
+        UnsureCause::Default.unless(settings.tuples_fill_missing)?;
         push_zero(shape, column)?;
     }
     Ok(())

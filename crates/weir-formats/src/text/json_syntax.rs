@@ -3,7 +3,7 @@
 use super::escape::json_string;
 use super::scanner::Scanner;
 use crate::scalar::Number;
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 /// Bounds the recursion. The server's own limit is 1000.
 const DEPTH_MAX: usize = 100;
@@ -12,15 +12,22 @@ const NUMBER_BYTES_MAX: usize = 100;
 const EXPONENT_MAX: i32 = 200;
 
 /// Takes one well-formed value and returns its text.
-pub(crate) fn skip<'a>(input: &mut Scanner<'a>, scratch: &mut Vec<u8>) -> Result<&'a [u8], Doubt> {
+pub(crate) fn skip<'a>(
+    input: &mut Scanner<'a>,
+    scratch: &mut Vec<u8>,
+) -> Result<&'a [u8], UnsureCause> {
     let start = input.rest;
     skip_at(0, input, scratch)?;
     Ok(&start[..start.len() - input.rest.len()])
 }
 
-fn skip_at(depth: usize, input: &mut Scanner<'_>, scratch: &mut Vec<u8>) -> Result<(), Doubt> {
-    Doubt::Syntax.unless(depth < DEPTH_MAX)?;
-    match input.peek().ok_or(Doubt::Cut)? {
+fn skip_at(
+    depth: usize,
+    input: &mut Scanner<'_>,
+    scratch: &mut Vec<u8>,
+) -> Result<(), UnsureCause> {
+    UnsureCause::Syntax.unless(depth < DEPTH_MAX)?;
+    match input.peek().ok_or(UnsureCause::Cut)? {
         b'"' => json_string(input, scratch).map(drop),
         b'[' => input.list(*b"[]", |input| skip_at(depth + 1, input, scratch)),
         b'{' => input.list(*b"{}", |input| {
@@ -30,7 +37,8 @@ fn skip_at(depth: usize, input: &mut Scanner<'_>, scratch: &mut Vec<u8>) -> Resu
         }),
         _ => {
             let word = input.word();
-            Doubt::Syntax.unless(matches!(word, b"null" | b"true" | b"false") || is_number(word))
+            UnsureCause::Syntax
+                .unless(matches!(word, b"null" | b"true" | b"false") || is_number(word))
         }
     }
 }

@@ -7,7 +7,7 @@ use super::scanner::Scanner;
 use crate::builder::Context;
 use crate::scalar::Scalar;
 use crate::shape::{Place, Shape};
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 #[inline]
 pub(crate) fn eat_null(input: &mut Scanner<'_>) -> bool {
@@ -15,10 +15,14 @@ pub(crate) fn eat_null(input: &mut Scanner<'_>) -> bool {
 }
 
 /// Reads a literal that fills `text`.
-pub(crate) fn whole(text: &[u8], context: &mut Context<'_>, place: Place<'_>) -> Result<(), Doubt> {
+pub(crate) fn whole(
+    text: &[u8],
+    context: &mut Context<'_>,
+    place: Place<'_>,
+) -> Result<(), UnsureCause> {
     let mut input = Scanner::new(text);
     value(&mut input, context, place)?;
-    Doubt::Syntax.unless(input.rest.is_empty())
+    UnsureCause::Syntax.unless(input.rest.is_empty())
 }
 
 /// Reads a literal other than NULL.
@@ -26,9 +30,9 @@ pub(crate) fn value(
     input: &mut Scanner<'_>,
     context: &mut Context<'_>,
     place: Place<'_>,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     match place {
-        Place::Scalar(of, column) => scalar(input, context, of, column),
+        Place::Scalar(scalar_type, column) => scalar(input, context, scalar_type, column),
         Place::Array(list) => {
             let read = input.list(*b"[]", |input| {
                 context.spend(list.item.cell_bytes)?;
@@ -39,10 +43,10 @@ pub(crate) fn value(
         Place::Map(mut list) => {
             let read = input.list(*b"{}", |input| {
                 context.spend(list.item.cell_bytes)?;
-                let [(key, keys), (of, values)] = list.entry();
+                let [(key, keys), (value_type, values)] = list.entry();
                 value(input, context, key.begin(keys))?;
                 input.punctuation(b':')?;
-                item(input, context, of, values)
+                item(input, context, value_type, values)
             });
             read.map(|()| list.end())
         }
@@ -57,7 +61,7 @@ fn item(
     context: &mut Context<'_>,
     shape: &Shape,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     if eat_null(input) {
         return context.inner_null(shape, column);
     }
@@ -69,16 +73,16 @@ fn scalar(
     context: &mut Context<'_>,
     scalar: &Scalar,
     column: &mut Column,
-) -> Result<(), Doubt> {
+) -> Result<(), UnsureCause> {
     if input.peek() != Some(b'\'') {
         let word = input.word();
         // 25.3 reads no digit as a Bool here.
         let is_digit_bool = matches!((scalar, word), (Scalar::Bool, [_]));
-        Doubt::Value.unless(!is_digit_bool || context.rules.settings.recent)?;
+        UnsureCause::Value.unless(!is_digit_bool || context.rules.settings.recent)?;
         return scalar.push_bare(word, context.rules, column);
     }
     // The server takes a quoted number for an expression, and casts it by other rules.
-    Doubt::Value.unless(!scalar.is_number() && !matches!(scalar, Scalar::Bool))?;
+    UnsureCause::Value.unless(!scalar.is_number() && !matches!(scalar, Scalar::Bool))?;
     let text = match scalar.is_text() {
         true => sql_string(input, &mut context.scratch)?,
         false => input.verbatim(b'\'')?,

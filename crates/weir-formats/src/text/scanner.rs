@@ -1,6 +1,6 @@
 //! A position in text.
 
-use crate::unsure::Doubt;
+use crate::unsure::UnsureCause;
 
 pub(crate) const BOM: &[u8] = b"\xEF\xBB\xBF";
 
@@ -60,13 +60,13 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline]
-    pub fn expect(&mut self, byte: u8) -> Result<(), Doubt> {
+    pub fn expect(&mut self, byte: u8) -> Result<(), UnsureCause> {
         if self.eat(byte) { Ok(()) } else { Err(self.unexpected()) }
     }
 
     #[inline]
-    pub fn unexpected(&self) -> Doubt {
-        if self.rest.is_empty() { Doubt::Cut } else { Doubt::Syntax }
+    pub fn unexpected(&self) -> UnsureCause {
+        if self.rest.is_empty() { UnsureCause::Cut } else { UnsureCause::Syntax }
     }
 
     #[inline]
@@ -78,7 +78,7 @@ impl<'a> Scanner<'a> {
 
     /// Takes `symbol` and the white space around it.
     #[inline]
-    pub fn punctuation(&mut self, symbol: u8) -> Result<(), Doubt> {
+    pub fn punctuation(&mut self, symbol: u8) -> Result<(), UnsureCause> {
         if !self.eat(symbol) {
             self.skip_space();
             self.expect(symbol)?;
@@ -98,8 +98,8 @@ impl<'a> Scanner<'a> {
     pub fn list(
         &mut self,
         [open, close]: [u8; 2],
-        mut item: impl FnMut(&mut Self) -> Result<(), Doubt>,
-    ) -> Result<(), Doubt> {
+        mut item: impl FnMut(&mut Self) -> Result<(), UnsureCause>,
+    ) -> Result<(), UnsureCause> {
         self.expect(open)?;
         self.skip_space();
         if self.eat(close) {
@@ -120,27 +120,27 @@ impl<'a> Scanner<'a> {
         &mut self,
         brackets: [u8; 2],
         count: usize,
-        mut item: impl FnMut(&mut Self, usize) -> Result<(), Doubt>,
-    ) -> Result<(), Doubt> {
+        mut item: impl FnMut(&mut Self, usize) -> Result<(), UnsureCause>,
+    ) -> Result<(), UnsureCause> {
         let mut indexes = 0..count;
-        self.list(brackets, |input| item(input, indexes.next().ok_or(Doubt::Syntax)?))?;
-        Doubt::Syntax.unless(indexes.is_empty())
+        self.list(brackets, |input| item(input, indexes.next().ok_or(UnsureCause::Syntax)?))?;
+        UnsureCause::Syntax.unless(indexes.is_empty())
     }
 
     /// Takes a quoted value in which the server resolves no escapes.
     #[inline]
-    pub fn verbatim(&mut self, quote: u8) -> Result<&'a [u8], Doubt> {
+    pub fn verbatim(&mut self, quote: u8) -> Result<&'a [u8], UnsureCause> {
         self.expect(quote)?;
         let text = self.take_while(|byte| byte != quote);
         self.expect(quote).map(|()| text)
     }
 
     /// Whether the rows are over, which a semicolon may mark. Only white space may follow it.
-    pub fn at_end_of_statement(&mut self) -> Result<bool, Doubt> {
+    pub fn at_end_of_statement(&mut self) -> Result<bool, UnsureCause> {
         self.skip_space();
         if self.eat(b';') {
             self.skip_space();
-            Doubt::Syntax.unless(self.rest.is_empty())?;
+            UnsureCause::Syntax.unless(self.rest.is_empty())?;
         }
         Ok(self.rest.is_empty())
     }

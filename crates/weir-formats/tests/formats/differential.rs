@@ -168,8 +168,8 @@ impl Case {
         // The server cannot read the header that it writes with this on.
         let split_header = "output_format_csv_header_serialize_tuple_into_separate_columns";
         params.extend(SERVER.known_settings(&[(split_header, "0")]));
-        let formats =
-            [TEXT_FORMATS, TEXT_FORMATS, BINARY_FORMATS].map(|of| self.generator.pick(of));
+        let formats = [TEXT_FORMATS, TEXT_FORMATS, BINARY_FORMATS]
+            .map(|formats| self.generator.pick(formats));
         let fields = self.table.layout.fields();
         let suits_csv = !fields.iter().any(|field| may_open_with_null(&field.data_type));
         let formats = formats.map(|f| if suits_csv || !f.starts_with("CSV") { f } else { "TSV" });

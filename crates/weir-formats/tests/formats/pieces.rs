@@ -90,7 +90,8 @@ fn any_split_of_a_generated_body_gives_the_same_rows() {
 }
 
 fn layout() -> Layout {
-    let fields = [("a", "UInt32"), ("b", "String")].map(|(name, of)| Field::new(name, of).unwrap());
+    let fields = [("a", "UInt32"), ("b", "String")]
+        .map(|(name, type_name)| Field::new(name, type_name).unwrap());
     Layout::new(Arc::from(fields), vec![Fill::TypeDefault, Fill::Deferred], "UTC")
 }
 

@@ -70,8 +70,8 @@ fn a_setting_that_is_not_followed_stops_only_its_formats() {
 }
 
 fn outcome(format: Format, body: &str, zone: &str, settings: &Settings) -> Option<&'static str> {
-    let fields =
-        [("a", "UInt8"), ("t", "DateTime")].map(|(name, of)| Field::new(name, of).unwrap());
+    let fields = [("a", "UInt8"), ("t", "DateTime")]
+        .map(|(name, type_name)| Field::new(name, type_name).unwrap());
     let layout = Layout::new(Arc::from(fields), vec![Fill::Deferred, Fill::TypeDefault], zone);
     decode(format, body.as_bytes(), &layout, settings, BYTES_MAX)
         .err()

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
-use weir_catalog::{Headroom, Refusal};
+use weir_catalog::{DiskReserve, Refusal};
 use weir_wire::Code;
 
 pub use self::spool::Spool;
@@ -23,7 +23,7 @@ pub use self::spool::Spool;
 pub const SMALL_BYTES_MAX: usize = 1 << 20;
 /// Ends before the 30 s after which the Kafka sink gives up, with time left for the work itself.
 const START_WAIT: Duration = Duration::from_secs(10);
-/// Those who grow may be waiting for each other.
+/// Short, since two requests that both need more may be waiting for each other.
 const GROWTH_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Budget {
@@ -34,7 +34,7 @@ pub struct Budget {
     /// Large work starts in the order of its arrival.
     queue: Mutex<()>,
     directory: PathBuf,
-    headroom: Headroom,
+    disk_reserve: DiskReserve,
 }
 
 struct Pool {
@@ -43,8 +43,8 @@ struct Pool {
     freed: Notify,
 }
 
-/// Bytes of a pool, given back on drop.
-pub struct Share {
+/// Reserved bytes of a pool, which are given back on drop.
+pub struct Reservation {
     pool: Arc<Pool>,
     bytes: usize,
 }
@@ -57,40 +57,40 @@ impl Budget {
             work: pool(bytes - bytes / 8),
             received: pool(bytes / 8),
             queue: Mutex::new(()),
-            headroom: Headroom::new(directory.clone()),
+            disk_reserve: DiskReserve::new(directory.clone()),
             directory,
         })
     }
 
-    /// An empty share, for work.
-    pub fn nothing(&self) -> Share {
-        Share { pool: self.work.clone(), bytes: 0 }
+    /// An empty reservation, for work.
+    pub fn empty_for_work(&self) -> Reservation {
+        Reservation { pool: self.work.clone(), bytes: 0 }
     }
 
-    /// An empty share, for received bytes.
-    pub fn nothing_received(&self) -> Share {
-        Share { pool: self.received.clone(), bytes: 0 }
+    /// An empty reservation, for received bytes.
+    pub fn empty_for_received(&self) -> Reservation {
+        Reservation { pool: self.received.clone(), bytes: 0 }
     }
 
     /// Waits for room to work in.
-    pub async fn take(&self, bytes: usize) -> Result<Share, Refusal> {
-        let mut share = self.nothing();
-        self.grow(&mut share, bytes).await.map(|()| share)
+    pub async fn take(&self, bytes: usize) -> Result<Reservation, Refusal> {
+        let mut reservation = self.empty_for_work();
+        self.grow(&mut reservation, bytes).await.map(|()| reservation)
     }
 
-    /// Makes a share of work at least this large. Work that could never fit gets all that large
-    /// work may have, and so runs alone. Cancel-safe.
-    pub async fn grow(&self, share: &mut Share, bytes: usize) -> Result<(), Refusal> {
-        let (total, starts) = (self.work.total, share.bytes <= SMALL_BYTES_MAX);
+    /// Makes a reservation for work at least this large. Work that could never fit gets all that
+    /// large work may have, and so runs alone. Cancel-safe.
+    pub async fn grow(&self, reservation: &mut Reservation, bytes: usize) -> Result<(), Refusal> {
+        let (total, starts) = (self.work.total, reservation.bytes <= SMALL_BYTES_MAX);
         let is_small = bytes <= SMALL_BYTES_MAX;
         let ceiling = if is_small { total } else { total - total / 8 };
         let bytes = bytes.min(ceiling);
-        if bytes <= share.bytes || (is_small && share.try_reach(bytes, ceiling)) {
+        if bytes <= reservation.bytes || (is_small && reservation.try_reach(bytes, ceiling)) {
             return Ok(());
         }
         let waiting = async {
-            let _turn = if starts && !is_small { Some(self.queue.lock().await) } else { None };
-            share.reach(bytes, ceiling).await;
+            let _place = if starts && !is_small { Some(self.queue.lock().await) } else { None };
+            reservation.reach(bytes, ceiling).await;
         };
         timeout(if starts { START_WAIT } else { GROWTH_WAIT }, waiting).await.map_err(|_| {
             let why = "other requests hold all of [limits] memory; try again";
@@ -99,20 +99,21 @@ impl Budget {
     }
 }
 
-impl Share {
+impl Reservation {
     pub fn bytes(&self) -> usize {
         self.bytes
     }
 
-    /// Makes the share at least this large, if that needs no waiting.
+    /// Makes the reservation at least this large, if that needs no waiting.
     pub fn try_grow(&mut self, bytes: usize) -> bool {
         bytes <= self.bytes || self.try_reach(bytes, self.pool.total)
     }
 
-    /// Makes the share at most this large.
+    /// Makes the reservation at most this large.
     pub fn shrink(&mut self, bytes: usize) {
         if bytes < self.bytes {
-            self.pool.used.fetch_sub(self.bytes - bytes, Ordering::SeqCst);
+            let used = self.pool.used.fetch_sub(self.bytes - bytes, Ordering::SeqCst);
+            assert!(used >= self.bytes, "a pool counts each of its reservations");
             self.bytes = bytes;
             self.pool.freed.notify_waiters();
         }
@@ -139,7 +140,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.shrink(0);
     }
@@ -167,9 +168,9 @@ mod tests {
     async fn of_two_that_wait_for_each_other_one_goes_on() {
         let budget = Budget::new(64 * MIB, PathBuf::new());
         let grow = async |pause| {
-            let mut share = budget.take(20 * MIB).await.unwrap();
+            let mut reservation = budget.take(20 * MIB).await.unwrap();
             tokio::time::sleep(Duration::from_millis(pause)).await;
-            budget.grow(&mut share, 40 * MIB).await.is_ok()
+            budget.grow(&mut reservation, 40 * MIB).await.is_ok()
         };
         assert_eq!(tokio::join!(grow(1), grow(2)), (false, true));
     }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use weir_catalog::Refusal;
 use weir_wire::Code;
 
-use super::{Budget, Share};
+use super::{Budget, Reservation};
 
 const MEMORY_BYTES_MAX: usize = 4 << 20;
 const FULL_DISK_WAIT: Duration = Duration::from_secs(5);
@@ -25,14 +25,14 @@ pub struct Spool {
 }
 
 enum Place {
-    Memory(Vec<u8>, Share),
-    /// It vanishes with its descriptor, also in a crash.
+    Memory(Vec<u8>, Reservation),
+    /// An unlinked file, which the system removes with its descriptor, also after a crash.
     Disk(File),
 }
 
 impl Spool {
     pub fn new(budget: &Arc<Budget>) -> Self {
-        let place = Place::Memory(Vec::new(), budget.nothing_received());
+        let place = Place::Memory(Vec::new(), budget.empty_for_received());
         Self { budget: budget.clone(), place, len: 0 }
     }
 
@@ -47,14 +47,14 @@ impl Spool {
     /// After an error the content is undefined.
     pub async fn push(&mut self, bytes: &[u8]) -> Result<(), Refusal> {
         self.len += bytes.len();
-        if let Place::Memory(held, share) = &mut self.place
+        if let Place::Memory(held, reservation) = &mut self.place
             && self.len <= MEMORY_BYTES_MAX
-            && share.try_grow(self.len)
+            && reservation.try_grow(self.len)
         {
             held.extend_from_slice(bytes);
             return Ok(());
         }
-        let room = timeout(FULL_DISK_WAIT, self.budget.headroom.wait()).await;
+        let room = timeout(FULL_DISK_WAIT, self.budget.disk_reserve.wait()).await;
         let room = room.map_err(|_| io::Error::from(io::ErrorKind::StorageFull));
         room.and_then(|()| block_in_place(|| self.write(bytes))).map_err(Self::failure)
     }

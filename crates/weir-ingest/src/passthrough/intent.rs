@@ -1,6 +1,6 @@
 //! What a statement may do, judged by its words.
 
-use weir_catalog::Hosted;
+use weir_catalog::TableHandle;
 use weir_formats::sql::{Insert, Kind, Outline, Scan, Source};
 
 /// These change no rows, and may be what an operator needs to get delivery going again.
@@ -44,15 +44,15 @@ impl<'a> Intent<'a> {
         (self.changes || self.adds_rows) && !ADMINISTRATIVE.contains(&&*self.verb)
     }
 
-    pub fn awaits(&self, hosted: &Hosted, user: &str) -> bool {
+    pub fn awaits(&self, handle: &TableHandle, user: &str) -> bool {
         match self.outline.kind {
-            _ if self.changes || self.adds_rows => hosted.has_rows(),
+            _ if self.changes || self.adds_rows => handle.has_rows(),
             // An unbatched INSERT must not overtake rows that merges will combine it with.
             Kind::Insert => {
-                hosted.has_rows()
-                    && hosted.table.last_seen().is_none_or(|table| table.combines_rows())
+                handle.has_rows()
+                    && handle.table.last_seen().is_none_or(|table| table.combines_rows())
             }
-            _ => hosted.has_rows_of(user),
+            _ => handle.has_rows_of(user),
         }
     }
 
@@ -70,7 +70,8 @@ impl<'a> Intent<'a> {
     pub fn empties(&self, table: &str) -> bool {
         let drops_parts = self.says("DROP") && (self.says("PARTITION") || self.says("PART"));
         // A table without a UUID, or with a fixed Keeper path, cannot be told from its successor.
-        let mut subject = self.outline.names.iter().take_while(|of| !of.eq_ignore_ascii_case("AS"));
+        let mut subject =
+            self.outline.names.iter().take_while(|word| !word.eq_ignore_ascii_case("AS"));
         let drops_table = self.verb == "DROP" || (self.verb != "ALTER" && self.says("REPLACE"));
         let is_dropped = drops_table && self.says("TABLE") && subject.any(|name| name == table);
         self.changes && (self.says("TRUNCATE") || drops_parts || is_dropped)

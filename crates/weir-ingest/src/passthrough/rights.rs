@@ -1,7 +1,8 @@
 //! Which tables a client's statement may disturb, as ClickHouse tells it.
 //!
 //! The server still judges the statement. This only keeps one that it is sure to refuse from
-//! breaking up batches first. A wrong no would let a statement overtake rows, so doubt means yes.
+//! breaking up batches first. Wrongly denying a right would let a statement overtake rows, so a
+//! right counts as held unless it is known not to be.
 
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{Caller, lists};

@@ -20,7 +20,7 @@ const WHOLE_DATA: [(&str, &str); 5] = [
 ];
 /// What the server calls the one column of a format that has no names.
 const MADE_UP_NAMES: [&str; 4] = ["json", "line", "raw_blob", "array"];
-/// In small letters, a part of the name of each format in which a row chooses its own fields.
+/// In lower case, a part of the name of each format in which a row chooses its own fields.
 const FIELDS_BY_ROW: [&str; 3] = ["json", "tskv", "bson"];
 
 /// The names that the data gives its fields. `None` if the server cannot infer them.
@@ -57,7 +57,7 @@ impl ServerParse<'_> {
             Some(_) => self.default_rows(block, name).len(),
             None => rows,
         };
-        let suspects = Vec::from_iter(schema.identifying.iter().filter(|of| defaulted(of) > 0));
+        let suspects = Vec::from_iter(schema.identifying.iter().filter(|name| defaulted(name) > 0));
         if suspects.is_empty() || self.admitted.insert.input.is_some() {
             return Ok(());
         }
@@ -76,10 +76,11 @@ impl ServerParse<'_> {
             |name: &String| is_unreached(name) || (varies && (known.contains(name) || !is_whole));
         let matches_nothing = block.fields.iter().all(|field| is_unreached(&field.name));
         let is_derived = |name: &String| schema.derived.iter().any(|field| field.name == *name);
-        let missed =
-            suspects.into_iter().filter(|of| is_missed(of) && (matches_nothing || !is_derived(of)));
+        let missed = suspects
+            .into_iter()
+            .filter(|name| is_missed(name) && (matches_nothing || !is_derived(name)));
         let lacks_key = matches_nothing
-            || schema.key.iter().all(|of| is_unreached(of) && !self.is_computed(of));
+            || schema.key.iter().all(|name| is_unreached(name) && !self.is_computed(name));
         let missed = Vec::from_iter(missed.cloned());
         KeyFields { unknown: &unknown, missed: &missed, lacks_key }.check(&self.admitted.table)
     }
@@ -106,7 +107,7 @@ impl ServerParse<'_> {
                 Ok(_) => return Ok(None),
             };
         let rest =
-            message.split_once("Unknown field found ").and_then(|(_, of)| of.split_once(": "));
+            message.split_once("Unknown field found ").and_then(|(_, rest)| rest.split_once(": "));
         let field = rest.and_then(|(_, rest)| rest.split([':', '\n']).next());
         Ok(field.map(|field| {
             field.split(" at position ").next().unwrap_or(field).trim_matches('\'').into()

@@ -19,7 +19,7 @@ pub use self::fields::field_names;
 pub use self::parse::ServerParse;
 pub use self::query::{format_call, has_no_rows};
 use self::structure::Structure;
-use crate::budget::Share;
+use crate::budget::Reservation;
 
 /// No such function, a read-only profile, no grant: `format()` cannot be used.
 const UNAVAILABLE_CODES: [Code; 3] = [Code::UNKNOWN_FUNCTION, Code::READONLY, Code::ACCESS_DENIED];
@@ -32,11 +32,11 @@ impl ServerParse<'_> {
     pub async fn run(
         &self,
         caller: &mut dyn Caller,
-        share: &mut Share,
+        reservation: &mut Reservation,
         why: &str,
     ) -> Result<(Block, RowsByColumn), Refusal> {
         let structure = Structure::new(self, self.columns_in_file(caller).await?)?;
-        let blank = match self.first_parse(caller, share, &structure).await {
+        let blank = match self.first_parse(caller, reservation, &structure).await {
             Ok(None) => {
                 self.find_error(caller, &structure).await?;
                 return Ok((Block::new(self.schema.layout.fields().clone()), Vec::new()));
@@ -55,14 +55,14 @@ impl ServerParse<'_> {
             _ => Vec::new(),
         }));
         self.check_fields(caller, &structure, &blank).await?;
-        self.apply_defaults(caller, share, &structure, blank, doubtful).await
+        self.apply_defaults(caller, reservation, &structure, blank, doubtful).await
     }
 
     /// With the constant DEFAULTs alone. `None` if the data holds no rows.
     async fn first_parse(
         &self,
         caller: &mut dyn Caller,
-        share: &mut Share,
+        reservation: &mut Reservation,
         structure: &Structure<'_>,
     ) -> Result<Option<Block>, Refusal> {
         if self.payload.data.is_empty() {
@@ -70,7 +70,7 @@ impl ServerParse<'_> {
         }
         let parsed = async {
             let fields = self.fields_in_use(caller, structure).await?;
-            self.parse(caller, share, &structure.with_constants(), fields).await
+            self.parse(caller, reservation, &structure.with_constants(), fields).await
         };
         match parsed.await {
             Err(refusal) if has_no_rows(&refusal) => Ok(None),
@@ -81,7 +81,7 @@ impl ServerParse<'_> {
     async fn apply_defaults(
         &self,
         caller: &mut dyn Caller,
-        share: &mut Share,
+        reservation: &mut Reservation,
         structure: &Structure<'_>,
         blank: Block,
         doubtful: RowsByColumn,
@@ -89,17 +89,19 @@ impl ServerParse<'_> {
         let schema = self.schema;
         let is_doubtful =
             |name: &str| blank.position(name).is_some_and(|at| !doubtful[at].is_empty());
-        if let Some((_, obstacle)) = schema.unrepeatable.iter().find(|(of, _)| is_doubtful(of)) {
-            return Err(self.admitted.refusal(obstacle));
+        if let Some((_, fallback)) = schema.unrepeatable.iter().find(|(name, _)| is_doubtful(name))
+        {
+            return Err(self.admitted.refusal(fallback));
         }
-        let derives_key =
-            schema.derived_key().is_some() || schema.identifying.iter().any(|of| is_doubtful(of));
+        let derives_key = schema.derived_key().is_some()
+            || schema.identifying.iter().any(|name| is_doubtful(name));
         if blank.rows() == 0 || (!derives_key && doubtful.iter().all(Vec::is_empty)) {
             return Ok((blank, Vec::new()));
         }
         let derived = schema.derived.iter().filter(|_| derives_key);
         let fields = blank.fields.iter().chain(derived).cloned().collect();
-        let filled = self.parse(caller, share, &structure.with_all_defaults(), fields).await?;
+        let filled =
+            self.parse(caller, reservation, &structure.with_all_defaults(), fields).await?;
         if filled.rows() != blank.rows() {
             return Err(Refusal::unchecked(
                 &self.admitted.table,

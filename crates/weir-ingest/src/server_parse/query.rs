@@ -9,7 +9,7 @@ use weir_wire::Code;
 use super::parse::ServerParse;
 use super::structure::Structure;
 use crate::bounds::past;
-use crate::budget::Share;
+use crate::budget::Reservation;
 use crate::decoding::room;
 
 /// An experimental or a suspicious type.
@@ -41,7 +41,9 @@ impl ServerParse<'_> {
         overrides: &[(&str, &str)],
     ) -> Result<Block, Refusal> {
         let (profile, mut overrides) = (&self.admitted.profile, overrides.to_vec());
-        overrides.extend(AGGREGATE_SHAPING.iter().filter(|of| profile.changed.contains_key(of.0)));
+        overrides.extend(
+            AGGREGATE_SHAPING.iter().filter(|setting| profile.changed.contains_key(setting.0)),
+        );
         if self.admitted.insert.input.is_some() {
             // The data is a query's result, which is cast as `INSERT ... SELECT` casts it.
             let null_as_default = if profile.selects_null_as_default { "1" } else { "0" };
@@ -67,7 +69,7 @@ impl ServerParse<'_> {
     pub(super) async fn parse(
         &self,
         caller: &mut dyn Caller,
-        share: &mut Share,
+        reservation: &mut Reservation,
         structure: &str,
         fields: Vec<Field>,
     ) -> Result<Block, Refusal> {
@@ -77,7 +79,7 @@ impl ServerParse<'_> {
         let most = ingest.config.limits.max_block_bytes.max(room(data_bytes));
         let mut bytes_max = most.min(EXPANSION * room(data_bytes));
         loop {
-            ingest.budget.grow(share, data_bytes + COPIES * bytes_max).await?;
+            ingest.budget.grow(reservation, data_bytes + COPIES * bytes_max).await?;
             // As one row, which a `limit` in the client's settings cannot cut short unnoticed.
             let sql = format!(
                 "SELECT groupArray(_row) FROM (SELECT tuple({names}) AS _row FROM {from}) \

@@ -61,11 +61,12 @@ impl<'a> Structure<'a> {
     pub fn with_all_defaults(&self) -> String {
         let listed = self.listed(DefaultClause::text);
         let unlisted = self.schema.unlisted.iter();
-        let unlisted = unlisted.map(|of| alias(&of.name, &of.type_name, of.default.expression()));
+        let unlisted = unlisted
+            .map(|column| alias(&column.name, &column.type_name, column.default.expression()));
         let fields = self.schema.layout.fields().iter().zip(&self.schema.defaults);
         let lacking = fields.zip(&self.is_parsed).filter(|(_, is_parsed)| !**is_parsed);
-        let lacking =
-            lacking.map(|((of, default), _)| alias(&of.name, &of.type_name, default.text()));
+        let lacking = lacking
+            .map(|((field, default), _)| alias(&field.name, &field.type_name, default.text()));
         listed + &String::from_iter(unlisted.chain(lacking))
     }
 

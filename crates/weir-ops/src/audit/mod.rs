@@ -19,7 +19,8 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     let config = Config::load(&arguments.flags)?;
     let mut tables = arguments.tables.clone();
     if tables.is_empty() {
-        let keyed = config.tables.listed().into_iter().filter(|(_, of)| of.policy.key().is_some());
+        let keyed =
+            config.tables.listed().into_iter().filter(|(_, table)| table.policy.key().is_some());
         tables.extend(keyed.map(|(name, _)| name));
     }
     if tables.is_empty() {

@@ -93,15 +93,21 @@ impl Duplicates {
 impl Partition {
     fn lines(&self) -> impl Iterator<Item = Line> {
         let place = format!("partition {}", self.partition);
-        let held = self.replicas.iter().map(|of| {
-            format!("{} has {} (checksum {})", of.replica, counted(of.rows, "row"), of.checksum)
+        let held = self.replicas.iter().map(|replica| {
+            format!(
+                "{} has {} (checksum {})",
+                replica.replica,
+                counted(replica.rows, "row"),
+                replica.checksum
+            )
         });
         let agreement = match self.agreement {
             Agreement::Agree => None,
             Agreement::Disagree => Some((Tone::Bad, Vec::from_iter(held).join(", "))),
-            Agreement::Changing => {
-                Some((Tone::Wary, "not compared, since rows keep coming; pause the table".into()))
-            }
+            Agreement::Changing => Some((
+                Tone::Warning,
+                "not compared, since rows keep coming; pause the table".into(),
+            )),
         };
         let duplicates = self.duplicates.as_ref().and_then(|found| found.line(&place));
         let agreement =
@@ -113,7 +119,11 @@ impl Partition {
 impl TableReport {
     fn lines(&self) -> Vec<Line> {
         let mut lines = Vec::from_iter(self.partitions.iter().flat_map(Partition::lines));
-        lines.extend(self.across_partitions.iter().filter_map(|of| of.line("across partitions")));
+        lines.extend(
+            self.across_partitions
+                .iter()
+                .filter_map(|duplicates| duplicates.line("across partitions")),
+        );
         let (read, expected) = (self.replicas.len(), self.replicas_expected);
         if read < expected {
             lines.push(Line(
@@ -131,10 +141,10 @@ impl TableReport {
         }));
         if self.key.is_empty() {
             let text = "no key is given, so duplicates were not looked for".into();
-            lines.push(Line(Tone::Wary, "note", text));
+            lines.push(Line(Tone::Warning, "note", text));
         } else if self.keys_can_stray && self.across_partitions.is_none() {
             let text = "a key may also lie in two partitions; leave out --partition to look".into();
-            lines.push(Line(Tone::Wary, "note", text));
+            lines.push(Line(Tone::Warning, "note", text));
         }
         lines
     }
@@ -149,7 +159,8 @@ impl Report {
     pub fn print(&self) -> io::Result<()> {
         let mut screen = Screen::default();
         for report in &self.tables {
-            let rows = counted(report.partitions.iter().map(|of| of.rows).sum(), "row");
+            let rows =
+                counted(report.partitions.iter().map(|partition| partition.rows).sum(), "row");
             let partitions = counted(report.partitions.len() as u64, "partition");
             screen.heading(&format!("Table {}", report.table));
             let read = format!("{rows} in {partitions}, on {}", report.replicas.join(", "));

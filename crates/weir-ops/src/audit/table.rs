@@ -12,7 +12,7 @@ use weir_upstream::{TableInfo, TableName};
 use super::arguments::Arguments;
 use super::queries::{Reader, Slice};
 use super::report::{Agreement, Contents, Duplicates, Partition, Recompute, TableReport};
-use crate::gaps;
+use crate::dirty_partitions;
 use crate::key_text::columns_by_element;
 use crate::output::printable;
 use crate::shard::Shard;
@@ -61,8 +61,9 @@ pub async fn audit(
         walk.progress.set_message("across partitions");
         across_partitions = Some(walk.duplicates(&shard.names[0], None, rows).await?);
     }
-    let mut gaps = gaps::of(&config.data_dir, table)?;
-    let is_read = |gap: &String| gap == "*" || partitions.iter().any(|of| of.partition == *gap);
+    let mut gaps = dirty_partitions::read(&config.data_dir, table)?;
+    let is_read =
+        |gap: &String| gap == "*" || partitions.iter().any(|partition| partition.partition == *gap);
     gaps.retain(|gap| arguments.partition.is_empty() || is_read(gap));
     Ok(TableReport {
         views_to_recompute: recompute(&info, &partitions, across_partitions.as_ref(), gaps),
@@ -126,7 +127,8 @@ impl Walk<'_> {
         self.progress.set_message(printable(&partition));
         let (agreement, replicas) = self.compare(&id).await?;
         let fullest = replicas.iter().max_by_key(|contents| contents.rows);
-        let (server, held) = fullest.map_or((&self.servers[0], 0), |of| (&of.replica, of.rows));
+        let (server, held) =
+            fullest.map_or((&self.servers[0], 0), |fullest| (&fullest.replica, fullest.rows));
         let mut duplicates = None;
         match keyed {
             true => duplicates = Some(self.duplicates(server, Some(&id), rows).await?),
@@ -143,7 +145,9 @@ impl Walk<'_> {
             }
             let now = self.servers.iter().map(|server| self.reader.contents(server, id));
             let now = try_join_all(now).await?;
-            if now.iter().all(|of| (of.rows, &of.checksum) == (now[0].rows, &now[0].checksum)) {
+            if now.iter().all(|contents| {
+                (contents.rows, &contents.checksum) == (now[0].rows, &now[0].checksum)
+            }) {
                 return Ok((Agreement::Agree, now));
             }
             if now == before {
@@ -169,14 +173,16 @@ impl Walk<'_> {
     }
 }
 
-/// A view has counted every stored duplicate, and may have missed the rows of a gap.
+/// A view has counted every stored duplicate, and may have missed the rows of a dirty partition.
 fn recompute(
     info: &TableInfo,
     partitions: &[Partition],
     across: Option<&Duplicates>,
     gaps: Vec<String>,
 ) -> Vec<Recompute> {
-    let within = partitions.iter().map(|of| (of.partition.as_str(), of.duplicates.as_ref()));
+    let within = partitions
+        .iter()
+        .map(|partition| (partition.partition.as_str(), partition.duplicates.as_ref()));
     let counted_twice = within
         .chain([("*", across)])
         .filter(|(_, duplicates)| info.has_views && duplicates.is_some_and(|found| found.keys > 0))

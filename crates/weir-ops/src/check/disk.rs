@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rustix::fs::{Access, access, statfs, statvfs};
-use weir_catalog::suffices;
+use weir_catalog::has_reserve;
 use weir_config::Config;
 
 use super::report::{Findings, Promise};
@@ -11,7 +11,7 @@ use crate::output::bytes;
 
 const TOPIC: &str = "disk";
 /// File systems that do not outlive the machine or the container, by Linux's magic numbers.
-const FLEETING: [(u32, &str); 3] = [
+const VOLATILE_FILE_SYSTEMS: [(u32, &str); 3] = [
     (0x0102_1994, "tmpfs, which lives in memory"),
     (0x8584_58f6, "ramfs, which lives in memory"),
     (0x794c_7630, "overlayfs, as a container's own layer is"),
@@ -27,7 +27,7 @@ pub fn check(config: &Config, findings: &mut Findings) {
         return findings.fault(TOPIC, message).fix(fix).affects(&[Promise::Kept]);
     }
     let kind = statfs(existing).map(|disk| disk.f_type as u32);
-    if let Some((_, what)) = FLEETING.iter().find(|(magic, _)| Ok(*magic) == kind) {
+    if let Some((_, what)) = VOLATILE_FILE_SYSTEMS.iter().find(|(magic, _)| Ok(*magic) == kind) {
         findings
             .warning(TOPIC, format!("{name} is on {what}: undelivered rows go with it"))
             .fix("put `data_dir` on a persistent volume, or set `ack = \"commit\"`")
@@ -41,7 +41,7 @@ pub fn check(config: &Config, findings: &mut Findings) {
     let quotas = config.tables.listed().into_values().map(|table| table.policy.quota_bytes);
     let quotas = quotas.fold(0, u64::saturating_add);
     let room = format!("{name} has {} free", bytes(free));
-    if !suffices(free, total) {
+    if !has_reserve(free, total) {
         let message = format!("{room}, so weir takes no rows");
         findings.fault(TOPIC, message).fix("make room").affects(&[Promise::DropIn]);
     } else if free < quotas {

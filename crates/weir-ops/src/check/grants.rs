@@ -82,7 +82,7 @@ impl Grants<'_> {
         info: &TableInfo,
     ) -> Result<(), Error> {
         let decodable = |name: &&str| {
-            info.column(name).is_some_and(|of| of.type_name.parse::<DataType>().is_ok())
+            info.column(name).is_some_and(|column| column.type_name.parse::<DataType>().is_ok())
         };
         let insert = Insert {
             query_id: format!("weir-check:{:016x}", fastrand::u64(..)),
@@ -108,7 +108,7 @@ impl Grants<'_> {
             .shard
             .try_anywhere(&format!("CHECK GRANT {grant}"))
             .await
-            .filter(|of| of.rows() == 1);
+            .filter(|answer| answer.rows() == 1);
         answer.is_some_and(|answer| answer.columns[0].integer(0, false) == Some(0))
     }
 
@@ -133,6 +133,8 @@ impl Grants<'_> {
 fn stored(info: &TableInfo) -> impl Iterator<Item = &str> {
     let columns = info.columns.iter();
     columns
-        .filter(|of| matches!(of.default, ColumnDefault::None | ColumnDefault::Expression(_)))
+        .filter(|column| {
+            matches!(column.default, ColumnDefault::None | ColumnDefault::Expression(_))
+        })
         .map(|column| column.name.as_str())
 }

@@ -52,7 +52,7 @@ fn judge(states: &[ReplicaStatus], findings: &mut Findings) {
             .fix("list the replicas of one shard")
             .affects(&[Promise::Once, Promise::DropIn]);
     }
-    let most = |of: fn(&ReplicaStatus) -> usize| states.iter().map(of).max().unwrap_or(0);
+    let most = |figure: fn(&ReplicaStatus) -> usize| states.iter().map(figure).max().unwrap_or(0);
     let (total, active) = (most(|state| state.total), most(|state| state.active));
     let names = Vec::from_iter(states.iter().map(|state| state.name.as_str())).join(", ");
     let found = format!("found {} of {total}: {names}", states.len());

@@ -85,7 +85,7 @@ impl Findings {
             let (tone, label) = match finding.level {
                 Level::Ok => (Tone::Good, "ok"),
                 Level::Note => (Tone::Faint, "note"),
-                Level::Warning => (Tone::Wary, "warning"),
+                Level::Warning => (Tone::Warning, "warning"),
                 Level::Fault => (Tone::Bad, "FAULT"),
             };
             screen.item(tone, label, &format!("{}: {}", finding.topic, finding.message));
@@ -139,7 +139,11 @@ impl Report {
         self.warnings += count(&findings, Level::Warning);
         let verdict = |promise| {
             let all = self.findings.0.iter().chain(&findings.0);
-            match all.filter(|found| found.affects.contains(&promise)).map(|of| of.level).max() {
+            match all
+                .filter(|found| found.affects.contains(&promise))
+                .map(|found| found.level)
+                .max()
+            {
                 Some(Level::Fault) => Verdict::Fails,
                 _ if !examined => Verdict::Unknown,
                 Some(_) => Verdict::Limited,
@@ -182,7 +186,7 @@ impl Promises {
             pieces.push((Tone::Plain, name));
             pieces.push(match verdict {
                 Verdict::Holds => (Tone::Good, "holds"),
-                Verdict::Limited => (Tone::Wary, "limited"),
+                Verdict::Limited => (Tone::Warning, "limited"),
                 Verdict::Fails => (Tone::Bad, "FAILS"),
                 Verdict::Unknown => (Tone::Faint, "unknown"),
             });

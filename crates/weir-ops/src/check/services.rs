@@ -1,4 +1,5 @@
-//! What concerns no one table: each address, the servers' clocks, Redis and the listeners.
+//! The checks that concern no single table: each address, the servers' clocks, Redis and the
+//! listeners.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -50,7 +51,7 @@ pub async fn check_addresses(config: &Config, findings: &mut Findings) -> bool {
             ),
         }
     }
-    let exposed = servers.own.iter().chain(&servers.http).filter(|of| is_exposed(of));
+    let exposed = servers.own.iter().chain(&servers.http).filter(|endpoint| is_exposed(endpoint));
     let exposed = Vec::from_iter(exposed.map(Endpoint::to_string)).join(", ");
     if !exposed.is_empty() {
         findings
@@ -73,7 +74,7 @@ fn describe(endpoint: &Endpoint) -> String {
 
 fn is_exposed(endpoint: &Endpoint) -> bool {
     let is_local = endpoint.address.starts_with("localhost:")
-        || endpoint.address.parse::<SocketAddr>().is_ok_and(|of| of.ip().is_loopback());
+        || endpoint.address.parse::<SocketAddr>().is_ok_and(|address| address.ip().is_loopback());
     endpoint.tls.is_none() && !is_local
 }
 
@@ -144,8 +145,11 @@ pub async fn check_redis(config: &Config, findings: &mut Findings) {
 
 pub fn check_listeners(config: &Config, findings: &mut Findings) {
     let listen = &config.listen;
-    let open = listen.all().into_iter().filter(|of| !of.address.ip().is_loopback());
-    let plain = Vec::from_iter(open.filter(|of| of.tls.is_none()).map(|of| of.name)).join(", ");
+    let open = listen.all().into_iter().filter(|listener| !listener.address.ip().is_loopback());
+    let plain = Vec::from_iter(
+        open.filter(|listener| listener.tls.is_none()).map(|listener| listener.name),
+    )
+    .join(", ");
     if !plain.is_empty() {
         findings
             .warning("tls", format!("these listeners face the network without TLS: {plain}"))

@@ -1,4 +1,4 @@
-//! One table, from every side.
+//! All checks of one table.
 
 use weir_config::{Config, TableConfig};
 use weir_delivery::DeliveryMode;
@@ -7,7 +7,7 @@ use weir_upstream::{Error, TableInfo, TableName};
 use super::grants::Grants;
 use super::report::{Findings, Promise};
 use super::{keys, replicas, views};
-use crate::gaps;
+use crate::dirty_partitions;
 use crate::shard::{Shard, number};
 
 /// Returns whether the table was there to be examined.
@@ -36,7 +36,7 @@ pub async fn check(
         Grants { shard, user }.check_table(table, info, findings).await;
     }
     let fed = check_duplicates(shard, table, info, &settings, findings).await?;
-    views::check_gaps(&fed, &gaps::of(&config.data_dir, table)?, findings);
+    views::check_gaps(&fed, &dirty_partitions::read(&config.data_dir, table)?, findings);
     Ok(true)
 }
 
@@ -74,7 +74,8 @@ fn refuse_engine(info: &TableInfo, keyed: bool, findings: &mut Findings) {
     }
 }
 
-/// Whatever stands between a repeated row and a second count of it. Returns the views it feeds.
+/// Checks what keeps a repeated row from being counted twice: the key, or the deduplication
+/// windows. Returns the views it feeds.
 async fn check_duplicates(
     shard: &Shard,
     table: &TableName,

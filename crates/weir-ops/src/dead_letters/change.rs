@@ -8,7 +8,7 @@ use anyhow::Context;
 
 use super::find::{Choice, Letter};
 use super::read;
-use crate::control::insist;
+use crate::control::post_until_done;
 use crate::outcome::{Outcome, Usage};
 use crate::output::{counted, printable};
 use crate::remote::{Target, parameter};
@@ -42,7 +42,7 @@ pub fn replay(choice: &Choice, target: &Target, force: bool) -> anyhow::Result<O
             say(&format!("replayed {id}"));
         }
         for table in &tables {
-            let flushed = insist(&admin, "/flush", Some(table), Duration::ZERO).await;
+            let flushed = post_until_done(&admin, "/flush", Some(table), Duration::ZERO).await;
             flushed.context("the rows are back in the journal, and not delivered yet")?;
         }
         Ok(())
@@ -72,7 +72,7 @@ pub fn drop(letters: &[Letter], confirmed: bool) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A reader that has gone away must not stop the work halfway.
+/// Ignores a closed standard output, which must not stop the work halfway.
 fn say(line: &str) {
     let _ = writeln!(stdout(), "{}", printable(line));
 }

@@ -39,16 +39,16 @@ pub struct Choice {
 pub struct Letter {
     pub table: TableName,
     pub id: String,
-    shelf: Arc<DeadLetters>,
+    store: Arc<DeadLetters>,
 }
 
 impl Letter {
     pub fn read(&self) -> anyhow::Result<DeadLetter> {
-        self.shelf.read(&self.id).with_context(|| format!("letter {} of {}", self.id, self.table))
+        self.store.read(&self.id).with_context(|| format!("letter {} of {}", self.id, self.table))
     }
 
     pub fn remove(&self) -> anyhow::Result<()> {
-        self.shelf.remove(&self.id).with_context(|| format!("letter {} of {}", self.id, self.table))
+        self.store.remove(&self.id).with_context(|| format!("letter {} of {}", self.id, self.table))
     }
 }
 
@@ -65,9 +65,9 @@ impl Place {
         for table in data.tables().with_context(unreadable)? {
             let path = data.table(&table).join(DEAD_LETTERS_DIRECTORY);
             if self.table.as_ref().is_none_or(|only| *only == table) && path.is_dir() {
-                let shelf = Arc::new(DeadLetters::new(Arc::new(Directory::create(&path)?)));
-                let letter = |id| Letter { table: table.clone(), id, shelf: shelf.clone() };
-                letters.extend(shelf.ids()?.into_iter().map(letter));
+                let store = Arc::new(DeadLetters::new(Arc::new(Directory::create(&path)?)));
+                let letter = |id| Letter { table: table.clone(), id, store: store.clone() };
+                letters.extend(store.ids()?.into_iter().map(letter));
             }
         }
         Ok(letters)

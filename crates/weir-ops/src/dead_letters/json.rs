@@ -47,13 +47,17 @@ impl Writer {
             }
             (DataType::Tuple { names, items }, Column::Tuple(columns)) => {
                 let marks = if names.is_empty() { ['[', ']'] } else { ['{', '}'] };
-                self.list(marks, items.iter().zip(columns).enumerate(), |out, (at, (item, of))| {
-                    if let Some(name) = names.get(at) {
-                        out.string(name.as_bytes());
-                        out.json.push(':');
-                    }
-                    out.cell(item, of, row);
-                });
+                self.list(
+                    marks,
+                    items.iter().zip(columns).enumerate(),
+                    |out, (at, (item, values))| {
+                        if let Some(name) = names.get(at) {
+                            out.string(name.as_bytes());
+                            out.json.push(':');
+                        }
+                        out.cell(item, values, row);
+                    },
+                );
             }
             (scalar, _) => self.scalar(scalar, column.scalar(row).unwrap_or_default()),
         }

@@ -98,7 +98,7 @@ impl World {
         acknowledged.into_iter().find(|row| {
             copies
                 .iter()
-                .position(|of| *of == row.serial)
+                .position(|serial| *serial == row.serial)
                 .map(|at| copies.swap_remove(at))
                 .is_none()
         })

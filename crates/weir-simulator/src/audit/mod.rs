@@ -1,9 +1,9 @@
 //! The promises, checked against what clients were told and what the servers hold.
 
-mod books;
 mod kept;
 mod once;
 mod order;
+mod row_counts;
 mod views;
 
 use weir_columns::Block;
@@ -34,7 +34,8 @@ impl World {
         rows
     }
 
-    /// Whether the column was dropped while the row was pending, which takes it from stored rows too.
+    /// Whether the column was dropped while the row was pending, which takes it from stored rows
+    /// too.
     pub(super) fn has_lost_extra(&self, row: &Row) -> bool {
         let mut offers = self.history.maybe_accepted();
         offers.any(|(offer, other)| other == row && offer.at < self.servers.extra_dropped_until)

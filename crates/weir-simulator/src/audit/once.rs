@@ -43,7 +43,8 @@ impl World {
         let twins = parts.flat_map(|part| part.rows.iter().map(|row| (part.host, row)));
         let twins: Vec<_> = twins.filter(|(_, other)| other.id == row.id).collect();
         let mut since = twins.iter().skip_while(|(by, other)| (*by, *other) != (host, row));
-        let other_columns = twins.iter().any(|(_, of)| of.extra.is_some() != row.extra.is_some());
+        let other_columns =
+            twins.iter().any(|(_, twin)| twin.extra.is_some() != row.extra.is_some());
         let hidden = since.any(|(by, other)| *by != host && *other != row)
             || (self.hosts[host].life > 0 && other_columns);
         hidden && !history.faults.is_empty()
@@ -55,7 +56,7 @@ impl World {
         let undisturbed = scenario.redis && self.history.faults.is_empty();
         // The server tells a repeat without a token by its values, and `now()` changes those.
         let has_tokens =
-            self.history.maybe_accepted().all(|(of, other)| other != row || of.has_token);
+            self.history.maybe_accepted().all(|(offer, other)| other != row || offer.has_token);
         scenario.window == WIDE_WINDOW
             && (has_tokens || !servers.stamp_added)
             && !self.has_changed_between_repeats(row)

@@ -28,7 +28,8 @@ impl World {
     /// Called once the view has committed these rows. What a replica has yet to fetch counts too.
     pub fn check_view_excess(&mut self, rows: &[Row]) {
         let replicas = self.replicas();
-        for (row, replica) in rows.iter().flat_map(|row| replicas.clone().map(move |of| (row, of)))
+        for (row, replica) in
+            rows.iter().flat_map(|row| replicas.clone().map(move |replica| (row, replica)))
         {
             let coming = self.servers.view().stored().filter(|part| !part.shows_on(1 << replica));
             let viewed = self.viewed(replica, row) + count(coming, row);
@@ -51,7 +52,7 @@ impl World {
     pub(super) fn wrong_view(&self) -> Option<String> {
         let gaps: Vec<_> = self.hosts.iter().flat_map(|host| host.view_gaps()).collect();
         let table = self.servers.table();
-        let is_up = |of: &usize| self.servers.replicas[*of].has_keeper(self.now);
+        let is_up = |replica: &usize| self.servers.replicas[*replica].has_keeper(self.now);
         for replica in self.replicas().filter(|_| self.scenario.has_views).filter(is_up) {
             for row in &self.history.rows {
                 let shown = || table.stored().filter(|part| part.is_on(replica));
@@ -75,7 +76,7 @@ impl World {
             let is_dropped = !is_stored && !dead.contains(&(row.serial as u64));
             if is_dropped
                 && self.is_undone(offer, row)
-                && !gaps.iter().any(|of| self.names(of, row))
+                && !gaps.iter().any(|partition| self.names(partition, row))
             {
                 return Some(format!("the view never got {row:?}, and no gap says so"));
             }

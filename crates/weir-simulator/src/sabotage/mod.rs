@@ -19,7 +19,7 @@ impl Safeguard {
             Self::Reopen => vec![Freeze],
             Self::NoIncarnation => vec![RedisEmptied],
             Self::NoIdentity => vec![AllLag, AllLag, ReplicaReadOnly],
-            Self::OneWitness => vec![uncommitted(Outage::Long)],
+            Self::OneReplica => vec![uncommitted(Outage::Long)],
             Self::NoQuorum => vec![AllLag, ReplicaReplaced],
             Self::NoAbsenceWait => vec![ReplicaIsolated],
             Self::NoPartNames => vec![uncommitted(Outage::Long), uncommitted(Outage::Isolated)],

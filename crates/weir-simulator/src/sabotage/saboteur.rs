@@ -100,8 +100,9 @@ impl Session for Bent {
         let Network { world, host, replicas, .. } = &self.by.network;
         match self.by.removed {
             Safeguard::SkipUnreachable => {
-                let reached = world
-                    .with(|world| (0..*replicas).filter(|of| world.can_reach(*host, *of)).count());
+                let reached = world.with(|world| {
+                    (0..*replicas).filter(|replica| world.can_reach(*host, *replica)).count()
+                });
                 status.total = status.total.min(reached.max(2));
             }
             Safeguard::NoAbsenceFetch => status.to_fetch = 0,
@@ -143,7 +144,7 @@ impl Session for Bent {
 
     async fn lookup(&mut self, table: &TableName, lookup: &Lookup) -> Result<Block, Error> {
         match (self.inner.lookup(table, lookup).await, self.by.removed) {
-            (Ok(_), Safeguard::OneWitness) => {
+            (Ok(_), Safeguard::OneReplica) => {
                 self.by.network.world.with(|world| world.look_up(u8::MAX, lookup))
             }
             (Err(Error::Unreachable(_)), Safeguard::NoIdentity) => {

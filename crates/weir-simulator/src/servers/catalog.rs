@@ -32,7 +32,9 @@ impl World {
         let mut columns: Vec<&Field> = FIELDS.iter().collect();
         let extra = columns.pop().filter(|_| self.now >= self.servers.extra_dropped_until);
         columns.extend(self.servers.stamp_added.then(|| &*STAMP));
-        columns.extend(extra.map(|of| if self.servers.extra_widened { &*WIDE_EXTRA } else { of }));
+        columns.extend(
+            extra.map(|field| if self.servers.extra_widened { &*WIDE_EXTRA } else { field }),
+        );
         Ok(columns)
     }
 

@@ -69,23 +69,26 @@ impl World {
         query: &mut Query,
         at: usize,
         commit: Commit,
-        of: Outage,
+        outage: Outage,
     ) -> Result<(), Error> {
         let (now, target) = (self.now, query.target);
-        self.note(format_args!("r{} loses Keeper: {target:?}, {commit:?}, {of:?}", query.replica));
+        self.note(format_args!(
+            "r{} loses Keeper: {target:?}, {commit:?}, {outage:?}",
+            query.replica
+        ));
         let applied_at = (commit == Commit::Late).then(|| now + fastrand::u64(..LATE_COMMIT_MAX));
-        let back_at = match of {
+        let back_at = match outage {
             Outage::Brief => applied_at.unwrap_or(now) + any(&[50, 300, 1500]),
             Outage::Long => query.dies_at.max(applied_at.unwrap_or(now)) + any(&[1, 5000]),
             Outage::Isolated => now + ISOLATION,
         };
         let replica = self.servers.replicas[query.replica].leave_keeper(now);
         replica.read_only_until = replica.read_only_until.max(back_at);
-        if of == Outage::Isolated {
+        if outage == Outage::Isolated {
             replica.isolated_until = back_at;
         }
         let retries = query.insert.keeper_retries > 0;
-        query.avoidable = of == Outage::Brief && !retries;
+        query.avoidable = outage == Outage::Brief && !retries;
         let parts = &mut self.servers.target(query.table, target).parts;
         if commit == Commit::NotSent {
             query.unwritten.push(parts.remove(at).rows);
@@ -103,7 +106,8 @@ impl World {
         if retries { Ok(()) } else { Err(unknown_status()) }
     }
 
-    /// Back in touch with Keeper, the server keeps a part that is there and rewrites one that is not.
+    /// Back in touch with Keeper, the server keeps a part that is there and rewrites one that is
+    /// not.
     pub(super) fn verify_commit(&mut self, query: &mut Query) {
         let parts = &mut self.servers.target(query.table, query.target).parts;
         let is_own = |part: &Part| part.pre_active && part.query_id == query.insert.query_id;
@@ -123,7 +127,7 @@ impl World {
                 Standing::Uncommitted(Some(due)) if due <= now => self.commit(number, target, at),
                 Standing::Uncommitted(None)
                     if checked_at <= now
-                        && self.servers.mask(|of| of.has_keeper(now)) & holders != 0 =>
+                        && self.servers.mask(|replica| replica.has_keeper(now)) & holders != 0 =>
                 {
                     let name = self.servers.target(number, target).parts.remove(at).name;
                     self.note(format_args!("the uncommitted part {name} is removed"));

@@ -19,7 +19,7 @@ impl World {
             Computation::PartitionIds => {
                 let day = |day| Row { day, ..Row::default() };
                 let ids = cells(run.block, "day").into_iter();
-                Ok(one_column("String", ids.map(|of| self.scenario.partition_id(&day(of)))))
+                Ok(one_column("String", ids.map(|id| self.scenario.partition_id(&day(id)))))
             }
             Computation::Table => {
                 let numbers = rows.iter().map(|row| self.broken_constraint(row));

@@ -42,7 +42,10 @@ impl World {
     }
 
     fn open_query(&mut self, id: &str) -> Option<&mut Query> {
-        self.servers.running.iter_mut().find(|of| of.insert.query_id == id && of.is_open())
+        self.servers
+            .running
+            .iter_mut()
+            .find(|running| running.insert.query_id == id && running.is_open())
     }
 
     pub fn is_open(&mut self, id: &str) -> bool {
@@ -70,7 +73,7 @@ impl World {
 
     /// A closed connection ends an INSERT only while that waits for data.
     pub(super) fn hang_up(&mut self, id: &str) {
-        self.servers.running.retain(|of| of.insert.query_id != id || !of.is_open());
+        self.servers.running.retain(|running| running.insert.query_id != id || !running.is_open());
     }
 
     pub(super) fn outcome(&mut self, id: &str) -> Option<Result<(), Error>> {

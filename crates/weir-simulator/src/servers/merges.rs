@@ -34,7 +34,7 @@ impl Table {
         sources.dedup();
         let sources = &sources[sources.len().saturating_sub(any(&[2, 2, 5]))..];
         if let [first, .., last] = sources {
-            let level = sources.iter().map(|of| of.level).max().unwrap_or(0) + 1;
+            let level = sources.iter().map(|source| source.level).max().unwrap_or(0) + 1;
             self.merges.push(Merge {
                 name: PartName { max_block: last.max_block, level, ..first.clone() },
                 due: now + any(&[1, 50, 3000]),
@@ -81,16 +81,17 @@ impl Table {
     /// What `system.parts` shows on a replica.
     pub fn list(&self, replica: usize, now: Time) -> Vec<Listed> {
         let written = || self.parts.iter().filter(|part| part.shows_on(1 << replica));
-        let merged = || self.merges.iter().filter_map(|of| Some((of, of.done_at[replica]?)));
+        let merged =
+            || self.merges.iter().filter_map(|merge| Some((merge, merge.done_at[replica]?)));
         let line = |name: &PartName| {
             let successor =
                 merged().find(|(merge, _)| merge.name != *name && merge.name.covers(name));
-            let is_gone = successor.is_some_and(|(of, at)| now >= at + of.old_parts_lifetime);
+            let is_gone = successor.is_some_and(|(merge, at)| now >= at + merge.old_parts_lifetime);
             let sources = written().filter(|part| name.covers(&part.name));
             let rows = sources.map(|part| part.rows.len()).sum();
             (!is_gone).then(|| Listed { name: name.clone(), rows, active: successor.is_none() })
         };
-        let names = written().map(|part| &part.name).chain(merged().map(|(of, _)| &of.name));
+        let names = written().map(|part| &part.name).chain(merged().map(|(merge, _)| &merge.name));
         names.filter_map(line).collect()
     }
 }
@@ -121,7 +122,7 @@ mod tests {
     }
 
     fn lines(table: &Table, replica: usize, now: Time) -> Vec<String> {
-        let line = |of: Listed| format!("{} {} {}", of.name, of.rows, of.active);
+        let line = |listed: Listed| format!("{} {} {}", listed.name, listed.rows, listed.active);
         table.list(replica, now).into_iter().map(line).collect()
     }
 
@@ -132,7 +133,9 @@ mod tests {
             (Engine::Summing, true, ["0_0_0_1 1 true", "1_0_0_1 1 true"]),
         ] {
             let mut table = Table::new(engine, 0, replicated);
-            ["0", "1"].iter().for_each(|of| write(&mut table, of, Standing::Committed));
+            ["0", "1"]
+                .iter()
+                .for_each(|partition| write(&mut table, partition, Standing::Committed));
             assert_eq!(lines(&table, 0, 0), names);
         }
     }

@@ -151,8 +151,9 @@ impl Servers {
     /// Lets every replica that can fetch the parts that it lacks, and merge. `eager` overrides lag.
     pub fn replicate(&mut self, now: Time, eager: bool) {
         let everyone = (1 << self.replicas.len()) - 1;
-        let sources = self.mask(|of| of.serves(now));
-        let takers = self.mask(|of| of.has_keeper(now) && (eager || now >= of.lags_until));
+        let sources = self.mask(|replica| replica.serves(now));
+        let takers =
+            self.mask(|replica| replica.has_keeper(now) && (eager || now >= replica.lags_until));
         for table in self.all_tables() {
             for part in table.parts.iter_mut().filter(|part| part.holders != everyone) {
                 part.spread(sources, takers, now);

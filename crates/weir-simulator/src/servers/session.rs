@@ -40,7 +40,7 @@ impl Session for Connection {
     }
 
     async fn identity(&mut self, _: &TableName, replicated: bool) -> Result<String, Error> {
-        self.call("identity", CRITICAL, |world, of| world.identity(of, replicated)).await
+        self.call("identity", CRITICAL, |world, replica| world.identity(replica, replicated)).await
     }
 
     async fn replica_status(&mut self, _: &TableName) -> Result<ReplicaStatus, Error> {

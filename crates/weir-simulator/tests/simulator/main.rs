@@ -71,8 +71,8 @@ fn asking_a_replaced_server_stores_a_key_twice() {
 }
 
 #[test]
-fn one_witness_loses_a_row() {
-    is_needed(Safeguard::OneWitness, Property::Kept, 0);
+fn trusting_one_replica_loses_a_row() {
+    is_needed(Safeguard::OneReplica, Property::Kept, 0);
 }
 
 #[test]

@@ -19,7 +19,9 @@ impl NativeSession {
         let supplied = run.block.fields.iter().map(|field| field.name.clone()).collect();
         let input = Input { name: run.name, table: run.table, supplied, from: EXTERNAL.into() };
         let sql = match run.computation {
-            Computation::Derive(fields) => input.select(&list(fields, |of| quote_name(&of.name))),
+            Computation::Derive(fields) => {
+                input.select(&list(fields, |field| quote_name(&field.name)))
+            }
             Computation::Convert(fields) => {
                 let values = list(fields, |field| converted(run, field));
                 format!("SELECT {values} FROM {EXTERNAL}")
@@ -138,7 +140,8 @@ impl Input<'_> {
             true => with_supplied,
             false => column.default.is_stored() && column.default.expression().is_some(),
         };
-        let columns = table.columns.iter().filter(is_computed).map(|of| quote_name(&of.name));
+        let columns =
+            table.columns.iter().filter(is_computed).map(|column| quote_name(&column.name));
         let keys = [&table.partition_key, &table.sorting_key].into_iter().chain(&table.indexes);
         let keys = keys.filter(|text| !text.is_empty()).map(|text| text.replace(" DESC", ""));
         let computed: String = columns.chain(keys).map(|text| format!(", {text}")).collect();
@@ -153,7 +156,8 @@ impl Input<'_> {
         format!("_CAST(materialize({first}) + ignore(0{computed}), 'UInt16')")
     }
 
-    /// For each view in the cascade, queries that fail if it refuses a row, the most thorough first.
+    /// For each view in the cascade, queries that fail if it refuses a row, the most thorough
+    /// first.
     fn view_checks(&self, views: &[View]) -> Vec<Vec<String>> {
         let mut checks = Vec::new();
         for view in views {
@@ -168,7 +172,8 @@ impl Input<'_> {
                 checks.push(vec![alone]);
                 continue;
             };
-            let written = target.table.columns.iter().filter(|of| view.columns.contains(&of.name));
+            let written =
+                target.table.columns.iter().filter(|column| view.columns.contains(&column.name));
             let written: Vec<_> = written.collect();
             let casts = list(&written, |column| cast(&column.name, &column.type_name));
             let input = Input {

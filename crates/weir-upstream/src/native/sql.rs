@@ -24,8 +24,9 @@ pub(super) fn insert(table: &TableName, columns: &[String]) -> String {
 pub(super) fn lookup(table: &TableName, lookup: &Lookup) -> String {
     let key = names(&lookup.keys.fields);
     let conditions = lookup.indexed.iter().map(|name| quote_name(name)).chain([key.clone()]);
-    let conditions: Vec<_> =
-        conditions.map(|of| format!("({of}) IN (SELECT {of} FROM {EXTERNAL})")).collect();
+    let conditions: Vec<_> = conditions
+        .map(|column| format!("({column}) IN (SELECT {column} FROM {EXTERNAL})"))
+        .collect();
     let (modifier, order, rows) = match &lookup.current {
         Current::Any => ("", String::new(), ROWS_PER_KEY_MAX),
         Current::EachPart => ("", String::new(), 1),

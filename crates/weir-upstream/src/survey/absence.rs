@@ -54,12 +54,18 @@ pub(crate) struct Absence {
 }
 
 impl Absence {
-    /// Books a look that was asked at `asked` and has just been answered, and keeps watching.
-    pub(super) fn note(&self, seen: Option<Survivors>, asked: Instant, of: (&Cluster, &TableName)) {
+    /// Records the result of a poll that started at `asked` and has just ended, and keeps watching.
+    pub(super) fn note(
+        &self,
+        seen: Option<Survivors>,
+        asked: Instant,
+        cluster: &Cluster,
+        table: &TableName,
+    ) {
         let mut watcher = self.watcher.lock();
         watcher.try_join_next();
         if extend(&self.span, seen, asked) && watcher.is_empty() {
-            watcher.spawn(watch(self.span.clone(), of.0.clone(), of.1.clone()));
+            watcher.spawn(watch(self.span.clone(), cluster.clone(), table.clone()));
         }
     }
 

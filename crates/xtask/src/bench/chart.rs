@@ -29,8 +29,10 @@ pub fn draw(report: &Report) -> String {
              <rect width=\"{WIDTH}\" height=\"{height}\" fill=\"white\"/>\n"
         ),
         shown.iter().enumerate().map(label).collect(),
-        panel(0, "Rows a second (more is better)", &shown, |of| Some(of.median.rows_per_second)),
-        panel(1, "CPU µs per row (less is better)", &shown, |of| of.median.cpu_us),
+        panel(0, "Rows a second (more is better)", &shown, |measured| {
+            Some(measured.median.rows_per_second)
+        }),
+        panel(1, "CPU µs per row (less is better)", &shown, |measured| measured.median.cpu_us),
         text(LABEL_WIDTH, bottom + 20, r##" font-size="11" fill="#6c757d""##, &footnote),
         "</svg>\n".to_owned(),
     ]

@@ -50,7 +50,7 @@ pub fn run(options: &Options, generator: &Generator) -> Result<Report> {
     let scenarios = select(scenario::all(&options.proxies, has_async_insert), &options.only)?;
     let runs = measure(options, generator, &server, &scenarios)?;
     report.scenarios =
-        scenarios.iter().zip(runs).map(|(of, runs)| Measured::new(of, runs)).collect();
+        scenarios.iter().zip(runs).map(|(scenario, runs)| Measured::new(scenario, runs)).collect();
     report.targets = targets::of_comparison(&report.scenarios, &options.proxies);
     if let Some(path) = &options.chart {
         let written = fs::write(path, chart::draw(&report));

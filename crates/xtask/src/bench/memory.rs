@@ -40,7 +40,8 @@ pub fn steady(generator: &Generator, minutes: u64) -> Result<Report> {
     let length = watched.samples.len().div_ceil(6);
     for (at, kind) in ["resident", "anonymous"].into_iter().enumerate() {
         let sixths = watched.samples.chunks(length);
-        let sixths = Vec::from_iter(sixths.filter_map(|of| median(of.iter().map(|mib| mib[at]))));
+        let sixths =
+            Vec::from_iter(sixths.filter_map(|sixth| median(sixth.iter().map(|mib| mib[at]))));
         for (number, mib) in (1..).zip(&sixths) {
             let until = f64::from(number) * minutes as f64 / 6.0;
             report.read(format!("median {kind} MiB up to minute {until:.1}"), *mib);
@@ -116,5 +117,9 @@ fn watch(
     let peak = process.peak_resident_mib()?;
     drop(rig);
     tables.iter().try_for_each(|table| server.remove(table))?;
-    Ok(Watched { samples, peak, rows_per_second: sent.iter().map(|of| of.rows_per_second).sum() })
+    Ok(Watched {
+        samples,
+        peak,
+        rows_per_second: sent.iter().map(|sent| sent.rows_per_second).sum(),
+    })
 }

@@ -143,20 +143,21 @@ impl Figures {
     /// Each figure's own median.
     pub fn median(runs: &[Self]) -> Self {
         let maybe = |figure: fn(&Self) -> Option<f64>| median(runs.iter().filter_map(figure));
-        let of = |figure: fn(&Self) -> f64| median(runs.iter().map(figure)).unwrap_or(f64::NAN);
+        let median_of =
+            |figure: fn(&Self) -> f64| median(runs.iter().map(figure)).unwrap_or(f64::NAN);
         Self {
-            rows: of(|run| run.rows),
-            seconds: of(|run| run.seconds),
-            rows_per_second: of(|run| run.rows_per_second),
+            rows: median_of(|run| run.rows),
+            seconds: median_of(|run| run.seconds),
+            rows_per_second: median_of(|run| run.rows_per_second),
             cpu_us: maybe(|run| run.cpu_us),
-            clickhouse_cpu_us: of(|run| run.clickhouse_cpu_us),
+            clickhouse_cpu_us: median_of(|run| run.clickhouse_cpu_us),
             proxy_cpu_us: maybe(|run| run.proxy_cpu_us),
             redis_cpu_us: maybe(|run| run.redis_cpu_us),
-            generator_cpu_us: of(|run| run.generator_cpu_us),
-            p50_ms: of(|run| run.p50_ms),
-            p99_ms: of(|run| run.p99_ms),
-            retries: of(|run| run.retries),
-            stolen_percent: of(|run| run.stolen_percent),
+            generator_cpu_us: median_of(|run| run.generator_cpu_us),
+            p50_ms: median_of(|run| run.p50_ms),
+            p99_ms: median_of(|run| run.p99_ms),
+            retries: median_of(|run| run.retries),
+            stolen_percent: median_of(|run| run.stolen_percent),
         }
     }
 }

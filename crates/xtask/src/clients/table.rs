@@ -58,13 +58,17 @@ pub const ORDERS: Table = Table {
 
 impl Table {
     pub fn definition(&self, name: &str) -> String {
-        let columns = self.columns.iter().map(|(column, of, _)| format!("{column} {of}"));
+        let columns =
+            self.columns.iter().map(|(column, type_name, _)| format!("{column} {type_name}"));
         let columns = Vec::from_iter(columns).join(", ");
         format!("CREATE TABLE clients.{name} ({columns}) ENGINE MergeTree ORDER BY id")
     }
 
     pub fn check_rows(&self, name: &str, server: &ClickHouse) -> Result<()> {
-        let values = self.columns.iter().map(|(_, of, value)| format!("CAST({value} AS {of})"));
+        let values = self
+            .columns
+            .iter()
+            .map(|(_, type_name, value)| format!("CAST({value} AS {type_name})"));
         let values = Vec::from_iter(values).join(", ");
         let expected = format!("SELECT {values} FROM numbers({}) ORDER BY number", self.rows);
         let expected = server.query(&expected);

@@ -15,17 +15,19 @@ pub fn print(
     direct: &Outcome,
     weir: &Outcome,
 ) {
-    let on_each_replica = |name: &str, correct: &dyn Display, of: fn(&Contents) -> String| {
+    let on_each_replica = |name: &str, correct: &dyn Display, figure: fn(&Contents) -> String| {
         for (index, replica) in shard.replicas.iter().enumerate() {
-            let [direct, weir] = [direct, weir].map(|side| of(&side.contents[index]));
+            let [direct, weir] = [direct, weir].map(|side| figure(&side.contents[index]));
             line(&format!("  {name} on {}", replica.name), correct, direct, weir);
         }
     };
     println!();
     let source = format!("Read back from ClickHouse {}", shard.replicas[0].version());
     line(&source, "correct", "direct", "through weir");
-    on_each_replica("rows", &true_rows.len(), |of| of.rows.to_string());
-    on_each_replica("the report's total", &Money::total(true_rows), |of| of.report_total.clone());
+    on_each_replica("rows", &true_rows.len(), |contents| contents.rows.to_string());
+    on_each_replica("the report's total", &Money::total(true_rows), |contents| {
+        contents.report_total.clone()
+    });
     line("  duplicates", 0, direct.contents[0].duplicates, weir.contents[0].duplicates);
     for (index, entrance) in script.entrances.iter().enumerate() {
         let [direct, weir] = [direct, weir].map(|side| side.duplicates_by_entrance[index]);

@@ -21,8 +21,8 @@ pub fn print(sites: &[Findings; 2], streamed: u64, replayed: u64) {
         [tenth, full]
     };
     let costs = |phase: &str, rows: u64, usage: fn(&Findings) -> Usage| {
-        let cost = |of: &str, seconds: fn(&Usage) -> f64| {
-            let what = format!("{phase}: CPU of {of}, µs a row");
+        let cost = |name: &str, seconds: fn(&Usage) -> f64| {
+            let what = format!("{phase}: CPU of {name}, µs a row");
             line(&what, 3, &|site| seconds(&usage(site)) * 1e6 / rows as f64)
         };
         let weir = cost("weir", |usage| usage.weir_seconds);

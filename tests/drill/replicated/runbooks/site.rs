@@ -140,7 +140,7 @@ impl Site {
             ("sum(amount)", "totals"),
         ];
         self.shard.replicas.each_ref().map(|replica| {
-            figures.map(|(figure, of)| replica.query_u64(&format!("SELECT {figure} FROM {of}")))
+            figures.map(|(figure, from)| replica.query_u64(&format!("SELECT {figure} FROM {from}")))
         })
     }
 

@@ -1,10 +1,10 @@
 //! Finds out what a table looks like now, for the INSERTs that were decoded with a cached schema.
 //!
-//! Only a question that started after an INSERT arrived can vouch for it. One question runs at a
-//! time for each table and replica, and all INSERTs that wait share its answer.
+//! Only a query that started after an INSERT arrived shows that its schema is current. One query
+//! runs at a time for each table and replica, and all INSERTs that wait share its answer.
 
 mod probe;
-mod question;
+mod query;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,28 +15,28 @@ use tokio::time::Instant;
 use weir_upstream::{Cluster, TableName};
 
 use self::probe::Probe;
-use self::question::Answer;
-use crate::health::Vitals;
+use self::query::Answer;
+use crate::health::Health;
 
-/// A watch lasts as long as a permit for its table.
+/// A watch lasts as long as an authorization for its table.
 pub struct Watches {
     by_table: Mutex<HashMap<TableName, Weak<Watch>>>,
     cluster: Cluster,
-    vitals: Arc<Vitals>,
+    health: Arc<Health>,
 }
 
 impl Watches {
-    pub fn new(cluster: Cluster, vitals: Arc<Vitals>) -> Self {
-        Self { by_table: Mutex::default(), cluster, vitals }
+    pub fn new(cluster: Cluster, health: Arc<Health>) -> Self {
+        Self { by_table: Mutex::default(), cluster, health }
     }
 
     pub fn for_table(&self, table: &TableName) -> Arc<Watch> {
         let mut watches = self.by_table.lock();
         watches.get(table).and_then(Weak::upgrade).unwrap_or_else(|| {
             let (probes, is_replicated) = Default::default();
-            let (cluster, vitals) = (self.cluster.clone(), self.vitals.clone());
+            let (cluster, health) = (self.cluster.clone(), self.health.clone());
             let watch =
-                Arc::new(Watch { table: table.clone(), cluster, vitals, probes, is_replicated });
+                Arc::new(Watch { table: table.clone(), cluster, health, probes, is_replicated });
             watches.retain(|_, watch| watch.strong_count() > 0);
             watches.insert(table.clone(), Arc::downgrade(&watch));
             watch
@@ -47,13 +47,13 @@ impl Watches {
 pub struct Watch {
     table: TableName,
     cluster: Cluster,
-    vitals: Arc<Vitals>,
+    health: Arc<Health>,
     probes: Mutex<Vec<Arc<Probe>>>,
     is_replicated: AtomicBool,
 }
 
 /// The table, as the replica that has come furthest with its ALTERs shows it.
-pub struct Sighting {
+pub struct Observation {
     pub answer: Arc<Answer>,
     /// False if no replica has answered in time, so that this is only the last that is known.
     pub is_fresh: bool,
@@ -79,7 +79,7 @@ impl Watch {
     }
 
     /// Waits for the replicas that answer. `None` if none ever has.
-    pub async fn look(&self, since: Instant) -> Option<Sighting> {
+    pub async fn look(&self, since: Instant) -> Option<Observation> {
         let mut answers = Vec::new();
         for probe in self.ask(since) {
             answers.extend(probe.answer(since).await);
@@ -89,13 +89,13 @@ impl Watch {
         let is_disputed = answers.iter().any(|answer| answer.columns != answers[0].columns);
         let overtakes = |other: &Answer, best: &Answer| is_disputed && other.is_ahead_of(best);
         let newest = answers.into_iter().reduce(|a, b| if overtakes(&b, &a) { b } else { a });
-        newest.map(|answer| Sighting { answer, is_fresh, is_disputed })
+        newest.map(|answer| Observation { answer, is_fresh, is_disputed })
     }
 
     /// One for each replica that is up, or a single one for whichever server answers.
     fn probes(&self) -> Vec<Arc<Probe>> {
         let mut servers = match self.is_replicated.load(Ordering::Relaxed) {
-            true => Vec::from_iter(self.vitals.names_up().into_iter().map(Some)),
+            true => Vec::from_iter(self.health.names_up().into_iter().map(Some)),
             false => Vec::new(),
         };
         if servers.len() < 2 {

@@ -7,7 +7,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use weir_upstream::{Cluster, TableName};
 
-use super::question::{Answer, Asker};
+use super::query::{Answer, TableReader};
 
 /// A server that takes longer over a question counts as frozen, and INSERTs go on without it.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -82,13 +82,13 @@ impl Probe {
     }
 
     async fn run(self: Arc<Self>, cluster: Cluster) {
-        let mut asker = Asker::new(cluster, self.table.clone(), self.server.clone());
+        let mut reader = TableReader::new(cluster, self.table.clone(), self.server.clone());
         while self.await_demand().await {
             let started = Instant::now();
-            let answer = asker.ask(started).await.ok();
+            let answer = reader.ask(started).await.ok();
             let is_costly = self.server.is_some() || started.elapsed() > QUICK_FAILURE;
             let is_wanted =
-                self.state.borrow().wanted.is_some_and(|of| of.elapsed() < RETRY_TIME_MAX);
+                self.state.borrow().wanted.is_some_and(|wanted| wanted.elapsed() < RETRY_TIME_MAX);
             let is_silent = answer.is_none() && is_costly && is_wanted;
             self.state.send_modify(|state| {
                 (state.settled, state.is_silent) = (Some(started), is_silent);

@@ -60,9 +60,10 @@ fn weigh_after(
     let compared = Compared::new(policy, &table, &batch, &group).unwrap();
     let judge = Judge::new(&compared, &batch, &group, inherited);
     let keys: Vec<_> = answers.iter().map(|answer| scheme.keys(answer).unwrap()).collect();
-    let witnesses: Vec<_> = answers.iter().zip(&keys).map(|(a, k)| judge.witness(a, k)).collect();
+    let replica_answers: Vec<_> =
+        answers.iter().zip(&keys).map(|(a, k)| judge.replica_answer(a, k)).collect();
     let (mut verdicts, own) = (vec![Wait; ours.len()], scheme.keys(&group.block).unwrap());
-    judge.decide(own.of(0), &own.order(), &witnesses, answers.len().min(2), &mut verdicts);
+    judge.decide(own.of(0), &own.order(), &replica_answers, answers.len().min(2), &mut verdicts);
     verdicts
 }
 

@@ -20,7 +20,7 @@ const KEYS_AHEAD_MAX: usize = 100_000;
 
 /// Slices that one read of the table serves.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Stretch {
+pub struct SliceRange {
     /// Ascending, and in one lane.
     pub slices: Vec<i64>,
     /// The read is given up at this many keys.
@@ -45,7 +45,8 @@ impl Schedule {
         Self { horizon_seconds: seconds(horizon), wanted, busiest, ahead_due, running_out }
     }
 
-    /// Books a claim. Slices outside the horizon are never created, so stray dates leave no state.
+    /// Records a claim. Slices outside the horizon are never created, so stray dates leave no
+    /// state.
     pub fn note(
         &mut self,
         time: Option<&TimeColumn>,
@@ -72,8 +73,8 @@ impl Schedule {
     }
 
     /// What to warm now, the most urgent first. A slice may come twice.
-    pub fn due(&mut self, time: Option<&TimeColumn>, now: i64) -> Vec<Stretch> {
-        let whole = |slices| Stretch { slices, keys_max: usize::MAX };
+    pub fn due(&mut self, time: Option<&TimeColumn>, now: i64) -> Vec<SliceRange> {
+        let whole = |slices| SliceRange { slices, keys_max: usize::MAX };
         let front = self.busiest.take().map(|(_, slice)| slice);
         let Some(time) = time else {
             let is_wanted = !std::mem::take(&mut self.wanted).is_empty();
@@ -94,7 +95,7 @@ impl Schedule {
             let mut slices = following(time, front);
             self.running_out = slices[slices.len() / 2]..slices[slices.len() - 1] + 1;
             slices.retain(|slice| time.is_near(*slice, now, self.horizon_seconds));
-            due.push(Stretch { slices, keys_max: KEYS_AHEAD_MAX });
+            due.push(SliceRange { slices, keys_max: KEYS_AHEAD_MAX });
         }
         due
     }
@@ -152,7 +153,9 @@ mod tests {
             schedule.note(Some(time), keys, time.at(NOW + minute * 60, 0), warm, NOW);
             let minute = |slice: Option<&i64>| (time.start(*slice.unwrap()) - NOW) / 60;
             let due = schedule.due(Some(time), NOW);
-            due.iter().map(|of| [minute(of.slices.first()), minute(of.slices.last())]).collect()
+            due.iter()
+                .map(|range| [minute(range.slices.first()), minute(range.slices.last())])
+                .collect()
         }
     }
 

@@ -72,9 +72,9 @@ impl Generator {
                 Value::Array((0..self.rng.usize(..4)).map(|_| self.value(item)).collect())
             }
             DataType::Map(entry) => {
-                let ([key, of], count) =
+                let ([key, value_type], count) =
                     ([0, 1].map(|at| &entry.children()[at]), self.rng.usize(..3));
-                Value::Map((0..count).map(|_| (self.value(key), self.value(of))).collect())
+                Value::Map((0..count).map(|_| (self.value(key), self.value(value_type))).collect())
             }
             DataType::Tuple { names, items } => {
                 // In CSV, a NULL that opens a tuple can stand for all of it.

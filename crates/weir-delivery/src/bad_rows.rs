@@ -23,7 +23,7 @@ const INSERT_SPLITS_MAX: usize = 32;
 const SAMPLES: usize = 16;
 
 /// Rows by their place in a block, each with the server's reason.
-pub(crate) type Culprits = Vec<(usize, Arc<Exception>)>;
+pub(crate) type BadRows = Vec<(usize, Arc<Exception>)>;
 
 /// Halves sets of rows, within a bound.
 pub(crate) struct Bisection {
@@ -37,8 +37,8 @@ impl Default for Bisection {
 }
 
 impl Bisection {
-    /// `seqs` has the record of each row. Rows of one key fall into the halves in the order of their
-    /// acknowledgement. `None` if the set is not to be split any further.
+    /// `seqs` has the record of each row. Rows of one key fall into the halves in the order of
+    /// their acknowledgement. `None` if the set is not to be split any further.
     pub fn split(&mut self, rows: &[usize], seqs: &[Seq]) -> Option<[Vec<usize>; 2]> {
         let records = records(rows, seqs);
         if let [_, _, ..] = records[..] {
@@ -84,15 +84,15 @@ impl Trial<'_> {
         ids.ok_or(Error::Protocol("a partition has no id".into()))
     }
 
-    /// `seqs` has the record of each row. There are no culprits if the server refuses the
-    /// computation even without rows.
-    pub async fn culprits(&self, pinned: &mut Pinned, seqs: &[Seq]) -> Result<Culprits, Fault> {
-        let (all, mut culprits) = (Vec::from_iter(0..seqs.len()), Vec::new());
-        let Some(reason) = self.refusal(pinned, &all, &mut culprits).await? else {
-            return Ok(culprits);
+    /// `seqs` has the record of each row. No row is to blame if the server refuses the computation
+    /// even without rows.
+    pub async fn bad_rows(&self, pinned: &mut Pinned, seqs: &[Seq]) -> Result<BadRows, Fault> {
+        let (all, mut bad_rows) = (Vec::from_iter(0..seqs.len()), Vec::new());
+        let Some(reason) = self.refusal(pinned, &all, &mut bad_rows).await? else {
+            return Ok(bad_rows);
         };
-        if self.refusal(pinned, &[], &mut culprits).await?.is_some() {
-            return Ok(culprits);
+        if self.refusal(pinned, &[], &mut bad_rows).await?.is_some() {
+            return Ok(bad_rows);
         }
         let mut bisection = Bisection { splits_left: DRY_RUN_SPLITS_MAX };
         let mut refused = vec![(all, reason, false)];
@@ -105,15 +105,15 @@ impl Trial<'_> {
             let is_hopeless = samples && self.refuses_samples(pinned, &rows).await?;
             let halves = if is_hopeless { None } else { bisection.split(&rows, seqs) };
             if halves.is_none() {
-                culprits.extend(rows.into_iter().map(|row| (row, reason.clone())));
+                bad_rows.extend(rows.into_iter().map(|row| (row, reason.clone())));
             }
             for half in halves.into_iter().flatten() {
-                let reason = self.refusal(pinned, &half, &mut culprits).await?;
+                let reason = self.refusal(pinned, &half, &mut bad_rows).await?;
                 refused.extend(reason.map(|reason| (half, reason, is_one_record)));
             }
         }
-        culprits.sort_by_key(|(row, _)| *row);
-        Ok(culprits)
+        bad_rows.sort_by_key(|(row, _)| *row);
+        Ok(bad_rows)
     }
 
     async fn refuses_samples(&self, pinned: &mut Pinned, rows: &[usize]) -> Result<bool, Fault> {
@@ -127,12 +127,12 @@ impl Trial<'_> {
     }
 
     /// Why the server refuses these rows. If it only finds that some break a constraint, it says
-    /// which, and they are added to `culprits`.
+    /// which, and they are added to `bad_rows`.
     async fn refusal(
         &self,
         pinned: &mut Pinned,
         rows: &[usize],
-        culprits: &mut Culprits,
+        bad_rows: &mut BadRows,
     ) -> Result<Option<Arc<Exception>>, Fault> {
         let part = (rows.len() < self.block.rows()).then(|| blocking(|| self.block.take(rows)));
         let answer =
@@ -146,10 +146,11 @@ impl Trial<'_> {
                 }
             };
         if let (Computation::Table, Some(broken)) = (self.computation, answer.columns.first()) {
-            let reasons =
-                Vec::from_iter(pinned.table.constraints.iter().map(|of| self.violation(of)));
+            let reasons = Vec::from_iter(
+                pinned.table.constraints.iter().map(|constraint| self.violation(constraint)),
+            );
             let reason = |at| reasons.get(usize::try_from(broken.integer(at, false)? - 1).ok()?);
-            culprits.extend(
+            bad_rows.extend(
                 rows.iter().enumerate().filter_map(|(at, row)| Some((*row, reason(at)?.clone()))),
             );
         }
@@ -165,19 +166,20 @@ impl Trial<'_> {
     }
 }
 
-/// In which of several INSERTs each row goes, so that the culprits travel apart: in the odd ones.
-/// Rows with the same `identity` stay in their order.
+/// In which of several INSERTs each row goes, so that the bad rows are sent apart from the good:
+/// they go in the odd-numbered ones. Rows with the same `identity` stay in their order.
 pub(crate) fn separate<K: Ord>(
     rows: usize,
-    culprits: &Culprits,
+    bad_rows: &BadRows,
     identity: impl Fn(usize) -> Option<K>,
 ) -> Vec<usize> {
-    let (mut culprits, mut latest) = (culprits.iter().peekable(), BTreeMap::new());
+    let (mut bad_rows, mut latest) = (bad_rows.iter().peekable(), BTreeMap::new());
     let number = |row| {
-        let is_culprit = culprits.next_if(|(culprit, _)| *culprit == row).is_some();
+        let is_bad = bad_rows.next_if(|(bad_row, _)| *bad_row == row).is_some();
         let identity = identity(row);
-        let earliest: usize = identity.as_ref().and_then(|of| latest.get(of)).copied().unwrap_or(0);
-        let number = earliest + usize::from((earliest % 2 == 1) != is_culprit);
+        let earliest: usize =
+            identity.as_ref().and_then(|identity| latest.get(identity)).copied().unwrap_or(0);
+        let number = earliest + usize::from((earliest % 2 == 1) != is_bad);
         latest.extend(identity.filter(|_| number > 0).map(|identity| (identity, number)));
         number
     };
@@ -207,11 +209,11 @@ mod tests {
     }
 
     #[test]
-    fn no_row_overtakes_a_culprit_with_its_identity() {
+    fn no_row_overtakes_a_bad_row_with_its_identity() {
         let reason = Arc::new(Exception::new(Code(6), ""));
-        let culprits = vec![(1, reason.clone()), (4, reason)];
+        let bad_rows = vec![(1, reason.clone()), (4, reason)];
         let identities = ['a', 'a', 'b', 'a', 'a', 'b'];
-        assert_eq!(separate(6, &culprits, |row| Some(identities[row])), [0, 1, 0, 2, 3, 0]);
-        assert_eq!(separate(6, &culprits, |_| None::<()>), [0, 1, 0, 0, 1, 0]);
+        assert_eq!(separate(6, &bad_rows, |row| Some(identities[row])), [0, 1, 0, 2, 3, 0]);
+        assert_eq!(separate(6, &bad_rows, |_| None::<()>), [0, 1, 0, 0, 1, 0]);
     }
 }

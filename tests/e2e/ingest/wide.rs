@@ -8,11 +8,11 @@ use crate::twins::{Twins, insert, keyed};
 const ROWS: usize = 4_000;
 
 fn bytes_under(path: &Path) -> u64 {
-    let of = |entry: std::fs::DirEntry| match entry.metadata().unwrap() {
+    let size = |entry: std::fs::DirEntry| match entry.metadata().unwrap() {
         metadata if metadata.is_dir() => bytes_under(&entry.path()),
         metadata => std::os::unix::fs::MetadataExt::blocks(&metadata) * 512,
     };
-    std::fs::read_dir(path).unwrap().map(|entry| of(entry.unwrap())).sum()
+    std::fs::read_dir(path).unwrap().map(|entry| size(entry.unwrap())).sum()
 }
 
 #[test]

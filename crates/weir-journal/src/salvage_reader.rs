@@ -11,7 +11,7 @@ use crate::scanner::Scanner;
 use crate::segment::FIRST_FRAME;
 use crate::{Record, Seq, control, segment};
 
-pub struct Wreck<'a> {
+pub struct SalvageReader<'a> {
     folder: &'a Folder,
     /// All segment files, whichever journal they belong to.
     pub bases: Vec<Seq>,
@@ -25,7 +25,7 @@ pub struct Wreck<'a> {
     released: Seq,
 }
 
-impl<'a> Wreck<'a> {
+impl<'a> SalvageReader<'a> {
     pub fn inspect(folder: &'a Folder) -> Result<Self, Error> {
         let state = match Control::load(folder) {
             Ok(control) => Some(control.state()),
@@ -42,10 +42,10 @@ impl<'a> Wreck<'a> {
         damaged.retain(|name| state.is_none() && name == control::NAME);
         let released = state.map_or(bases.first().copied().unwrap_or(0), |state| state.released);
         let (lost, control_lost) = (Vec::new(), state.is_none());
-        let mut wreck =
+        let mut reader =
             Self { folder, bases, damaged, lost, control_lost, unused_seq: 0, identity, released };
-        wreck.count_losses(state.map_or(0, |state| state.synced))?;
-        Ok(wreck)
+        reader.count_losses(state.map_or(0, |state| state.synced))?;
+        Ok(reader)
     }
 
     fn count_losses(&mut self, synced: Seq) -> Result<(), Error> {
@@ -69,7 +69,7 @@ impl<'a> Wreck<'a> {
     }
 
     /// Hands over the payload of each readable unreleased record, in order.
-    pub fn harvest(&self, mut keep: impl FnMut(Bytes) -> Result<(), Error>) -> Result<(), Error> {
+    pub fn read_all(&self, mut keep: impl FnMut(Bytes) -> Result<(), Error>) -> Result<(), Error> {
         for base in &self.bases {
             self.scan(*base, |record| keep(record.payload))?;
         }

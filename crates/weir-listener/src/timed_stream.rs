@@ -10,7 +10,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Sleep, sleep};
-use weir_ingest::Share;
+use weir_ingest::Reservation;
 use weir_net::Stream;
 
 /// hyper doubles its buffer for as long as reads fill it, up to the size of the longest head.
@@ -20,32 +20,32 @@ const FREE_HEAD_BYTES: usize = 64 << 10;
 
 /// The bytes of a request's head, which hyper gathers before anybody sees the request.
 pub struct HeadMeter {
-    share: Share,
+    reservation: Reservation,
     bytes: usize,
     /// A request is being answered, so what arrives is its body.
     pub paused: bool,
 }
 
 impl HeadMeter {
-    pub fn new(share: Share) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { share, bytes: 0, paused: false }))
+    pub fn new(reservation: Reservation) -> Arc<Mutex<Self>> {
+        Arc::new(Mutex::new(Self { reservation, bytes: 0, paused: false }))
     }
 
     pub fn restart(&mut self) {
         (self.bytes, self.paused) = (0, false);
-        self.share.shrink(0);
+        self.reservation.shrink(0);
     }
 
     fn count(&mut self, bytes: usize) -> io::Result<()> {
         self.bytes += if self.paused { 0 } else { bytes };
-        if self.bytes <= FREE_HEAD_BYTES || self.share.try_grow(self.bytes) {
+        if self.bytes <= FREE_HEAD_BYTES || self.reservation.try_grow(self.bytes) {
             return Ok(());
         }
         Err(io::Error::new(io::ErrorKind::OutOfMemory, "[limits] memory has no room for its head"))
     }
 }
 
-pub struct Paced {
+pub struct TimedStream {
     stream: Stream,
     meter: Option<Arc<Mutex<HeadMeter>>>,
     /// How long the peer may take nothing of what is written.
@@ -53,7 +53,7 @@ pub struct Paced {
     stall: Option<Pin<Box<Sleep>>>,
 }
 
-impl Paced {
+impl TimedStream {
     pub fn new(stream: Stream, patience: Duration, meter: Option<Arc<Mutex<HeadMeter>>>) -> Self {
         Self { stream, meter, patience, stall: None }
     }
@@ -74,7 +74,7 @@ impl Paced {
     }
 }
 
-impl AsyncRead for Paced {
+impl AsyncRead for TimedStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -94,7 +94,7 @@ impl AsyncRead for Paced {
     }
 }
 
-impl AsyncWrite for Paced {
+impl AsyncWrite for TimedStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

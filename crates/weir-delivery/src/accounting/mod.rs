@@ -1,12 +1,12 @@
-//! A table's books: what came, what became of it, and what is still here.
+//! Counts a table's rows: how many were received, what became of them, and how many are pending.
 //!
-//! A record is counted by whoever meets it first: the front end that appended it, the census of
-//! a recovered journal, or the worker. So no row is settled before it was received.
+//! A record is counted by whoever meets it first: the front end that appended it, the scan of a
+//! recovered journal, or the worker. So no row is settled before it was received.
 
 mod drops;
 mod kafka;
 mod key_text;
-mod lows;
+mod low_watermark;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -18,11 +18,11 @@ pub use self::drops::{DropReason, Dropped};
 pub use self::kafka::KafkaOffset;
 use self::kafka::Partitions;
 pub(crate) use self::key_text::key_text;
-use self::lows::Lows;
+use self::low_watermark::LowWatermark;
 
 /// Rows since the table was opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct RowCounts {
     pub received: u64,
     /// Those of `received` that an earlier process acknowledged.
     pub recovered: u64,
@@ -32,7 +32,7 @@ pub struct Tally {
     pub dead_lettered: u64,
 }
 
-impl Tally {
+impl RowCounts {
     pub fn settled(&self) -> u64 {
         self.stored + self.duplicate + self.stale + self.dead_lettered
     }
@@ -44,14 +44,14 @@ impl Tally {
 
 /// Rows that shadow mode forwarded, by what enforcing the key would have made of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ShadowTally {
+pub struct ShadowCounts {
     pub duplicate: u64,
     pub stale: u64,
     pub conflict: u64,
     pub unchecked: u64,
 }
 
-/// What the books need of a record.
+/// What the row counts need of a record.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Summary<'a> {
     pub rows: usize,
@@ -59,37 +59,37 @@ pub(crate) struct Summary<'a> {
     pub token: &'a [u8],
 }
 
-/// How far back some undelivered records reach.
+/// Where some undelivered records start, in time and in Kafka offsets.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reach {
+pub struct BacklogStart {
     pub oldest_ms: Option<u64>,
     pub offsets: Vec<KafkaOffset>,
 }
 
-pub(crate) struct Books {
-    pub tally: Tally,
-    pub shadow: ShadowTally,
+pub(crate) struct Accounting {
+    pub row_counts: RowCounts,
+    pub shadow: ShadowCounts,
     /// The first record of this process.
     pub first_own: Seq,
     /// The records that have been counted, as the start and end of each run.
     counted: BTreeMap<Seq, Seq>,
-    accepted: Lows,
+    accepted: LowWatermark,
     partitions: Partitions,
     /// Of the outbox that an earlier process left, whose records the journal has let go.
-    carried: Reach,
+    carried: BacklogStart,
 }
 
-impl Books {
+impl Accounting {
     /// `backlog` is what the journal holds at its opening.
     pub fn new(backlog: Range<Seq>) -> Self {
         Self {
-            tally: Tally::default(),
-            shadow: ShadowTally::default(),
+            row_counts: RowCounts::default(),
+            shadow: ShadowCounts::default(),
             first_own: backlog.end,
             counted: [(0, backlog.start)].into(),
-            accepted: Lows::default(),
+            accepted: LowWatermark::default(),
             partitions: Partitions::default(),
-            carried: Reach::default(),
+            carried: BacklogStart::default(),
         }
     }
 
@@ -98,26 +98,26 @@ impl Books {
         if !self.mark(seq) {
             return;
         }
-        self.tally.received += summary.rows as u64;
-        self.tally.recovered += if seq < self.first_own { summary.rows as u64 } else { 0 };
+        self.row_counts.received += summary.rows as u64;
+        self.row_counts.recovered += if seq < self.first_own { summary.rows as u64 } else { 0 };
         self.accepted.note(seq, summary.accepted_ms);
         self.partitions.note(seq, summary.token, summary.accepted_ms);
     }
 
     /// Counts rows that an earlier process moved out of the journal, to wait.
     pub fn recover(&mut self, seq: Seq, summary: Summary<'_>) {
-        self.tally.received += summary.rows as u64;
-        self.tally.recovered += summary.rows as u64;
+        self.row_counts.received += summary.rows as u64;
+        self.row_counts.recovered += summary.rows as u64;
         let seq = seq.min(self.first_own.saturating_sub(1));
         self.accepted.note(seq, summary.accepted_ms);
         self.partitions.note(seq, summary.token, summary.accepted_ms);
     }
 
     /// Counts a recovered outbox, in place of the records before `through`.
-    pub fn carry(&mut self, rows: usize, reach: Reach, through: Seq) {
-        self.tally.received += rows as u64;
-        self.tally.recovered += rows as u64;
-        self.carried = reach;
+    pub fn carry(&mut self, rows: usize, backlog_start: BacklogStart, through: Seq) {
+        self.row_counts.received += rows as u64;
+        self.row_counts.recovered += rows as u64;
+        self.carried = backlog_start;
         (self.first_uncounted()..through.min(self.first_own)).for_each(|seq| _ = self.mark(seq));
     }
 
@@ -129,17 +129,17 @@ impl Books {
     pub fn release(&mut self, done: Seq) {
         self.accepted.release(done);
         self.partitions.release(done);
-        self.carried = Reach::default();
+        self.carried = BacklogStart::default();
     }
 
-    /// Of everything undelivered.
-    pub fn reach(&self, now_ms: u64) -> Reach {
+    /// Where the undelivered records start.
+    pub fn backlog_start(&self, now_ms: u64) -> BacklogStart {
         let oldest_ms = self.accepted.lowest().into_iter().chain(self.carried.oldest_ms).min();
         let mut offsets = self.partitions.offsets(now_ms);
         offsets.extend(self.carried.offsets.iter().cloned());
         offsets.sort_by(|a, b| a.rank().cmp(&b.rank()));
         offsets.dedup_by(|a, b| (&a.topic, a.partition) == (&b.topic, b.partition));
-        Reach { oldest_ms, offsets }
+        BacklogStart { oldest_ms, offsets }
     }
 
     /// False if the record was marked before.
@@ -160,37 +160,43 @@ impl Books {
 mod tests {
     use super::*;
 
-    fn receive(books: &mut Books, seq: Seq) {
+    fn receive(accounting: &mut Accounting, seq: Seq) {
         let token = format!("pay-ments-3-{}-{}", seq * 10, seq * 10 + 9);
-        books.receive(seq, Summary { rows: 10, accepted_ms: seq, token: token.as_bytes() });
+        accounting.receive(seq, Summary { rows: 10, accepted_ms: seq, token: token.as_bytes() });
     }
 
     #[test]
     fn a_record_counts_once_in_whatever_order_it_is_met() {
-        let mut books = Books::new(5..8);
-        [9, 8, 4, 5, 11, 5, 9, 7].into_iter().for_each(|seq| receive(&mut books, seq));
-        assert_eq!((books.tally.received, books.tally.recovered), (50, 20));
-        assert_eq!(books.first_uncounted(), 6);
-        [6, 10].into_iter().for_each(|seq| receive(&mut books, seq));
-        assert_eq!((books.first_uncounted(), books.counted.len()), (12, 1));
+        let mut accounting = Accounting::new(5..8);
+        [9, 8, 4, 5, 11, 5, 9, 7].into_iter().for_each(|seq| receive(&mut accounting, seq));
+        assert_eq!((accounting.row_counts.received, accounting.row_counts.recovered), (50, 20));
+        assert_eq!(accounting.first_uncounted(), 6);
+        [6, 10].into_iter().for_each(|seq| receive(&mut accounting, seq));
+        assert_eq!((accounting.first_uncounted(), accounting.counted.len()), (12, 1));
     }
 
     #[test]
     fn the_reach_follows_the_release_and_includes_an_outbox() {
-        let reach = |books: &Books| {
-            let Reach { oldest_ms, offsets } = books.reach(0);
-            (oldest_ms, Vec::from_iter(offsets.iter().map(|of| (of.offset, of.pending))))
+        let backlog_start = |accounting: &Accounting| {
+            let BacklogStart { oldest_ms, offsets } = accounting.backlog_start(0);
+            (
+                oldest_ms,
+                Vec::from_iter(offsets.iter().map(|offset| (offset.offset, offset.pending))),
+            )
         };
-        let mut books = Books::new(0..0);
-        (0..4).for_each(|seq| receive(&mut books, seq));
-        books.release(2);
-        assert_eq!(reach(&books), (Some(2), vec![(20, true)]));
+        let mut accounting = Accounting::new(0..0);
+        (0..4).for_each(|seq| receive(&mut accounting, seq));
+        accounting.release(2);
+        assert_eq!(backlog_start(&accounting), (Some(2), vec![(20, true)]));
 
-        let mut restarted = Books::new(2..5);
-        restarted.carry(20, books.reach(0), 4);
+        let mut restarted = Accounting::new(2..5);
+        restarted.carry(20, accounting.backlog_start(0), 4);
         (2..5).for_each(|seq| receive(&mut restarted, seq));
-        assert_eq!((restarted.tally.received, reach(&restarted)), (30, reach(&books)));
+        assert_eq!(
+            (restarted.row_counts.received, backlog_start(&restarted)),
+            (30, backlog_start(&accounting))
+        );
         restarted.release(5);
-        assert_eq!(reach(&restarted), (None, vec![(50, false)]));
+        assert_eq!(backlog_start(&restarted), (None, vec![(50, false)]));
     }
 }

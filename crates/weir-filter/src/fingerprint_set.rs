@@ -5,12 +5,12 @@ const RECENT_SHARE: usize = 16;
 
 /// An addition moves the short list, and only now and then the long one.
 #[derive(Default)]
-pub struct Prints {
+pub struct FingerprintSet {
     earlier: Vec<u64>,
     recent: Vec<u64>,
 }
 
-impl Prints {
+impl FingerprintSet {
     pub fn len(&self) -> usize {
         self.earlier.len() + self.recent.len()
     }
@@ -51,7 +51,7 @@ mod tests {
 
     #[test]
     fn it_holds_what_a_set_would_and_no_spare_room() {
-        let (mut rng, mut prints) = (fastrand::Rng::with_seed(1), Prints::default());
+        let (mut rng, mut prints) = (fastrand::Rng::with_seed(1), FingerprintSet::default());
         let mut model = BTreeSet::new();
         for _ in 0..300 {
             let count = if rng.usize(..20) == 0 { 200 } else { rng.usize(..8) };

@@ -10,14 +10,14 @@ use weir_journal::Seq;
 const ENTRIES_MAX: usize = 256;
 
 #[derive(Default)]
-pub(super) struct Lows {
+pub(super) struct LowWatermark {
     /// By the first record of a span: the last record that was noted in it, and the lowest value.
     spans: BTreeMap<Seq, (Seq, u64)>,
     /// A span has two to this power of records.
     shift: u32,
 }
 
-impl Lows {
+impl LowWatermark {
     pub fn note(&mut self, seq: Seq, value: u64) {
         self.merge(seq, value);
         while self.spans.len() > ENTRIES_MAX {
@@ -51,14 +51,14 @@ mod tests {
 
     #[test]
     fn a_long_backlog_stays_small_and_errs_low_by_under_one_percent() {
-        let mut lows = Lows::default();
-        (0..100_000).for_each(|seq| lows.note(seq, seq));
-        assert!(lows.spans.len() <= ENTRIES_MAX);
+        let mut low_watermark = LowWatermark::default();
+        (0..100_000).for_each(|seq| low_watermark.note(seq, seq));
+        assert!(low_watermark.spans.len() <= ENTRIES_MAX);
         for done in (0..100_000).step_by(7_777) {
-            lows.release(done);
-            assert!((done.saturating_sub(1000)..=done).contains(&lows.lowest().unwrap()));
+            low_watermark.release(done);
+            assert!((done.saturating_sub(1000)..=done).contains(&low_watermark.lowest().unwrap()));
         }
-        lows.release(100_000);
-        assert_eq!(lows.lowest(), None);
+        low_watermark.release(100_000);
+        assert_eq!(low_watermark.lowest(), None);
     }
 }

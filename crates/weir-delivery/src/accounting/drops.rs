@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 pub(crate) const DROPS_MAX: usize = 1000;
-/// Of a key or a token.
+/// The most that is kept of a key or a token.
 const TEXT_BYTES_MAX: usize = 300;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,7 +14,7 @@ use crate::fault::Fault;
 use crate::parts::part_field;
 use crate::plan::{Group, indexed};
 
-pub(super) struct Inquiry<'a> {
+pub(super) struct KeyCheck<'a> {
     pub context: &'a Context,
     pub scheme: &'a Scheme,
     pub table: &'a TableInfo,
@@ -38,13 +38,13 @@ impl Keyed {
     /// granules.
     pub(super) async fn decide_new<'r>(
         &mut self,
-        inquiry: &Inquiry<'_>,
+        key_check: &KeyCheck<'_>,
         runs: &[&'r [usize]],
         verdicts: &mut [Verdict],
     ) -> Result<Vec<&'r [usize]>, Fault> {
-        let Inquiry { context, keys, judge, copies, .. } = inquiry;
+        let KeyCheck { context, keys, judge, copies, .. } = key_check;
         let mut suspects = Vec::new();
-        for (rows, is_new) in runs.iter().copied().zip(self.claim(inquiry, runs).await?) {
+        for (rows, is_new) in runs.iter().copied().zip(self.claim(key_check, runs).await?) {
             match (is_new, rows) {
                 (true, [row]) => verdicts[*row] = Verdict::Send,
                 (true, _) => judge.decide(keys.of(rows[0]), rows, &[], *copies, verdicts),
@@ -59,10 +59,10 @@ impl Keyed {
     /// Tests and adds each key's fingerprint. True means that no table or INSERT has the key.
     async fn claim(
         &mut self,
-        inquiry: &Inquiry<'_>,
+        key_check: &KeyCheck<'_>,
         runs: &[&[usize]],
     ) -> Result<Vec<bool>, Fault> {
-        let Inquiry { context, scheme, keys, .. } = inquiry;
+        let KeyCheck { context, scheme, keys, .. } = key_check;
         if self.policy.verify_all {
             return Ok(vec![false; runs.len()]);
         }
@@ -84,9 +84,9 @@ impl Keyed {
     }
 }
 
-impl Inquiry<'_> {
-    /// Decides the suspects by what the table holds under their keys. Sets `resends_hidden` if a row
-    /// goes again whose first INSERT the views may have counted, or missed.
+impl KeyCheck<'_> {
+    /// Decides the suspects by what the table holds under their keys. Sets `resends_hidden` if a
+    /// row goes again whose first INSERT the views may have counted, or missed.
     pub async fn decide_suspects(
         &self,
         mut servers: Servers<'_>,
@@ -113,7 +113,7 @@ impl Inquiry<'_> {
         Ok(())
     }
 
-    /// Returns whether a hidden row goes again.
+    /// Returns whether a row that a correction hides from lookups is sent again.
     fn judge_answers(
         &self,
         answers: &[Block],
@@ -126,13 +126,13 @@ impl Inquiry<'_> {
         }
         let keys = answers.iter().map(|answer| self.scheme.keys(answer));
         let keys = keys.collect::<Result<Vec<_>, _>>()?;
-        let witness = |(block, keys)| self.judge.witness(block, keys);
-        let witnesses = Vec::from_iter(answers.iter().zip(&keys).map(witness));
+        let replica_answer = |(block, keys)| self.judge.replica_answer(block, keys);
+        let replica_answers = Vec::from_iter(answers.iter().zip(&keys).map(replica_answer));
         let mut resends_hidden = false;
         for rows in suspects {
             let key = self.keys.of(rows[0]);
-            self.judge.decide(key, rows, &witnesses, self.copies, verdicts);
-            resends_hidden |= self.judge.resends_hidden(key, rows, &witnesses, verdicts);
+            self.judge.decide(key, rows, &replica_answers, self.copies, verdicts);
+            resends_hidden |= self.judge.resends_hidden(key, rows, &replica_answers, verdicts);
         }
         Ok(resends_hidden)
     }

@@ -7,9 +7,9 @@ use weir_columns::native::Framing;
 use weir_columns::{Block, DecodeError, Put, native};
 use weir_journal::Disk;
 
+use crate::atomic_files::{AtomicFiles, checked, with_checksum};
 use crate::conditions::Conditions;
 use crate::entry::up_to_version;
-use crate::shelf::{Shelf, checked, with_checksum};
 
 const VERSION: u8 = 2;
 const SUFFIX: &str = ".letter";
@@ -42,11 +42,11 @@ impl DeadLetter {
 }
 
 /// One table's dead letters, a file each. Reading them needs no lock.
-pub struct DeadLetters(Shelf);
+pub struct DeadLetters(AtomicFiles);
 
 impl DeadLetters {
     pub fn new(disk: Arc<dyn Disk>) -> Self {
-        Self(Shelf(disk))
+        Self(AtomicFiles(disk))
     }
 
     /// Oldest first.
@@ -82,9 +82,9 @@ mod tests {
 
     #[test]
     fn the_fixture_is_listed_and_read() {
-        let (letters, name) =
+        let (dead_letters, name) =
             (DeadLetters::new(Arc::new(MemoryDisk::new(0))), [ID, SUFFIX].concat());
-        letters.0.put(&name, &fixture(&name)).unwrap();
+        dead_letters.0.put(&name, &fixture(&name)).unwrap();
         let reason = "Code: 469. DB::Exception: Constraint is violated".into();
         let letter = DeadLetter {
             written_ms: NOW_MS,
@@ -92,8 +92,8 @@ mod tests {
             conditions: Arc::default(),
             rows: notes(&[(1, "a"), (3, "c")]),
         };
-        assert_eq!(letters.ids().unwrap(), [ID]);
-        assert_eq!(letters.read(ID).unwrap(), letter);
+        assert_eq!(dead_letters.ids().unwrap(), [ID]);
+        assert_eq!(dead_letters.read(ID).unwrap(), letter);
         let letter = DeadLetter { conditions: conditions(), ..letter };
         assert_fixture(&name, &letter.encode());
         assert_eq!(DeadLetter::decode(&fixture_v2(&name)).unwrap(), letter);

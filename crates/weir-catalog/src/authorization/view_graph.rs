@@ -11,7 +11,7 @@ const FINAL_ENGINES: [&str; 8] =
     ["MergeTree", "Log", "Null", "Memory", "Join", "Set", "EmbeddedRocksDB", "KeeperMap"];
 
 #[derive(Default)]
-pub struct Flow {
+pub struct ViewGraph {
     /// The table comes first. Ordinary views that a view reads are members too.
     pub members: Vec<Member>,
     /// Whether the rows may also go where weir's account cannot look.
@@ -39,19 +39,19 @@ struct Wanted {
     words: Vec<String>,
 }
 
-impl Flow {
+impl ViewGraph {
     pub async fn read(session: &mut dyn Session, table: &TableName) -> Result<Self, Error> {
-        let mut flow = Self::default();
+        let mut view_graph = Self::default();
         let mut wanted = Wanted { receivers: vec![table.clone()], words: Vec::new() };
         while !(wanted.receivers.is_empty() && wanted.words.is_empty()) {
-            if flow.members.len() > MEMBERS_MAX {
-                flow.is_partial = true;
+            if view_graph.members.len() > MEMBERS_MAX {
+                view_graph.is_partial = true;
                 break;
             }
             let found = candidates(session, &wanted).await?;
-            wanted = flow.add(found, &wanted);
+            wanted = view_graph.add(found, &wanted);
         }
-        Ok(flow)
+        Ok(view_graph)
     }
 
     /// Returns what the new members lead to.

@@ -21,7 +21,8 @@ const GRANTS: [&str; 7] = [
 fn without_a_grant_rows_pass_through_or_are_refused_with_its_name() {
     let account = |at: usize| {
         let grants = GRANTS.iter().enumerate().filter(|(other, _)| *other != at);
-        let grants = String::from_iter(grants.map(|(_, of)| format!("<query>GRANT {of}</query>")));
+        let grants =
+            String::from_iter(grants.map(|(_, grant)| format!("<query>GRANT {grant}</query>")));
         format!("<weir{at}><password/><grants>{grants}</grants></weir{at}>")
     };
     let forbidding = "<weir7><password/><profile>fixed</profile></weir7>";

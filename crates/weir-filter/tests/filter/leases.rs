@@ -16,21 +16,21 @@ async fn turns_go_in_the_order_of_asking(bed: Bed) {
     let filters = [bed.filter().await, bed.filter().await, bed.filter().await];
     for holder in [0, 1, 2, 0, 1] {
         for (number, filter) in filters.iter().enumerate().cycle().take(6) {
-            assert_eq!(filter.take_turn(HOUR).await.unwrap(), number == holder);
+            assert_eq!(filter.take_lease(HOUR).await.unwrap(), number == holder);
         }
-        filters[holder].end_turn().await;
+        filters[holder].end_lease().await;
     }
 }
 
 async fn a_silent_holder_or_waiter_loses_its_place(bed: Bed) {
     let [a, b, c] = [bed.filter().await, bed.filter().await, bed.filter().await];
-    assert!(a.take_turn(HOUR).await.unwrap());
-    assert!(!b.take_turn(HOUR).await.unwrap());
-    assert!(a.take_turn(Duration::from_millis(100)).await.unwrap());
+    assert!(a.take_lease(HOUR).await.unwrap());
+    assert!(!b.take_lease(HOUR).await.unwrap());
+    assert!(a.take_lease(Duration::from_millis(100)).await.unwrap());
     sleep(Duration::from_millis(2200)).await;
-    assert!(c.take_turn(HOUR).await.unwrap());
-    a.end_turn().await;
-    assert!(!a.take_turn(HOUR).await.unwrap());
+    assert!(c.take_lease(HOUR).await.unwrap());
+    a.end_lease().await;
+    assert!(!a.take_lease(HOUR).await.unwrap());
 }
 
 async fn the_first_value_stands_until_it_expires(bed: Bed) {

@@ -1,4 +1,5 @@
-//! ClickHouse's word that a client may insert into a table, with the schema that it was given for.
+//! ClickHouse's consent that a client may insert into a table, with the schema that it was given
+//! for.
 
 use std::sync::Arc;
 
@@ -10,13 +11,13 @@ use weir_upstream::{Cluster, ColumnInfo, Error, TableInfo, TableName};
 use weir_wire::Code;
 
 use super::account::no_access;
-use super::caller::{Caller, Manners};
-use super::fallback::{FallbackReason, Obstacle};
+use super::caller::{Caller, ResponseTemplate};
+use super::fallback::{Fallback, FallbackReason};
 use super::insert_head::insert_head;
 use super::plan::{Failure, Plan, Planner};
 use super::profile::Profile;
 use super::row_rights::RowRights;
-use super::watch::{Sighting, Watch, Watches};
+use super::watch::{Observation, Watch, Watches};
 use crate::refusal::Refusal;
 use crate::tables::Tables;
 
@@ -31,15 +32,15 @@ const WRITE_CODES: [Code; 6] = [
     Code::KEEPER_EXCEPTION,
 ];
 
-/// The INSERT that a permit is asked for.
+/// The INSERT that an authorization is asked for.
 #[derive(Clone, Copy)]
-pub struct Application<'a> {
+pub struct InsertRequest<'a> {
     pub name: &'a TableName,
     pub insert: &'a Insert,
     pub profile: &'a Profile,
 }
 
-/// Where weir reads the facts that go into a permit, with its own account.
+/// Where weir reads the facts that go into an authorization, with its own account.
 pub struct Sources {
     pub config: Arc<Config>,
     pub cluster: Cluster,
@@ -47,65 +48,70 @@ pub struct Sources {
     pub watches: Watches,
 }
 
-pub struct Permit {
-    pub manners: Manners,
-    pub plan: Result<Plan, Obstacle>,
+pub struct Authorization {
+    pub template: ResponseTemplate,
+    pub plan: Result<Plan, Fallback>,
     pub watch: Arc<Watch>,
     /// All that it knows of the table was read after this.
     pub asked: Instant,
     /// What the watch showed just before the table was read.
-    sighting: Option<Sighting>,
+    observation: Option<Observation>,
     /// `None` if weir's own account cannot see the table.
     table: Option<TableInfo>,
     /// How delivery had last seen the table when this was asked for, or last found to hold.
     seen: Mutex<Option<Arc<TableInfo>>>,
 }
 
-impl Permit {
+impl Authorization {
     pub(super) async fn ask(
         sources: &Sources,
-        of: Application<'_>,
+        request: InsertRequest<'_>,
         caller: &mut dyn Caller,
     ) -> Result<Self, Refusal> {
         let asked = Instant::now();
-        let seen = Mutex::new(last_seen(&sources.tables, of.name));
-        let manners = of.insert_nothing(caller).await?;
-        let watch = sources.watches.for_table(of.name);
-        let (sighting, plan) =
-            (None, Err(no_access(&sources.config.clickhouse.account.user, of.name)));
-        let mut permit = Self { manners, plan, watch, asked, sighting, table: None, seen };
-        let rights = match permit.read(sources, of).await {
+        let seen = Mutex::new(last_seen(&sources.tables, request.name));
+        let template = request.insert_nothing(caller).await?;
+        let watch = sources.watches.for_table(request.name);
+        let (observation, plan) =
+            (None, Err(no_access(&sources.config.clickhouse.account.user, request.name)));
+        let mut authorization =
+            Self { template, plan, watch, asked, observation, table: None, seen };
+        let rights = match authorization.read(sources, request).await {
             Ok((plan, rights)) => {
-                permit.plan = Ok(plan);
+                authorization.plan = Ok(plan);
                 rights
             }
-            Err(Failure::Obstacle(obstacle)) => return Ok(Self { plan: Err(obstacle), ..permit }),
-            Err(Failure::Server(Error::NoTable)) => return Ok(permit),
+            Err(Failure::Fallback(fallback)) => {
+                return Ok(Self { plan: Err(fallback), ..authorization });
+            }
+            Err(Failure::Server(Error::NoTable)) => return Ok(authorization),
             // This is no fault of the client's, so it gets a code that it retries.
             Err(Failure::Server(error)) => {
-                let why = format!("its own account cannot read {}: {error}", of.name);
+                let why = format!("its own account cannot read {}: {error}", request.name);
                 return Err(Refusal::unreachable(why));
             }
         };
-        if let Ok(Plan { schema, .. }) = &mut permit.plan {
+        if let Ok(Plan { schema, .. }) = &mut authorization.plan {
             rights.check(caller, schema).await?;
             schema.layout.allow_leaving_out(&schema.required);
         }
-        permit.settle_header(of, caller).await?;
-        Ok(permit)
+        authorization.settle_header(request, caller).await?;
+        Ok(authorization)
     }
 
     /// Reads the table on the replica that has come furthest with its ALTERs.
     async fn read(
         &mut self,
         sources: &Sources,
-        of: Application<'_>,
+        request: InsertRequest<'_>,
     ) -> Result<(Plan, RowRights), Failure> {
-        let Application { name, insert, profile } = of;
+        let InsertRequest { name, insert, profile } = request;
         loop {
-            self.sighting = self.watch.look(self.asked).await;
-            let mut session = match self.sighting.as_ref().filter(|of| of.is_fresh) {
-                Some(of) => sources.cluster.session(&|server| server == of.answer.server).await?,
+            self.observation = self.watch.look(self.asked).await;
+            let mut session = match self.observation.as_ref().filter(|seen| seen.is_fresh) {
+                Some(seen) => {
+                    sources.cluster.session(&|server| server == seen.answer.server).await?
+                }
                 None => sources.cluster.any().await?,
             };
             let table = self.table.insert(session.describe(name).await?);
@@ -126,37 +132,43 @@ impl Permit {
     /// A native client fills its blocks by the header, which must not be of an earlier table.
     async fn settle_header(
         &mut self,
-        of: Application<'_>,
+        request: InsertRequest<'_>,
         caller: &mut dyn Caller,
     ) -> Result<(), Refusal> {
         if self.has_other_header() {
-            self.manners = of.insert_nothing(caller).await?;
+            self.template = request.insert_nothing(caller).await?;
         }
         // Without a dispute, the header differs only as the client's revision spells types.
-        if self.has_other_header() && self.sighting.as_ref().is_some_and(|of| of.is_disputed) {
+        if self.has_other_header() && self.observation.as_ref().is_some_and(|seen| seen.is_disputed)
+        {
             let why = "the replica of this connection is behind on an ALTER: connect again";
-            self.plan = Err(Obstacle::new(FallbackReason::Replica, why));
+            self.plan = Err(Fallback::new(FallbackReason::Replica, why));
         }
         Ok(())
     }
 
     fn has_other_header(&self) -> bool {
-        let header = self.manners.header.as_ref().zip(self.plan.as_ref().ok());
+        let header = self.template.header.as_ref().zip(self.plan.as_ref().ok());
         header.is_some_and(|(header, plan)| header.fields != *plan.schema.layout.fields())
     }
 
-    /// Whether it was made for the columns that were sighted, or later than they were.
-    pub fn has_columns_of(&self, now: &Sighting) -> bool {
+    /// Whether it was made for the columns that `now` shows, or was asked for after `now`.
+    pub fn has_columns_of(&self, now: &Observation) -> bool {
         self.asked >= now.answer.asked
-            || self.sighting.as_ref().is_some_and(|then| then.answer.columns == now.answer.columns)
+            || self
+                .observation
+                .as_ref()
+                .is_some_and(|then| then.answer.columns == now.answer.columns)
     }
 
-    /// Likewise for the constraints and views too. They count only while the server answers, since
-    /// asking for a new permit would otherwise hold up every INSERT.
-    pub fn fits(&self, now: &Sighting) -> bool {
-        let has_flow = |then: &Sighting| then.answer.details.flow == now.answer.details.flow;
+    /// Like [`Self::has_columns_of`], and also compares the constraints and views. They count only
+    /// while the server answers, since asking for a new authorization would otherwise hold up every
+    /// INSERT.
+    pub fn fits(&self, now: &Observation) -> bool {
+        let has_views =
+            |then: &Observation| then.answer.details.view_graph == now.answer.details.view_graph;
         let is_settled = !now.is_fresh || self.asked >= now.answer.asked;
-        self.has_columns_of(now) && (is_settled || self.sighting.as_ref().is_some_and(has_flow))
+        self.has_columns_of(now) && (is_settled || self.observation.as_ref().is_some_and(has_views))
     }
 
     /// False once delivery, which looks at every batch, has found the table changed.
@@ -182,10 +194,12 @@ impl Permit {
     }
 }
 
-impl Application<'_> {
-    async fn insert_nothing(self, caller: &mut dyn Caller) -> Result<Manners, Refusal> {
+impl InsertRequest<'_> {
+    async fn insert_nothing(self, caller: &mut dyn Caller) -> Result<ResponseTemplate, Refusal> {
         match caller.insert_nothing(&insert_head(&self.name.quoted(), self.insert)).await {
-            Err(refusal) if WRITE_CODES.contains(&refusal.code()) => Ok(Manners::default()),
+            Err(refusal) if WRITE_CODES.contains(&refusal.code()) => {
+                Ok(ResponseTemplate::default())
+            }
             other => other,
         }
     }

@@ -19,7 +19,7 @@ const VERSION: u8 = 1;
 const WATERMARKS: u8 = 2;
 const MEMORY: Duration = Duration::from_secs(15 * 60);
 /// ClickHouse itself remembers 10,000 at most by default.
-const SIGHTINGS_MAX: usize = 200_000;
+const ENTRIES_MAX: usize = 200_000;
 /// Releasing costs an fsync, so expired records go many at a time.
 const RECORDS_PER_RELEASE: u64 = 64;
 
@@ -27,14 +27,14 @@ pub(super) type Id = [u8; 16];
 
 /// The first INSERT that came under an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Sighting {
+pub(crate) struct TokenEntry {
     pub content: [u8; 16],
     pub journal_id: u64,
     pub seq: Seq,
     pub seen_ms: u64,
 }
 
-impl Sighting {
+impl TokenEntry {
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.content);
         [self.journal_id, self.seq, self.seen_ms].into_iter().for_each(|n| out.put_u64(n));
@@ -55,7 +55,7 @@ struct Watermark {
 }
 
 pub(crate) enum TokenRecord {
-    Sightings(Vec<(Id, Sighting)>),
+    Entries(Vec<(Id, TokenEntry)>),
     /// The table's watermarks, just after the records before `through` were delivered.
     Watermarks {
         journal_id: u64,
@@ -70,11 +70,11 @@ impl LogRecord for TokenRecord {
     fn encode(&self) -> Bytes {
         let mut out = Vec::new();
         match self {
-            Self::Sightings(sightings) => {
+            Self::Entries(token_entries) => {
                 out.push(VERSION);
-                for (id, sighting) in sightings {
+                for (id, token_entry) in token_entries {
                     out.extend_from_slice(id);
-                    sighting.encode(&mut out);
+                    token_entry.encode(&mut out);
                 }
             }
             Self::Watermarks { journal_id, through, marks } => {
@@ -97,19 +97,19 @@ impl LogRecord for TokenRecord {
                 marks: Watermarks::decode(&mut input)?,
             });
         }
-        let mut sightings = Vec::new();
+        let mut token_entries = Vec::new();
         while !input.is_empty() {
-            sightings.push((input.array()?, Sighting::decode(&mut input)?));
+            token_entries.push((input.array()?, TokenEntry::decode(&mut input)?));
         }
-        Ok(Self::Sightings(sightings))
+        Ok(Self::Entries(token_entries))
     }
 }
 
 /// What the log's records add up to.
 #[derive(Default)]
 struct Index {
-    /// Each with the number of sightings that came before it.
-    sightings: HashMap<Id, (Sighting, u64)>,
+    /// Each with the number of entries that came before it.
+    token_entries: HashMap<Id, (TokenEntry, u64)>,
     count: u64,
     /// For each partition, oldest first.
     watermarks: HashMap<String, VecDeque<Watermark>>,
@@ -120,11 +120,11 @@ struct Index {
 impl Index {
     fn apply(&mut self, seq: Seq, record: TokenRecord) {
         match record {
-            TokenRecord::Sightings(sightings) => {
-                for (id, sighting) in sightings {
-                    self.sightings.insert(id, (sighting, self.count));
+            TokenRecord::Entries(token_entries) => {
+                for (id, token_entry) in token_entries {
+                    self.token_entries.insert(id, (token_entry, self.count));
                     self.count += 1;
-                    self.order.push_back((seq, sighting.seen_ms, id));
+                    self.order.push_back((seq, token_entry.seen_ms, id));
                 }
             }
             TokenRecord::Watermarks { journal_id, through, marks } => {
@@ -137,13 +137,13 @@ impl Index {
     }
 }
 
-pub(crate) struct Ledger {
+pub(crate) struct TokenCache {
     log: Log<TokenRecord>,
     shared: Option<Store>,
     index: Index,
 }
 
-impl Ledger {
+impl TokenCache {
     pub fn new(log: Log<TokenRecord>, shared: Option<Store>) -> Self {
         Self { log, shared, index: Index::default() }
     }
@@ -156,35 +156,39 @@ impl Ledger {
         self.log.replay(apply).await
     }
 
-    /// The sighting that stands for each id: an earlier one, here or on another instance, or else
-    /// the one given. Those before `not_before_ms` no longer count.
-    pub(super) async fn first_sightings(
+    /// The entry that counts for each id: an earlier one, here or on another instance, or else the
+    /// one given. Those before `not_before_ms` no longer count.
+    pub(super) async fn first_entries(
         &mut self,
         table: &str,
-        candidates: &[(Id, Sighting)],
+        candidates: &[(Id, TokenEntry)],
         not_before_ms: u64,
-    ) -> Result<Vec<Sighting>, Fault> {
-        let Some((_, Sighting { seen_ms: now_ms, .. })) = candidates.first() else {
+    ) -> Result<Vec<TokenEntry>, Fault> {
+        let Some((_, TokenEntry { seen_ms: now_ms, .. })) = candidates.first() else {
             return Ok(Vec::new());
         };
         let oldest_ms = not_before_ms.max(now_ms.saturating_sub(MEMORY.as_millis() as u64));
         self.expire(oldest_ms).await?;
         let mut fresh = HashSet::new();
         let mut unseen = candidates.to_vec();
-        unseen.retain(|(id, _)| !self.index.sightings.contains_key(id) && fresh.insert(*id));
+        unseen.retain(|(id, _)| !self.index.token_entries.contains_key(id) && fresh.insert(*id));
         self.ask_other_instances(table, &mut unseen, oldest_ms).await;
         self.register(&unseen).await?;
-        let standing =
-            |(id, own): &(Id, Sighting)| self.index.sightings.get(id).map_or(*own, |of| of.0);
-        Ok(candidates.iter().map(standing).collect())
+        let persisted = |(id, own): &(Id, TokenEntry)| {
+            self.index.token_entries.get(id).map_or(*own, |known| known.0)
+        };
+        Ok(candidates.iter().map(persisted).collect())
     }
 
-    /// Makes each sighting the one that stands for its id.
-    pub(super) async fn register(&mut self, sightings: &[(Id, Sighting)]) -> Result<(), Fault> {
-        if sightings.is_empty() {
+    /// Stores each entry under its id, in place of any other.
+    pub(super) async fn register(
+        &mut self,
+        token_entries: &[(Id, TokenEntry)],
+    ) -> Result<(), Fault> {
+        if token_entries.is_empty() {
             return Ok(());
         }
-        self.append(TokenRecord::Sightings(sightings.to_vec())).await
+        self.append(TokenRecord::Entries(token_entries.to_vec())).await
     }
 
     async fn append(&mut self, record: TokenRecord) -> Result<(), Fault> {
@@ -195,7 +199,7 @@ impl Ledger {
 
     /// How many blocks this instance had seen before the one that stands for this id.
     pub(super) fn position(&self, id: &Id) -> u64 {
-        self.index.sightings.get(id).map_or(self.index.count, |(_, position)| *position)
+        self.index.token_entries.get(id).map_or(self.index.count, |(_, position)| *position)
     }
 
     pub(super) fn count(&self) -> u64 {
@@ -217,10 +221,10 @@ impl Ledger {
         self.append(TokenRecord::Watermarks { journal_id, through, marks }).await
     }
 
-    /// A number that the block with this sighting's rows does not exceed, if one is known.
-    pub(super) fn watermark(&self, partition: &str, sighting: &Sighting) -> Option<u64> {
+    /// A number that the block with this entry's rows does not exceed, if one is known.
+    pub(super) fn watermark(&self, partition: &str, token_entry: &TokenEntry) -> Option<u64> {
         let follows = |mark: &&Watermark| {
-            mark.journal_id == sighting.journal_id && mark.through > sighting.seq
+            mark.journal_id == token_entry.journal_id && mark.through > token_entry.seq
         };
         self.index.watermarks.get(partition)?.iter().find(follows).map(|mark| mark.block)
     }
@@ -229,19 +233,19 @@ impl Ledger {
     async fn ask_other_instances(
         &self,
         table: &str,
-        unseen: &mut [(Id, Sighting)],
+        unseen: &mut [(Id, TokenEntry)],
         oldest_ms: u64,
     ) {
         let Some(store) = self.shared.as_ref().filter(|_| !unseen.is_empty()) else { return };
-        let entry = |(id, sighting): &(Id, Sighting)| {
+        let entry = |(id, token_entry): &(Id, TokenEntry)| {
             let mut value = vec![VERSION];
-            sighting.encode(&mut value);
+            token_entry.encode(&mut value);
             (*id, value)
         };
         let entries: Vec<_> = unseen.iter().map(entry).collect();
-        let standing = store.remember(table, &entries, MEMORY).await.unwrap_or_default();
-        for ((_, own), value) in unseen.iter_mut().zip(standing) {
-            match versioned(&value, VERSION).and_then(|mut input| Sighting::decode(&mut input)) {
+        let persisted = store.remember(table, &entries, MEMORY).await.unwrap_or_default();
+        for ((_, own), value) in unseen.iter_mut().zip(persisted) {
+            match versioned(&value, VERSION).and_then(|mut input| TokenEntry::decode(&mut input)) {
                 Ok(first) if first.seen_ms >= oldest_ms => *own = first,
                 _ => {}
             }
@@ -250,16 +254,16 @@ impl Ledger {
 
     async fn expire(&mut self, oldest_ms: u64) -> Result<(), Fault> {
         while let Some((_, seen_ms, id)) = self.index.order.front().copied()
-            && (seen_ms < oldest_ms || self.index.order.len() > SIGHTINGS_MAX)
+            && (seen_ms < oldest_ms || self.index.order.len() > ENTRIES_MAX)
         {
             self.index.order.pop_front();
             if self
                 .index
-                .sightings
+                .token_entries
                 .get(&id)
-                .is_some_and(|(sighting, _)| sighting.seen_ms == seen_ms)
+                .is_some_and(|(token_entry, _)| token_entry.seen_ms == seen_ms)
             {
-                self.index.sightings.remove(&id);
+                self.index.token_entries.remove(&id);
             }
         }
         let Range { start, end } = self.log.range();
@@ -293,58 +297,61 @@ mod tests {
         DiskJournal::open(Arc::new(MemoryDisk::new(0)), Options::default()).unwrap()
     }
 
-    fn ledger(journal: &DiskJournal, shared: Option<Store>) -> Ledger {
-        Ledger::new(Log::new(journal.clone()), shared)
+    fn token_cache(journal: &DiskJournal, shared: Option<Store>) -> TokenCache {
+        TokenCache::new(Log::new(journal.clone()), shared)
     }
 
-    fn original() -> (Id, Sighting) {
+    fn original() -> (Id, TokenEntry) {
         let record = fixture("repeats.bin");
         let (id, content) = (record[1..17].try_into().unwrap(), record[17..33].try_into().unwrap());
-        (id, Sighting { content, journal_id: 77, seq: 10, seen_ms: NOW_MS })
+        (id, TokenEntry { content, journal_id: 77, seq: 10, seen_ms: NOW_MS })
     }
 
     /// Whether the original still stands for a repeat that comes this much later.
-    async fn stands(ledger: &mut Ledger, later: Duration, not_before_ms: u64) -> bool {
+    async fn stands(token_cache: &mut TokenCache, later: Duration, not_before_ms: u64) -> bool {
         let (id, first) = original();
-        let repeat = Sighting { seq: 99, seen_ms: NOW_MS + later.as_millis() as u64, ..first };
-        ledger.first_sightings("db.t", &[(id, repeat)], not_before_ms).await.unwrap() == [first]
+        let repeat = TokenEntry { seq: 99, seen_ms: NOW_MS + later.as_millis() as u64, ..first };
+        token_cache.first_entries("db.t", &[(id, repeat)], not_before_ms).await.unwrap() == [first]
     }
 
     #[tokio::test]
     async fn the_fixture_stands_until_it_expires() {
         let journal = journal();
-        let mut ledger = ledger(&journal, None);
+        let mut token_cache = token_cache(&journal, None);
         journal.append(fixture("repeats.bin").into()).await.unwrap();
-        ledger.recover().await.unwrap();
-        assert!(stands(&mut ledger, MEMORY, 0).await);
-        assert!(!stands(&mut ledger, MEMORY + Duration::from_millis(1), 0).await);
+        token_cache.recover().await.unwrap();
+        assert!(stands(&mut token_cache, MEMORY, 0).await);
+        assert!(!stands(&mut token_cache, MEMORY + Duration::from_millis(1), 0).await);
     }
 
     #[tokio::test]
-    async fn a_sighting_has_the_first_watermark_after_its_record() {
+    async fn an_entry_has_the_first_watermark_after_its_record() {
         let journal = journal();
-        let mut ledger = ledger(&journal, None);
+        let mut token_cache = token_cache(&journal, None);
         for (through, part) in [(12, "all_0_5_1"), (10, "other_9_9_0"), (20, "all_0_8_2")] {
-            ledger
+            token_cache
                 .note_watermarks(77, through, Watermarks::of(&parts(&[(part, 1)])))
                 .await
                 .unwrap();
         }
         assert_fixture("repeats-watermarks.bin", &journal.read(0, 1).await.unwrap()[0].payload);
-        assert_eq!(["all", "other"].map(|of| ledger.watermark(of, &original().1)), [Some(5), None]);
+        assert_eq!(
+            ["all", "other"].map(|partition| token_cache.watermark(partition, &original().1)),
+            [Some(5), None]
+        );
     }
 
     #[tokio::test]
-    async fn a_sighting_is_written_as_in_the_fixtures_and_shared_until_the_table_changes() {
+    async fn an_entry_is_written_as_in_the_fixtures_and_shared_until_the_table_changes() {
         let store = Store::memory(1 << 20);
         let first_journal = journal();
-        let mut first = ledger(&first_journal, Some(store.clone()));
-        first.first_sightings("db.t", &[original()], 0).await.unwrap();
+        let mut first = token_cache(&first_journal, Some(store.clone()));
+        first.first_entries("db.t", &[original()], 0).await.unwrap();
         assert_eq!(first_journal.read(0, 1).await.unwrap()[0].payload, fixture("repeats.bin"));
-        let standing = store.remember("db.t", &[(original().0, Vec::new())], MEMORY).await;
-        assert_eq!(standing.unwrap(), [fixture("repeats-redis.bin")]);
+        let persisted = store.remember("db.t", &[(original().0, Vec::new())], MEMORY).await;
+        assert_eq!(persisted.unwrap(), [fixture("repeats-redis.bin")]);
         let second = Duration::from_secs(1);
-        assert!(stands(&mut ledger(&journal(), Some(store.clone())), second, 0).await);
-        assert!(!stands(&mut ledger(&journal(), Some(store)), second, NOW_MS + 1).await);
+        assert!(stands(&mut token_cache(&journal(), Some(store.clone())), second, 0).await);
+        assert!(!stands(&mut token_cache(&journal(), Some(store)), second, NOW_MS + 1).await);
     }
 }

@@ -11,7 +11,7 @@ use super::poll::{Reading, TableReading};
 const LOG_NUMBERS: f64 = (1_u64 << 31) as f64;
 const DAY_MS: u64 = 24 * 3600 * 1000;
 
-pub struct Track {
+pub struct ReplicaTracker {
     pub shown: Replica,
     last: Reading,
     logs: BTreeMap<TableName, Log>,
@@ -43,7 +43,7 @@ impl Log {
     }
 }
 
-impl Track {
+impl ReplicaTracker {
     pub fn new(name: String, seen_ms: u64) -> Self {
         let shown = Replica { name, seen_ms, ..Replica::default() };
         Self { shown, last: Reading::default(), logs: BTreeMap::new() }
@@ -63,19 +63,20 @@ impl Track {
         };
         self.shown.read_only_episodes += u64::from(starts_episode(&self.last, &reading));
         self.logs.retain(|name, _| reading.tables.contains_key(name));
-        let table = |(name, of): (&TableName, &TableReading)| {
-            if of.replicas > 0 && of.log_index > 0 {
-                let log = self.logs.entry(name.clone()).or_insert(Log([(now_ms, of.log_index); 3]));
-                log.note(now_ms, of.log_index);
+        let table = |(name, reading): (&TableName, &TableReading)| {
+            if reading.replicas > 0 && reading.log_index > 0 {
+                let log =
+                    self.logs.entry(name.clone()).or_insert(Log([(now_ms, reading.log_index); 3]));
+                log.note(now_ms, reading.log_index);
             }
             let log = self.logs.get(name);
             ReplicaTable {
                 name: name.to_string(),
-                parts: of.parts,
-                read_only: of.read_only,
-                queue: of.queue,
-                delay_seconds: of.delay_seconds,
-                log_used: log.map(Log::used).or((of.replicas > 0).then_some(0.)),
+                parts: reading.parts,
+                read_only: reading.read_only,
+                queue: reading.queue,
+                delay_seconds: reading.delay_seconds,
+                log_used: log.map(Log::used).or((reading.replicas > 0).then_some(0.)),
                 log_days_left: log.and_then(Log::days_left),
             }
         };
@@ -90,7 +91,8 @@ impl Track {
 
 /// An episode that falls between two polls leaves a new Keeper session behind.
 fn starts_episode(before: &Reading, now: &Reading) -> bool {
-    let is_read_only = |of: &Reading| of.tables.values().any(|of| of.read_only == Some(true));
+    let is_read_only =
+        |reading: &Reading| reading.tables.values().any(|table| table.read_only == Some(true));
     let sessions = before.keeper_sessions.zip(now.keeper_sessions);
     let renewed = sessions.is_some_and(|(before, now)| before > 0 && now > before);
     !is_read_only(before) && (is_read_only(now) || renewed)
@@ -113,22 +115,22 @@ mod tests {
 
     #[test]
     fn an_episode_counts_once_whether_or_not_a_poll_sees_it() {
-        let mut track = Track::new("r1".into(), 0);
+        let mut tracker = ReplicaTracker::new("r1".into(), 0);
         let polls =
             [(false, 1), (true, 1), (true, 2), (false, 3), (false, 3), (false, 4), (false, 1)];
         let counts = polls.map(|(read_only, sessions)| {
-            track.absorb(reading(read_only, sessions, 1), 0);
-            track.shown.read_only_episodes
+            tracker.absorb(reading(read_only, sessions, 1), 0);
+            tracker.shown.read_only_episodes
         });
         assert_eq!(counts, [0, 1, 1, 1, 1, 2, 2]);
     }
 
     #[test]
     fn the_days_left_follow_the_recent_pace() {
-        let mut track = Track::new("r1".into(), 0);
+        let mut tracker = ReplicaTracker::new("r1".into(), 0);
         let mut after = |days: u64, index: u64| {
-            track.absorb(reading(false, 1, index), days * DAY_MS);
-            let table = &track.shown.tables[0];
+            tracker.absorb(reading(false, 1, index), days * DAY_MS);
+            let table = &tracker.shown.tables[0];
             (table.log_used, table.log_days_left)
         };
         const SIXTEENTH: u64 = 1 << 27;

@@ -1,4 +1,5 @@
-//! The delivery mode of a round, given the policy and the key that its rows were acknowledged under.
+//! The delivery mode of a round, given the policy and the key that its rows were acknowledged
+//! under.
 
 use std::sync::Arc;
 
@@ -39,12 +40,12 @@ impl ActiveMode {
         let mut settings = context.settings.lock();
         // Read under the lock, so that a key that ends after this ends at a later record.
         let mut end = *context.journal.end().borrow();
-        let former = settings.standing.former_key();
+        let former = settings.persisted.former_key();
         if let Some((_, until)) = former.filter(|(_, until)| *until <= undelivered) {
-            settings.standing.forget_former_key(until);
+            settings.persisted.forget_former_key(until);
         }
         let (policy, before) = (settings.policy.clone(), self.take_keyed());
-        let former = settings.standing.former_key().filter(|(_, until)| first < *until);
+        let former = settings.persisted.former_key().filter(|(_, until)| first < *until);
         *self = match (former, &policy.mode, &settings.filter) {
             (Some((key, until)), ..) => {
                 let filter = before.as_ref().map(|keyed| keyed.filter.clone());
@@ -61,8 +62,8 @@ impl ActiveMode {
             }
             (None, _, None) => unreachable!("a key is always configured together with its filter"),
         };
-        if !settings.standing.is_saved() {
-            let saved = blocking(|| settings.standing.save());
+        if !settings.persisted.is_saved() {
+            let saved = blocking(|| settings.persisted.save());
             saved.map_err(|error| Fault::disk(format!("the key cannot be noted: {error}")))?;
         }
         Ok((policy, end))

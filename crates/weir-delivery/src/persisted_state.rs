@@ -11,9 +11,9 @@ use std::time::Duration;
 use weir_columns::{DecodeError, Put};
 use weir_journal::{Disk, Seq};
 
+use crate::atomic_files::AtomicFiles;
 use crate::entry::versioned;
 use crate::policy::{DeliveryMode, KeyPolicy, Policy};
-use crate::shelf::Shelf;
 
 const VERSION: u8 = 1;
 const PAUSED: &str = "paused";
@@ -49,26 +49,27 @@ impl KeyNote {
     }
 }
 
-pub(crate) struct Standing {
-    shelf: Shelf,
+pub(crate) struct PersistedState {
+    files: AtomicFiles,
     note: Option<KeyNote>,
     /// What the disk holds, unless a write has failed.
     saved: Option<Option<KeyNote>>,
 }
 
-impl Standing {
+impl PersistedState {
     /// `end` is one past the journal's last record. Also returns whether the table is paused.
     pub fn open(disk: Arc<dyn Disk>, end: Seq) -> io::Result<(Self, bool)> {
-        let (names, shelf) = (disk.list()?, Shelf(disk));
+        let (names, files) = (disk.list()?, AtomicFiles(disk));
         let has = |name| names.iter().any(|known| known == name);
-        let unreadable = |error| io::Error::other(format!("{}: {error}", shelf.0.path(KEY)));
+        let unreadable = |error| io::Error::other(format!("{}: {error}", files.0.path(KEY)));
         let saved = match has(KEY) {
-            true => Some(KeyNote::decode(&shelf.get(KEY)?).map_err(unreadable)?),
+            true => Some(KeyNote::decode(&files.get(KEY)?).map_err(unreadable)?),
             false => None,
         };
         // A journal that was salvaged or deleted counts its records anew.
-        let note = saved.clone().map(|of| KeyNote { until: of.until.map(|at| at.min(end)), ..of });
-        Ok((Self { shelf, note, saved: Some(saved) }, has(PAUSED)))
+        let note =
+            saved.clone().map(|note| KeyNote { until: note.until.map(|at| at.min(end)), ..note });
+        Ok((Self { files, note, saved: Some(saved) }, has(PAUSED)))
     }
 
     /// Says that `policy` holds from the record `end` on.
@@ -114,8 +115,8 @@ impl Standing {
         if !self.is_saved() {
             self.saved = None;
             match &self.note {
-                Some(note) => self.shelf.put(KEY, &note.encode())?,
-                None => self.shelf.remove(KEY)?,
+                Some(note) => self.files.put(KEY, &note.encode())?,
+                None => self.files.remove(KEY)?,
             }
             self.saved = Some(self.note.clone());
         }
@@ -123,7 +124,7 @@ impl Standing {
     }
 
     pub fn save_pause(&self, paused: bool) -> io::Result<()> {
-        if paused { self.shelf.put(PAUSED, &[VERSION]) } else { self.shelf.remove(PAUSED) }
+        if paused { self.files.put(PAUSED, &[VERSION]) } else { self.files.remove(PAUSED) }
     }
 }
 
@@ -137,16 +138,16 @@ mod tests {
     #[test]
     fn the_fixtures_are_a_pause_and_a_key_that_ended() {
         let disk = Arc::new(MemoryDisk::new(0));
-        let (mut standing, paused) = Standing::open(disk.clone(), 0).unwrap();
+        let (mut persisted, paused) = PersistedState::open(disk.clone(), 0).unwrap();
         let (columns, version) = (vec!["day".into(), "id".into()], Some("ver".into()));
-        standing.note = Some(KeyNote { columns, version, ignore: vec![], until: Some(12) });
-        standing.save().unwrap();
-        standing.save_pause(!paused).unwrap();
+        persisted.note = Some(KeyNote { columns, version, ignore: vec![], until: Some(12) });
+        persisted.save().unwrap();
+        persisted.save_pause(!paused).unwrap();
         disk.crash();
         let files = [KEY, PAUSED];
-        assert_eq!(files.map(|name| standing.shelf.get(name).unwrap()), files.map(fixture));
-        let (again, paused) = Standing::open(disk.clone(), 20).unwrap();
-        assert_eq!((again.note, paused), (standing.note, true));
-        assert_eq!(Standing::open(disk, 5).unwrap().0.former_key().unwrap().1, 5);
+        assert_eq!(files.map(|name| persisted.files.get(name).unwrap()), files.map(fixture));
+        let (again, paused) = PersistedState::open(disk.clone(), 20).unwrap();
+        assert_eq!((again.note, paused), (persisted.note, true));
+        assert_eq!(PersistedState::open(disk, 5).unwrap().0.former_key().unwrap().1, 5);
     }
 }

@@ -34,7 +34,8 @@ fn each_outcome_is_booked_and_each_drop_is_logged() {
     assert_eq!((rig.books("t"), rig.ids("t")), ([8, 4, 1, 1, 2, 0], "1 2 3 4".into()));
     assert_eq!((rig.books("u"), rig.ids("u")), ([5, 2, 2, 0, 1, 0], "1 2".into()));
     let outcomes = ["received", "stored", "duplicate", "stale", "dead_lettered"];
-    let counted = outcomes.map(|of| rig.metric("weir_rows_total", "t", &[("outcome", of)]));
+    let counted =
+        outcomes.map(|outcome| rig.metric("weir_rows_total", "t", &[("outcome", outcome)]));
     assert_eq!(counted, [8, 4, 1, 1, 2]);
     let of_keys = [
         "duplicate [id=1] again 1",
@@ -94,8 +95,8 @@ fn a_key_is_spelled_as_clickhouse_spells_it() {
 fn a_restart_keeps_the_backlog_in_the_books_with_its_age_and_offsets() {
     let rig = Rig::start("restart", KEYED);
     let offsets = |table| {
-        let of = |partition| [("topic", "pay-ments"), ("partition", partition)];
-        ["0", "7"].map(|at| rig.metric("weir_kafka_undelivered_offset", table, &of(at)))
+        let labels = |partition| [("topic", "pay-ments"), ("partition", partition)];
+        ["0", "7"].map(|at| rig.metric("weir_kafka_undelivered_offset", table, &labels(at)))
     };
     for table in ["t", "u"] {
         rig.sql(&format!("CREATE TABLE DB.{table} {COLUMNS} {PLAIN} {WINDOW}"));
@@ -116,8 +117,8 @@ fn a_restart_keeps_the_backlog_in_the_books_with_its_age_and_offsets() {
             (&backlog["books"]["recovered"], &backlog["kafka"][0]["pending"]),
             (&json!(3), &json!(true))
         );
-        let uptime_ms = |of: serde_json::Value| {
-            of["now_ms"].as_f64().unwrap() - of["started_ms"].as_f64().unwrap()
+        let uptime_ms = |status: serde_json::Value| {
+            status["now_ms"].as_f64().unwrap() - status["started_ms"].as_f64().unwrap()
         };
         let (uptime_ms, age) =
             (uptime_ms(rig.status()), rig.table(table)["backlog"]["oldest_seconds"].as_f64());

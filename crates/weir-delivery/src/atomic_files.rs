@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::xxh3_64;
 const UNFINISHED: &str = "unfinished.tmp";
 
 #[derive(Clone)]
-pub(crate) struct Shelf(pub Arc<dyn Disk>);
+pub(crate) struct AtomicFiles(pub Arc<dyn Disk>);
 
-impl Shelf {
+impl AtomicFiles {
     /// Durable on return. After an error the whole file is written anew, so no failed fsync is
     /// ever trusted.
     pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {

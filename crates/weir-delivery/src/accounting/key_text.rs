@@ -31,7 +31,8 @@ fn value(data_type: &DataType, column: &Column, row: usize) -> Option<String> {
         DataType::String => str::from_utf8(raw).ok()?.into(),
         DataType::FixedString(_) => str::from_utf8(raw).ok()?.trim_end_matches('\0').into(),
         DataType::Enum { values, .. } => {
-            let (name, _) = values.iter().find(|(_, of)| number(true) == Some((*of).into()))?;
+            let (name, _) =
+                values.iter().find(|(_, value)| number(true) == Some((*value).into()))?;
             String::from_utf8_lossy(name).into()
         }
         DataType::Decimal { scale, .. } => {

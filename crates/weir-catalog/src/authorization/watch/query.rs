@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use weir_upstream::{Cluster, Error, Lease, Session, TableName, quote_text, texts};
+use weir_upstream::{Cluster, Error, PooledSession, Session, TableName, quote_text, texts};
 
-use crate::authorization::flow::Flow;
 use crate::authorization::verdict::unless_refused;
+use crate::authorization::view_graph::ViewGraph;
 use crate::cache::{Key, KeyBuilder};
 
 /// The query log would otherwise gain two rows for each question.
 const QUIETLY: &str = " SETTINGS log_queries = 0, describe_compact_output = 0";
 /// Reading the views costs many times a DESCRIBE. Each question does it until that has taken the
 /// burst, and from then on only for one part in this many of the time.
-const FLOW_SHARE: u32 = 40;
-const FLOW_BURST: Duration = Duration::from_millis(500);
+const VIEWS_TIME_DIVISOR: u32 = 40;
+const VIEWS_BURST: Duration = Duration::from_millis(500);
 
 pub struct Answer {
     pub asked: Instant,
@@ -27,7 +27,7 @@ pub struct Answer {
 #[derive(Clone, Default)]
 pub struct Details {
     /// A digest of the definitions of the table, its views and their targets.
-    pub flow: Option<Key>,
+    pub view_graph: Option<Key>,
     keeper_path: String,
     /// Counts the ALTERs of the table at that path.
     version: u64,
@@ -45,19 +45,19 @@ impl Answer {
     }
 }
 
-pub struct Asker {
+pub struct TableReader {
     cluster: Cluster,
     table: TableName,
     server: Option<String>,
-    session: Option<Lease>,
+    session: Option<PooledSession>,
     /// The zone of that session's server, which changes only with a restart.
     time_zone: String,
     last: Option<(Key, Details)>,
-    /// When the time spent on details has been earned again.
+    /// When the time that was spent reading the views no longer counts against their budget.
     rested: Instant,
 }
 
-impl Asker {
+impl TableReader {
     pub fn new(cluster: Cluster, table: TableName, server: Option<String>) -> Self {
         let (session, time_zone, last) = Default::default();
         Self { cluster, table, server, session, time_zone, last, rested: Instant::now() }
@@ -80,16 +80,20 @@ impl Asker {
         self.ask_on(session, asked).await
     }
 
-    async fn ask_on(&mut self, mut session: Lease, asked: Instant) -> Result<Answer, Error> {
+    async fn ask_on(
+        &mut self,
+        mut session: PooledSession,
+        asked: Instant,
+    ) -> Result<Answer, Error> {
         let columns = columns(&mut *session, &self.table, &self.time_zone).await?;
         let started = Instant::now();
-        let is_rested = self.rested < started + FLOW_BURST * FLOW_SHARE;
+        let is_rested = self.rested < started + VIEWS_BURST * VIEWS_TIME_DIVISOR;
         let details = match &self.last {
             Some((last, details)) if *last == columns && !is_rested => details.clone(),
             _ => {
                 let details = details(&mut *session, &self.table).await?;
-                self.rested =
-                    self.rested.max(started) + started.elapsed().min(FLOW_BURST) * FLOW_SHARE;
+                self.rested = self.rested.max(started)
+                    + started.elapsed().min(VIEWS_BURST) * VIEWS_TIME_DIVISOR;
                 self.last.insert((columns, details)).1.clone()
             }
         };
@@ -119,10 +123,12 @@ async fn columns(session: &mut dyn Session, table: &TableName, zone: &str) -> Re
 }
 
 async fn details(session: &mut dyn Session, table: &TableName) -> Result<Details, Error> {
-    let flow = Flow::read(session, table).await;
-    let Some(flow) = unless_refused(flow, session).await? else { return Ok(Details::default()) };
-    let mut details = Details { flow: Some(flow.digest()), ..Details::default() };
-    if flow.members.first().is_some_and(|table| table.engine.starts_with("Replicated")) {
+    let view_graph = ViewGraph::read(session, table).await;
+    let Some(view_graph) = unless_refused(view_graph, session).await? else {
+        return Ok(Details::default());
+    };
+    let mut details = Details { view_graph: Some(view_graph.digest()), ..Details::default() };
+    if view_graph.members.first().is_some_and(|table| table.engine.starts_with("Replicated")) {
         let (database, name) = (quote_text(&table.database), quote_text(&table.name));
         let sql = format!(
             "SELECT (SELECT any(zookeeper_path) FROM system.replicas \

@@ -7,17 +7,17 @@ use weir_columns::Block;
 use weir_journal::Seq;
 use weir_wire::Exception;
 
+use crate::accounting::{DROPS_MAX, DropReason, Dropped, key_text};
 use crate::batch::{Batch, State};
-use crate::books::{DROPS_MAX, DropReason, Dropped, key_text};
 use crate::conditions::Conditions;
 use crate::context::{Context, blocking};
+use crate::dead_letters::DeadLetter;
 use crate::fault::Fault;
-use crate::letters::DeadLetter;
 
-/// What else the log says of some drops.
+/// Details for the log of dropped rows.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Remark<'a> {
-    /// Without one, the rows of an INSERT share a line.
+pub(crate) struct DropDetails<'a> {
+    /// The key columns. If there are none, the rows of one INSERT share a line of the log.
     pub key: &'a [String],
     pub letter: Option<&'a str>,
     pub shadow: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Remark<'a> {
 
 impl Context {
     /// Moves rows of a batch to the dead letters, as their clients supplied them.
-    pub fn set_aside(
+    pub fn dead_letter_rows(
         &self,
         batch: &mut Batch,
         rows: &[usize],
@@ -43,14 +43,14 @@ impl Context {
                 reason,
             )?;
             rows.iter().for_each(|row| batch.rows[*row].state = State::Settled);
-            let remark = Remark { key, letter: Some(&id), shadow: false };
-            self.log_drops(batch, rows.iter().map(|row| (*row, kind)).collect(), remark);
+            let details = DropDetails { key, letter: Some(&id), shadow: false };
+            self.log_drops(batch, rows.iter().map(|row| (*row, kind)).collect(), details);
         }
         Ok(())
     }
 
     /// Moves rows that the server refused to the dead letters, a letter for each error code.
-    pub fn set_aside_refused(
+    pub fn dead_letter_refused(
         &self,
         batch: &mut Batch,
         refused: Vec<(usize, Arc<Exception>)>,
@@ -58,7 +58,7 @@ impl Context {
     ) -> Result<(), Fault> {
         for (reason, mut rows) in by_code(refused) {
             rows.sort_unstable();
-            self.set_aside(batch, &rows, key, DropReason::Refused, &reason)?;
+            self.dead_letter_rows(batch, &rows, key, DropReason::Refused, &reason)?;
         }
         Ok(())
     }
@@ -75,31 +75,36 @@ impl Context {
         let count = rows.rows();
         let (written_ms, conditions) = ((self.clock)(), conditions.clone());
         let letter = DeadLetter { written_ms, reason: reason.to_string(), conditions, rows };
-        let id = blocking(|| self.letters.write(&letter))
+        let id = blocking(|| self.dead_letters.write(&letter))
             .map_err(|error| Fault::disk(format!("a dead letter cannot be written: {error}")))?;
         // The server's message can quote values, so it stays out of the log.
         tracing::error!(table = %self.name(), id, rows = count, code = reason.code.0, "dead letter");
-        self.books().tally.dead_lettered += count as u64;
+        self.accounting().row_counts.dead_lettered += count as u64;
         self.refusals.lock().note(seqs, reason);
         Ok(id)
     }
 
     /// Only as many as the log holds are spelled out, so a replay of millions costs little.
-    pub fn log_drops(&self, batch: &Batch, mut rows: Vec<(usize, DropReason)>, remark: Remark<'_>) {
+    pub fn log_drops(
+        &self,
+        batch: &Batch,
+        mut rows: Vec<(usize, DropReason)>,
+        details: DropDetails<'_>,
+    ) {
         if rows.is_empty() {
             return;
         }
         rows.sort_unstable_by_key(|(row, _)| *row);
         let together = |(a, _): &(usize, _), (b, _): &(usize, _)| {
-            remark.key.is_empty() && batch.rows[*a].seq == batch.rows[*b].seq
+            details.key.is_empty() && batch.rows[*a].seq == batch.rows[*b].seq
         };
         let now_ms = (self.clock)();
         let line = |run: &[(usize, DropReason)]| {
-            let ((row, reason), of) = (run[0], &batch.rows[run[0].0]);
+            let ((row, reason), first) = (run[0], &batch.rows[run[0].0]);
             Dropped {
-                key: key_text(&batch.shapes[of.shape], of.index, remark.key),
-                letter: remark.letter.map(str::to_owned),
-                shadow: remark.shadow,
+                key: key_text(&batch.shapes[first.shape], first.index, details.key),
+                letter: details.letter.map(str::to_owned),
+                shadow: details.shadow,
                 ..Dropped::new(now_ms, reason, &batch.origin(row).token, run.len())
             }
         };

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use weir_journal::Seq;
 
-use super::lows::Lows;
+use super::low_watermark::LowWatermark;
 
-/// Clients choose their tokens.
+/// Bounded, since clients choose their tokens.
 const PARTITIONS_MAX: usize = 1024;
 const TOPIC_BYTES_MAX: usize = 249;
 /// A partition that has been silent for this long has probably moved to another instance.
@@ -22,7 +22,7 @@ pub struct KafkaOffset {
 }
 
 impl KafkaOffset {
-    /// Of two for one partition, the lower counts.
+    /// Orders the offsets of one partition, so that the lower one is reported.
     pub(super) fn rank(&self) -> (&str, u32, bool, u64) {
         (&self.topic, self.partition, !self.pending, self.offset)
     }
@@ -30,7 +30,7 @@ impl KafkaOffset {
 
 #[derive(Default)]
 struct Partition {
-    undelivered: Lows,
+    undelivered: LowWatermark,
     /// The latest record, when it came, and the offset after it.
     latest: (Seq, u64, u64),
 }
@@ -45,7 +45,7 @@ impl Partition {
 #[derive(Default)]
 pub(super) struct Partitions {
     known: BTreeMap<String, Partition>,
-    /// When room was last looked for.
+    /// When idle partitions were last removed.
     swept_ms: u64,
 }
 
@@ -74,12 +74,16 @@ impl Partitions {
     }
 
     pub fn offsets(&self, now_ms: u64) -> Vec<KafkaOffset> {
-        let offset = |(name, of): (&String, &Partition)| {
-            let ((topic, partition), lowest) = (split(name)?, of.undelivered.lowest());
-            let (offset, pending) = (lowest.unwrap_or(of.latest.2), lowest.is_some());
+        let offset = |(name, known): (&String, &Partition)| {
+            let ((topic, partition), lowest) = (split(name)?, known.undelivered.lowest());
+            let (offset, pending) = (lowest.unwrap_or(known.latest.2), lowest.is_some());
             Some(KafkaOffset { topic: topic.to_owned(), partition, offset, pending })
         };
-        self.known.iter().filter(|(_, of)| of.is_current(now_ms)).filter_map(offset).collect()
+        self.known
+            .iter()
+            .filter(|(_, partition)| partition.is_current(now_ms))
+            .filter_map(offset)
+            .collect()
     }
 }
 

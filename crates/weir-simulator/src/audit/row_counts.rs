@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use weir_delivery::{Report, Tally};
+use weir_delivery::{Report, RowCounts};
 
 use crate::history::Answer;
 use crate::violation::Property;
@@ -16,11 +16,16 @@ impl World {
 
     /// At any time, no row is settled twice, and none that has yet to be stored is left out.
     pub fn check_books(&mut self) {
-        for (host, Report { tally, counting, reach, .. }) in self.reports() {
+        for (host, Report { row_counts, counting, backlog_start, .. }) in self.reports() {
             // Working out what is owed is slow, so only some runs do.
             let owed = if self.scenario.operated && !counting { self.owed(host) } else { 0 };
-            if tally.settled() + owed > tally.received || (owed > 0 && reach.oldest_ms.is_none()) {
-                self.violate(Property::Books, format!("weir{host} owes {owed} rows: {tally:?}"));
+            if row_counts.settled() + owed > row_counts.received
+                || (owed > 0 && backlog_start.oldest_ms.is_none())
+            {
+                self.violate(
+                    Property::Books,
+                    format!("weir{host} owes {owed} rows: {row_counts:?}"),
+                );
             }
         }
     }
@@ -31,7 +36,9 @@ impl World {
         for offer in self.history.offers.iter().filter(|offer| offer.host == host) {
             if matches!(offer.answer, Answer::Acknowledged(_)) {
                 let owed = offer.rows.iter().filter(|row| !self.is_stored(offer, row));
-                serials.extend(owed.map(|row| row.serial as u64).filter(|of| !dead.contains(of)));
+                serials.extend(
+                    owed.map(|row| row.serial as u64).filter(|serial| !dead.contains(serial)),
+                );
             }
         }
         serials.len() as u64
@@ -40,13 +47,14 @@ impl World {
     /// Once all has drained, nothing is pending. Without faults, each figure is known exactly.
     pub fn close_books(&mut self) {
         let mut stored = 0;
-        for (host, Report { tally, counting, reach, .. }) in self.reports() {
-            let Tally { received, dead_lettered, .. } = tally;
-            stored += tally.stored;
-            let is_open = counting || tally.settled() != received || reach.oldest_ms.is_some();
+        for (host, Report { row_counts, counting, backlog_start, .. }) in self.reports() {
+            let RowCounts { received, dead_lettered, .. } = row_counts;
+            stored += row_counts.stored;
+            let is_open =
+                counting || row_counts.settled() != received || backlog_start.oldest_ms.is_some();
             let exact = || (self.acknowledged(host), self.hosts[host].dead_rows().len() as u64);
             if is_open || (self.history.faults.is_empty() && (received, dead_lettered) != exact()) {
-                self.violate(Property::Books, format!("weir{host} ends with {tally:?}"));
+                self.violate(Property::Books, format!("weir{host} ends with {row_counts:?}"));
             }
         }
         let rows = self.servers.table().rows().count() as u64;
