@@ -4,6 +4,7 @@ mod bench;
 mod binary;
 mod clients;
 mod demo;
+mod dist;
 mod interop;
 mod matrix;
 mod scale;
@@ -25,6 +26,8 @@ use clap::Parser;
 enum Chore {
     /// Play the Kafka sink's traffic into three replicas, directly and through weir, and compare
     Demo(demo::Options),
+    /// Build the release archive in target/dist
+    Dist(dist::Options),
     /// Run real clients against weir
     Interop(interop::Options),
     /// Measure weir beside the other ways to put small INSERTs into ClickHouse
@@ -46,6 +49,7 @@ enum Chore {
 fn main() -> Result<()> {
     match Chore::parse() {
         Chore::Demo(options) => demo::run(options),
+        Chore::Dist(options) => dist::run(options),
         Chore::Interop(options) => interop::run(options),
         Chore::Bench(options) => bench::run(options),
         Chore::Scale(options) => scale::run(options),
