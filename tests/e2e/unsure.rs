@@ -151,3 +151,17 @@ fn keys_added_by_insert_select_are_not_stored_again() {
         "[1,2,3]\n"
     );
 }
+
+/// Up to 25.5 a server ignores a URL parameter that ends in `_format` if the request has a file.
+#[test]
+fn the_server_parses_under_a_setting_that_is_named_like_a_description_of_external_data() {
+    let twins = Twins::start(&keyed("t", &["id"]));
+    twins.create("t", "(id UInt32, at DateTime) ENGINE MergeTree ORDER BY id");
+    let request = insert("t", "TSKV", "id=1\tat=03/04/2026 05:06:07\n");
+    assert_eq!(twins.agree(&request.param("date_time_input_format", "best_effort_us")), None);
+    assert_eq!(
+        (twins.same_rows("t"), twins.count("weir_server_parsed_inserts_total", "t")),
+        (1, 1)
+    );
+    assert_eq!(twins.bed.server.query("SELECT at FROM behind.t"), "2026-03-04 05:06:07");
+}

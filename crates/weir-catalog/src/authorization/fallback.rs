@@ -10,7 +10,7 @@ pub struct Fallback {
     pub detail: String,
 }
 
-/// `docs/monitoring.md` says what each means.
+/// `docs/clients.md` says what each means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FallbackReason {
     Statement,

@@ -38,6 +38,10 @@ const SELECT_SHAPING: [(&str, &str); 4] = [
     ("parallelize_output_from_storages", "0"),
 ];
 
+/// In a request with external data, servers up to 25.5 take a URL parameter with one of these
+/// endings for a description of that data, and ignore the setting of that name.
+const EXTERNAL_DATA_SUFFIXES: [&str; 3] = ["_format", "_types", "_structure"];
+
 /// A table can have types that `format()` takes only under one of these.
 const TYPE_SWITCHES: [&str; 5] = [
     "allow_suspicious_low_cardinality_types",
@@ -128,6 +132,12 @@ impl Profile {
         let resets = SELECT_SHAPING
             .into_iter()
             .filter(|(name, harmless)| value.get(name).is_some_and(|value| value != harmless));
+        let repeated = caller
+            .settings()
+            .into_iter()
+            .filter(|name| EXTERNAL_DATA_SUFFIXES.iter().any(|suffix| name.ends_with(suffix)));
+        let repeated = repeated.filter_map(|name| Some((name, *value.get(name)?)));
+        let select_settings = overridden(own, &Vec::from_iter(resets.chain(repeated)));
         let [user, version] = texts.try_into().unwrap_or_default();
         Ok(Self {
             database: database.concat(),
@@ -154,7 +164,7 @@ impl Profile {
                 .into_iter()
                 .filter(|name| value.get(name) == Some(&"0"))
                 .collect(),
-            select_settings: overridden(own, &Vec::from_iter(resets)),
+            select_settings,
         })
     }
 
