@@ -32,7 +32,8 @@ impl Clock {
             // A `Date` and a `Date32` differ on a 1970-01-01 that starts before the epoch.
             Self::Days => zone.midnight(value).filter(|time| value != 0 || *time >= 0),
             Self::Seconds => Some(value),
-            Self::Ticks(second) => Some(value.div_euclid(second)),
+            // Before the epoch, older servers round a fraction up and newer ones down.
+            Self::Ticks(second) => (value >= 0 || value % second == 0).then(|| value / second),
         }
     }
 
@@ -118,6 +119,10 @@ pub(super) fn extract(from: &Numbers, part: DatePart, zone: &mut Zone<'_>) -> Op
         }),
         _ => from.map(result, |value| {
             let local = clock.local(value, zone)?;
+            // Older servers count seconds as if every offset were in whole minutes.
+            if matches!(part, DatePart::Second) && (local - clock.time(value, zone)?) % 60 != 0 {
+                return None;
+            }
             let date = zone.date(local.div_euclid(DAY_SECONDS))?;
             part.of(date, local.rem_euclid(DAY_SECONDS)).map(i128::from)
         }),

@@ -21,7 +21,10 @@ pub(super) fn to_type(from: &Numbers, target: &DataType, zone: &mut Zone<'_>) ->
         }
         (DataType::DateTime { .. }, None) => {
             let seconds = whole(from, f64::trunc)?;
-            seconds.map(date_time(zone), |time| Some(time.clamp(0, DATE_TIME_MAX.into())))
+            seconds.map(date_time(zone), |time| {
+                // Older servers read the upper half of `UInt64` as negative.
+                fits(time, true, 8).then(|| time.clamp(0, DATE_TIME_MAX.into()))
+            })
         }
         (DataType::DateTime { .. }, Some(clock)) => {
             from.map(date_time(zone), |value| clock.time(value, zone).map(i128::from))
@@ -75,7 +78,8 @@ fn number_to_date(from: &Numbers, zone: &mut Zone<'_>) -> Option<Numbers> {
     // A fraction above the last day already makes the number a time.
     let step = |value: f64| if value.trunc() == DATE_MAX as f64 { value.ceil() } else { value };
     whole(from, step)?.map(DataType::Date, |value| {
-        match value.clamp(0, DATE_TIME_MAX.into()) as i64 {
+        // Past 2106, newer servers clamp the time and older ones do not.
+        match i64::from(u32::try_from(value.max(0)).ok()?) {
             day @ ..=DATE_MAX => Some(day.into()),
             time => Some(zone.local(time)?.div_euclid(DAY_SECONDS).into()),
         }

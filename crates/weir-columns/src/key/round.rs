@@ -121,8 +121,8 @@ impl Rounding {
     }
 }
 
-/// A start that a `Date` or a `DateTime` cannot hold becomes the nearest that it can, or has no
-/// answer where versions of the server differ.
+/// At the ends of the range of `Date` and `DateTime`, older servers wrap around where newer ones
+/// clamp or widen the result. There is no answer for such values.
 pub(super) fn down(
     from: &Numbers,
     rounding: Rounding,
@@ -133,6 +133,8 @@ pub(super) fn down(
     let result = rounding.result_type(&from.data_type, unit, zone);
     let (clock, result_clock) = (Clock::of(&from.data_type)?, Clock::of(&result)?);
     let is_wide = matches!(from.data_type, DataType::Date32 | DataType::DateTime64 { .. });
+    // Only these agree on a period that starts before the epoch.
+    let clamps = !is_wide && rounding != Rounding::Interval;
     let waits_for_epoch = matches!(
         (rounding, &from.data_type),
         (Rounding::Named, DataType::Date)
@@ -153,15 +155,18 @@ pub(super) fn down(
                 _ => zone.midnight(day)?,
             }
         };
+        let highest = match result_clock {
+            Clock::Days if unit == Unit::Day => DATE_TIME_MAX / DAY_SECONDS - 1,
+            Clock::Days => DATE_MAX,
+            _ => DATE_TIME_MAX,
+        };
+        // A `Date` is rounded to days through its midnight, which may lie before the epoch.
+        let lowest = i64::from(result_clock == Clock::Days && unit == Unit::Day);
+        let start = Some(if clamps { start.max(0) } else { start })
+            .filter(|start| (lowest..=highest).contains(start))?;
         let start = match result_clock {
-            // Older servers wrap these around, and newer ones clamp them.
-            Clock::Days if result == DataType::Date && is_wide => {
-                (0..=DATE_MAX).contains(&start).then_some(start)?
-            }
-            Clock::Days if result == DataType::Date => start.clamp(0, DATE_MAX),
-            Clock::Days => start,
-            Clock::Seconds => start.clamp(0, DATE_TIME_MAX),
             Clock::Ticks(second) => start.checked_mul(second)?,
+            _ => start,
         };
         Some(start.into())
     })

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use fastrand::Rng;
 use weir_columns::{Block, Column, KeyExpr};
-use weir_testbed::ClickHouse;
 use weir_testbed::http::Request;
+use weir_testbed::{ClickHouse, Version};
 
-use crate::samples::{self, EVERYDAY_ROWS};
-use crate::{insert, printed, select};
+use crate::samples::EVERYDAY_ROWS;
+use crate::{insert, printed, samples, select};
 
 /// Every row can become a part, and parts are slow to make.
 const PARTITIONED_ROWS: usize = 24;
@@ -61,6 +61,10 @@ fn check_zone(zone: &str, more_keys: Vec<String>) {
     let mut keys =
         [expand(OF_DATES_AND_TIMES, "d d32 t t3"), expand(OF_TIMES, "t t3"), more_keys].concat();
     keys.extend(WHOLE_KEYS.split("; ").map(str::to_owned));
+    // Older servers round to a month as a `Date`, which has no hour.
+    keys.retain(|key| {
+        server.version() == Version::V26_11 || !key.starts_with("toHour(toStartOfInterval(")
+    });
     let oracle = Oracle { server: &server, zone, samples: samples::block(zone) };
     oracle.create("samples", |_| true, "ENGINE = Memory");
     insert(&server, "samples", &oracle.samples, &[]);
