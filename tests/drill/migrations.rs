@@ -14,6 +14,8 @@ with_and_without_a_key!(
 fn pending_rows_follow_an_alter_as_stored_rows_do(key: &str) {
     let bed = Bed::new();
     let server = &bed.server;
+    // Some versions take `count()` to read the smallest column, which then cannot be dropped.
+    server.query("ALTER TABLE v MODIFY QUERY SELECT uniqExact(id) AS n FROM t");
     let weir = bed.weir(&[HOLD_BATCHES, key]);
     let changes = [
         ("DateTime", "'2026-03-01 10:00:00'", "MODIFY COLUMN v DateTime64(3)"),

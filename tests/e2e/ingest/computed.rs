@@ -1,6 +1,6 @@
 //! DEFAULTs, MATERIALIZED columns, constraints and views come out as they would for the client.
 
-use weir_testbed::ClickHouse;
+use weir_testbed::{ClickHouse, wait_until};
 
 use super::{TABLES, insert_into, on_server, same_stored, send_block, twins_on};
 use crate::access::wire::Login;
@@ -138,7 +138,17 @@ fn what_a_batch_cannot_reproduce_passes_through_or_is_refused() {
                 insert(table, "JSONEachRow", "{\"id\":1}")
                     .params(&[("query_id", &own), ("log_comment", "mine")])
             };
-            assert_eq!((twins.agree(&omitting("u")), same_stored(&twins, "u")), (None, 1));
+            twins
+                .bed
+                .server
+                .send(&omitting("u").param("database", "direct"))
+                .into_result()
+                .unwrap();
+            // The server frees a query's id only after its reply.
+            let running = "SELECT count() FROM system.processes WHERE query_id LIKE 'u-%'";
+            wait_until("the direct INSERT to end", || twins.bed.server.query_u64(running) == 0);
+            twins.weir.send(&omitting("u").param("database", "behind")).into_result().unwrap();
+            assert_eq!(same_stored(&twins, "u"), 1);
             let refusal = twins
                 .weir
                 .send(&omitting("t").param("database", "behind"))

@@ -84,7 +84,7 @@ fn the_server_reads_heads_as_scan_does() {
     create_tables(server);
     let rng = &mut Rng::with_seed(3);
     let (mut compared, mut guarded) = (0, 0);
-    for case in 0..1500 {
+    for case in 0..1800 {
         let text = statement(rng);
         let outcome = run(server, &format!("lexer-{case}"), Request::post("/").body(text.as_str()));
         let from_client =
