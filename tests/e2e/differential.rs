@@ -205,7 +205,7 @@ impl<'a> Table<'a> {
         // and no key. A table with a key must refuse both.
         let is_expected = self.generator.odd || behind.text().contains(r#"["unknown"] match no"#);
         if self.is_keyed && is_expected && behind.text().contains("reaches the key column") {
-            self.refused += 1;
+            self.refused += usize::from(self.generator.odd);
             return;
         }
         let direct = self.twins.bed.server.send(&request.param("database", "direct"));
