@@ -8,6 +8,7 @@ use crate::common::*;
 
 with_and_without_a_key!(
     a_row_that_a_view_refuses_is_stored_once_and_costs_the_view_no_other,
+    ignoring_a_views_errors_hides_none_of_the_tables,
     a_row_that_any_expression_of_the_table_refuses_is_a_dead_letter,
     an_insert_of_nothing_but_bad_rows_makes_one_letter,
     a_rows_text_steers_no_decision,
@@ -57,6 +58,23 @@ fn a_row_that_a_view_refuses_is_stored_once_and_costs_the_view_no_other(key: &st
     assert_eq!(bed.server.query_u64("SELECT count() FROM parsed WHERE n = 1"), 1001);
     assert_eq!(bed.server.query_u64("SELECT sum(share) FROM shares"), 10_010);
     assert_eq!((gauge(&weir, "view_gaps"), letter_files(&weir)), (1, 0));
+}
+
+/// Under `materialized_views_ignore_errors`, 24.8 reports success whatever the table has said.
+fn ignoring_a_views_errors_hides_none_of_the_tables(key: &str) {
+    let bed = server(&[
+        "ALTER TABLE t ADD CONSTRAINT c CHECK id != 13",
+        "CREATE MATERIALIZED VIEW parse ENGINE = Null AS SELECT toUInt32(s) AS n FROM t",
+    ]);
+    let weir = bed.weir(&[HOLD_BATCHES, key]);
+    numbers(&weir, [(1, "1"), (12, "x"), (13, "x")]);
+    flush_patiently(&weir);
+    let ignoring = "INSERT INTO t SETTINGS materialized_views_ignore_errors = 1 VALUES";
+    execute(&weir, &format!("{ignoring} (2, '1')"));
+    execute(&weir, &format!("{ignoring} (13, '1')"));
+    flush_patiently(&weir);
+    assert_eq!(bed.server.query("SELECT id FROM t ORDER BY id"), "1\n2\n12");
+    assert_eq!(rows_counted(&weir, "dead_lettered"), 2);
 }
 
 fn a_row_that_any_expression_of_the_table_refuses_is_a_dead_letter(key: &str) {

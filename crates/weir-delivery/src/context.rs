@@ -201,7 +201,7 @@ impl Context {
     ) -> Result<(), Error> {
         let sent = session.finish(block.filter(|_| !self.discard)).await;
         self.unanswered_inserts.lock().unanswered =
-            !matches!(sent, Ok(()) | Err(Error::Refused(_) | Error::QuorumUnconfirmed));
+            sent.as_ref().is_err_and(|error| !error.was_answered());
         sent
     }
 

@@ -108,6 +108,11 @@ pub(crate) fn may_blame_rows(error: &Error) -> Option<&Exception> {
     })
 }
 
+/// Whether the table may have refused some rows of the INSERT that ended in this.
+pub(crate) fn calls_for_dry_run(error: &Error) -> bool {
+    may_blame_rows(error).is_some() || matches!(error, Error::ErrorsHidden)
+}
+
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
         let (held, cause) = match &error {
@@ -117,7 +122,9 @@ impl From<Error> for Fault {
             }
             Error::Unreachable(_) | Error::Protocol(_) => (false, Cause::Unreachable),
             Error::TooOld(..) => (true, Cause::Unreachable),
-            Error::NotNow(_) | Error::QuorumUnconfirmed => (false, Cause::Replicas),
+            Error::NotNow(_) | Error::QuorumUnconfirmed | Error::ErrorsHidden => {
+                (false, Cause::Replicas)
+            }
         };
         Self::DeliveryError(DeliveryError { message: error.to_string(), held, cause })
     }

@@ -24,12 +24,26 @@ pub enum Error {
     /// given up.
     #[error("an INSERT has yet to be confirmed on a second replica")]
     QuorumUnconfirmed,
+    /// The INSERT ran to its end while it ignored its views' errors, on a server that then ignores
+    /// the table's errors too. The table may or may not have the rows.
+    #[error("an INSERT that ignored its views' errors has yet to be found in the table")]
+    ErrorsHidden,
     /// The servers answer, but their state allows no safe step now.
     #[error("{0}")]
     NotNow(String),
 }
 
 impl Error {
+    /// Whether the INSERT that ended in this ran to its end, views and all.
+    pub fn has_finished(&self) -> bool {
+        matches!(self, Self::QuorumUnconfirmed | Self::ErrorsHidden)
+    }
+
+    /// Whether the server has said how the INSERT ended, so that it can write no more.
+    pub fn was_answered(&self) -> bool {
+        self.has_finished() || matches!(self, Self::Refused(_))
+    }
+
     pub fn code(&self) -> Option<Code> {
         match self {
             Self::Refused(exception) => Some(exception.code),

@@ -167,8 +167,10 @@ impl<'a> Trial<'a> {
         for row in bad {
             let is_refused = row.flaw == Some(Flaw::TableRefuses);
             let alone = self.request_for(&Insert { token: None, ..insert.clone() }, vec![row]);
-            let reply = self.direct(&alone.param("materialized_views_ignore_errors", "1"));
-            assert_eq!(reply.status != 200, is_refused, "{}", reply.text());
+            // On 24.8 this setting would hide the table's refusal too.
+            let ignores = if is_refused { "0" } else { "1" };
+            let reply = self.direct(&alone.param("materialized_views_ignore_errors", ignores));
+            assert_eq!(reply.status != 200, is_refused, "{}\n{:#?}", reply.text(), self.steps);
             self.refused_rows += u64::from(is_refused);
         }
         Ok(())

@@ -9,7 +9,7 @@ use super::attempt_queue::Task;
 use super::compared::Compared;
 use crate::bad_rows::{BadRows, Trial, members, separate};
 use crate::batch::State;
-use crate::fault::{Fault, blames_rows, may_blame_rows};
+use crate::fault::{Fault, blames_rows, calls_for_dry_run, may_blame_rows};
 use crate::plan::Group;
 
 impl Round<'_> {
@@ -45,7 +45,7 @@ impl Round<'_> {
         outgoing: Vec<(usize, State)>,
         error: Error,
     ) -> Result<Vec<Group>, Fault> {
-        if may_blame_rows(&error).is_none() {
+        if !calls_for_dry_run(&error) {
             return Err(error.into());
         }
         // The connection outlives a refusal, and a Pong shows that it is back in step.

@@ -22,7 +22,7 @@ impl Round<'_> {
         key: &[String],
     ) -> Result<Vec<Group>, Fault> {
         let Outcome { verdicts, partition, misses_views, sent } = outcome;
-        let has_finished = matches!(sent, Ok(()) | Err(Error::QuorumUnconfirmed));
+        let has_finished = sent.as_ref().err().is_none_or(Error::has_finished);
         let (mut outgoing, mut is_dirty) = (Vec::new(), misses_views && has_finished);
         for (at, verdict) in verdicts.iter().enumerate() {
             let state = &mut self.batch.rows[group.rows[at]].state;

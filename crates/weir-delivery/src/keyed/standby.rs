@@ -73,7 +73,7 @@ impl Standby {
         let resends = sent.as_ref().is_err_and(is_of_quorum)
             && matches!(self.stay_open(is_remembered).await, Ok(true));
         // Dropping the connection ends the standby too, without a wait for a silent server.
-        let has_ended = matches!(sent, Ok(()) | Err(Error::Refused(_) | Error::QuorumUnconfirmed));
+        let has_ended = sent.as_ref().err().is_none_or(Error::was_answered);
         let Some(mut session) = self.session.filter(|_| has_ended) else { return sent };
         match context.end_insert(&mut *session, resends.then_some(block)).await {
             // The table may have dropped the block, so its quorum says nothing of the copies.

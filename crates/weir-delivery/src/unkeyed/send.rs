@@ -13,7 +13,7 @@ use crate::bad_rows::{BadRows, Bisection, Trial, members, separate};
 use crate::conform::{Fit, confirm_columns, convert, fit};
 use crate::context::Context;
 use crate::entry::Entry;
-use crate::fault::{Fault, blames_rows, may_blame_rows};
+use crate::fault::{Fault, blames_rows, calls_for_dry_run};
 use crate::held::{Held, Hold, Record, part_label};
 use crate::rejection::by_code;
 use crate::sending::Sending;
@@ -171,9 +171,8 @@ impl<'a> Sender<'a> {
         let is_alone = !is_resend || self.latest.was_answered;
         *self.latest = Latest::default();
         let sent = context.finish(self.pinned, Some(&sealed_block.block), check.as_ref()).await;
-        self.latest.has_finished = matches!(sent, Ok(()) | Err(Error::QuorumUnconfirmed));
-        self.latest.was_answered =
-            is_alone && (self.latest.has_finished || matches!(sent, Err(Error::Refused(_))));
+        self.latest.has_finished = sent.as_ref().err().is_none_or(Error::has_finished);
+        self.latest.was_answered = is_alone && sent.as_ref().err().is_none_or(Error::was_answered);
         let Err(error) = sent else {
             if is_resend && self.pinned.copies() > 1 {
                 // A resend that the server drops succeeds at once, even if the original has one
@@ -195,7 +194,7 @@ impl<'a> Sender<'a> {
             // The views may have the rows on one replica only.
             self.views.mark_dirty(context.name(), &partition)?;
         }
-        if may_blame_rows(&error).is_some() {
+        if calls_for_dry_run(&error) {
             // The connection outlives a refusal, and a Pong shows that it is back in step.
             self.pinned.session.ping().await?;
             self.latest.refusal = blames_rows(&error).cloned();

@@ -26,6 +26,9 @@ pub(super) const READ_TIME_MAX: Duration = Duration::from_secs(300);
 /// How long the server waits for the next packet of an open INSERT. A modern server then waits
 /// once more, so a frozen instance holds up the others for a little over twice this.
 const SILENCE_SECONDS_MAX: u64 = 5;
+const IGNORE_VIEW_ERRORS: &str = "materialized_views_ignore_errors";
+/// The oldest version seen to report the table's own errors under [`IGNORE_VIEW_ERRORS`].
+const REPORTS_TABLE_ERRORS_SINCE: [u64; 2] = [25, 5];
 
 /// Whatever the account's profile says, a read must return every row that is there.
 pub(super) const READ_SETTINGS: [(&str, &str); 15] = [
@@ -98,6 +101,7 @@ impl Dialer for NativeDialer {
             windows: None,
             insert_life: Duration::ZERO,
             has_quorum: false,
+            hides_errors: false,
         };
         // Servers on one machine share a display name unless it is configured.
         match session.rows(["substitution"], "system.macros WHERE macro = 'replica'").await {
@@ -119,6 +123,8 @@ pub(super) struct NativeSession {
     pub(super) windows: Option<Vec<[String; 2]>>,
     insert_life: Duration,
     has_quorum: bool,
+    /// The open INSERT will succeed even if the table refuses its rows.
+    hides_errors: bool,
 }
 
 impl NativeSession {
@@ -282,7 +288,7 @@ impl Session for NativeSession {
             ("insert_keeper_retry_max_backoff_ms", pause_ms),
             ("max_execution_time", insert.life.as_secs()),
             ("receive_timeout", SILENCE_SECONDS_MAX),
-            ("materialized_views_ignore_errors", insert.ignore_view_errors.into()),
+            (IGNORE_VIEW_ERRORS, insert.ignore_view_errors.into()),
         ];
         let numbers = numbers.map(|(name, value)| (name, value.to_string()));
         let mut settings = INSERT_SETTINGS.to_vec();
@@ -290,7 +296,13 @@ impl Session for NativeSession {
         settings.push(("insert_deduplication_token", &insert.token));
         settings.push(("insert_allow_materialized_columns", "1"));
         let sql = sql::insert(table, &insert.columns);
-        let query = self.query(&insert.query_id, &sql, &settings, &insert.client);
+        let is_older = self.connection.hello.version[..2] < REPORTS_TABLE_ERRORS_SINCE[..];
+        // There a client's use of the setting would hide the fate of the whole batch. Delivery finds
+        // the rows that a view refuses without it.
+        let mut client = insert.client.clone();
+        client.settings.retain(|(name, _)| !is_older || name != IGNORE_VIEW_ERRORS);
+        let query = self.query(&insert.query_id, &sql, &settings, &client);
+        self.hides_errors = is_older && insert.ignore_view_errors;
         (self.insert_life, self.has_quorum) = (insert.life, insert.copies > 1);
         let opening = async {
             self.connection.start(query, Vec::new()).await?;
@@ -313,6 +325,9 @@ impl Session for NativeSession {
             Ok::<_, Error>(())
         };
         timeout(limit, finishing).await??;
+        if self.hides_errors && block.is_some() {
+            return Err(Error::ErrorsHidden);
+        }
         let may_have_retried = block.is_some() && started.elapsed() >= KEEPER_RETRY_PAUSE;
         if self.has_quorum && may_have_retried && !self.has_kept_keeper(started).await {
             return Err(Error::QuorumUnconfirmed);
