@@ -44,6 +44,21 @@ fn the_table_computes_with_the_clients_user_and_time_zone() {
 }
 
 #[test]
+fn a_header_of_types_is_checked_as_usual_under_a_session_time_zone() {
+    let twins = Twins::start(&keyed("t", &["id"]));
+    twins.create("t", "(id UInt32, at DateTime) ENGINE MergeTree ORDER BY id");
+    let send = |format, body: &[u8]| twins.agree(&insert("t", format, body).params(&[TOKYO]));
+    let text = |id, type_name| format!("id,at\nUInt32,{type_name}\n{id},2026-01-01 20:00:00\n");
+    assert_eq!(send("CSVWithNamesAndTypes", text(1, "DateTime").as_bytes()), None);
+    assert_eq!(send("CSV", text(2, "DateTime").as_bytes()), None);
+    assert_eq!(send("CSVWithNamesAndTypes", text(3, "String").as_bytes()), Some(117));
+    // The unknown column leaves this one to the server's parser.
+    let binary = b"\x03\x02id\x02at\x01x\x06UInt32\x08DateTime\x05UInt8\x04\0\0\0\0\0\0\x60\x01";
+    assert_eq!(send("RowBinaryWithNamesAndTypes", binary), None);
+    assert_eq!(same_stored(&twins, "t"), 3);
+}
+
+#[test]
 fn views_and_their_cascades_compute_with_the_settings_of_either_side() {
     // The embedded engine knows no custom settings.
     let server = ClickHouse::builder()

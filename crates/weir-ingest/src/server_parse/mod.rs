@@ -36,6 +36,11 @@ impl ServerParse<'_> {
         why: &str,
     ) -> Result<(Block, RowsByColumn), Refusal> {
         let structure = Structure::new(self, self.columns_in_file(caller).await?)?;
+        if self.needs_server_zone() && self.payload.format.to_ascii_lowercase().ends_with("types") {
+            // The parse will skip the header's types, so they are checked here.
+            let own = Structure::of_table(self.schema, structure.is_parsed.clone());
+            self.find_error(caller, &own).await?;
+        }
         let blank = match self.first_parse(caller, reservation, &structure).await {
             Ok(None) => {
                 self.find_error(caller, &structure).await?;

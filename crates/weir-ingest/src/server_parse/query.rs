@@ -53,6 +53,10 @@ impl ServerParse<'_> {
                 ("input_format_null_as_default", null_as_default),
             ]);
         }
+        if self.needs_server_zone() {
+            // A header names the table's types, and the structure has added zones to them.
+            overrides.push(("input_format_with_types_use_header", "0"));
+        }
         let sql = |overrides: &[_]| format!("{query}{}", profile.select_clause(overrides));
         let data = Some(External::Blob(self.payload.data));
         match caller.select(&sql(&overrides), data).await {

@@ -18,23 +18,23 @@ pub struct Structure<'a> {
 }
 
 impl<'a> Structure<'a> {
-    /// `format()` reads local times in the session's zone. Older servers read them for a table in
-    /// the server's zone, and every server casts a query's result so.
+    /// The table's own types.
+    pub fn of_table(schema: &'a Schema, is_parsed: Vec<bool>) -> Self {
+        let types = schema.layout.fields().iter().map(|field| field.type_name.clone()).collect();
+        Self { schema, types, is_parsed }
+    }
+
     pub fn new(parse: &ServerParse<'a>, is_parsed: Vec<bool>) -> Result<Self, Refusal> {
-        let (schema, profile) = (parse.schema, &parse.admitted.profile);
-        let (fields, zone) = (schema.layout.fields(), schema.layout.server_zone());
-        let mut types = Vec::from_iter(fields.iter().map(|field| field.type_name.clone()));
-        let session = profile.changed.get("session_timezone").filter(|name| !name.is_empty());
-        let follows_session = parses_in_session_zone(&profile.server_version)
-            && parse.admitted.insert.input.is_none();
-        if follows_session || session.is_none_or(|session| session == zone) {
-            return Ok(Self { schema, types, is_parsed });
+        let mut structure = Self::of_table(parse.schema, is_parsed);
+        if !parse.needs_server_zone() {
+            return Ok(structure);
         }
+        let (fields, zone) = (parse.schema.layout.fields(), parse.schema.layout.server_zone());
         let cells = match Format::from_name(parse.payload.format) {
             Some(Format::Values) => values_cells(parse.payload.data, fields.len()),
             _ => vec![Default::default(); fields.len()],
         };
-        for ((type_name, field), cells) in types.iter_mut().zip(&**fields).zip(cells) {
+        for ((type_name, field), cells) in structure.types.iter_mut().zip(&**fields).zip(cells) {
             let zoned = with_zone(type_name, zone);
             // The value of an expression is cast in the session's zone.
             match (cells.has_expression, cells.has_string) {
@@ -43,7 +43,7 @@ impl<'a> Structure<'a> {
                 (false, _) => *type_name = zoned,
             }
         }
-        Ok(Self { schema, types, is_parsed })
+        Ok(structure)
     }
 
     pub fn without_defaults(&self) -> String {
@@ -83,6 +83,21 @@ impl<'a> Structure<'a> {
         });
         let parsed = columns.zip(&self.is_parsed).filter(|(_, is_parsed)| **is_parsed);
         Vec::from_iter(parsed.map(|(column, _)| column)).join(", ")
+    }
+}
+
+impl ServerParse<'_> {
+    /// Whether the times in the structure must name the server's zone. `format()` reads local times
+    /// in the session's. Older servers read them for a table in the server's, and every server
+    /// casts a query's result so. RowBinary holds no local times.
+    pub(super) fn needs_server_zone(&self) -> bool {
+        let profile = &self.admitted.profile;
+        let session = profile.changed.get("session_timezone").filter(|name| !name.is_empty());
+        let follows_session =
+            parses_in_session_zone(&profile.server_version) && self.admitted.insert.input.is_none();
+        session.is_some_and(|session| session != self.schema.layout.server_zone())
+            && !follows_session
+            && !self.payload.format.to_ascii_lowercase().starts_with("rowbinary")
     }
 }
 
