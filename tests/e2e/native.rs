@@ -5,6 +5,7 @@ use std::net::TcpStream;
 use std::process::{Command, Stdio};
 
 use weir_columns::{Block, Cursor, DecodeError, Field};
+use weir_testbed::Version;
 use weir_testbed::installed::workspace_root;
 use weir_wire::{ClientHello, ClientPacket, Data, Query, Revision, ServerDecoder, ServerPacket};
 
@@ -228,11 +229,18 @@ fn blocks_are_matched_by_name_and_cast_as_the_server_does() {
             row(&[("s", "String", b"reordered"), ("id", "UInt8", &[1])]),
             row(&[("id", "UInt8", &[2])]),
             row(&[("id", "UInt8", &[3]), ("s", "String", b"x"), ("unknown", "UInt8", &[0])]),
-            row(&[("id", "String", b"4"), ("s", "UInt8", &[42])]),
         ] {
             assert_eq!(behind.insert(table, block.clone()), direct.insert(table, block));
         }
-        assert_eq!(twins.same_rows(table), 4);
+        assert_eq!(twins.same_rows(table), 3);
+        // 24.8 casts no block on its native port, while a keyed table does on every version.
+        let cast = row(&[("id", "String", b"4"), ("s", "UInt8", &[42])]);
+        let refusal = direct.insert(table, cast.clone());
+        assert_eq!(refusal.is_some(), twins.bed.server.version() == Version::V24_8);
+        assert_eq!(behind.insert(table, cast), refusal.filter(|_| table == "u"));
+        twins.weir.flush();
+        let stored = twins.bed.server.query(&format!("SELECT s FROM behind.{table} WHERE id = 4"));
+        assert_eq!(stored, if refusal.is_some() && table == "u" { "" } else { "42" });
     }
 }
 

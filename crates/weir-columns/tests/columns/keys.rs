@@ -130,7 +130,10 @@ impl Oracle<'_> {
                 name == "row"
                     || words.iter().any(|word| name.split(['.', ' ']).next() == Some(word))
             },
-            &format!("PARTITION BY {written} ORDER BY () SETTINGS allow_nullable_key = 1"),
+            &format!(
+                "ENGINE = MergeTree PARTITION BY {written} ORDER BY () \
+                 SETTINGS allow_nullable_key = 1"
+            ),
         );
         let text = printed(self.server, "keyed", "partition_key");
         let key = KeyExpr::parse(&text, self.zone).ok_or(format!("{text} is not parsed"))?;

@@ -51,6 +51,10 @@ impl Grants {
     }
 }
 
+pub fn grants_role(line: &str) -> bool {
+    spelling::split(line, " ON ").is_none()
+}
+
 impl Line {
     /// `None` for a line that grants a role, or takes back only the right to pass a grant on.
     fn new(text: &str) -> Option<Self> {
@@ -97,6 +101,12 @@ impl Pattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_role_is_told_from_a_privilege() {
+        assert!(grants_role("GRANT writer, `a ON b` TO u"));
+        assert!(!grants_role("GRANT SELECT ON d.t TO u"));
+    }
 
     #[test]
     fn lines_are_read_as_the_server_prints_them() {

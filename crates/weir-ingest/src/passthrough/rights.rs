@@ -6,11 +6,10 @@
 
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{Caller, lists};
-use weir_columns::Block;
 use weir_upstream::TableName;
 use weir_wire::Code;
 
-use super::grants::Grants;
+use super::grants::{Grants, grants_role};
 use super::intent::Intent;
 
 const RESTRICTIONS: &str = "SELECT [currentDatabase()], groupArray(name) FROM system.settings \
@@ -69,7 +68,7 @@ impl Rights {
         if restrictions.iter().any(is_barred) {
             return Ok(Self::None);
         }
-        let grants = grants(&caller.select("SHOW GRANTS FINAL", None).await?);
+        let Some(grants) = grants(caller).await? else { return Ok(Self::Presumed) };
         if intent.verb == "EXECUTE" && grants.anywhere(&["IMPERSONATE"]) {
             return Ok(Self::Presumed);
         }
@@ -111,8 +110,17 @@ fn is_misunderstanding(refusal: &Refusal) -> bool {
     [Code::SYNTAX_ERROR, Code::INCORRECT_DATA, Code::ACCESS_DENIED].contains(&refusal.code())
 }
 
-fn grants(answer: &Block) -> Grants {
+/// `None` if the client's privileges cannot all be listed.
+async fn grants(caller: &mut dyn Caller) -> Result<Option<Grants>, Refusal> {
+    let (answer, includes_roles) = match caller.select("SHOW GRANTS FINAL", None).await {
+        // 24.8 has no FINAL, and lists a role without its privileges.
+        Err(refusal) if refusal.code() == Code::SYNTAX_ERROR => {
+            (caller.select("SHOW GRANTS", None).await?, false)
+        }
+        answer => (answer?, true),
+    };
     let line = |row| Some(String::from_utf8_lossy(answer.columns.first()?.scalar(row)?));
     let lines: Vec<_> = (0..answer.rows()).filter_map(line).collect();
-    Grants::new(lines.iter().map(|line| &**line))
+    let is_whole = includes_roles || !lines.iter().any(|line| grants_role(line));
+    Ok(is_whole.then(|| Grants::new(lines.iter().map(|line| &**line))))
 }

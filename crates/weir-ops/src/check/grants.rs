@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use weir_columns::DataType;
 use weir_upstream::{ColumnDefault, Error, Insert, TableInfo, TableName, quote_name};
+use weir_wire::Code;
 
 use super::report::{Findings, Promise};
 use crate::shard::Shard;
@@ -62,7 +63,7 @@ impl Grants<'_> {
                 .affects(&[Promise::Once]);
         }
         let database = format!("{}.*", quote_name(&table.database));
-        if self.lacks(&format!("SHOW TABLES, SHOW COLUMNS ON {database}")).await {
+        if self.lacks_show(&table.database).await {
             findings
                 .warning(
                     TOPIC,
@@ -102,14 +103,17 @@ impl Grants<'_> {
         session.finish(None).await
     }
 
-    /// For a grant whose lack raises no error, and only hides things.
-    async fn lacks(&self, grant: &str) -> bool {
-        let answer = self
-            .shard
-            .try_anywhere(&format!("CHECK GRANT {grant}"))
-            .await
-            .filter(|answer| answer.rows() == 1);
-        answer.is_some_and(|answer| answer.columns[0].integer(0, false) == Some(0))
+    /// Without these grants nothing fails, and views are only hidden.
+    async fn lacks_show(&self, database: &str) -> bool {
+        let database = quote_name(database);
+        let check = format!("CHECK GRANT SHOW TABLES, SHOW COLUMNS ON {database}.*");
+        if let Some(answer) = self.shard.try_anywhere(&check).await {
+            return answer.rows() == 1 && answer.columns[0].integer(0, false) == Some(0);
+        }
+        // 24.8 has no CHECK GRANT. It denies a DESCRIBE before it looks for the table.
+        let Ok(mut session) = self.shard.session(&self.shard.names[0]).await else { return false };
+        let described = session.select(&format!("DESCRIBE {database}.`weir check`")).await;
+        described.is_err_and(|error| error.code() == Some(Code::ACCESS_DENIED))
     }
 
     async fn first_failure<T>(

@@ -115,5 +115,8 @@ fn the_server_reads_heads_as_scan_does() {
             Scan::Other | Scan::NeedMore => assert!(!from_client, "{text:?}: {outcome:?}"),
         }
     }
-    assert!(compared > 150 && guarded > 30, "{compared} compared, {guarded} guarded");
+    // 24.8 has none of the prefixes that hide an INSERT from `scan`.
+    let has_prefixes = server.version() > Version::V24_8;
+    assert!(compared > 150, "{compared} compared");
+    assert!(guarded > 30 || !has_prefixes, "{guarded} guarded");
 }
