@@ -152,7 +152,7 @@ pub(super) fn down(
                 _ if waits_for_epoch && day <= 0 => {
                     zone.midnight(0).filter(|time| *time >= 0).or_else(|| zone.midnight(1))?
                 }
-                _ => zone.midnight(day)?,
+                _ => zone.midnight(day).filter(|time| *time >= 0)?,
             }
         };
         let highest = match result_clock {

@@ -68,6 +68,12 @@ fn check_zone(zone: &str, more_keys: Vec<String>) {
     let oracle = Oracle { server: &server, zone, samples: samples::block(zone) };
     oracle.create("samples", |_| true, "ENGINE = Memory");
     insert(&server, "samples", &oracle.samples, &[]);
+    if server.version() == Version::V24_8 {
+        // It lacks a few of the functions, or their forms for `Date32`.
+        let all = keys.len();
+        keys.retain(|key| server.try_query(&format!("SELECT {key} FROM samples LIMIT 0")).is_ok());
+        assert!(keys.len() > all * 9 / 10, "{} of {all} keys are known", keys.len());
+    }
     let faults: Vec<_> = keys
         .iter()
         .filter_map(|key| Some(format!("{key}: {}", oracle.check(key).err()?)))
