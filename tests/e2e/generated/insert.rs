@@ -149,6 +149,8 @@ impl Insert {
         Request::post("/")
             .param("query", &format!("INSERT INTO {table} {head} FORMAT {format}"))
             .params(&Vec::from_iter(setting.iter().copied().chain(token)))
+            // Without this, older servers drop a repeat from the table and count it in the views.
+            .param("deduplicate_blocks_in_dependent_materialized_views", "1")
             .basic_auth(user, password)
             .body(self.body(server))
     }

@@ -64,10 +64,7 @@ impl<'a> Trial<'a> {
     }
 
     fn direct(&self, request: &Request) -> Reply {
-        // Without this, older servers drop a repeat from the table and count it in the views.
-        let request =
-            request.clone().param("deduplicate_blocks_in_dependent_materialized_views", "1");
-        self.twins.bed.server.send(&request.param("database", "direct"))
+        self.twins.bed.server.send(&request.clone().param("database", "direct"))
     }
 
     fn execute(&mut self, statement: &str, through_weir: bool) -> Result<(), String> {
