@@ -44,7 +44,7 @@ pub fn run(options: Options) -> Result<()> {
         .arg(&archive);
     tar.arg(format!("--transform=s,^,{name}/,"));
     tar.arg("--directory").arg(staging.path()).arg("weir");
-    shell::run(tar.arg("--directory").arg(&root).args(CONTENTS))?;
+    shell::run(tar.arg("--directory").arg(root).args(CONTENTS))?;
     println!("{}", archive.display());
     Ok(())
 }

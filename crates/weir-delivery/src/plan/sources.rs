@@ -21,7 +21,9 @@ pub(super) struct Source<'a> {
 }
 
 /// For each time zone of the batch's clients, a cell for each column that weir can fill.
-pub(super) struct Fills(Vec<(String, Vec<Option<(Field, Column)>>)>);
+pub(super) struct Fills(Vec<(String, Vec<Option<Fill>>)>);
+
+type Fill = (Field, Column);
 
 fn zone<'a>(batch: &'a Batch, shape: usize, table: &'a TableInfo) -> &'a str {
     let own = batch.conditions[shape].client().setting("session_timezone");

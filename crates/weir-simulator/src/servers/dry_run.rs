@@ -26,7 +26,7 @@ impl World {
                 let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
                 Ok(one_column("UInt16", numbers.into_iter().map(u16::to_le_bytes)))
             }
-            Computation::Views(views) if views.is_empty() => Ok(Block::default()),
+            Computation::Views([]) => Ok(Block::default()),
             Computation::Views(_) => {
                 self.refuse_flawed(&rows, Flaw::BreaksView).map(|()| Block::default())
             }
