@@ -43,6 +43,8 @@ fn a_stored_block_is_found_whatever_the_windows() {
 fn a_stored_block_is_found_after_a_crash_and_a_merge() {
     let bed = Bed::new();
     set_window(&bed, "t", 0);
+    // ClickHouse's default, where the test servers' is 0. The merge's sources are the evidence.
+    bed.server.query("ALTER TABLE t MODIFY SETTING old_parts_lifetime = 480");
     let weir = bed.weir(&[BRISK]);
     insert(&weir, 0..10);
     weir.flush();

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use weir_columns::native::{Framing, read_block};
 use weir_columns::{Cursor, Field};
+use weir_testbed::Version;
 use weir_testbed::http::Request;
 
 use crate::generate::{Generator, Style};
@@ -226,6 +227,14 @@ impl<'a> Table<'a> {
     fn compare_rows(&mut self) {
         let read = format!("SELECT formatRow('RowBinary', *) FROM direct.{}", self.name);
         if let Err(error) = self.twins.bed.server.try_query(&read) {
+            // Older servers store some damaged Native blocks unchecked, and cannot read them back.
+            let took_native = self.accepted.iter().any(|case| case.starts_with("Native"));
+            if self.generator.odd
+                && took_native
+                && self.twins.bed.server.version() < Version::V26_11
+            {
+                return;
+            }
             panic!("{}: {error}\n{}", self.columns, self.accepted.join("\n"));
         }
         let [mut direct, behind] = self.twins.rows(&self.name);
