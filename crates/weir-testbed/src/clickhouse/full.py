@@ -14,5 +14,10 @@ library = next(Path(package.origin).parent.glob("_chdb*.so"))
 # The watchdog would fork, and the tests' signals would then miss the server.
 os.environ["CLICKHOUSE_WATCHDOG_ENABLE"] = "0"
 main = ctypes.CDLL(str(library), os.RTLD_LAZY)["_Z25mainEntryClickHouseServeriPPc"]
-arguments = [b"clickhouse-server", b"--config-file=" + bytes(Path("config.xml").resolve())]
-os._exit(main(len(arguments), (ctypes.c_char_p * (len(arguments) + 1))(*arguments, None)))
+arguments = [
+    b"clickhouse-server",
+    b"--config-file=" + bytes(Path("config.xml").resolve()),
+]
+os._exit(
+    main(len(arguments), (ctypes.c_char_p * (len(arguments) + 1))(*arguments, None))
+)
