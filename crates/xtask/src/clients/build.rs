@@ -69,7 +69,7 @@ pub fn node(source: &Path, output: &Path) -> Result<()> {
     quietly(Command::new("npm").args(install).current_dir(output))?;
     let eslint = || Command::new(output.join("node_modules/.bin/eslint"));
     quietly(eslint().current_dir(output))?;
-    let page = weir_testbed::installed::workspace_root().join("crates/weir/src/admin/page");
+    let page = weir_testbed::installed::workspace_root().join("crates/weir-admin/src/page");
     quietly(eslint().arg("--config").arg(output.join("eslint.config.js")).current_dir(page))?;
     Ok(())
 }
