@@ -25,7 +25,7 @@
  * server ends an INSERT early, or commits it long after its client left; replication lags.
  * Every attempt has its own deduplication token, so the server's window never helps and is left out.
  * The lease that makes proxies take turns is left out too: safety must not depend on it.
- * Not modelled: progress, materialized views, row contents, writers other than weir.
+ * Not modelled: progress, materialized views (see retraction.pml), row contents, writers other than weir.
  *
  * crates/weir-simulator/src/model.rs runs the configurations below: the quick ones as a test, and
  * all with "cargo run -p weir-simulator -- --model".

@@ -49,11 +49,11 @@ groups:
           description: Run weir dead-letters list, then replay or drop them.
 
       - alert: WeirViewsMayBeWrong
-        expr: weir_view_gaps > 0
+        expr: weir_view_oldest_group_age_seconds > 120
         labels: {severity: warning}
         annotations:
-          summary: The views of {{ $labels.table }} may have missed rows
-          description: weir status names the partitions to recompute.
+          summary: The views of {{ $labels.table }} may be wrong
+          description: weir status gives the reason, and the command to run.
 
       - alert: WeirUnknownField
         expr: >-

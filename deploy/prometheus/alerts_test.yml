@@ -87,7 +87,7 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'weir_view_gaps{table="d.t"}', values: 0x4 1x20}
+      - {series: 'weir_view_oldest_group_age_seconds{table="d.t"}', values: 5x4 200x20}
     alert_rule_test:
       - {eval_time: 4m, alertname: WeirViewsMayBeWrong}
       - eval_time: 5m
@@ -95,8 +95,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, table: d.t}
             exp_annotations:
-              summary: The views of d.t may have missed rows
-              description: weir status names the partitions to recompute.
+              summary: The views of d.t may be wrong
+              description: weir status gives the reason, and the command to run.
 
   - interval: 1m
     input_series:

@@ -57,6 +57,8 @@ fn a_row_that_a_view_refuses_is_stored_once_and_costs_the_view_no_other(key: &st
     assert_eq!(counts(&bed.server), "1005\t1005\t1005");
     assert_eq!(bed.server.query_u64("SELECT count() FROM parsed WHERE n = 1"), 1001);
     assert_eq!(bed.server.query_u64("SELECT sum(share) FROM shares"), 10_010);
+    // The row that only the last view refuses has reached the one before it.
+    assert_eq!(bed.server.query_u64("SELECT count() FROM parsed WHERE n != 1"), 1);
     assert_eq!((gauge(&weir, "view_gaps"), letter_files(&weir)), (1, 0));
 }
 

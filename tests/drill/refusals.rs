@@ -2,19 +2,18 @@
 
 use std::fs;
 
-use weir_testbed::Weir;
 use weir_testbed::http::Request;
+use weir_testbed::{Weir, wait_until};
 
 use crate::common::*;
 
 const VIOLATED_CONSTRAINT: i32 = 469;
 const CONSTRAINT: &str = "ALTER TABLE t ADD CONSTRAINT lucky CHECK id % 50 != 13";
-const MANUAL: &str = include_str!("../../docs/failures.md");
 
 with_and_without_a_key!(
     a_constraint_costs_only_the_guilty_rows,
     a_client_that_waits_for_the_commit_gets_the_error,
-    a_view_that_throws_is_reported_until_it_is_recomputed,
+    a_view_that_throws_is_reported_until_it_is_mended,
 );
 
 /// The fields of each line of `weir dead-letters list`.
@@ -62,7 +61,7 @@ fn a_client_that_waits_for_the_commit_gets_the_error(key: &str) {
     assert_eq!(letters(&weir).len(), 1);
 }
 
-fn a_view_that_throws_is_reported_until_it_is_recomputed(key: &str) {
+fn a_view_that_throws_is_reported_until_it_is_mended(key: &str) {
     let bed = Bed::new();
     let server = &bed.server;
     server.query(
@@ -90,21 +89,13 @@ fn a_view_that_throws_is_reported_until_it_is_recomputed(key: &str) {
     assert_ne!(sums("totals"), sums("payments"));
 
     weir.restart();
+    weir.flush();
     assert_eq!(gauge(&weir, "view_gaps"), 1);
-    let files = fs::read_dir(weir.data_dir().join("tables/default.payments/views")).unwrap();
-    let files = Vec::from_iter(files.map(|file| file.unwrap().path()));
-    let [gap] = &files[..] else { panic!("{files:?}") };
-    assert_eq!(fs::read_to_string(gap).unwrap(), "1\n20250301\n");
-
-    runbook().for_each(|statement| drop(server.query(statement)));
+    server.query("ALTER TABLE summing MODIFY QUERY SELECT day, sum(amount) AS amount FROM payments GROUP BY day");
+    wait_until("the gap to heal", || gauge(&weir, "view_gaps") == 0);
     assert_eq!(sums("totals"), sums("payments"));
-    fs::remove_file(gap).unwrap();
-    assert_eq!(gauge(&weir, "view_gaps"), 0);
-}
-
-/// The statements that the manual gives.
-fn runbook() -> impl Iterator<Item = &'static str> {
-    let (_, section) = MANUAL.split_once("## Recomputing").expect("no runbook");
-    let block = section.split_once("```sql").and_then(|(_, rest)| rest.split_once("```"));
-    block.expect("no SQL").0.trim().split_terminator(';')
+    assert_eq!(
+        fs::read_dir(weir.data_dir().join("tables/default.payments/views")).unwrap().count(),
+        0
+    );
 }

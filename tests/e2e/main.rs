@@ -20,6 +20,7 @@ mod listeners;
 mod native;
 mod operate;
 mod parts;
+mod reports;
 mod sink;
 mod sorting;
 mod statements;

@@ -1,6 +1,6 @@
 //! The `troubles` of `/status`: each problem in plain words, with the operator's next step.
 
-use weir_delivery::Cause;
+use weir_delivery::{ANY_PARTITION, Cause, ViewStatus};
 use weir_status::Severity::{Error, Notice, Warning};
 use weir_status::{Replica, ReplicaTable, Severity, Status, Table, Trouble};
 use weir_wire::Code;
@@ -31,7 +31,11 @@ impl List {
     }
 }
 
-pub fn for_table(table: &Table, delivery: Option<weir_delivery::DeliveryError>) -> Vec<Trouble> {
+pub fn for_table(
+    table: &Table,
+    delivery: Option<weir_delivery::DeliveryError>,
+    views: &ViewStatus,
+) -> Vec<Trouble> {
     let mut list = List::default();
     if let Some(why) = delivery {
         let (severity, kind, state) = match why.held || why.cause == Cause::StrayPart {
@@ -50,11 +54,7 @@ pub fn for_table(table: &Table, delivery: Option<weir_delivery::DeliveryError>) 
         let step = "Get delivery going, or raise `journal_quota` and restart weir.";
         list.add(Warning, "journal_filling", message, step);
     }
-    if !table.view_gaps.is_empty() {
-        let message = format!("Views may have missed rows of {}.", some(&table.view_gaps));
-        let step = "Recompute the views for those partitions, then delete their .gap files.";
-        list.add(Error, "view_gaps", message, step);
-    }
+    for_views(&mut list, table, views);
     if table.dead_letters > 0 {
         let message = format!("Rows could not be stored. Dead letters: {}.", table.dead_letters);
         list.add(Error, "dead_letters", message, LETTERS_STEP);
@@ -66,6 +66,40 @@ pub fn for_table(table: &Table, delivery: Option<weir_delivery::DeliveryError>) 
         list.add(Warning, "unknown_fields", message, step);
     }
     list.worst_first()
+}
+
+fn for_views(list: &mut List, table: &Table, views: &ViewStatus) {
+    let repair = |partitions: &[&String]| {
+        let flag = |name: &&String| format!(" --partition '{}'", name.replace('\'', r"'\''"));
+        let is_all =
+            partitions.len() > NAMES_SHOWN || partitions.iter().any(|name| *name == ANY_PARTITION);
+        let flags = if is_all { String::new() } else { partitions.iter().map(flag).collect() };
+        format!("`weir repair {}{flags}`", table.name)
+    };
+    let (raised, waiting): (Vec<_>, Vec<_>) = views
+        .partitions
+        .iter()
+        .partition(|name| views.raised.iter().any(|(other, _)| other == *name));
+    if let Some((_, reason)) = views.raised.first() {
+        let message =
+            format!("Reports may be wrong for {}: {reason}.", some(raised.iter().copied()));
+        list.add(
+            Error,
+            "view_gaps",
+            message,
+            &format!("Run {}, and read its plan.", repair(&raised)),
+        );
+    }
+    if !waiting.is_empty() && !views.obstacles.is_empty() {
+        let message = format!(
+            "Reports may be wrong for {}: {}",
+            some(waiting.iter().copied()),
+            views.obstacles.join(" ")
+        );
+        let step =
+            format!("Remove the cause, and weir mends them. Otherwise run {}.", repair(&waiting));
+        list.add(if views.is_pending { Warning } else { Error }, "view_gaps", message, &step);
+    }
 }
 
 fn delivery_step(why: &weir_delivery::DeliveryError) -> &'static str {

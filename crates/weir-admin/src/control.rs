@@ -42,10 +42,16 @@ impl Control {
             Some(name) => self.tables.get(&name).into_iter().collect(),
         };
         each(&tables, async |table| {
+            let flushing = async {
+                table.flush().await;
+                table.mend_views().await;
+            };
             tokio::select! {
                 biased;
-                flushed = timeout(WAIT_MAX, table.flush()) => flushed.map_err(|_| {
-                    table.delivery_error().map_or("the backlog is long".into(), |why| why.message)
+                flushed = timeout(WAIT_MAX, flushing) => flushed.map_err(|_| {
+                    let of_views = || block_in_place(|| table.view_status()).obstacles.pop();
+                    let why = table.delivery_error().map(|why| why.message).or_else(of_views);
+                    why.unwrap_or("the backlog is long".into())
                 }),
                 () = table.paused() => Err("delivery is paused".into()),
             }

@@ -184,6 +184,16 @@ impl Families {
                     level(table.view_gaps.len() as u64),
                     "Partitions with doubtful views",
                 ),
+                (
+                    "view_groups_waiting",
+                    level(table.views.groups_waiting),
+                    "Groups of reports that are wrong or unchecked",
+                ),
+                (
+                    "view_oldest_group_age_seconds",
+                    Some(Measure(table.views.oldest_seconds.unwrap_or(0.))),
+                    "How long the oldest of them has waited",
+                ),
                 ("dead_letters", level(table.dead_letters), "Dead letters on disk"),
             ],
         );

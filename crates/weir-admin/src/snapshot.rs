@@ -8,7 +8,7 @@ use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use weir_catalog::{DataDir, TableHandle, now_ms};
 use weir_delivery::{DeliveryMode, Report, RowCounts, ShadowCounts};
-use weir_status::{Backlog, Books, KafkaOffset, Mode, Shadow, Status, Table};
+use weir_status::{Backlog, Books, KafkaOffset, Mode, Shadow, Status, Table, Views};
 use weir_upstream::TableName;
 
 use crate::advice;
@@ -63,7 +63,7 @@ fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         (table.policy(), table.metrics(), reporter.counts.for_table(table.name()));
     let Report { row_counts, shadow, backlog_start, counting, journal_bytes } = table.report();
     let RowCounts { received, recovered, stored, duplicate, stale, dead_lettered } = row_counts;
-    let pending = row_counts.pending();
+    let (pending, views) = (row_counts.pending(), table.view_status());
     let age = |since: u64| now_ms().saturating_sub(since) as f64 / 1000.;
     let offset = |weir_delivery::KafkaOffset { topic, partition, offset, pending }| KafkaOffset {
         topic,
@@ -97,7 +97,8 @@ fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         parts: metrics.blocks.get(),
         suspects: metrics.suspects.get(),
         lookups: metrics.lookups.get(),
-        view_gaps: table.dirty_partitions().unwrap_or_default(),
+        view_gaps: views.partitions.clone(),
+        views: Views { groups_waiting: views.groups, oldest_seconds: views.oldest_ms.map(age) },
         dead_letters: table.dead_letters().ids().map_or(0, |ids| ids.len() as u64),
         unknown_fields: counts.unknown_fields,
         unbatched: counts.unbatched,
@@ -105,6 +106,6 @@ fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         kafka: backlog_start.offsets.into_iter().map(offset).collect(),
         history: reporter.histories.samples(handle),
     };
-    status.troubles = advice::for_table(&status, table.delivery_error());
+    status.troubles = advice::for_table(&status, table.delivery_error(), &views);
     status
 }

@@ -76,6 +76,15 @@ impl Config {
         self.tables.keyed()
     }
 
+    /// The keys that are enforced, at the time of each call.
+    pub fn keys(self: &Arc<Self>) -> weir_views::Keys {
+        let config = self.clone();
+        Arc::new(move |name| match &config.table(name).policy.mode {
+            weir_delivery::DeliveryMode::Enforce(key) => Some(key.for_views()),
+            _ => None,
+        })
+    }
+
     /// Connects as weir's own account.
     pub fn dialer(&self) -> NativeDialer {
         let ClickHouse { own, account, .. } = &self.clickhouse;

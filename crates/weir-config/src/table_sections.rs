@@ -30,6 +30,7 @@ pub struct Table {
     pub dedup: Optional<Dedup>,
     pub version: Optional<String>,
     pub ignore: Option<Vec<Text<String>>>,
+    pub views: Optional<Views>,
     pub ack: Optional<Ack>,
     pub max_delay: Optional<Span>,
     pub max_rows: Option<NonZeroUsize>,
@@ -57,3 +58,4 @@ choice!(
 );
 choice!(Verify { "suspects" => Suspects, "all" => All });
 choice!(Dedup { "enforce" => Enforce, "shadow" => Shadow });
+choice!(Views { "exact" => Exact, "append" => Append });

@@ -11,7 +11,7 @@ use weir_upstream::TableName;
 use crate::file::File;
 use crate::limits::{INSERT_BYTES_CEILING, Limits};
 use crate::problem::Problem;
-use crate::table_sections::{Ack, Dedup, Table, Verify};
+use crate::table_sections::{Ack, Dedup, Table, Verify, Views};
 use crate::values::{Text, size, span, suggestion, table_name};
 
 #[derive(Clone)]
@@ -119,6 +119,7 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
             ("dedup", table.dedup.is_some()),
             ("version", table.version.is_some()),
             ("ignore", table.ignore.is_some()),
+            ("views", table.views.is_some()),
         ];
         let given = of_a_key.into_iter().find(|(_, given)| *given);
         return given.map_or(Ok(None), |(name, _)| Err(format!("`{name}` needs a `key`")));
@@ -140,6 +141,7 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
         horizon: span(&table.horizon).unwrap_or(Duration::from_secs(24 * 3600)),
         verify_all: table.verify.as_ref().is_some_and(|verify| verify.0 == Verify::All),
         ignore: table.ignore.as_ref().map(names).unwrap_or_default(),
+        append_views: table.views.as_ref().is_some_and(|views| views.0 == Views::Append),
         columns,
         time,
         version,

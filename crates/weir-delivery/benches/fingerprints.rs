@@ -42,6 +42,7 @@ fn fingerprint(criterion: &mut Criterion) {
         verify_all: false,
         version: None,
         ignore: Vec::new(),
+        append_views: false,
         mirror_bytes: MEMORY,
     };
     let rows = second_of_rows();

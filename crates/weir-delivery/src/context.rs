@@ -12,6 +12,7 @@ pub(crate) use weir_upstream::blocking;
 use weir_upstream::{
     ClientContext, Cluster, Error, Insert, KEEPER_RETRY_PAUSE, Pinned, Replicas, Session, TableName,
 };
+use weir_views::Reports;
 
 use crate::accounting::{Accounting, Drops};
 use crate::budget::Budget;
@@ -22,7 +23,7 @@ use crate::persisted_state::PersistedState;
 use crate::policy::{KeyPolicy, Policy};
 use crate::quorum::QuorumCheck;
 use crate::refusals::Refusals;
-use crate::view_markers::DirtyPartitions;
+use crate::views::Markers;
 
 /// Milliseconds since 1970. No guarantee depends on its being right.
 pub type Clock = Arc<dyn Fn() -> u64 + Send + Sync>;
@@ -35,6 +36,7 @@ pub struct Dependencies {
     pub shared_store: Option<Store>,
     /// Holds the filter when there is no Redis.
     pub local_store: Store,
+    pub reports: Arc<dyn Reports>,
     pub clock: Clock,
     pub budget: Budget,
     /// Do everything but hand ClickHouse the rows.
@@ -47,8 +49,10 @@ pub(crate) struct Context {
     pub replicas: Replicas,
     pub store: Store,
     pub dead_letters: DeadLetters,
-    pub dirty_partitions: DirtyPartitions,
+    pub view_markers: Markers,
+    pub reports: Arc<dyn Reports>,
     pub clock: Clock,
+    pub opened_ms: u64,
     pub discard: bool,
     pub metrics: Metrics,
     pub accounting: Mutex<Accounting>,

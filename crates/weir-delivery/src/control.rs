@@ -12,6 +12,7 @@ use crate::dead_letters::DeadLetters;
 use crate::metrics::Metrics;
 use crate::policy::Policy;
 use crate::table::Table;
+use crate::view_status::ViewStatus;
 
 const QUIET_POLL: Duration = Duration::from_millis(200);
 
@@ -70,9 +71,21 @@ impl Table {
         &self.context.dead_letters
     }
 
-    /// The partitions whose views must be recomputed. It blocks.
-    pub fn dirty_partitions(&self) -> io::Result<Vec<String>> {
-        self.context.dirty_partitions.list()
+    /// It blocks, since `weir repair` or an operator may have removed a marker.
+    pub fn view_status(&self) -> ViewStatus {
+        let mut status = self.progress.borrow().views.clone();
+        for marker in self.context.view_markers.list().unwrap_or_default() {
+            let since_ms = marker.raised.as_ref().map_or(self.context.opened_ms, |(ms, _)| *ms);
+            status.oldest_ms = Some(status.oldest_ms.map_or(since_ms, |ms| ms.min(since_ms)));
+            status.groups += 1;
+            status
+                .raised
+                .extend(marker.raised.map(|(_, reason)| (marker.partition.clone(), reason)));
+            status.partitions.push(marker.partition);
+        }
+        status.partitions.sort();
+        status.partitions.dedup();
+        status
     }
 
     pub fn is_paused(&self) -> bool {

@@ -6,46 +6,6 @@ use weir_columns::Block;
 use weir_formats::sql::printed::References;
 use weir_upstream::{ColumnDefault, ColumnInfo, TableInfo};
 
-/// How the names of functions begin, in lower case, that answer differently from one INSERT to the
-/// next: clocks, random values, counters, and facts about the query or the server.
-const VOLATILE: [&str; 31] = [
-    "now",
-    "today",
-    "yesterday",
-    "curdate",
-    "current_date",
-    "current_timestamp",
-    "localtime",
-    "utctimestamp",
-    "utc_timestamp",
-    "uptime",
-    "zookeepersessionuptime",
-    "rand",
-    "generate",
-    "fuzz",
-    "arrayshuffle",
-    "arraypartialshuffle",
-    "arrayrandomsample",
-    "rownumberin",
-    "blocknumber",
-    "blocksize",
-    "queryid",
-    "query_id",
-    "initialquery",
-    "initial_query",
-    "hostname",
-    "fqdn",
-    "serveruuid",
-    "displayname",
-    "getmacro",
-    "connectionid",
-    "datetimetouuidv7",
-];
-
-fn is_volatile(references: &References) -> bool {
-    references.functions.iter().any(|name| VOLATILE.iter().any(|start| name.starts_with(start)))
-}
-
 /// The columns that rows lack, and that the server works out from an expression.
 pub(crate) struct Derived<'a> {
     table: &'a TableInfo,
@@ -68,6 +28,11 @@ impl<'a> Derived<'a> {
             .expressions
             .iter()
             .any(|(column, _)| column.default.is_stored() && volatile.contains(&*column.name))
+    }
+
+    /// The columns whose values would differ if the same rows were stored again.
+    pub fn unrepeatable_columns(&self) -> Vec<String> {
+        self.volatile(&[]).into_iter().map(str::to_owned).collect()
     }
 
     /// Whether an expression would have the same values for the same rows again.
@@ -100,7 +65,10 @@ impl<'a> Derived<'a> {
     }
 
     fn volatile<'b>(&'b self, also: &'b [String]) -> BTreeSet<&'b str> {
-        let own = self.expressions.iter().filter(|(_, references)| is_volatile(references));
+        let own = self
+            .expressions
+            .iter()
+            .filter(|(_, references)| references.volatile_function().is_some());
         self.with_dependents(
             own.map(|(column, _)| &*column.name).chain(also.iter().map(String::as_str)).collect(),
         )

@@ -41,7 +41,7 @@ mod table;
 #[cfg(test)]
 mod testing;
 mod unkeyed;
-mod view_markers;
+mod view_status;
 mod views;
 mod worker;
 
@@ -59,5 +59,6 @@ pub use metrics::Metrics;
 pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
 pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit};
 pub use table::{AcceptError, Table};
-pub use view_markers::dirty_partitions;
+pub use view_status::ViewStatus;
+pub use views::{ANY_PARTITION, clear_markers, dirty_partitions};
 pub use worker::Worker;

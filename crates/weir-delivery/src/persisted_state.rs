@@ -97,6 +97,7 @@ impl PersistedState {
             verify_all,
             version,
             ignore,
+            append_views: true,
             mirror_bytes,
         };
         Some((key, until?))

@@ -47,8 +47,18 @@ pub struct KeyPolicy {
     pub version: Option<String>,
     /// Columns that may differ between a row and its duplicate.
     pub ignore: Vec<String>,
+    /// Let the views count each correction as one more row.
+    pub append_views: bool,
     /// The memory for this instance's copy of the slices in use.
     pub mirror_bytes: usize,
+}
+
+impl KeyPolicy {
+    /// What decides which of the stored rows the views should count.
+    pub fn for_views(&self) -> weir_views::Key {
+        let Self { columns, version, ignore, append_views, .. } = self.clone();
+        weir_views::Key { columns, version, ignore, appends: append_views }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,6 +18,7 @@ use crate::entry::Entry;
 use crate::fault::{DeliveryError, Fatal};
 use crate::fullness::Fullness;
 use crate::held::FOREIGN;
+use crate::view_status::ViewStatus;
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
@@ -50,6 +51,10 @@ pub(crate) struct Progress {
     pub recovered: bool,
     pub delivery_error: Option<DeliveryError>,
     pub table: Option<Arc<TableInfo>>,
+    /// Without the markers, which are read from the disk.
+    pub views: ViewStatus,
+    /// The latest request to mend the views that has been carried out.
+    pub views_mended: u64,
 }
 
 /// What the front ends tell the worker.
@@ -58,6 +63,10 @@ pub(crate) struct Signals {
     pub wake: Notify,
     /// Somebody waits for the records before this.
     pub urgent: AtomicU64,
+    /// Counts the requests to mend the views now.
+    pub views_wanted: AtomicU64,
+    /// Told of those, and of anybody who waits for a record.
+    pub views_wake: Notify,
     pub fullness: Fullness,
     /// When a statement last changed the table.
     pub changed_ms: AtomicU64,
@@ -118,6 +127,13 @@ impl Table {
     pub async fn flush(&self) {
         let end = self.hurry();
         self.wait(|now| now.done >= end && now.open.last().is_none_or(|seq| *seq < FOREIGN)).await;
+    }
+
+    /// Has every view gap tried again at once, and waits until each is mended or found to be stuck.
+    pub async fn mend_views(&self) {
+        let request = self.signals.views_wanted.fetch_add(1, Ordering::Relaxed) + 1;
+        self.signals.views_wake.notify_one();
+        self.wait(|now| now.views_mended >= request).await;
     }
 
     /// Like [`Self::flush`], but does not wait for rows that are held for an operator, or paused.
@@ -192,6 +208,7 @@ impl Table {
             || self.delivery_error().is_some()
         {
             self.signals.wake.notify_one();
+            self.signals.views_wake.notify_one();
         }
         end
     }

@@ -1,4 +1,4 @@
-//! The commands that an operator runs: `check`, `audit`, `status`, `dead-letters` and the others.
+//! The commands that an operator runs: `check`, `audit`, `repair`, `status`, `dead-letters` and the others.
 //!
 //! They ask ClickHouse, the data directory, or a running weir's admin listener. None of them
 //! serves.
@@ -12,8 +12,11 @@ pub mod journal;
 mod key_text;
 mod outcome;
 pub mod output;
+mod progress;
 mod remote;
+pub mod repair;
 mod runtime;
+mod selection;
 mod shard;
 pub mod status;
 mod web;

@@ -5,12 +5,13 @@ use std::time::Duration;
 use anyhow::Context;
 use weir_columns::Block;
 use weir_config::Config;
-use weir_upstream::{Cluster, Error, PooledSession, TableName, select_text};
+use weir_upstream::{Cluster, Error, PooledSession, TableName, has_row_policy, select_text};
+use weir_views::Server;
 
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 
 pub struct Shard {
-    cluster: Cluster,
+    pub cluster: Cluster,
     /// In order. There is at least one.
     pub names: Vec<String>,
 }
@@ -48,18 +49,17 @@ impl Shard {
         self.session(&self.names[0]).await.ok()?.select(sql).await.ok()
     }
 
-    /// Whether a row policy applies to weir's account. A query's plan shows that without any
-    /// further grant, once the table has rows.
+    /// False if the server cannot be asked.
     pub async fn has_row_policy(&self, table: &TableName) -> bool {
-        let explain = format!("EXPLAIN actions = 1 SELECT _part FROM {}", table.quoted());
-        let Some(plan) = self.try_anywhere(&explain).await else { return false };
-        let lines = (0..plan.rows()).filter_map(|row| plan.columns.first()?.scalar(row));
-        lines.map(String::from_utf8_lossy).any(|line| {
-            // Up to 25.8 a policy shows as a PREWHERE, and the query has no filter of its own.
-            ["Row level filter", "Row-level security filter", "Prewhere filter"]
-                .iter()
-                .any(|step| line.contains(step))
-        })
+        let Ok(mut session) = self.session(&self.names[0]).await else { return false };
+        has_row_policy(&mut *session, table).await.unwrap_or(false)
+    }
+
+    /// The replicas, for work on reports. `limit` is how long one query may take.
+    pub fn servers(&self, limit: Duration) -> Vec<Server> {
+        let server =
+            |name: &String| Server { cluster: self.cluster.clone(), name: name.clone(), limit };
+        self.names.iter().map(server).collect()
     }
 }
 

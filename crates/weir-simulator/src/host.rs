@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Notify;
 use weir_delivery::{DeadLetters, Table};
-use weir_journal::{Disk, MemoryDisk};
+use weir_journal::MemoryDisk;
 
 use crate::random::{any, one_in};
 use crate::row::cells;
@@ -130,18 +130,5 @@ impl Host {
             cells(&letter.rows, "serial").into_iter().map(move |serial| (serial as usize, in_doubt))
         };
         letters.ids().expect("a readable disk").iter().flat_map(rows).collect()
-    }
-
-    /// The partitions whose views are reported to have missed rows.
-    pub fn view_gaps(&self) -> Vec<String> {
-        let disk = self.disk("views");
-        let partition = |name: &String| {
-            let file = disk.open(name).ok()?;
-            let mut bytes = vec![0; file.size().ok()? as usize];
-            file.read_at(0, &mut bytes).ok()?;
-            Some(String::from_utf8(bytes).ok()?.lines().nth(1)?.to_owned())
-        };
-        let names = disk.list().expect("a readable disk");
-        names.iter().filter(|name| name.ends_with(".gap")).filter_map(partition).collect()
     }
 }

@@ -8,7 +8,7 @@
 //! `world` holds the state, `servers` plays ClickHouse, `host` runs an instance, `client` sends
 //! rows, `faults` breaks things, `script` does both at set times, `operator` pauses and reloads,
 //! and `audit` holds the checks. [`Safeguard`] takes one protection away, to show that the checks
-//! notice. [`model`] checks `proto/delivery.pml` with spin.
+//! notice. [`model`] checks the models in `proto/` with spin.
 
 mod audit;
 mod client;

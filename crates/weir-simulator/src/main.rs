@@ -23,7 +23,7 @@ struct Arguments {
     /// Add an operator who pauses instances and tries a key out.
     #[arg(long)]
     operated: bool,
-    /// Check the model in all its configurations instead. It needs spin and a C compiler.
+    /// Check the models in all their configurations instead. It needs spin and a C compiler.
     #[arg(long, conflicts_with = "replay")]
     model: bool,
 }
@@ -46,9 +46,11 @@ fn replay(scenario: &Scenario) -> bool {
 }
 
 fn check_model() -> bool {
-    model::QUICK.iter().chain(model::SLOW).all(|(switches, expected)| {
+    let of_delivery = model::QUICK.iter().chain(model::SLOW).map(|case| (model::DELIVERY, case));
+    let of_retraction = model::OF_RETRACTION.iter().map(|case| (model::RETRACTION, case));
+    of_delivery.chain(of_retraction).all(|(text, (switches, expected))| {
         let started = Instant::now();
-        let checked = model::check(switches, *expected);
+        let checked = model::check(text, switches, *expected);
         match &checked {
             Ok(()) => println!("[{switches}] {expected:?}, in {:.1?}", started.elapsed()),
             Err(error) => eprintln!("{error}"),

@@ -1,11 +1,12 @@
-//! Checks `proto/delivery.pml` with spin, in the configurations that its head lists.
+//! Checks the models in `proto/` with spin, in the configurations that their heads list.
 
 use std::path::Path;
 use std::process::Command;
 
-use Outcome::{BreaksKept, BreaksOnce, Holds, Reaches};
+use Outcome::{BreaksExact, BreaksKept, BreaksOnce, Holds, Reaches};
 
-const MODEL: &str = include_str!("../../../proto/delivery.pml");
+pub const DELIVERY: &str = include_str!("../../../proto/delivery.pml");
+pub const RETRACTION: &str = include_str!("../../../proto/retraction.pml");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -13,6 +14,7 @@ pub enum Outcome {
     Holds,
     BreaksOnce,
     BreaksKept,
+    BreaksExact,
     /// An assertion fails that is there to show that a path is taken.
     Reaches,
 }
@@ -52,16 +54,26 @@ pub const SLOW: &[(&str, Outcome)] = &[
     ("ABSENCE NO_REDIS DISK_LOSS INSERTS=2", Holds),
 ];
 
-/// Verifies the model with some switches. An error says what happened instead of `expected`.
-pub fn check(switches: &str, expected: Outcome) -> Result<(), String> {
+pub const OF_RETRACTION: &[(&str, Outcome)] = &[
+    ("", Holds),
+    ("NO_RETRACTION", BreaksOnce),
+    ("NO_LOOK", BreaksExact),
+    ("NO_QUIET", BreaksOnce),
+    ("NO_FENCE", BreaksOnce),
+    ("NO_SEND_FENCE", BreaksOnce),
+    ("NO_GAP", BreaksExact),
+];
+
+/// Verifies a model with some switches. An error says what happened instead of `expected`.
+pub fn check(model: &str, switches: &str, expected: Outcome) -> Result<(), String> {
     let directory = tempfile::tempdir().map_err(|error| error.to_string())?;
     let directory = directory.path();
-    std::fs::write(directory.join("delivery.pml"), MODEL).map_err(|error| error.to_string())?;
+    std::fs::write(directory.join("model.pml"), model).map_err(|error| error.to_string())?;
     // A counterexample with two INSERTs is also one with three, and is found much sooner.
     let bound = if expected == Holds { "" } else { "INSERTS=2" };
     let switches = format!("{switches} {bound}");
     let defines = switches.split_whitespace().map(|switch| format!("-D{switch}"));
-    output(Command::new("spin").arg("-a").args(defines).arg("delivery.pml"), directory)?;
+    output(Command::new("spin").arg("-a").args(defines).arg("model.pml"), directory)?;
     // A counterexample is found in less time than optimising would take.
     let effort = if expected == Holds { "-O2" } else { "-O0" };
     let flags = [effort, "-w", "-DSAFETY", "-DNOREDUCE"];
@@ -79,7 +91,8 @@ fn outcome(report: &str) -> Option<Outcome> {
     let complete = !["too small", "not completed"].iter().any(|sign| report.contains(sign));
     match report.lines().find(|line| line.contains("assertion violated")) {
         Some(line) if line.contains("acked") => Some(BreaksKept),
-        Some(line) if line.contains("table") => Some(BreaksOnce),
+        Some(line) if line.contains("viewed") => Some(BreaksExact),
+        Some(line) if line.contains("table") || line.contains("counted") => Some(BreaksOnce),
         Some(_) => Some(Reaches),
         None => (complete && report.contains("errors: 0")).then_some(Holds),
     }

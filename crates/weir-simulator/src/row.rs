@@ -50,6 +50,11 @@ impl Row {
         })
     }
 
+    /// What the view sums. Different sets of rows all but never have one sum.
+    pub(crate) fn amount(&self) -> u64 {
+        fastrand::Rng::with_seed(self.serial as u64).u64(1..1 << 40)
+    }
+
     /// Whether a block's row has exactly the values that the client gave.
     pub(crate) fn is_at(&self, block: &Block, at: usize) -> bool {
         FIELDS.iter().all(|field| {

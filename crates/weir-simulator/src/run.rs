@@ -104,6 +104,15 @@ async fn direct(world: &Shared) {
         drain(world).await;
         world.with(|world| world.strikes_left = 0);
         drain(world).await;
+        world.with(|world| {
+            // So far, a row that the view refuses has cost it that row alone.
+            if world.history.faults.is_empty() && world.hosts.len() == 1 {
+                world.check_view();
+            }
+            world.note(format_args!("the view is mended"));
+            world.servers.view_mended = true;
+        });
+        drain(world).await;
     };
     tokio::select! {
         biased;
@@ -122,7 +131,7 @@ async fn direct(world: &Shared) {
             .replicas
             .iter()
             .any(|replica| replica.was_away_after(world.now - AFTERMATH));
-        if world.history.requests > before && !absence {
+        if world.history.requests > before && !absence && world.raised().is_none() {
             world.violate(Property::Paced, "requests go on with nothing to do".into());
         }
         if let Some(trap) = world.servers.traps.front() {
@@ -140,7 +149,11 @@ async fn drain(world: &Shared) {
             table.is_some_and(|table| {
                 let delivered =
                     table.end().checked_sub(1).is_none_or(|last| !table.is_pending(last));
+                let views = table.view_status();
+                let is_mended = !views.is_pending
+                    && (!world.servers.view_mended || views.partitions.len() <= views.raised.len());
                 delivered
+                    && is_mended
                     && table.delivery_error().is_none()
                     && table.flush().now_or_never().is_some()
             })

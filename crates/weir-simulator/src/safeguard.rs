@@ -23,8 +23,10 @@ pub enum Safeguard {
     NoAbsenceFetch,
     /// All parts have one name.
     NoPartNames,
-    /// An INSERT ends as soon as its replica loses Keeper.
-    NoKeeperRetries,
+    /// A correction goes while the view still counts the old row.
+    NoRetraction,
+    /// A gap counts as healed without a look.
+    NoHealing,
     /// A view seems to take every row until an INSERT tries it.
     NoViewCheck,
 }

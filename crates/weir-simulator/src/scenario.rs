@@ -170,6 +170,13 @@ impl Scenario {
         self.operated && self.key == Key::None && self.engine == Engine::Plain
     }
 
+    /// Whether weir sends only the last of a key's rows in a block, as the server would store.
+    pub(crate) fn collapses(&self) -> bool {
+        self.has_views
+            && self.partition_key.is_empty()
+            && matches!(self.engine, Engine::Replacing | Engine::Versioned)
+    }
+
     /// A row's partition, as it begins the names of parts.
     pub(crate) fn partition_id(&self, row: &Row) -> String {
         if self.partition_key.is_empty() { "all".into() } else { row.day.to_string() }
@@ -194,6 +201,7 @@ impl Scenario {
             verify_all: self.key == Key::VerifyAll,
             version: (self.engine == Engine::Versioned).then(|| "version".into()),
             ignore: Vec::new(),
+            append_views: false,
             mirror_bytes: 1 << 20,
         };
         Policy {

@@ -62,6 +62,7 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
     let (replicas, one_address) = (scenario.replicas, scenario.one_address);
     let network = Network { world: world.clone(), host, life, replicas, one_address };
     let policy = scenario.policy(shadow);
+    let reports = Arc::new(network.clone());
     let cluster = match scenario.removed {
         Some(safeguard) => Cluster::new(Saboteur::new(network, safeguard)),
         None => Cluster::new(network),
@@ -69,6 +70,7 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
     let (clock, skew) = (world.clone(), fastrand::u64(..2000));
     let dependencies = Dependencies {
         cluster,
+        reports,
         shared_store: scenario.redis.then_some(redis),
         local_store: Store::memory(STORE_BYTES),
         clock: Arc::new(move || EPOCH_MS + skew + clock.now()),

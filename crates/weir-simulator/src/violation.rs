@@ -8,8 +8,7 @@ pub enum Property {
     Once,
     /// Rows that merges combine are stored in the order of their acknowledgement.
     Order,
-    /// A view counts no row twice. It misses one only where a direct INSERT would, and weir says
-    /// so.
+    /// A view counts no key twice, and in the end its sums are those of the current rows.
     Views,
     /// `committed` and `flush` return only once the rows are settled.
     NeverEarly,

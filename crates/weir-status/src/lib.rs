@@ -51,8 +51,9 @@ pub struct Table {
     pub parts: u64,
     pub suspects: u64,
     pub lookups: u64,
-    /// Partitions whose views must be recomputed. `*` stands for any.
+    /// Partitions whose views may be wrong. `*` stands for any.
     pub view_gaps: Vec<String>,
+    pub views: Views,
     /// Letters on disk, also from earlier runs.
     pub dead_letters: u64,
     /// For each input field that matched no column, the INSERTs that had it.
@@ -110,6 +111,15 @@ pub struct Backlog {
     pub oldest_seconds: Option<f64>,
     /// Set while the journal of an earlier process is still being counted into the row counts.
     pub counting: bool,
+}
+
+/// What the reports of a table are waiting for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Views {
+    /// A correction or a gap whose groups are not known yet counts as one.
+    pub groups_waiting: u64,
+    pub oldest_seconds: Option<f64>,
 }
 
 /// Where a consumer must start again if this instance's journal is lost.

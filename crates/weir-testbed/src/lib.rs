@@ -11,6 +11,7 @@ mod group;
 pub mod http;
 pub mod installed;
 pub mod manual;
+pub mod payments;
 mod port;
 mod process;
 pub mod redis;

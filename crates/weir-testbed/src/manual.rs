@@ -18,11 +18,14 @@ pub fn statements(page: &str, heading: &str) -> Vec<String> {
     statements.map(str::to_owned).collect()
 }
 
-/// The least `GRANT ... TO weir` for a batched table, named as `database.table`.
+/// The least `GRANT ... TO weir` for a batched table, named as `database.table`, whose view writes to
+/// `totals`.
 pub fn least_grants(table: &str) -> Vec<String> {
     let (database, _) = table.split_once('.').expect("the table's name lacks its database");
     let adapt = |grant: &String| {
-        grant.replace("default.*", &format!("{database}.*")).replace(GRANTED_TABLE, table)
+        grant
+            .replace("default.", &format!("{database}."))
+            .replace(&GRANTED_TABLE.replace("default", database), table)
     };
     statements("security.md", "weir's account").iter().map(adapt).collect()
 }

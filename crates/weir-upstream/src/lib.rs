@@ -6,11 +6,13 @@
 
 mod blocking;
 mod cluster;
+mod defaults;
 mod error;
 mod native;
 mod part;
 mod quote;
 mod replicas;
+mod row_policy;
 mod session;
 mod survey;
 mod table;
@@ -18,14 +20,16 @@ mod text;
 
 pub use blocking::blocking;
 pub use cluster::{Cluster, PooledSession, Server};
+pub use defaults::{cast_column, with_defaults};
 pub use error::{Error, OLDEST_SERVER};
 pub use native::{Account, Connection, Link, NativeDialer};
 pub use part::{Part, PartName};
 pub use quote::{quote_name, quote_text};
 pub use replicas::{Pinned, Replicas};
+pub use row_policy::has_row_policy;
 pub use session::{
     ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange,
-    Lookup, ReplicaStatus, Session,
+    Lookup, ReplicaStatus, Session, Statement,
 };
 pub use survey::{PinState, Survey};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};

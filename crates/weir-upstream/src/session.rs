@@ -34,6 +34,20 @@ pub trait Session: Send + Sync {
         self.select(sql).await
     }
 
+    /// Like [`Self::select_within`], with settings and external tables.
+    async fn run(&mut self, statement: &Statement<'_>) -> Result<Block, Error> {
+        self.select(statement.sql).await
+    }
+    /// Starts a statement, which other sessions then see, and which waits for [`Self::commit`]. The
+    /// server gives it up after a few seconds.
+    async fn begin(&mut self, _query_id: &str, statement: &Statement<'_>) -> Result<(), Error> {
+        self.select(statement.sql).await.map(drop)
+    }
+    /// Lets the statement run, with these external tables, and waits for its end.
+    async fn commit(&mut self, _tables: &[(String, Block)], _limit: Duration) -> Result<(), Error> {
+        self.ping().await
+    }
+
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error>;
     /// The table's UUID and, if it is replicated, its path in Keeper.
     async fn identity(&mut self, table: &TableName, replicated: bool) -> Result<String, Error>;
@@ -76,6 +90,16 @@ pub trait Session: Send + Sync {
     async fn keep_alive(&mut self, header: &Block) -> Result<(), Error>;
     /// Ends the open INSERT, with one block or with none.
     async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Statement<'a> {
+    pub sql: &'a str,
+    /// Of two with one name, the later counts.
+    pub settings: &'a [(&'a str, &'a str)],
+    /// Blocks that it reads under these names.
+    pub tables: &'a [(String, Block)],
+    pub limit: Duration,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

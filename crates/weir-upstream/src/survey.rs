@@ -94,7 +94,8 @@ impl Survey {
             .await
     }
 
-    async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
+    /// The query ids of all that weir runs on any of the replicas.
+    pub async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
         let lists = self.sessions.iter_mut().map(|session| session.running_inserts());
         Ok(try_join_all(lists).await?.concat())
     }
@@ -164,11 +165,17 @@ impl Replicas {
     /// replica that could does not answer.
     pub async fn runs_insert(&self, prefix: &str) -> Result<bool, Error> {
         let pin_state = self.pinned().await?.pin_state();
-        let (mut survey, absent) = self.gather(&pin_state).await?;
+        let running = self.everyone(&pin_state).await?.running_inserts().await?;
+        Ok(running.iter().any(|id| id.starts_with(prefix)))
+    }
+
+    /// Every replica on which an INSERT could run.
+    pub async fn everyone(&self, from: &PinState) -> Result<Survey, Error> {
+        let (mut survey, absent) = self.gather(from).await?;
         if absent > 0 {
             self.excuse_absent(&mut survey).await?;
         }
-        Ok(survey.running_inserts().await?.iter().any(|id| id.starts_with(prefix)))
+        Ok(survey)
     }
 
     /// One session for each replica that answers, and how many do not.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use weir_formats::sql::printed::Definition;
+use weir_formats::sql::printed::{Definition, References};
 
 use crate::quote::{quote_name, quote_text};
 
@@ -25,6 +25,11 @@ impl TableName {
     pub fn view_target(definition: &str) -> Option<Self> {
         Definition::parse(definition).target.map(|(database, name)| Self { database, name })
     }
+
+    /// Selects from `system.tables` the name of the table in which a view without `TO` keeps its rows.
+    /// Newer servers have a column for it.
+    pub const INNER_TABLE: &str = "coalesce(nullIf(concat('', '', COLUMNS('^target_table$')), ''), \
+        if(empty(uuid), concat('.inner.', name), concat('.inner_id.', toString(uuid))))";
 
     /// The condition that picks this table's rows out of a system table.
     pub fn condition(&self, name_column: &str) -> String {
@@ -53,6 +58,8 @@ pub struct TableInfo {
     /// All zeros in an `Ordinary` database. Replicas of one table need not agree on it.
     pub uuid: String,
     pub engine: String,
+    /// The engine with its arguments, keys, TTL and settings.
+    pub engine_full: String,
     pub partition_key: String,
     pub sorting_key: String,
     /// The server's zone, which applies to columns that name none.
@@ -118,7 +125,8 @@ impl TableInfo {
         self.columns.iter().find(|column| column.name == name)
     }
 
-    fn family(&self) -> &str {
+    /// The engine, without `Replicated` or `Shared`.
+    pub fn family(&self) -> &str {
         let engine = &self.engine;
         engine.strip_prefix("Replicated").or(engine.strip_prefix("Shared")).unwrap_or(engine)
     }
@@ -129,6 +137,14 @@ pub struct ColumnInfo {
     pub name: String,
     pub type_name: String,
     pub default: ColumnDefault,
+}
+
+impl ColumnInfo {
+    /// Whether its default could give another value for the same row.
+    pub fn is_volatile(&self) -> bool {
+        let read = self.default.expression().map(References::of);
+        read.is_some_and(|read| read.volatile_function().is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ Exit status:
   0  done, and nothing found
   1  the command could not do its work
   2  a bad flag or configuration
-  3  done, and something needs an operator (check, audit, status, dead-letters replay)
+  3  done, and something needs an operator (check, audit, repair, status, dead-letters replay)
 
 WEIR_LOG sets the level of the log, such as `debug`. NO_COLOR turns colours off.";
 
@@ -50,9 +50,19 @@ pub const RESUME: &str = "Examples:
 
 pub const AUDIT: &str = "Examples:
   weir audit --config weir.toml
+  weir audit --config weir.toml --days 60
   weir audit --key default.events=settle_ms,id,rev --partition 20250301 --json
 
 It only reads, from every replica. The exit status is 3 if it finds something.";
+
+pub const REPAIR: &str = "Examples:
+  weir repair --config weir.toml
+  weir repair default.events --config weir.toml --partition 20250301 --yes
+  weir repair --config weir.toml --undo 5f3a09c1
+  weir repair --config weir.toml --discard-snapshot 5f3a09c1
+
+Without --yes it only prints the plan. Rows may keep flowing through weir. If it is cut short, run it
+again. The exit status is 3 if something is left to do.";
 
 pub const DEAD_LETTERS: &str = "Examples:
   weir dead-letters list

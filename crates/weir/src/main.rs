@@ -52,9 +52,12 @@ enum Command {
     /// Read, replay or drop the rows that could not be stored
     #[command(subcommand, after_help = help::DEAD_LETTERS)]
     DeadLetters(Box<weir_ops::dead_letters::Command>),
-    /// Find stored duplicates, replicas that disagree, and views to recompute
+    /// Find stored duplicates, replicas that disagree, and reports that differ from their table
     #[command(after_help = help::AUDIT, mut_args = hide_if_of_serving)]
     Audit(Box<weir_ops::audit::Arguments>),
+    /// Remove stored duplicates, and recompute the reports
+    #[command(after_help = help::REPAIR, mut_args = hide_if_of_serving)]
+    Repair(Box<weir_ops::repair::Arguments>),
     /// Put load on weir or on any ClickHouse endpoint
     Bench(Box<weir_bench::Options>),
     /// Mend a journal that weir refuses to open
@@ -65,7 +68,7 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-/// An audit takes the flags of `serve`, and has no use for these.
+/// `audit` and `repair` take the flags of `serve`, and have no use for these.
 fn hide_if_of_serving(flag: Arg) -> Arg {
     let name = flag.get_id().as_str();
     let unused = name.starts_with("listen_") || ["redis", "discard"].contains(&name);
@@ -96,6 +99,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Status(arguments) => return weir_ops::status::run(&arguments),
         Command::DeadLetters(command) => return weir_ops::dead_letters::run(&command),
         Command::Audit(arguments) => return weir_ops::audit::run(&arguments),
+        Command::Repair(arguments) => return weir_ops::repair::run(&arguments),
         Command::Serve(options) => serve::run(*options)?,
         Command::Flush(arguments) => weir_ops::control::flush(&arguments)?,
         Command::Pause(arguments) => weir_ops::control::pause(&arguments)?,

@@ -18,6 +18,7 @@ use weir_filter::Store;
 use weir_ingest::{Budget, Ingest, IngestCounts};
 use weir_listener::Listener;
 use weir_upstream::Cluster;
+use weir_views::ServerReports;
 
 use crate::reload::Reloader;
 use crate::{startup, sweep};
@@ -121,6 +122,11 @@ async fn open_tables(config: &Arc<Config>, cluster: &Cluster) -> anyhow::Result<
         cluster: cluster.clone(),
         shared_store,
         local_store: Store::memory(config.limits.filter_memory),
+        reports: Arc::new(ServerReports::new(
+            cluster.clone(),
+            config.keys(),
+            config.clickhouse.account.user.clone(),
+        )),
         clock: Arc::new(now_ms),
         budget: weir_delivery::Budget::new(config.limits.memory / 2),
         discard: config.discard,

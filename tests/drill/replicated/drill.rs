@@ -80,7 +80,8 @@ impl Drill {
         drill
     }
 
-    /// Waits until all replicas are writable, and rows arrive by every way with none left waiting.
+    /// Waits until all replicas are writable, rows arrive by every way with none left waiting, and
+    /// the view is exact on each replica.
     pub fn await_flow(&self) {
         let next = format!("SELECT count() > 0 FROM t WHERE id >= {}", self.sender.ids().end);
         for replica in &self.shard.replicas {
@@ -88,6 +89,12 @@ impl Drill {
             await_answer(replica, &next, "1");
         }
         self.weirs.iter().for_each(await_delivery);
+        // Between two INSERTs, the view equals the table.
+        let is_exact =
+            "SELECT (SELECT count(), sum(id) FROM t) = (SELECT sum(rows), sum(id_sum) FROM totals)";
+        for replica in self.shard.replicas.iter().filter(|_| !self.weirs.is_empty()) {
+            await_answer(replica, is_exact, "1");
+        }
     }
 
     /// Ends the traffic. Returns its ids, once they have left weir with none as a dead letter.
@@ -105,12 +112,6 @@ impl Drill {
     #[track_caller]
     pub fn assert_exact(&self) {
         assert_exact(&self.shard.replicas, self.settle());
-    }
-
-    /// As [`assert_exact`](Self::assert_exact), but the view may be short if a weir has said so.
-    #[track_caller]
-    pub fn assert_exact_or_gap_reported(&self) {
-        assert_exact_or_gap_reported(&self.shard.replicas, &self.weirs, self.settle());
     }
 }
 

@@ -5,6 +5,7 @@ mod drill;
 mod faults;
 mod health;
 mod keeper;
+mod reports;
 mod runbooks;
 pub mod tables;
 mod uncommitted;
@@ -26,7 +27,7 @@ fn lose_outcomes(drill: &Drill) {
 fn commits_that_nobody_heard_of_are_not_repeated() {
     let drill = Drill::start(&Setup::default());
     lose_outcomes(&drill);
-    drill.assert_exact_or_gap_reported();
+    drill.assert_exact();
 }
 
 #[test]
@@ -46,7 +47,7 @@ fn commits_that_nobody_heard_of_are_not_repeated_without_a_key() {
     let table_settings = USUAL_WINDOW;
     let drill = Drill::start(&Setup { key: UNKEYED, table_settings, ..Setup::default() });
     lose_outcomes(&drill);
-    drill.assert_exact_or_gap_reported();
+    drill.assert_exact();
 }
 
 #[test]
@@ -78,11 +79,11 @@ fn a_failed_insert_and_a_killed_replica_lose_nothing() {
 }
 
 #[test]
-fn a_replica_killed_between_the_table_and_the_view_repeats_nothing_and_is_reported() {
+fn a_replica_killed_between_the_table_and_the_view_leaves_the_view_exact() {
     let drill = Drill::start(&Setup { weirs: 1, ..Setup::default() });
     drill.kill_a_replica_between_the_table_and_the_view().restart();
     drill.await_flow();
-    drill.assert_exact_or_gap_reported();
+    drill.assert_exact();
 }
 
 #[test]

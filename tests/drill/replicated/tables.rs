@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use weir_testbed::{Replica, Shard, Weir};
 
-use crate::common::{Tally, gauge, insert_request};
+use crate::common::{Tally, insert_request};
 use crate::sender::as_sink;
 
 pub const TABLE: &str = "default.t";
@@ -81,23 +81,5 @@ pub fn assert_exact<'a>(replicas: impl IntoIterator<Item = &'a Replica>, ids: Ra
     for replica in replicas {
         let expected = (Tally::default(), Totals::of(ids.clone()));
         assert_eq!(contents(replica, "default", ids.clone()), expected, "on {}", replica.name);
-    }
-}
-
-/// As [`assert_exact`], after a fault that can end an INSERT between the table and the view. The
-/// view may then be short if a weir has reported a gap, and is never too high.
-#[track_caller]
-pub fn assert_exact_or_gap_reported(replicas: &[Replica], weirs: &[Weir], ids: Range<u64>) {
-    let expected = Totals::of(ids.clone());
-    let is_reported = weirs.iter().any(|weir| gauge(weir, "view_gaps") > 0);
-    for replica in replicas {
-        let (tally, view) = contents(replica, "default", ids.clone());
-        assert_eq!(tally, Tally::default(), "on {}", replica.name);
-        let is_short = view.rows < expected.rows && view.id_sum <= expected.id_sum;
-        assert!(
-            view == expected || (is_short && is_reported),
-            "{} has {view:?} for {expected:?}; a gap is reported: {is_reported}",
-            replica.name
-        );
     }
 }

@@ -90,5 +90,5 @@ fn a_gap_that_delivery_reported_is_listed(bed: &Bed) {
     let report = beside(&weir, &["audit", "default.paid", "--json"]).exits(3).json();
     let gap = json!({"reason": "gap", "partition": "2025-04-01"});
     assert!(items(&report["tables"][0]["views_to_recompute"]).contains(&gap), "{report:#}");
-    beside(&weir, &["check", "default.paid"]).says("missed rows of partitions 2025-04-01");
+    beside(&weir, &["check", "default.paid"]).says("partition 2025-04-01");
 }

@@ -140,7 +140,7 @@ fn each_service_that_does_not_answer_is_a_fault(bed: &Bed) {
     let unknown = "unknown";
     assert_eq!(
         check(&clickhouse_section(&[(closed, closed)])).json()["tables"][0]["promises"],
-        json!({"kept": unknown, "once": unknown, "drop_in": unknown, "few_parts": unknown})
+        json!({"kept": unknown, "once": unknown, "drop_in": unknown, "few_parts": unknown, "exact_reports": unknown})
     );
 }
 

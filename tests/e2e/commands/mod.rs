@@ -22,9 +22,9 @@ use crate::common::WEIR;
 const HOSTILE_NAME: &str = "<img src=x onerror=alert(1)>\x1b[2J";
 
 /// A command that has ended.
-struct Ran {
+pub struct Ran {
     status: i32,
-    out: String,
+    pub out: String,
     err: String,
 }
 
@@ -37,27 +37,27 @@ impl Ran {
     }
 
     #[track_caller]
-    fn exits(self, status: i32) -> Self {
+    pub fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{}{}", self.out, self.err);
         self
     }
 
     /// Looks at both streams.
     #[track_caller]
-    fn says(self, text: &str) -> Self {
+    pub fn says(self, text: &str) -> Self {
         let all = format!("{}{}", self.out, self.err);
         assert!(all.contains(text), "{text:?} is not in:\n{all}");
         self
     }
 
     #[track_caller]
-    fn json(&self) -> Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.out).unwrap_or_else(|error| panic!("{error}:\n{}", self.out))
     }
 }
 
 /// `weir`, with none of this process's `WEIR_` variables.
-fn command(words: &[&str]) -> Command {
+pub fn command(words: &[&str]) -> Command {
     let mut command = Command::new(WEIR);
     for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("WEIR_")) {
         command.env_remove(name);
@@ -72,12 +72,12 @@ fn with_config(file: &Path, words: &[&str]) -> Ran {
 }
 
 /// Runs a command with the configuration of a serving weir, which names its ports and its data.
-fn beside(weir: &Weir, words: &[&str]) -> Ran {
+pub fn beside(weir: &Weir, words: &[&str]) -> Ran {
     with_config(&weir.config_file(), words)
 }
 
 /// Runs a command with this text as its configuration.
-fn configured(toml: &str, words: &[&str]) -> Ran {
+pub fn configured(toml: &str, words: &[&str]) -> Ran {
     let directory = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let file = directory.path().join("weir.toml");
     std::fs::write(&file, toml).unwrap();
@@ -85,11 +85,11 @@ fn configured(toml: &str, words: &[&str]) -> Ran {
 }
 
 #[track_caller]
-fn execute(weir: &Weir, sql: &str) {
+pub fn execute(weir: &Weir, sql: &str) {
     weir.send(&Request::post("/").body(sql)).into_result().expect(sql);
 }
 
 #[track_caller]
-fn items(list: &Value) -> &[Value] {
+pub fn items(list: &Value) -> &[Value] {
     list.as_array().unwrap_or_else(|| panic!("not a list: {list}"))
 }

@@ -39,8 +39,11 @@ fn start(tables: &[Table]) -> Twins {
     let bed = Bed::on(server.profiles_xml(insert::PROFILES).users_xml(insert::USERS));
     bed.server.query("CREATE DATABASE direct");
     bed.server.query("CREATE DATABASE behind");
-    let keys =
-        tables.iter().filter(|table| table.is_keyed).map(|table| keyed(&table.name, &["id"]));
+    // Directly, a view counts a correction as one more row.
+    let keys = tables
+        .iter()
+        .filter(|table| table.is_keyed)
+        .map(|table| keyed(&table.name, &["id"]) + "views = 'append'\n");
     let toml = bed.server.weir_config() + HOLD_BATCHES + &keys.collect::<String>();
     Twins { weir: Weir::start(WEIR, &toml), bed }
 }

@@ -25,7 +25,7 @@ impl Drop for Stop<'_> {
 }
 
 #[test]
-fn no_row_is_lost_or_doubled_by_an_exchange_or_a_replaced_partition() {
+fn no_row_is_lost_or_doubled_by_an_exchange() {
     let bed = Bed::forgetful(Filter::Redis);
     // Only a database of the Atomic engine can exchange tables.
     let events = bed.direct_table();
@@ -47,19 +47,14 @@ fn no_row_is_lost_or_doubled_by_an_exchange_or_a_replaced_partition() {
                 thread::sleep(std::time::Duration::from_millis(20));
             }
         });
-        for heading in ["Replacing a table", "Replacing a partition"] {
+        more_is_sent();
+        ["/flush", "/pause"].iter().for_each(|route| act(&weir, route, &events.name()));
+        for statement in manual::statements("operations.md", "Replacing a table") {
             more_is_sent();
-            ["/flush", "/pause"].iter().for_each(|route| act(&weir, route, &events.name()));
-            let parts = "SELECT max(partition) FROM system.parts WHERE active AND table = 'events'";
-            let partition = bed.server.query(parts);
-            for statement in manual::statements("operations.md", heading) {
-                more_is_sent();
-                let request = Request::post("/").param("database", events.database());
-                let request = request.body(statement.replace("20250301", &partition));
-                weir.send(&request).into_result().unwrap();
-            }
-            act(&weir, "/resume", &events.name());
+            let request = Request::post("/").param("database", events.database());
+            weir.send(&request.body(statement)).into_result().unwrap();
         }
+        act(&weir, "/resume", &events.name());
         more_is_sent();
     });
     weir.flush();

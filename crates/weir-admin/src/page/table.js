@@ -107,7 +107,7 @@ function chart(kind, title, figure, points, now) {
 }
 
 function facts(table) {
-  const { backlog, inserts, parts } = table;
+  const { backlog, inserts, parts, views } = table;
   const oldest = backlog.oldest_seconds == null ? "" : `, oldest row ${span(backlog.oldest_seconds)}`;
   const counting = backlog.counting ? ", still being counted" : "";
   const tally = (counts) => Object.entries(counts).map(([name, n]) => `${name} (${count(n)})`).join(", ");
@@ -115,6 +115,7 @@ function facts(table) {
     ["Batching", `${counted(inserts, "INSERT")} became ${counted(parts, "part")}`],
     ["Journal", `${bytes(backlog.bytes)} of ${bytes(backlog.quota_bytes)}${oldest}${counting}`],
     ["Lookups", table.key.length > 0 && `${count(table.lookups)}, for ${counted(table.suspects, "suspect")}`],
+    ["Reports", views.groups_waiting > 0 && `${counted(views.groups_waiting, "group")} waiting, the oldest for ${span(views.oldest_seconds ?? 0)}`],
     ["Not batched", tally(table.unbatched)],
     ["Parsed by ClickHouse", tally(table.server_parsed)],
     ["Unknown fields", tally(table.unknown_fields)],

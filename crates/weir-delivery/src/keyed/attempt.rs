@@ -7,10 +7,13 @@
 use std::collections::BTreeSet;
 use std::pin::pin;
 
+use futures_util::future::OptionFuture;
 use tokio::time::{Instant, sleep};
 use weir_upstream::{Error, Insert, PinState, Pinned};
+use weir_views::{DoubtKind, Versioning};
 
 use super::compared::Compared;
+use super::corrections::CorrectionCheck;
 use super::judge::{Judge, Verdict};
 use super::key_check::{KeyCheck, Servers};
 use super::keys::Scheme;
@@ -28,6 +31,8 @@ use crate::views::ViewWatch;
 pub(super) struct Round<'a> {
     pub context: &'a Context,
     pub scheme: Scheme,
+    /// Present if corrections must leave the reports exact.
+    pub versioning: Option<Versioning>,
     pub pinned: &'a mut Pinned,
     pub batch: &'a mut Batch,
     pub views: &'a mut ViewWatch,
@@ -40,6 +45,8 @@ pub(super) struct Round<'a> {
 
 pub(super) struct Outcome {
     pub verdicts: Vec<Verdict>,
+    /// The rows that wait for a retraction.
+    pub held: Vec<usize>,
     pub partition: Option<String>,
     /// Whether a view refuses some of the rows, or may have them on one replica only.
     pub misses_views: bool,
@@ -85,16 +92,20 @@ impl Keyed {
             ),
             keys: blocking(|| round.scheme.keys(&group.block))?,
         };
+        let corrections =
+            round.versioning.as_ref().map(|found| CorrectionCheck::new(&key_check, found));
+        let mut corrections = corrections.transpose()?;
         let opened = Instant::now();
         let header = context.open(round.pinned, &insert, &group.block).await?;
+        round.views.check_lock(context, round.pinned).await?;
 
         let filter = self.filter.clone();
         let (pin_state, mut resends_hidden) = (round.pinned.pin_state(), false);
         let mut verdicts = {
             let mut deciding = pin!(self.decide(
                 &key_check,
-                &pin_state,
-                &insert.query_id,
+                corrections.as_mut(),
+                OpenInsert { pin_state: &pin_state, query_id: &insert.query_id },
                 &mut resends_hidden,
                 &mut round.lookup_fault,
                 &mut round.lone_replicas
@@ -111,21 +122,39 @@ impl Keyed {
             }
         };
         assert_eq!(verdicts.len(), group.rows.len(), "each row has a verdict");
+        let collapses = round.versioning.as_ref().is_some_and(|found| found.collapses)
+            && !round.views.readers().keep_every_row;
+        let held = corrections.as_ref().map_or(Vec::new(), |check| {
+            check.hold_back(round.batch, &mut round.views.corrections, collapses, &mut verdicts)
+        });
         hold_followers(group, &mut verdicts);
+        let superseded = corrections
+            .as_ref()
+            .map_or(Vec::new(), |check| check.finish(round.batch, collapses, &mut verdicts));
 
         let outgoing: Vec<_> = (0..verdicts.len())
             .filter(|at| verdicts[*at] == Verdict::Send)
             .filter(|at| !round.batch.rows[group.rows[*at]].state.is_refused())
             .collect();
-        if let (Some(partition), false) = (&partition, outgoing.is_empty()) {
-            round.views.log_intent(partition).await?;
-            if resends_hidden {
-                round.views.mark_dirty(context.name(), partition)?;
-            }
-        }
         let is_part = (1..verdicts.len()).contains(&outgoing.len());
         let part = is_part.then(|| blocking(|| group.block.take(&outgoing)));
         let block = (!outgoing.is_empty()).then(|| part.as_ref().unwrap_or(&group.block));
+        let mut intent = None;
+        if let Some((partition, block)) = partition.as_ref().zip(block) {
+            let record = |kind, rows| round.views.record(context, &table, kind, partition, rows);
+            let sent = record(
+                if ignore_view_errors { DoubtKind::Refused } else { DoubtKind::Sent },
+                block,
+            );
+            if !superseded.is_empty() {
+                let record = record(DoubtKind::Superseded, &group.block.take(&superseded));
+                round.views.gaps.add(record)?;
+            }
+            intent = Some(round.views.log_intent(&sent).await?);
+            if resends_hidden {
+                round.views.mark_dirty(partition);
+            }
+        }
         let standby = match sending.filter(|_| block.is_some()) {
             Some(sending) => {
                 let server = round.pinned.session.server();
@@ -144,44 +173,71 @@ impl Keyed {
         };
         let lacks_copy = check.is_some() && matches!(sent, Err(Error::QuorumUnconfirmed));
         let misses_views = lacks_copy || (ignore_view_errors && !outgoing.is_empty());
-        Ok(Outcome { verdicts, partition, misses_views, sent })
+        intent
+            .filter(|_| sent.is_ok() && !misses_views)
+            .inspect(|intent| round.views.note_clean(*intent));
+        // The reports may count these rows now, so a further version needs a further retraction.
+        for identity in corrections.iter().flat_map(|check| check.sent(round.batch, &verdicts)) {
+            let corrections = &mut round.views.corrections;
+            corrections.has_failed |= corrections.cleared.remove(&identity) && sent.is_err();
+        }
+        Ok(Outcome { verdicts, held, partition, misses_views, sent })
     }
 
-    /// `query_id` is that of the open INSERT, which the check for other running INSERTs leaves out.
     async fn decide(
         &mut self,
         key_check: &KeyCheck<'_>,
-        pin_state: &PinState,
-        query_id: &str,
+        mut corrections: Option<&mut CorrectionCheck<'_>>,
+        open: OpenInsert<'_>,
         resends_hidden: &mut bool,
         lookup_fault: &mut Option<Fault>,
         lone_replicas: &mut Option<BTreeSet<String>>,
     ) -> Result<Vec<Verdict>, Fault> {
         let order = blocking(|| key_check.keys.order());
-        let mut verdicts = vec![Verdict::Wait; order.len()];
-        let suspects =
-            self.decide_new(key_check, &key_check.keys.runs(&order), &mut verdicts).await?;
-        if suspects.is_empty() || lookup_fault.is_some() {
-            return Ok(verdicts);
+        let (runs, mut verdicts) = (key_check.keys.runs(&order), vec![Verdict::Wait; order.len()]);
+        let suspects = self.decide_new(key_check, &runs, &mut verdicts).await?;
+        let suspects_all = corrections.as_ref().is_some_and(|check| check.suspects_all());
+        if let Some(check) = &mut corrections {
+            check.include(
+                if suspects_all { &runs } else { &suspects }.iter().copied().flatten().copied(),
+            );
         }
-        if let Some(delivery_error) = self.resting() {
-            *lookup_fault = Some(Fault::DeliveryError(delivery_error));
-            return Ok(verdicts);
+        if suspects_all || !suspects.is_empty() {
+            *lookup_fault = lookup_fault.take().or(self.resting().map(Fault::DeliveryError));
+            let started = Instant::now();
+            let looking_up = async {
+                let replicas = &key_check.context.replicas;
+                let mut survey = replicas.survey(open.pin_state, Some(open.query_id)).await?;
+                let servers = Servers::AllReplicas(&mut survey);
+                key_check
+                    .decide_suspects(servers, &suspects, &mut verdicts, resends_hidden)
+                    .await?;
+                note_lone_replicas(&verdicts, &survey.servers(), lone_replicas);
+                match &mut corrections {
+                    Some(check) => check.look_up(&mut survey, &verdicts).await,
+                    None => Ok(()),
+                }
+            };
+            let looked_up = lookup_fault.is_none().then_some(looking_up);
+            if let Some(Err(fault)) = OptionFuture::from(looked_up).await {
+                self.rest(&fault, started.elapsed());
+                *lookup_fault = Some(fault);
+            }
+            if let Some(check) = corrections.as_ref().filter(|_| lookup_fault.is_some()) {
+                check.give_up(&mut verdicts);
+            }
         }
-        let started = Instant::now();
-        let looking_up = async {
-            let mut survey = key_check.context.replicas.survey(pin_state, Some(query_id)).await?;
-            let servers = Servers::AllReplicas(&mut survey);
-            key_check.decide_suspects(servers, &suspects, &mut verdicts, resends_hidden).await?;
-            note_lone_replicas(&verdicts, &survey.servers(), lone_replicas);
-            Ok(())
-        };
-        if let Err(fault) = looking_up.await {
-            self.rest(&fault, started.elapsed());
-            *lookup_fault = Some(fault);
+        if let Some(check) = corrections {
+            check.include(runs.iter().filter(|rows| rows.len() > 1).copied().flatten().copied());
         }
         Ok(verdicts)
     }
+}
+
+/// The attempt's own INSERT, which the check for other running INSERTs leaves out.
+struct OpenInsert<'a> {
+    pin_state: &'a PinState,
+    query_id: &'a str,
 }
 
 fn note_lone_replicas(

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_columns::{Block, Field};
 use weir_upstream::{ColumnDefault, Computation, Current, Error, Pinned, TableInfo, TableName};
+use weir_views::Versioning;
 
 use crate::bad_rows::Trial;
 use crate::batch::Batch;
@@ -36,6 +37,7 @@ impl Compared {
         table: &TableInfo,
         batch: &Batch,
         group: &Group,
+        versioning: Option<&Versioning>,
     ) -> Result<Self, Fault> {
         let current = match &policy.version {
             Some(version) if group.block.position(version).is_none() => {
@@ -59,10 +61,13 @@ impl Compared {
         let shapes = BTreeSet::from_iter(group.rows.iter().map(|row| batch.rows[*row].shape));
         let counted = BTreeMap::from_iter(shapes.into_iter().map(counted));
         let (mut columns, mut blanks, mut computed) = (Vec::new(), Vec::new(), Vec::new());
+        let of_engine = versioning.into_iter().flat_map(|found| {
+            found.identity.iter().chain(&found.engine_version).chain(&found.deleted)
+        });
         for column in &table.columns {
-            let is_wanted =
-                policy.columns.iter().chain(&policy.version).any(|name| *name == column.name)
-                    || counted.values().any(|names| names.contains(&column.name));
+            let is_wanted = (policy.columns.iter().chain(&policy.version).chain(of_engine.clone()))
+                .any(|name| *name == column.name)
+                || counted.values().any(|names| names.contains(&column.name));
             let (true, Ok(field)) = (is_wanted, Field::new(&column.name, &column.type_name)) else {
                 continue;
             };

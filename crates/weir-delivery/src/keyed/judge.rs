@@ -1,6 +1,6 @@
 //! Decides what becomes of rows, given what each replica holds under their keys. No I/O.
 
-mod version;
+pub(super) mod version;
 
 use std::cmp::Ordering;
 use std::collections::HashMap;
@@ -19,6 +19,8 @@ use crate::plan::Group;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {
     Send,
+    /// A later row of the block replaces it, so the server would not store it either.
+    Collapsed,
     Duplicate,
     /// The table holds a higher version.
     Stale,

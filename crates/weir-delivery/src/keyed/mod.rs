@@ -4,6 +4,7 @@
 mod attempt;
 mod attempt_queue;
 mod compared;
+mod corrections;
 mod judge;
 mod key_check;
 mod keys;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weir_upstream::Pinned;
+use weir_views::Versioning;
 
 use super::attempt::Round;
 use super::attempt_queue::{AttemptQueue, Task};
@@ -37,8 +38,20 @@ impl Keyed {
         let groups =
             blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
         let (bisection, lookup_fault, lone_replicas) = Default::default();
-        let mut round =
-            Round { context, scheme, pinned, batch, views, bisection, lookup_fault, lone_replicas };
+        let is_followed = views.readers().aggregate && !context.discard;
+        let versioning =
+            Versioning::of(&pinned.table, &self.policy.for_views()).filter(|_| is_followed);
+        let mut round = Round {
+            context,
+            scheme,
+            versioning,
+            pinned,
+            batch,
+            views,
+            bisection,
+            lookup_fault,
+            lone_replicas,
+        };
         let attempted = self.attempt_all(&mut round, groups).await;
         if attempted.is_ok() && round.lookup_fault.is_none() {
             let pin_state = round.pinned.pin_state();
@@ -89,7 +102,13 @@ impl Keyed {
             return Ok(parts);
         }
         let views_refuse = *views_refuse == Some(true);
-        let mut compared = Compared::new(&self.policy, &round.pinned.table, round.batch, group)?;
+        let mut compared = Compared::new(
+            &self.policy,
+            &round.pinned.table,
+            round.batch,
+            group,
+            round.versioning.as_ref(),
+        )?;
         let parts = match compared.derive(round.context.name(), round.pinned, group).await {
             Ok(()) => {
                 let outcome = self.attempt(round, group, &compared, views_refuse).await?;

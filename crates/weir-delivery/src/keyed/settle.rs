@@ -21,15 +21,16 @@ impl Round<'_> {
         outcome: Outcome,
         key: &[String],
     ) -> Result<Vec<Group>, Fault> {
-        let Outcome { verdicts, partition, misses_views, sent } = outcome;
+        let Outcome { verdicts, held, partition, misses_views, sent } = outcome;
         let has_finished = sent.as_ref().err().is_none_or(Error::has_finished);
         let (mut outgoing, mut is_dirty) = (Vec::new(), misses_views && has_finished);
         for (at, verdict) in verdicts.iter().enumerate() {
             let state = &mut self.batch.rows[group.rows[at]].state;
             match (verdict, &*state) {
-                (Verdict::Duplicate | Verdict::Stale, State::Sent | State::Refused(_)) => {
-                    is_dirty = true
-                }
+                (
+                    Verdict::Duplicate | Verdict::Stale | Verdict::Collapsed,
+                    State::Sent | State::Refused(_),
+                ) => is_dirty = true,
                 (Verdict::Send, State::Refused(_)) => {}
                 (Verdict::Send, before) => {
                     // The table has given up a part that its views were fed from.
@@ -40,10 +41,17 @@ impl Round<'_> {
                 _ => {}
             }
         }
+        // The lookup has shown that these are not stored.
+        for at in held {
+            let state = &mut self.batch.rows[group.rows[at]].state;
+            if matches!(state, State::Sent | State::Written) {
+                (*state, is_dirty) = (State::Waiting, true);
+            }
+        }
         let resends = outgoing.iter().any(|(_, before)| *before == State::Sent);
         is_dirty |= resends && self.views.has_lost_a_writer().await;
         if let Some(partition) = partition.filter(|_| is_dirty) {
-            self.views.mark_dirty(self.context.name(), &partition)?;
+            self.views.mark_dirty(&partition);
         }
         match sent {
             Ok(()) => {
@@ -78,7 +86,7 @@ impl Round<'_> {
                     differing.extend(columns.iter().map(String::as_str));
                     continue;
                 }
-                (Verdict::Send, _) => stored += 1,
+                (Verdict::Send | Verdict::Collapsed, _) => stored += 1,
                 _ if state.was_sent() => stored += 1,
                 (Verdict::Duplicate, _) => dropped.push((row, DropReason::Duplicate)),
                 (Verdict::Stale, _) => dropped.push((row, DropReason::Stale)),

@@ -101,7 +101,7 @@ impl Keyed {
             self.needs_invalidation = false;
         }
         let table = pinned.table.clone();
-        let mut compared = Compared::new(&self.policy, &table, batch, group)?;
+        let mut compared = Compared::new(&self.policy, &table, batch, group, None)?;
         compared.derive(context.name(), pinned, group).await?;
         let key_check = KeyCheck {
             context,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use tokio::time::Instant;
 use weir_upstream::{Computation, Error, Insert, PartName, Pinned};
+use weir_views::DoubtKind;
 use weir_wire::Exception;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -164,8 +165,18 @@ impl<'a> Sender<'a> {
         context
             .open(self.pinned, &Insert { token, ignore_view_errors, ..fresh }, &sealed_block.block)
             .await?;
+        self.views.check_lock(context, self.pinned).await?;
+        let mut intent = None;
         if let Some(partition) = &partition {
-            self.views.log_intent(partition).await?;
+            let kind = if ignore_view_errors { DoubtKind::Refused } else { DoubtKind::Sent };
+            let record = self.views.record(
+                context,
+                &self.pinned.table,
+                kind,
+                partition,
+                &sealed_block.block,
+            );
+            intent = Some(self.views.log_intent(&record).await?);
         }
         // The original of a resend may still run, whatever the resend's answer.
         let is_alone = !is_resend || self.latest.was_answered;
@@ -174,6 +185,7 @@ impl<'a> Sender<'a> {
         self.latest.has_finished = sent.as_ref().err().is_none_or(Error::has_finished);
         self.latest.was_answered = is_alone && sent.as_ref().err().is_none_or(Error::was_answered);
         let Err(error) = sent else {
+            intent.filter(|_| !ignore_view_errors).inspect(|intent| self.views.note_clean(*intent));
             if is_resend && self.pinned.copies() > 1 {
                 // A resend that the server drops succeeds at once, even if the original has one
                 // copy.
@@ -192,7 +204,7 @@ impl<'a> Sender<'a> {
         *self.last_server = None;
         if let Some(partition) = partition.filter(|_| check.is_some() && self.latest.has_finished) {
             // The views may have the rows on one replica only.
-            self.views.mark_dirty(context.name(), &partition)?;
+            self.views.mark_dirty(&partition);
         }
         if calls_for_dry_run(&error) {
             // The connection outlives a refusal, and a Pong shows that it is back in step.
@@ -293,7 +305,7 @@ impl<'a> Sender<'a> {
         if applies
             && let Some(partition) = self.views.partition(self.pinned, &sealed_block.block).await?
         {
-            self.views.mark_dirty(self.context.name(), &partition)?;
+            self.views.mark_dirty(&partition);
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ impl Worker {
                     let seqs = BTreeSet::from_iter(waiting.map(|row| row.seq));
                     let rows = rows_where(&|row| seqs.contains(&batch.rows[row].seq));
                     if rows.iter().any(|row| batch.rows[*row].state.was_sent()) {
-                        self.views.mark_intents_dirty(context.name())?;
+                        self.views.mark_all_dirty();
                     }
                     self.held.hold_rows(&context, batch, &rows, reason.clone())?;
                     self.held.save_moves(&context, batch, self.reading.next)?;

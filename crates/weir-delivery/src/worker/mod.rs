@@ -1,9 +1,13 @@
 //! A table's delivery loop: wait, read a batch, deliver it, release the journal.
 
 mod holding;
+mod mending;
 mod mode;
 mod reading;
+mod reports;
+mod retracting;
 mod round;
+mod schedule;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,6 +23,7 @@ use weir_wire::Code;
 
 use self::mode::ActiveMode;
 use self::reading::{Ahead, Reading, count_backlog};
+use self::schedule::Schedule;
 use crate::budget::Share;
 use crate::context::{Context, blocking};
 use crate::fault::{Cause, DeliveryError, Fatal, Fault};
@@ -41,6 +46,7 @@ pub struct Worker {
     /// Present for a keyed table too, whose outbox may hold blocks from before it had a key.
     unkeyed: Unkeyed,
     views: ViewWatch,
+    schedule: Schedule,
     held: Held,
     reading: Reading,
     ahead: Ahead,
@@ -78,6 +84,7 @@ impl Worker {
             mode: ActiveMode::default(),
             unkeyed,
             views,
+            schedule: Schedule::default(),
             held,
             reading: Reading { next, ..Reading::default() },
             ahead: Ahead::default(),
@@ -137,7 +144,12 @@ impl Worker {
 
     /// Waits until rows are due, the table is not paused, and memory is free for a batch.
     async fn await_start(&mut self) {
-        self.await_round().await;
+        let (round, reports) = (self.await_round(), self.await_reports());
+        tokio::select! {
+            biased;
+            () = round => {}
+            () = reports => {}
+        }
         let _ = self.signals.paused.subscribe().wait_for(|paused| !*paused).await;
         let unread = usize::try_from(self.context.journal.pending_bytes()).unwrap_or(usize::MAX);
         let wanted = unread.saturating_mul(2).min(self.context.policy().max_bytes);
@@ -151,7 +163,9 @@ impl Worker {
 
     async fn await_round(&self) {
         let mut end = self.context.journal.end();
-        let retrying = self.failures > 0 || self.has_leftovers();
+        // Corrections wait for the next pass over the reports, and new rows keep their pace.
+        let awaits_pass = !self.views.corrections.waiting.is_empty() && !self.schedule.is_crowded;
+        let retrying = self.failures > 0 || (self.has_leftovers() && !awaits_pass);
         let mut since = self.caught_up;
         if !retrying && *end.borrow() <= self.reading.next {
             let has_held = !self.held.holds.is_empty();
@@ -173,7 +187,7 @@ impl Worker {
         if retrying && !self.moved {
             // Pause even if a flush is waiting, so that a failing server is not asked in a tight
             // loop.
-            sleep(retry_pause(0)).await;
+            sleep(retry_pause(self.failures.saturating_sub(1).min(2))).await;
         }
         while retrying || !self.is_urgent() {
             tokio::select! {
@@ -252,6 +266,8 @@ impl Worker {
         self.log(delivery_error.as_ref());
         let (table, attempted) = (self.table.clone(), self.first_in_batch());
         let attempted = if self.unkeyed.outbox.sealed.is_some() { done } else { attempted };
+        let views = self.view_status();
+        let views_mended = self.schedule.requests_done.max(self.progress.borrow().views_mended);
         self.progress.send_replace(Progress {
             read,
             open,
@@ -262,6 +278,8 @@ impl Worker {
             recovered: true,
             delivery_error,
             table,
+            views,
+            views_mended,
         });
         Ok(())
     }

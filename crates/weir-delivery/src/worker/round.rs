@@ -21,30 +21,41 @@ impl Worker {
     /// The journal is read only once a replica has answered, so a backlog stays on disk.
     pub(super) async fn round(&mut self) -> Result<(), Fault> {
         self.moved = false;
+        self.views.corrections.waiting.clear();
+        let mut pinned = self.context.replicas.pinned().await?;
+        let delivered = self.deliver_batch(&mut pinned).await;
+        if std::mem::take(&mut self.views.is_locked_out) {
+            self.views.corrections.waiting.clear();
+            return if self.await_unlock(&mut pinned).await? { Ok(()) } else { delivered };
+        }
+        delivered?;
+        self.tend_reports(&mut pinned).await
+    }
+
+    async fn deliver_batch(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         let context = self.context.clone();
-        let mut pinned = context.replicas.pinned().await?;
         self.table = Some(pinned.table.clone());
         if !pinned.table.is_merge_tree() {
             return Err(Fault::held("the table is no longer of the MergeTree family"));
         }
-        self.measure_load(&mut pinned).await?;
+        self.measure_load(pinned).await?;
         self.held.save_moves(&context, &self.reading.batch, self.reading.next)?;
-        self.await_second_replica(&mut pinned).await?;
-        self.views.read_definitions(context.name(), &mut pinned).await?;
+        self.await_second_replica(pinned).await?;
+        self.views.read_definitions(context.name(), pinned).await?;
         if self.unkeyed.outbox.sealed.is_some() {
-            self.unkeyed.drain(&context, &mut pinned, &mut self.views, &mut self.held).await?;
+            self.unkeyed.drain(&context, pinned, &mut self.views, &mut self.held).await?;
             // These rows may have landed after their slices were loaded from the table.
             context.invalidate(Duration::ZERO).await;
         }
-        self.restore_held(&mut pinned).await?;
+        self.restore_held(pinned).await?;
         let (policy, end) =
             self.mode.update(&context, self.first_in_batch(), self.first_undelivered())?;
         self.read_batch(&policy, end).await?;
-        self.conform_batch(&mut pinned).await?;
+        self.conform_batch(pinned).await?;
         if self.reading.batch.rows.is_empty() {
             return Ok(());
         }
-        self.deliver(&mut pinned).await
+        self.deliver(pinned).await
     }
 
     /// A block that misses its quorum is in the table and not in the views. So after one has, the
@@ -59,7 +70,7 @@ impl Worker {
         Ok(())
     }
 
-    async fn deliver(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
+    pub(super) async fn deliver(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         let (context, batch) = (&*self.context, &mut self.reading.batch);
         let mut shadow = match &mut self.mode {
             // Taking a key out of the configuration is how an operator frees the rows that lack it.
@@ -144,12 +155,13 @@ impl Worker {
             context.journal.released() <= self.reading.next,
             "only records that were read are released"
         );
-        if self.unkeyed.outbox.sealed.is_none()
-            && !batch.rows.iter().any(|row| row.state.was_sent())
-        {
-            self.views.clear_intents().await?;
-        }
-        Ok(())
+        self.views.end_round(self.has_rows_in_doubt()).await
+    }
+
+    /// Whether some rows were sent, and it is not known yet what the table has of them.
+    pub(super) fn has_rows_in_doubt(&self) -> bool {
+        self.unkeyed.outbox.sealed.is_some()
+            || self.reading.batch.rows.iter().any(|row| row.state.was_sent())
     }
 
     pub(super) fn drop_settled(&mut self) {

@@ -5,11 +5,13 @@
 //! [`REDIRECTING_SETTINGS`]).
 
 mod clause;
+pub mod clauses;
 mod columns;
 mod expressions;
 mod head;
 mod input;
 mod insert;
+mod lexemes;
 mod lexer;
 mod outline;
 mod parser;

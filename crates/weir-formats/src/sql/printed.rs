@@ -1,46 +1,45 @@
 //! Reads SQL as the server prints it in its system tables: definitions, views and expressions.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 
-use super::lexer::Lexer;
+use super::lexemes::{Lexeme, is_symbol, lexemes, table_name, text_of};
 use super::token::Token;
 
-struct Lexeme<'a> {
-    token: Token<'a>,
-    span: Range<usize>,
-    /// The brackets around it. A bracket itself counts as outside its pair.
-    depth: usize,
-}
-
-/// The tokens up to the end of the text, or up to the first that cannot be read.
-fn lexemes(text: &str) -> Vec<Lexeme<'_>> {
-    let (mut lexer, mut depth) = (Lexer::new(text.as_bytes(), true), 0_usize);
-    let next = || {
-        lexer.skip_blanks().ok()?;
-        let start = lexer.offset();
-        let token = lexer.token().ok().filter(|token| *token != Token::End)?;
-        depth = depth.saturating_sub(matches!(token, Token::Symbol(b')' | b']')).into());
-        let lexeme = Lexeme { token, span: start..lexer.offset(), depth };
-        depth += usize::from(matches!(token, Token::Symbol(b'(' | b'[')));
-        Some(lexeme)
-    };
-    std::iter::from_fn(next).collect()
-}
-
-fn is_symbol(lexeme: Option<&Lexeme<'_>>, symbol: u8) -> bool {
-    lexeme.is_some_and(|lexeme| lexeme.token == Token::Symbol(symbol))
-}
-
-fn text_of(text: &str, lexemes: &[Lexeme<'_>]) -> Option<String> {
-    Some(text.get(lexemes.first()?.span.start..lexemes.last()?.span.end)?.to_owned())
-}
-
-/// The `database.table` at the start.
-fn table_name(lexemes: &[Lexeme<'_>]) -> Option<(String, String)> {
-    let [database, dot, table, ..] = lexemes else { return None };
-    database.token.name().zip(table.token.name()).filter(|_| is_symbol(Some(dot), b'.'))
-}
+/// How the names of functions begin, in lower case, that answer differently from one INSERT to the
+/// next: clocks, random values, counters, and facts about the query or the server.
+const VOLATILE: [&str; 31] = [
+    "now",
+    "today",
+    "yesterday",
+    "curdate",
+    "current_date",
+    "current_timestamp",
+    "localtime",
+    "utctimestamp",
+    "utc_timestamp",
+    "uptime",
+    "zookeepersessionuptime",
+    "rand",
+    "generate",
+    "fuzz",
+    "arrayshuffle",
+    "arraypartialshuffle",
+    "arrayrandomsample",
+    "rownumberin",
+    "blocknumber",
+    "blocksize",
+    "queryid",
+    "query_id",
+    "initialquery",
+    "initial_query",
+    "hostname",
+    "fqdn",
+    "serveruuid",
+    "displayname",
+    "getmacro",
+    "connectionid",
+    "datetimetouuidv7",
+];
 
 /// What an expression or a query refers to.
 #[derive(Debug, Default)]
@@ -76,6 +75,12 @@ impl References {
             }
         }
         found
+    }
+
+    /// A function that it calls, and that could answer differently for the same rows.
+    pub fn volatile_function(&self) -> Option<&str> {
+        let mut names = self.functions.iter().map(String::as_str);
+        names.find(|name| VOLATILE.iter().any(|start| name.starts_with(start)))
     }
 
     /// A member of a Nested structure counts as read wherever the structure is named.

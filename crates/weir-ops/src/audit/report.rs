@@ -3,10 +3,13 @@
 use std::io;
 
 use serde::Serialize;
+use weir_views::audit::{GroupDifference, ReportAudit};
 
 use crate::output::{Screen, Tone, counted};
 
 pub const EXAMPLES_MAX: usize = 3;
+/// Of each report. The JSON has more.
+pub const GROUPS_SHOWN_MAX: usize = 20;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -27,6 +30,7 @@ pub struct TableReport {
     pub keys_can_stray: bool,
     pub across_partitions: Option<Duplicates>,
     pub views_to_recompute: Vec<Recompute>,
+    pub reports: Vec<ReportAudit>,
 }
 
 #[derive(Serialize)]
@@ -137,8 +141,9 @@ impl TableReport {
                 Recompute::Duplicates { partition } => (partition, "they counted the duplicates"),
                 Recompute::Gap { partition } => (partition, "they may have missed rows"),
             };
-            Line(Tone::Bad, "views", format!("partition {partition}: recompute them, as {why}"))
+            Line(Tone::Bad, "views", format!("partition {partition}: {why}"))
         }));
+        lines.extend(self.reports.iter().flat_map(|report| report_lines(report, read)));
         if self.key.is_empty() {
             let text = "no key is given, so duplicates were not looked for".into();
             lines.push(Line(Tone::Warning, "note", text));
@@ -148,6 +153,59 @@ impl TableReport {
         }
         lines
     }
+}
+
+/// `(day, 7): total is 30 and the table gives 20 (+10)`.
+pub fn difference_text(difference: &GroupDifference) -> String {
+    let values = difference.values.iter().map(|value| {
+        let by = value.by.as_ref().map_or(String::new(), |by| format!(" ({by})"));
+        format!("{} is {} and the table gives {}{by}", value.column, value.report, value.table)
+    });
+    format!("{}: {}", difference.group, Vec::from_iter(values).join("; "))
+}
+
+fn report_lines(audit: &ReportAudit, replicas: usize) -> Vec<Line> {
+    let name = &audit.report;
+    if let Some(reason) = &audit.not_compared {
+        return vec![Line(Tone::Faint, "report", format!("{name} is not compared: {reason}"))];
+    }
+    let mut lines = vec![match audit.groups as u64 {
+        0 if audit.slices_compared == 0 => {
+            Line(Tone::Warning, "report", format!("{name} has nothing to compare in these days"))
+        }
+        0 => Line(Tone::Good, "report", format!("{name} equals the table")),
+        groups => Line(
+            Tone::Bad,
+            "report",
+            format!("{name} differs from the table in {}", counted(groups, "group")),
+        ),
+    }];
+    for difference in
+        audit.differences.iter().filter(|found| !found.may_be_history).take(GROUPS_SHOWN_MAX)
+    {
+        let place = match difference.replicas.len() < replicas {
+            true => format!(", on {}", difference.replicas.join(", ")),
+            false => String::new(),
+        };
+        lines.push(Line(Tone::Plain, "", difference_text(difference) + &place));
+    }
+    let notes = [
+        (audit.slices_skipped, "day", "not compared; --days reaches further back"),
+        (audit.history.len(), "day", "history, for which the table has no rows"),
+        (
+            audit.groups_with_history,
+            "group",
+            "above the table, probably by rows that it no longer has",
+        ),
+    ];
+    for (count, noun, text) in notes.into_iter().filter(|(count, ..)| *count > 0) {
+        lines.push(Line(
+            Tone::Faint,
+            "note",
+            format!("{} of {name}: {text}", counted(count as u64, noun)),
+        ));
+    }
+    lines
 }
 
 impl Report {
@@ -170,6 +228,12 @@ impl Report {
             }
         }
         screen.heading(&counted(self.findings, "finding"));
+        let is_wrong = |table: &TableReport| {
+            table.lines().iter().any(|line| line.0 == Tone::Bad && line.1 != "replicas")
+        };
+        if self.tables.iter().any(is_wrong) {
+            screen.advice("`weir repair`, with the same flags, shows how it would mend them");
+        }
         screen.print()
     }
 }

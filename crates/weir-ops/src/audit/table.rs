@@ -1,67 +1,75 @@
 //! Walks one table, partition by partition.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::ensure;
 use futures_util::future::try_join_all;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use weir_config::Config;
 use weir_upstream::{TableInfo, TableName};
+use weir_views::{Lineage, Scope};
 
-use super::arguments::Arguments;
+use super::Arguments;
 use super::queries::{Reader, Slice};
 use super::report::{Agreement, Contents, Duplicates, Partition, Recompute, TableReport};
 use crate::dirty_partitions;
 use crate::key_text::columns_by_element;
-use crate::output::printable;
+use crate::progress::Progress;
 use crate::shard::Shard;
 
 /// Replicas that differ are read again, to tell replication at work from a lasting difference.
 const LOOKS_MAX: usize = 4;
 const LOOK_INTERVAL: Duration = Duration::from_secs(2);
-const BAR: &str = "{prefix} {wide_bar} {percent}%, {eta} left: {msg}";
 
 struct Walk<'a> {
     reader: Reader<'a>,
     servers: &'a [String],
     keys_per_query: u64,
-    /// Counts rows. It draws on standard error, and only if that is a terminal.
-    progress: ProgressBar,
 }
 
 pub async fn audit(
-    config: &Config,
+    config: &Arc<Config>,
     shard: &Shard,
     table: &TableName,
     arguments: &Arguments,
 ) -> anyhow::Result<TableReport> {
-    let key = config.table(table).policy.key().map_or(Vec::new(), |key| key.columns.clone());
+    let policy = config.table(table).policy.key().cloned();
+    let (key, version) = policy.map_or((Vec::new(), None), |key| (key.columns, key.version));
     let (info, replicas_expected) = describe(shard, table, &key).await?;
-    let reader = Reader::new(shard, table, &info, &key, arguments.query_time_max());
+    let identity = Vec::from_iter(key.iter().cloned().chain(version));
+    let reader = Reader::new(shard, table, &info, &identity, arguments.query_time_max());
     let chosen = partitions(&reader, &shard.names, &arguments.partition).await?;
     let rows: u64 = chosen.values().map(|(_, rows)| rows).sum();
     let splitting = columns_by_element(&info.partition_key, &info).concat();
     let keys_can_stray = !key.is_empty() && splitting.iter().any(|column| !key.contains(column));
     let across = keys_can_stray && arguments.partition.is_empty();
 
-    let progress = ProgressBar::new(if across { 2 * rows } else { rows })
-        .with_style(ProgressStyle::with_template(BAR)?)
-        .with_prefix(printable(&table.to_string()))
-        .with_finish(ProgressFinish::AndClear);
-    progress.enable_steady_tick(Duration::from_millis(250));
+    let progress = Progress::new(&table.to_string());
     let keys_per_query = arguments.keys_per_query.get();
-    let walk = Walk { reader, servers: &shard.names, keys_per_query, progress };
-    let mut partitions = Vec::new();
+    let walk = Walk { reader, servers: &shard.names, keys_per_query };
+    let (mut partitions, steps) = (Vec::new(), chosen.len() + usize::from(across));
     for (id, (name, rows)) in chosen {
+        progress.show(partitions.len(), steps, &name);
         partitions.push(walk.partition(id, name, rows, !key.is_empty()).await?);
     }
     let mut across_partitions = None;
     if across {
-        walk.progress.set_message("across partitions");
+        progress.show(partitions.len(), steps, "across partitions");
         across_partitions = Some(walk.duplicates(&shard.names[0], None, rows).await?);
     }
-    let mut gaps = dirty_partitions::read(&config.data_dir, table)?;
+    let servers = shard.servers(arguments.query_time_max());
+    let lineage = Lineage::read(&servers[0], table, config.keys()).await?;
+    let named = partitions.iter().filter(|_| !arguments.partition.is_empty());
+    let scope = Scope {
+        days: arguments.days(),
+        partitions: named.map(|partition| partition.id.clone()).collect(),
+    };
+    let show = |done, total, next: &str| progress.show(done, total, next);
+    let reports = weir_views::audit::audit(&lineage, &servers, &scope, &show).await?;
+    let mut gaps = Vec::from_iter(
+        dirty_partitions::read(&config.data_dir, table)?.into_iter().map(|(name, _)| name),
+    );
     let is_read =
         |gap: &String| gap == "*" || partitions.iter().any(|partition| partition.partition == *gap);
     gaps.retain(|gap| arguments.partition.is_empty() || is_read(gap));
@@ -74,11 +82,12 @@ pub async fn audit(
         replicas_expected,
         partitions,
         across_partitions,
+        reports,
     })
 }
 
 /// The table, and how many replicas it has.
-async fn describe(
+pub(crate) async fn describe(
     shard: &Shard,
     table: &TableName,
     key: &[String],
@@ -124,15 +133,13 @@ impl Walk<'_> {
         rows: u64,
         keyed: bool,
     ) -> anyhow::Result<Partition> {
-        self.progress.set_message(printable(&partition));
         let (agreement, replicas) = self.compare(&id).await?;
         let fullest = replicas.iter().max_by_key(|contents| contents.rows);
         let (server, held) =
             fullest.map_or((&self.servers[0], 0), |fullest| (&fullest.replica, fullest.rows));
         let mut duplicates = None;
-        match keyed {
-            true => duplicates = Some(self.duplicates(server, Some(&id), rows).await?),
-            false => self.progress.inc(rows),
+        if keyed {
+            duplicates = Some(self.duplicates(server, Some(&id), rows).await?);
         }
         Ok(Partition { partition, id, rows: held, duplicates, agreement, replicas })
     }
@@ -167,7 +174,6 @@ impl Walk<'_> {
         let (count, mut found) = (rows.div_ceil(self.keys_per_query).max(1), Duplicates::default());
         for number in 0..count {
             found.add(self.reader.duplicates(server, partition, Slice { number, count }).await?);
-            self.progress.inc(rows / count);
         }
         Ok(found)
     }

@@ -80,7 +80,7 @@ fn check_merges(key: &KeyPolicy, info: &TableInfo, findings: &mut Findings) {
             .affects(&[Promise::Once]);
     } else if key.version.is_none() {
         findings
-            .note(TOPIC, "a replay of a row and its correction stores both again")
+            .note(TOPIC, "a replay of an old row undoes its correction until that is replayed too")
             .fix("set `version`");
     }
 }

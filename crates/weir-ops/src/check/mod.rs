@@ -5,11 +5,13 @@ mod grants;
 mod keys;
 mod replicas;
 mod report;
+mod reports;
 mod services;
 mod table;
 mod views;
 
 use std::io::{Write, stdout};
+use std::sync::Arc;
 
 use weir_config::{Config, Flags, table_name};
 use weir_upstream::TableName;
@@ -40,7 +42,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
-    let config = Config::load(&arguments.flags)?;
+    let config = Arc::new(Config::load(&arguments.flags)?);
     if arguments.offline {
         block_on(async { config.redis.iter().try_for_each(|redis| redis.store().map(drop)) })?;
         let tables = counted(config.tables.listed().len() as u64, "table");
@@ -56,7 +58,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::found(report.faults > 0 || (arguments.strict && report.warnings > 0)))
 }
 
-async fn check(config: &Config, tables: &[TableName]) -> Report {
+async fn check(config: &Arc<Config>, tables: &[TableName]) -> Report {
     let mut findings = Findings::default();
     let reached = services::check_addresses(config, &mut findings).await;
     let shard = if reached { Some(Shard::find(config).await) } else { None };

@@ -22,10 +22,12 @@ pub enum Promise {
     Once,
     DropIn,
     FewParts,
+    ExactReports,
 }
 
 impl Promise {
-    pub const ALL: &[Self] = &[Self::Kept, Self::Once, Self::DropIn, Self::FewParts];
+    pub const ALL: &[Self] =
+        &[Self::Kept, Self::Once, Self::DropIn, Self::FewParts, Self::ExactReports];
 }
 
 #[derive(Serialize)]
@@ -110,6 +112,7 @@ struct Promises {
     once: Verdict,
     drop_in: Verdict,
     few_parts: Verdict,
+    exact_reports: Verdict,
 }
 
 #[derive(Serialize)]
@@ -155,6 +158,7 @@ impl Report {
             once: verdict(Promise::Once),
             drop_in: verdict(Promise::DropIn),
             few_parts: verdict(Promise::FewParts),
+            exact_reports: verdict(Promise::ExactReports),
         };
         self.tables.push(TableReport { table, promises, findings });
     }
@@ -182,6 +186,7 @@ impl Promises {
             ("   once: ", self.once),
             ("   drop-in: ", self.drop_in),
             ("   few parts: ", self.few_parts),
+            ("   exact reports: ", self.exact_reports),
         ] {
             pieces.push((Tone::Plain, name));
             pieces.push(match verdict {

@@ -1,18 +1,19 @@
 //! All checks of one table.
 
+use std::sync::Arc;
+
 use weir_config::{Config, TableConfig};
 use weir_delivery::DeliveryMode;
 use weir_upstream::{Error, TableInfo, TableName};
 
 use super::grants::Grants;
 use super::report::{Findings, Promise};
-use super::{keys, replicas, views};
-use crate::dirty_partitions;
+use super::{keys, replicas, reports, views};
 use crate::shard::{Shard, number};
 
 /// Returns whether the table was there to be examined.
 pub async fn check(
-    config: &Config,
+    config: &Arc<Config>,
     shard: &Shard,
     table: &TableName,
     findings: &mut Findings,
@@ -36,7 +37,8 @@ pub async fn check(
         Grants { shard, user }.check_table(table, info, findings).await;
     }
     let fed = check_duplicates(shard, table, info, &settings, findings).await?;
-    views::check_gaps(&fed, &dirty_partitions::read(&config.data_dir, table)?, findings);
+    views::list(&fed, findings);
+    reports::check(config, shard, table, findings).await?;
     Ok(true)
 }
 

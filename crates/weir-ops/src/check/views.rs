@@ -97,12 +97,7 @@ pub fn named<'a>(views: &'a [View], names: &[TableName]) -> Vec<&'a View> {
     views.iter().filter(|view| names.contains(&view.name)).collect()
 }
 
-pub fn check_gaps(fed: &[TableName], gaps: &[String], findings: &mut Findings) {
-    if !gaps.is_empty() {
-        findings
-            .warning(TOPIC, format!("they may have missed rows of partitions {}", gaps.join(", ")))
-            .fix("recompute them, as docs/failures.md shows");
-    }
+pub fn list(fed: &[TableName], findings: &mut Findings) {
     let names = Vec::from_iter(fed.iter().map(TableName::to_string)).join(", ");
     findings
         .otherwise_ok(TOPIC, if fed.is_empty() { "none".into() } else { format!("feeds {names}") });

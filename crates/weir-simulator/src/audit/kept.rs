@@ -19,7 +19,13 @@ impl World {
     pub fn is_stored(&self, offer: &Offer, row: &Row) -> bool {
         let versioned = self.scenario.engine == Engine::Versioned;
         let stands_for = |other: &Row| {
-            other == row || (versioned && other.id == row.id && other.version > row.version)
+            other == row
+                || (versioned && other.id == row.id && other.version > row.version)
+                || (self.scenario.collapses()
+                    && !versioned
+                    && self
+                        .later_rows(offer, row)
+                        .any(|later| later == other && later.id == row.id))
         };
         let parts = self.servers.tables[offer.table..].iter().flat_map(|table| table.stored());
         let holders = parts.filter(|part| !part.stray && part.rows.iter().any(stands_for));
@@ -36,16 +42,21 @@ impl World {
         if scenario.engine != Engine::Replacing || !history.was_disturbed() {
             return false;
         }
-        let offers = history.offers.iter().skip_while(|other| !std::ptr::eq(*other, offer));
-        let own =
-            offers.filter(|other| other.host == offer.host && other.answer != Answer::Refused);
-        let mut later = own.flat_map(|other| &other.rows).skip_while(|other| *other != row);
-        later.any(|other| {
+        self.later_rows(offer, row).any(|other| {
             other.id == row.id
                 && history.times_accepted(other) > 1
                 && self.servers.tables[offer.table..].iter().any(|table| table.copies(other) > 0)
                 && other != row
         })
+    }
+
+    /// What the same instance may have accepted from this row on.
+    fn later_rows<'a>(&'a self, offer: &'a Offer, row: &'a Row) -> impl Iterator<Item = &'a Row> {
+        let offers =
+            self.history.offers.iter().skip_while(move |other| !std::ptr::eq(*other, offer));
+        let own =
+            offers.filter(|other| other.host == offer.host && other.answer != Answer::Refused);
+        own.flat_map(|other| &other.rows).skip_while(move |other| *other != row)
     }
 
     fn unsettled(&self, offer: &Offer) -> Option<Row> {
@@ -95,7 +106,17 @@ impl World {
         let dead = self.hosts.iter().flat_map(|host| host.letters()).map(|(serial, _)| serial);
         let stored = servers.tables.iter().flat_map(|table| table.rows()).map(|row| row.serial);
         let mut copies: Vec<_> = stored.chain(dead).collect();
-        acknowledged.into_iter().find(|row| {
+        // After a fault, an equal block of another instance is taken for one's own.
+        let is_shared = |row: &Row| {
+            let mut hosts = history
+                .maybe_accepted()
+                .filter(|(_, other)| *other == row)
+                .map(|(offer, _)| offer.host);
+            hosts.next().is_some_and(|first| hosts.any(|other| other != first))
+        };
+        let mut told_apart =
+            acknowledged.into_iter().filter(|row| !(history.was_disturbed() && is_shared(row)));
+        told_apart.find(|row| {
             copies
                 .iter()
                 .position(|serial| *serial == row.serial)
@@ -112,7 +133,11 @@ impl World {
                 self.history.token_clashes.contains(&row.serial)
                     || self.has_changed_between_repeats(row)
             }
-            _ => scenario.engine != Engine::Replacing && self.history.has_rival(row),
+            // A correction that was held over a change of columns may have been overtaken.
+            _ if scenario.engine == Engine::Replacing => {
+                self.servers.stamp_added && self.has_lost_extra(row) && self.history.has_rival(row)
+            }
+            _ => self.history.has_rival(row),
         };
         let has_cause = |(row, in_doubt): &(Row, bool)| {
             row.flaw == Some(Flaw::BreaksConstraint)

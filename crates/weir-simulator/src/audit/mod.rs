@@ -64,6 +64,7 @@ impl World {
 impl World {
     pub fn check_end(&mut self) {
         self.close_books();
+        self.check_view();
         for host in 0..self.hosts.len() {
             self.hosts[host].crash(true);
             if let Some(row) = self.unsettled_before(host, Seq::MAX) {
@@ -81,9 +82,6 @@ impl World {
         }
         if let Some(row) = self.missing_copy() {
             self.violate(Property::Kept, format!("a repeat of {row:?} is lost"));
-        }
-        if let Some(detail) = self.wrong_view() {
-            self.violate(Property::Views, detail);
         }
     }
 }

@@ -18,7 +18,11 @@ impl World {
         let stored: Vec<_> = self.servers.table().rows().collect();
         let place = |row: &Row| stored.iter().rposition(|other| *other == row);
         let mut rows = self.history.acknowledged(host);
-        rows.retain(|row| row.flaw.is_none());
+        let dead = self.hosts[host].dead_rows();
+        rows.retain(|row| {
+            row.flaw.is_none()
+                && (scenario.engine != Engine::Replacing || !dead.contains(&(row.serial as u64)))
+        });
         if let Some(row) = self.undone_correction(&rows, &stored) {
             return Some(format!("the last correction, {row:?}, is not the current row"));
         }

@@ -58,7 +58,9 @@ impl World {
             }
         }
         let rows = self.servers.table().rows().count() as u64;
-        if self.history.faults.is_empty() && stored != rows {
+        if self.history.faults.is_empty()
+            && (stored < rows || (stored > rows && !self.scenario.collapses()))
+        {
             self.violate(Property::Books, format!("{stored} rows count as stored, of {rows}"));
         }
     }

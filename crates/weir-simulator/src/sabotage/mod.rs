@@ -24,25 +24,27 @@ impl Safeguard {
             Self::NoAbsenceWait => vec![ReplicaIsolated],
             Self::NoPartNames => vec![uncommitted(Outage::Long), uncommitted(Outage::Isolated)],
             Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
-            Self::NoKeeperRetries => {
-                vec![Fault::cut(Target::Table, Commit::Applied, Outage::Brief)]
-            }
-            Self::NoViewCheck => vec![SlowPacket],
+            Self::NoHealing => vec![Fault::cut(Target::Table, Commit::Applied, Outage::Long)],
+            Self::NoRetraction | Self::NoViewCheck => vec![SlowPacket],
         };
         let usual = Scenario::new(seed);
         Scenario {
             episodes: if self == Self::NoAbsenceWait { &[150_000] } else { usual.episodes },
-            engine: Engine::Plain,
+            engine: if self == Self::NoRetraction { Engine::Versioned } else { Engine::Plain },
             key: if self == Self::NoIncarnation { Key::Sharded } else { Key::VerifyAll },
             replicas: 3,
             one_address: false,
             ambush: self == Self::NoIdentity,
-            instances: 2,
+            instances: if self == Self::NoViewCheck { 1 } else { 2 },
             redis: true,
-            has_views: matches!(self, Self::NoKeeperRetries | Self::NoViewCheck),
+            has_views: matches!(self, Self::NoRetraction | Self::NoHealing | Self::NoViewCheck),
             bad_rows: self == Self::NoViewCheck,
             clients_wait: false,
-            strikes: if self == Self::NoAbsenceWait { 1 } else { 8 },
+            strikes: match self {
+                Self::NoViewCheck => 0,
+                Self::NoAbsenceWait => 1,
+                _ => 8,
+            },
             faults,
             ..usual
         }

@@ -188,7 +188,6 @@ impl Session for Bent {
         // Relative to the INSERT's life, that shortens the wait for its end.
         let life = insert.life * if self.by.removed == Safeguard::NoAbsenceWait { 10 } else { 1 };
         let keeper_retries = match self.by.removed {
-            Safeguard::NoKeeperRetries => 0,
             Safeguard::NoAbsenceWait => insert.keeper_retries * 10,
             _ => insert.keeper_retries,
         };
@@ -204,7 +203,11 @@ impl Session for Bent {
     async fn finish(&mut self, block: Option<&Block>) -> Result<(), Error> {
         if let (Safeguard::Reopen, Some(insert), Some(table)) =
             (self.by.removed, self.inner.insert.clone(), self.table.clone())
-            && !self.by.network.world.with(|world| world.is_open(&insert.query_id))
+            && !self
+                .by
+                .network
+                .world
+                .with(|world| world.is_open((self.inner.end.replica, &insert.query_id)))
         {
             self.reconnect().await?;
             self.inner

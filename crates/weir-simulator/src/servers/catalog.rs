@@ -18,7 +18,7 @@ use crate::scenario::Engine;
 use crate::world::World;
 
 const SERVER_VERSION: [u64; 2] = [25, 5];
-const TARGET: &str = "report";
+pub(super) const TARGET: &str = "report";
 
 static WIDE_EXTRA: LazyLock<Field> = LazyLock::new(|| field("extra", "UInt64"));
 static PART: LazyLock<Field> = LazyLock::new(|| field("_part", "LowCardinality(String)"));
@@ -91,16 +91,19 @@ impl World {
             uuid: format!("target-{}", source.uuid),
             engine: if source.is_replicated() { "Replicated" } else { "" }.to_owned()
                 + "SummingMergeTree",
-            sorting_key: "serial".into(),
-            columns: Vec::from_iter(source.column("serial").cloned()),
+            sorting_key: "account".into(),
+            columns: ["account", "serial"]
+                .into_iter()
+                .filter_map(|name| source.column(name).cloned())
+                .collect(),
             deduplication_window: self.scenario.view_window as u64,
             server_version: SERVER_VERSION,
             ..TableInfo::default()
         };
         let view = View {
             uuid: format!("view-{}", self.servers.current()),
-            select: "SELECT serial FROM db.t".into(),
-            columns: vec!["serial".into()],
+            select: "SELECT account, sum(serial) AS serial FROM db.t GROUP BY account".into(),
+            columns: vec!["account".into(), "serial".into()],
             target: Some(Target { name: TableName::new("db", TARGET), table, views: Vec::new() }),
         };
         Ok(Vec::from_iter(self.scenario.has_views.then_some(view)))

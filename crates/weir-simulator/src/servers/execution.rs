@@ -127,8 +127,11 @@ impl World {
     }
 
     /// The message quotes the row's value, which can be any text.
-    pub(super) fn refuse_flawed(&self, rows: &[Row], flaw: Flaw) -> Result<(), Error> {
-        let Some(row) = rows.iter().find(|row| row.flaw == Some(flaw)) else { return Ok(()) };
+    pub fn refuse_flawed(&self, rows: &[Row], flaw: Flaw) -> Result<(), Error> {
+        let applies = flaw != Flaw::BreaksView || !self.servers.view_mended;
+        let Some(row) = rows.iter().find(|row| applies && row.flaw == Some(flaw)) else {
+            return Ok(());
+        };
         let codes = self.scenario.refusal_codes;
         let value = if row.serial % 3 == 2 { "while pushing to view" } else { "x" };
         Err(refusal(Code(codes[row.serial % codes.len()]), &format!("Cannot take '{value}'")))

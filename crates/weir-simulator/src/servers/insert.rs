@@ -6,7 +6,7 @@ use weir_wire::Code;
 
 use super::errors::{read_only, refusal, unknown_status};
 use super::network::End;
-use super::query::{Phase, Query};
+use super::query::{Phase, Query, QueryId};
 use super::trap::{Target, Trap};
 use crate::random::any;
 use crate::row::cells;
@@ -41,29 +41,31 @@ impl World {
         Ok(header)
     }
 
-    fn open_query(&mut self, id: &str) -> Option<&mut Query> {
-        self.servers
-            .running
-            .iter_mut()
-            .find(|running| running.insert.query_id == id && running.is_open())
+    fn open_query(&mut self, id: QueryId<'_>) -> Option<&mut Query> {
+        self.servers.running.iter_mut().find(|running| running.id() == id && running.is_open())
     }
 
-    pub fn is_open(&mut self, id: &str) -> bool {
+    pub(super) fn running_inserts(&self, replica: usize) -> Vec<String> {
+        let here = self.servers.running.iter().filter(|query| query.replica == replica);
+        here.map(|query| query.insert.query_id.clone()).collect()
+    }
+
+    pub fn is_open(&mut self, id: QueryId<'_>) -> bool {
         self.open_query(id).is_some()
     }
 
-    pub(super) fn keep_alive(&mut self, id: &str) {
+    pub(super) fn keep_alive(&mut self, id: QueryId<'_>) {
         let silent_at = self.now + RECEIVE_TIMEOUT;
         if let Some(query) = self.open_query(id) {
             query.phase = Phase::Open { silent_at };
         }
     }
 
-    pub(super) fn send_block(&mut self, id: &str, block: Option<&Block>) {
+    pub(super) fn send_block(&mut self, id: QueryId<'_>, block: Option<&Block>) {
         let rows = block.map_or(Vec::new(), |block| self.recognise(block));
         let stamps = block.map_or(Vec::new(), |block| cells(block, "stamp"));
         for (row, stamp) in rows.iter().zip(stamps) {
-            self.servers.stamps.insert((id.to_owned(), row.serial), stamp);
+            self.servers.stamps.insert((id.1.to_owned(), row.serial), stamp);
         }
         let (now, due) = (self.now, self.now + any(&[1, 1, 1, 30, 300]));
         if let Some(query) = self.open_query(id) {
@@ -72,12 +74,16 @@ impl World {
     }
 
     /// A closed connection ends an INSERT only while that waits for data.
-    pub(super) fn hang_up(&mut self, id: &str) {
-        self.servers.running.retain(|running| running.insert.query_id != id || !running.is_open());
+    pub(super) fn hang_up(&mut self, id: QueryId<'_>) {
+        self.servers.running.retain(|running| running.id() != id || !running.is_open());
     }
 
-    pub(super) fn outcome(&mut self, id: &str) -> Option<Result<(), Error>> {
-        let at = self.servers.ended.iter().position(|(other, _)| other == id)?;
+    pub(super) fn outcome(&mut self, id: QueryId<'_>) -> Option<Result<(), Error>> {
+        let at = self
+            .servers
+            .ended
+            .iter()
+            .position(|((replica, other), _)| (*replica, &**other) == id)?;
         Some(self.servers.ended.swap_remove(at).1)
     }
 
@@ -141,6 +147,6 @@ impl World {
         if query.trap == Some(Trap::LoseReply) {
             outcome = Err(Error::Unreachable("connection reset".into()));
         }
-        self.servers.ended.push((insert.query_id, outcome));
+        self.servers.ended.push(((query.replica, insert.query_id), outcome));
     }
 }

@@ -10,7 +10,9 @@ mod insert;
 mod merges;
 mod network;
 mod part;
+mod pass;
 mod query;
+mod report;
 mod session;
 mod table;
 mod trap;
@@ -23,6 +25,7 @@ pub(crate) use self::errors::refusal;
 pub(crate) use self::network::{Connection, End, Network};
 pub(crate) use self::part::Part;
 pub(crate) use self::query::Query;
+pub(crate) use self::report::sums;
 pub(crate) use self::table::Table;
 pub use self::trap::{Commit, Outage, Target, Trap};
 use crate::scenario::{Engine, Scenario};
@@ -84,17 +87,19 @@ pub(crate) struct Servers {
     pub replicas: Vec<Replica>,
     /// Every table that has borne the name. The last one bears it now.
     pub tables: Vec<Table>,
-    /// The target of each table's view, which gets a row for each of the table's.
+    /// The target of each table's view, whose parts list the rows that they sum.
     pub views: Vec<Table>,
     pub running: Vec<Query>,
     /// What befalls the next INSERTs, on whichever replica.
     pub traps: VecDeque<Trap>,
     /// INSERTs that have ended, until their client has read how.
-    ended: Vec<(String, Result<(), Error>)>,
+    ended: Vec<((usize, String), Result<(), Error>)>,
     pub missing_until: Time,
     pub extra_dropped_until: Time,
     pub extra_widened: bool,
     pub stamp_added: bool,
+    /// Once it is, the view takes every row.
+    pub view_mended: bool,
     /// The values that weir gave that column, by query id and serial.
     stamps: BTreeMap<(String, usize), u64>,
     /// The promises cover the loss of one replica's disk.

@@ -5,6 +5,7 @@ use std::future::pending;
 use async_trait::async_trait;
 use weir_upstream::{Dialer, Error, Insert, Session};
 
+use super::query::QueryId;
 use super::server_name;
 use crate::random::one_in;
 use crate::time::{Time, pause};
@@ -151,8 +152,8 @@ impl Connection {
         answer
     }
 
-    pub(super) fn query_id(&self) -> &str {
-        &self.insert.as_ref().expect("an INSERT is open").query_id
+    pub(super) fn query_id(&self) -> QueryId<'_> {
+        (self.end.replica, &self.insert.as_ref().expect("an INSERT is open").query_id)
     }
 
     /// Waits for the end of the INSERT, which may come long after the wait is given up.
@@ -185,7 +186,7 @@ impl Drop for Connection {
         self.world.with(|world| match world.link(self.end) {
             Link::Silent(_) => {}
             Link::Dead if one_in(2) => {}
-            _ => world.hang_up(&insert.query_id),
+            _ => world.hang_up((self.end.replica, &insert.query_id)),
         });
     }
 }

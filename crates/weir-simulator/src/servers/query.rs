@@ -6,6 +6,9 @@ use super::trap::{Target, Trap};
 use crate::row::Row;
 use crate::time::Time;
 
+/// A replica, and an id that is unique on it.
+pub(crate) type QueryId<'a> = (usize, &'a str);
+
 #[derive(Clone, Copy)]
 pub(crate) enum Phase {
     Open {
@@ -40,6 +43,10 @@ pub(crate) struct Query {
 }
 
 impl Query {
+    pub(super) fn id(&self) -> QueryId<'_> {
+        (self.replica, &self.insert.query_id)
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open { .. })
     }

@@ -12,7 +12,6 @@ use super::errors::refusal;
 use super::network::{CRITICAL, Connection, End, ROUTINE};
 use crate::row::cell;
 use crate::time::pause;
-use crate::world::World;
 
 #[async_trait]
 impl Session for Connection {
@@ -69,11 +68,7 @@ impl Session for Connection {
     }
 
     async fn running_inserts(&mut self) -> Result<Vec<String>, Error> {
-        let list = |world: &mut World, replica| {
-            let here = world.servers.running.iter().filter(|query| query.replica == replica);
-            Ok(here.map(|query| query.insert.query_id.clone()).collect())
-        };
-        self.call("running", ROUTINE / 2, list).await
+        self.call("running", ROUTINE / 2, |world, replica| Ok(world.running_inserts(replica))).await
     }
 
     async fn lookup(&mut self, _: &TableName, lookup: &Lookup) -> Result<Block, Error> {

@@ -96,8 +96,13 @@ fn two_uncommitted_parts_taken_for_one_lose_a_row() {
 }
 
 #[test]
-fn without_the_servers_keeper_retries_a_view_is_short() {
-    is_needed(Safeguard::NoKeeperRetries, Property::Views, 0);
+fn without_a_retraction_a_correction_is_counted_twice() {
+    is_needed(Safeguard::NoRetraction, Property::Views, 0);
+}
+
+#[test]
+fn without_healing_a_view_stays_short() {
+    is_needed(Safeguard::NoHealing, Property::Views, 0);
 }
 
 #[test]
@@ -108,6 +113,15 @@ fn without_a_dry_run_one_row_costs_a_view_the_others() {
 #[test]
 fn the_model_passes_and_fails_where_it_should() {
     for (switches, expected) in model::QUICK {
-        model::check(switches, *expected).unwrap_or_else(|error| panic!("{error}"));
+        model::check(model::DELIVERY, switches, *expected)
+            .unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
+#[test]
+fn the_model_of_the_retraction_passes_and_fails_where_it_should() {
+    for (switches, expected) in model::OF_RETRACTION {
+        model::check(model::RETRACTION, switches, *expected)
+            .unwrap_or_else(|error| panic!("{error}"));
     }
 }

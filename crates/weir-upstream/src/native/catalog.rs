@@ -43,6 +43,7 @@ impl NativeSession {
         let mut info = TableInfo {
             uuid,
             engine,
+            engine_full: engine_full.clone(),
             partition_key,
             sorting_key,
             time_zone: self.connection.hello.time_zone.clone(),
@@ -79,15 +80,14 @@ impl NativeSession {
              ORDER BY database, name",
             table.condition("name")
         );
-        let wanted = ["database", "name", "uuid", "as_select", "create_table_query"];
+        let wanted =
+            ["database", TableName::INNER_TABLE, "uuid", "as_select", "create_table_query"];
         let mut views = Vec::new();
-        for [database, name, uuid, select, created] in self.rows(wanted, &from).await? {
+        for [database, inner, uuid, select, created] in self.rows(wanted, &from).await? {
             let Definition { columns, target, .. } = Definition::parse(&created);
-            let has_uuid = uuid.contains(|digit| !matches!(digit, '0' | '-'));
-            let inner =
-                if has_uuid { format!(".inner_id.{uuid}") } else { format!(".inner.{name}") };
-            let (database, name) = target.unwrap_or((database, inner));
-            let target = self.read_target(TableName { database, name }, depth + 1).await?;
+            let inner = TableName { database, name: inner };
+            let target = target.map_or(inner, |(database, name)| TableName { database, name });
+            let target = self.read_target(target, depth + 1).await?;
             views.push(View { uuid, select, columns, target });
         }
         Ok(views)

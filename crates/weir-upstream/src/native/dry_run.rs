@@ -5,6 +5,7 @@ use weir_formats::sql::printed::{References, replace_source, without_parentheses
 
 use super::session::{NativeSession, READ_SETTINGS, READ_TIME_MAX};
 use super::sql::EXTERNAL;
+use crate::defaults::{cast_column, with_defaults};
 use crate::error::Error;
 use crate::quote::{quote_name, quote_text};
 use crate::session::{Computation, DryRun, Session};
@@ -98,38 +99,8 @@ impl Input<'_> {
         format!("SELECT {expressions} FROM ({})", self.completed(&References::of(expressions)))
     }
 
-    /// A query for the columns that are read, with defaults for those that were not supplied.
     fn completed(&self, read: &References) -> String {
-        let columns = &self.table.columns;
-        let mut needed: Vec<_> = columns.iter().map(|column| read.may_read(&column.name)).collect();
-        let mut unexplored: Vec<_> = (0..columns.len()).filter(|at| needed[*at]).collect();
-        while let Some(at) = unexplored.pop() {
-            let Some(inputs) = self.default_of(&columns[at]).map(References::of) else { continue };
-            for (other, column) in columns.iter().enumerate() {
-                if inputs.may_read(&column.name) && !std::mem::replace(&mut needed[other], true) {
-                    unexplored.push(other);
-                }
-            }
-        }
-        let needed = columns.iter().zip(needed).filter(|(_, needed)| *needed);
-        let values: Vec<_> = needed.map(|(column, _)| self.value(column)).collect();
-        let values = if values.is_empty() { "1".into() } else { values.join(", ") };
-        format!("SELECT {values} FROM {}", self.from)
-    }
-
-    fn default_of<'a>(&self, column: &'a ColumnInfo) -> Option<&'a str> {
-        let expression = column.default.expression().filter(|text| !text.is_empty());
-        expression.filter(|_| !self.supplied.contains(&column.name))
-    }
-
-    fn value(&self, column: &ColumnInfo) -> String {
-        let (name, type_name) = (quote_name(&column.name), quote_text(&column.type_name));
-        if self.supplied.contains(&column.name) {
-            return name;
-        }
-        let blank = format!("defaultValueOfTypeName({type_name})");
-        let value = self.default_of(column).unwrap_or(&blank);
-        format!("materialize(_CAST({value}, {type_name})) AS {name}")
+        with_defaults(self.table, &self.supplied, &self.from, read)
     }
 
     /// An expression that computes all that the table would, and gives the number of the first
@@ -175,7 +146,7 @@ impl Input<'_> {
             let written =
                 target.table.columns.iter().filter(|column| view.columns.contains(&column.name));
             let written: Vec<_> = written.collect();
-            let casts = list(&written, |column| cast(&column.name, &column.type_name));
+            let casts = list(&written, |column| cast_column(&column.name, &column.type_name));
             let input = Input {
                 name: &target.name,
                 table: &target.table,
@@ -205,11 +176,6 @@ fn converted(run: &DryRun<'_>, to: &Field) -> String {
         ),
         None => format!("_CAST({name}, {type_name})"),
     }
-}
-
-fn cast(column: &str, type_name: &str) -> String {
-    let name = quote_name(column);
-    format!("_CAST({name}, {}) AS {name}", quote_text(type_name))
 }
 
 fn list<T>(items: &[T], text: impl Fn(&T) -> String) -> String {

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio::time::{Instant, timeout};
 use weir_columns::Block;
 use weir_net::Endpoint;
-use weir_wire::{ClientHello, Data, Query, Revision, Setting};
+use weir_wire::{ClientHello, ClientPacket, Data, Query, Revision, Setting};
 
 use super::connection::Connection;
 use super::sql;
@@ -14,7 +14,7 @@ use crate::error::Error;
 use crate::part::Part;
 use crate::session::{
     ClientContext, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange, Lookup, ReplicaStatus,
-    Session,
+    Session, Statement,
 };
 use crate::table::{TableInfo, TableName, View};
 use crate::text::{number, texts};
@@ -163,6 +163,18 @@ impl NativeSession {
         self.query("", sql, settings, &ClientContext::default())
     }
 
+    fn statement(&self, id: &str, statement: &Statement<'_>) -> Query {
+        let (seconds, silence) =
+            (statement.limit.as_secs().to_string(), SILENCE_SECONDS_MAX.to_string());
+        let limits = [
+            ("max_execution_time", &*seconds),
+            ("receive_timeout", &silence),
+            ("poll_interval", "1"),
+        ];
+        let settings = [&READ_SETTINGS[..], &limits, statement.settings].concat();
+        self.query(id, statement.sql, &settings, &ClientContext::default())
+    }
+
     pub(super) async fn read(
         &mut self,
         query: Query,
@@ -196,6 +208,28 @@ impl Session for NativeSession {
     async fn select_within(&mut self, sql: &str, limit: Duration) -> Result<Block, Error> {
         let query = self.own_query(sql, &READ_SETTINGS);
         self.read(query, Block::default(), limit).await
+    }
+
+    async fn run(&mut self, statement: &Statement<'_>) -> Result<Block, Error> {
+        let (query, tables) = (self.statement("", statement), external(statement.tables));
+        timeout(statement.limit + ANSWER_TIME_MAX, self.connection.select(query, tables)).await?
+    }
+
+    /// The server lists a query before it reads the external tables, and runs it only after.
+    async fn begin(&mut self, query_id: &str, statement: &Statement<'_>) -> Result<(), Error> {
+        let query = self.statement(query_id, statement);
+        self.connection.decoder.transport.compressed = query.compressed;
+        timeout(ANSWER_TIME_MAX, self.connection.send(vec![ClientPacket::Query(query)])).await?
+    }
+
+    async fn commit(&mut self, tables: &[(String, Block)], limit: Duration) -> Result<(), Error> {
+        let data = external(tables).into_iter().chain([Data::default()]).map(ClientPacket::Data);
+        let running = async {
+            self.connection.send(data.collect()).await?;
+            while self.connection.next_block().await?.is_some() {}
+            Ok(())
+        };
+        timeout(limit + ANSWER_TIME_MAX, running).await?
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error> {
@@ -334,4 +368,12 @@ impl Session for NativeSession {
         }
         Ok(())
     }
+}
+
+fn external(tables: &[(String, Block)]) -> Vec<Data> {
+    let data = |(name, block): &(String, Block)| Data {
+        table: name.as_str().into(),
+        block: block.clone(),
+    };
+    tables.iter().map(data).filter(|table| !table.is_end()).collect()
 }

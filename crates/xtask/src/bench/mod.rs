@@ -2,6 +2,7 @@
 
 mod chart;
 mod compare;
+mod corrections;
 mod generator;
 mod measured;
 mod memory;
@@ -50,6 +51,17 @@ enum Command {
         #[arg(value_parser = clap::value_parser!(u64).range(1..=3000))]
         megabytes: u64,
     },
+    /// New rows and the report while one row in a thousand is a correction
+    Corrections {
+        /// The rows of the corrected day
+        #[arg(long, value_name = "N", default_value_t = 20)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..=200))]
+        millions: u64,
+        /// Of each run
+        #[arg(long, value_name = "N", default_value_t = 30)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..=600))]
+        seconds: u64,
+    },
     /// Only run a ClickHouse, until Ctrl-C, so that another proxy can be pointed at it
     Server,
 }
@@ -61,6 +73,9 @@ pub fn run(options: Options) -> Result<()> {
         Some(Command::Memory { minutes }) => memory::steady(&generator()?, minutes)?,
         Some(Command::Scaling) => memory::scaling(&generator()?)?,
         Some(Command::Replay { megabytes }) => replay::run(&generator()?, megabytes)?,
+        Some(Command::Corrections { millions, seconds }) => {
+            corrections::run(&generator()?, millions, seconds)?
+        }
         Some(Command::Server) => return server::serve(),
     };
     if options.json {

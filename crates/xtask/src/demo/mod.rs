@@ -1,5 +1,6 @@
 //! The same traffic straight into three replicas and through weir.
 
+mod corrections;
 mod script;
 mod side;
 mod summary;
@@ -48,13 +49,32 @@ pub fn run(options: Options) -> Result<()> {
         table
     });
     shard.grant_weir(&weir_table.name());
-    let weir = Weir::start(binary, &(shard.weir_config() + &weir_table.weir_config()));
+    shard.on_each(
+        "GRANT SELECT, INSERT, ALTER DELETE, CREATE TABLE, DROP TABLE ON default.* TO weir",
+    );
+    let [direct_pay, weir_pay] =
+        ["direct", "default"].map(|database| corrections::create(&shard, database));
+    let weir = Weir::start(
+        binary,
+        &(shard.weir_config() + &weir_table.weir_config() + &weir_pay.weir_config()),
+    );
+    let corrected = [
+        corrections::play(&shard, &direct_pay, None)?,
+        corrections::play(&shard, &weir_pay, Some(&weir))?,
+    ];
 
     // weir goes first, because the direct side leaves the servers with thousands of parts to remove.
     let through_weir = side::play(&script, &shard, &weir_table, Some(&weir))?;
     let direct = side::play(&script, &shard, &direct_table, None)?;
     let true_rows = script.true_rows();
     summary::print(&shard, &script, &true_rows, &direct, &through_weir);
+    summary::print_corrections(&shard, &corrected);
+    let right = (corrections::true_total().to_string(), true);
+    ensure!(
+        corrected[1].iter().all(|found| *found == right),
+        "behind weir, a report is wrong:\n{}",
+        weir.log()
+    );
     let exact = Contents {
         rows: true_rows.len() as u64,
         duplicates: 0,
@@ -68,7 +88,7 @@ pub fn run(options: Options) -> Result<()> {
             weir.log()
         );
     }
-    println!("\nBehind weir, the table and its report are exact on all three replicas.");
+    println!("\nBehind weir, the tables and their reports are exact on all three replicas.");
     if options.keep {
         keep(&shard, &weir);
     }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use weir_testbed::Shard;
 use weir_testbed::events::{Event, Money};
 
+use super::corrections;
 use super::script::Script;
 use super::side::{Contents, Outcome};
 
@@ -46,6 +47,26 @@ pub fn print(
         direct.cut_replica, weir.cut_replica
     );
     println!("\n{}", script.window_note());
+}
+
+/// The direct side comes first.
+pub fn print_corrections(shard: &Shard, sides: &[corrections::Outcome; 2]) {
+    let (payments, corrected) = (corrections::PAYMENTS, corrections::CORRECTIONS);
+    println!("\nIn a ReplacingMergeTree, {corrected} of {payments} payments were corrected.");
+    line("", "correct", "direct", "through weir");
+    for (index, replica) in shard.replicas.iter().enumerate() {
+        let [direct, weir] = sides.each_ref().map(|side| &side[index].0);
+        line(
+            &format!("  the report's total on {}", replica.name),
+            corrections::true_total(),
+            direct,
+            weir,
+        );
+    }
+    let [direct, weir] = sides
+        .each_ref()
+        .map(|side| if side.iter().all(|(_, is_exact)| *is_exact) { "exact" } else { "wrong" });
+    line("  min, max, avg, uniq, cascade", "exact", direct, weir);
 }
 
 fn line(name: &str, correct: impl Display, direct: impl Display, weir: impl Display) {

@@ -1,4 +1,4 @@
-//! The tables that the manual's runbooks name, on replicas that lag as much as they can.
+//! The tables that the manual's runbook names, on replicas that lag as much as they can.
 
 use std::ops::Range;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -15,23 +15,11 @@ use crate::sender::as_sink;
 /// A statement that takes longer than this is taken to wait for the replicas that lag.
 const WAIT: Duration = Duration::from_millis(700);
 
-/// A page of the manual, and a heading on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Runbook(&'static str, &'static str);
+/// The manual's name for the table that weir writes.
+pub const TABLE: &str = "events";
 
-pub const TABLE: Runbook = Runbook("operations.md", "Replacing a table");
-pub const PARTITION: Runbook = Runbook("operations.md", "Replacing a partition");
-pub const VIEWS: Runbook = Runbook("failures.md", "Recomputing a partition's views");
-
-impl Runbook {
-    pub fn statements(self) -> Vec<String> {
-        manual::statements(self.0, self.1)
-    }
-
-    /// The manual's name for the table that weir writes.
-    pub fn table(self) -> &'static str {
-        if self == VIEWS { "payments" } else { "events" }
-    }
+pub fn statements() -> Vec<String> {
+    manual::statements("operations.md", "Replacing a table")
 }
 
 /// Which replica a statement reaches.
@@ -48,13 +36,12 @@ pub enum Route {
 pub struct Site {
     pub weir: Weir,
     pub shard: Shard,
-    pub table: &'static str,
 }
 
 impl Site {
     /// The keyed table has the partitions 20250301 and 20250302, and its view writes to `totals`.
-    pub fn start(runbook: Runbook) -> Self {
-        let (shard, table) = (Shard::start(KEEPER_TIMEOUT), runbook.table());
+    pub fn start() -> Self {
+        let (shard, table) = (Shard::start(KEEPER_TIMEOUT), TABLE);
         shard.query(&format!(
             "CREATE TABLE {table} (settle_ms UInt64, id UInt64, rev Int8, day Date, amount UInt64) \
              ENGINE = ReplicatedMergeTree PARTITION BY toYYYYMMDD(day) ORDER BY (settle_ms, id, rev)"
@@ -71,7 +58,7 @@ impl Site {
         let key = format!("[tables.\"default.{table}\"]\nkey = [\"settle_ms\", \"id\", \"rev\"]\n");
         let weir =
             Weir::start(WEIR, &[&shard.weir_config_with_each_address(), BRISK, &key].concat());
-        Self { weir, shard, table }
+        Self { weir, shard }
     }
 
     /// weir writes to the first replica, so this one can lag without a fault for weir.
@@ -82,7 +69,7 @@ impl Site {
     /// An INSERT of these rows, whose amounts are their ids. Even ids are in the first partition.
     pub fn insert_sql(&self, ids: Range<u64>) -> String {
         let row = |id| format!("(0, {id}, 1, '2025-03-0{}', {id})", 1 + id % 2);
-        format!("INSERT INTO {} VALUES {}", self.table, Vec::from_iter(ids.map(row)).join(", "))
+        format!("INSERT INTO {} VALUES {}", TABLE, Vec::from_iter(ids.map(row)).join(", "))
     }
 
     #[track_caller]
@@ -131,7 +118,7 @@ impl Site {
 
     /// The rows, the distinct ids and the sum of the table, and the sum of the view, on each replica.
     pub fn contents(&self) -> [[u64; 4]; 3] {
-        let table = self.table;
+        let table = TABLE;
         [table, "totals"].iter().for_each(|table| self.shard.sync(table));
         let figures = [
             ("count()", table),

@@ -34,6 +34,7 @@ fn policy() -> KeyPolicy {
         verify_all: true,
         version: None,
         ignore: Vec::new(),
+        append_views: false,
         mirror_bytes: 0,
     }
 }
@@ -57,7 +58,7 @@ fn weigh_after(
     let table = table(engine, &["id", "version", "amount"], "", "id");
     let (batch, scheme) = (batch([rows(ours)]), Scheme::new(policy, &table, "").unwrap());
     let group = plan(&batch, &table, &policy.columns, NOW_MS).remove(0);
-    let compared = Compared::new(policy, &table, &batch, &group).unwrap();
+    let compared = Compared::new(policy, &table, &batch, &group, None).unwrap();
     let judge = Judge::new(&compared, &batch, &group, inherited);
     let keys: Vec<_> = answers.iter().map(|answer| scheme.keys(answer).unwrap()).collect();
     let replica_answers: Vec<_> =
