@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use weir_testbed::{Redis, Weir, wait_until};
 
 use super::{REPLACING, Rig, groups_waiting};
-use crate::commands::execute;
+use crate::commands::{beside, execute};
 use crate::common::WEIR;
 
 const FIRST: &str = "('2027-01-01', 1, 1, 100), ('2027-01-01', 2, 1, 5), ('2027-02-01', 3, 2, -7)";
@@ -115,4 +115,38 @@ fn no_reader_sees_a_key_twice_while_two_instances_correct_it() {
     // Nobody has to flush.
     execute(&weirs[1], &rig.pay.insert("('2027-01-01', 1, 1, 1), ('2027-01-01', 2, 1, 1)"));
     wait_until("the corrections to be reported", || rig.total() == "3\t-5");
+}
+
+#[test]
+fn groups_of_any_type_follow_through_a_null_table_and_an_array_join() {
+    let rig = Rig::new(REPLACING);
+    let select = "SELECT if(account = 1, NULL, toString(account)) AS name, toLowCardinality(tag) AS kind, \
+                  sum(toDecimal64(amount, 2)) AS total, sumMapState([account], [amount]) AS each, \
+                  quantileExactState(0.5)(amount) AS middle FROM $ AS p \
+                  ARRAY JOIN ['a', toString(p.amount % 2)] AS tag WHERE p.amount != 13 GROUP BY name, kind";
+    for statement in [
+        "CREATE TABLE fan (account UInt8, amount Int64) ENGINE = Null",
+        "CREATE MATERIALIZED VIEW to_fan TO fan AS SELECT account, amount FROM pay",
+        &format!(
+            "CREATE MATERIALIZED VIEW `odd one` ENGINE = SummingMergeTree PARTITION BY kind \
+             ORDER BY (name, kind) SETTINGS allow_nullable_key = 1 AS {}",
+            select.replace('$', "fan")
+        ),
+    ] {
+        rig.query(statement);
+    }
+    let weir = rig.weir("");
+    rig.deliver(&weir, FIRST);
+    let read = |rows: &str| {
+        rig.query(&format!(
+            "SELECT name, kind, sum(total), sumMapMerge(each), quantileExactMerge(0.5)(middle) \
+             FROM {rows} GROUP BY name, kind ORDER BY name, kind"
+        ))
+    };
+    for rows in ["('2027-01-01', 1, 2, 3)", "('2027-01-01', 2, 1, 13), ('2027-02-01', 3, 1, 8)"] {
+        rig.deliver(&weir, rows);
+        let expected = select.replace('$', "(SELECT * FROM pay FINAL)");
+        assert_eq!(read("`odd one`"), read(&format!("({expected})")));
+    }
+    beside(&weir, &["audit", "--days", "40000"]).exits(0);
 }

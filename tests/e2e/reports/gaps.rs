@@ -137,3 +137,26 @@ fn a_view_with_a_join_is_raised_with_the_command() {
     assert_eq!(rig.query("SELECT sum(total) FROM owned"), "14");
     beside(&weir, &["status"]).exits(0);
 }
+
+/// Neither instance's rows account for all that the group lacks.
+#[test]
+fn two_instances_heal_one_group_unless_the_table_is_expiring() {
+    for (ttl, total) in
+        [("SELECT 1", "3\t27"), ("ALTER TABLE pay MODIFY TTL toDateTime(day) + 86399", "1\t1")]
+    {
+        let rig = Rig::new(PLAIN);
+        rig.query(ttl);
+        rig.query("DROP VIEW to_daily");
+        rig.query(&DAILY.replace("sum(amount)", "sum(amount + throwIf(amount = 13))"));
+        let (weirs, day) =
+            ([(); 2].map(|()| rig.weir("verify = 'all'")), rig.query("SELECT today()"));
+        rig.deliver(&weirs[0], &format!("('{day}', 1, 1, 1), ('{day}', 2, 1, 13)"));
+        rig.deliver(&weirs[1], &format!("('{day}', 3, 1, 13)"));
+        rig.query(&DAILY.replace(
+            "CREATE MATERIALIZED VIEW to_daily TO daily AS",
+            "ALTER TABLE to_daily MODIFY QUERY",
+        ));
+        weirs.iter().for_each(Weir::flush);
+        assert_eq!(rig.total(), total);
+    }
+}

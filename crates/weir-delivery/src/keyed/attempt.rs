@@ -95,6 +95,11 @@ impl Keyed {
         let corrections =
             round.versioning.as_ref().map(|found| CorrectionCheck::new(&key_check, found));
         let mut corrections = corrections.transpose()?;
+        let order = blocking(|| key_check.keys.order());
+        let mut runs = key_check.keys.runs(&order);
+        if let Some(check) = &corrections {
+            runs = blocking(|| check.hold_known(round.batch, &mut round.views.corrections, &runs));
+        }
         let opened = Instant::now();
         let header = context.open(round.pinned, &insert, &group.block).await?;
         round.views.check_lock(context, round.pinned).await?;
@@ -105,7 +110,7 @@ impl Keyed {
             let mut deciding = pin!(self.decide(
                 &key_check,
                 corrections.as_mut(),
-                OpenInsert { pin_state: &pin_state, query_id: &insert.query_id },
+                OpenInsert { pin_state: &pin_state, query_id: &insert.query_id, runs: &runs },
                 &mut resends_hidden,
                 &mut round.lookup_fault,
                 &mut round.lone_replicas
@@ -193,13 +198,12 @@ impl Keyed {
         lookup_fault: &mut Option<Fault>,
         lone_replicas: &mut Option<BTreeSet<String>>,
     ) -> Result<Vec<Verdict>, Fault> {
-        let order = blocking(|| key_check.keys.order());
-        let (runs, mut verdicts) = (key_check.keys.runs(&order), vec![Verdict::Wait; order.len()]);
-        let suspects = self.decide_new(key_check, &runs, &mut verdicts).await?;
+        let (runs, mut verdicts) = (open.runs, vec![Verdict::Wait; key_check.group.rows.len()]);
+        let suspects = self.decide_new(key_check, runs, &mut verdicts).await?;
         let suspects_all = corrections.as_ref().is_some_and(|check| check.suspects_all());
         if let Some(check) = &mut corrections {
             check.include(
-                if suspects_all { &runs } else { &suspects }.iter().copied().flatten().copied(),
+                if suspects_all { runs } else { &suspects }.iter().copied().flatten().copied(),
             );
         }
         if suspects_all || !suspects.is_empty() {
@@ -238,6 +242,8 @@ impl Keyed {
 struct OpenInsert<'a> {
     pin_state: &'a PinState,
     query_id: &'a str,
+    /// The rows of each key that is to be decided. The others wait.
+    runs: &'a [&'a [usize]],
 }
 
 fn note_lone_replicas(

@@ -57,6 +57,30 @@ impl<'a> CorrectionCheck<'a> {
         }
     }
 
+    /// Holds back once more the keys whose rows already waited for the next pass, and returns the
+    /// others. A row that may be stored must be looked up.
+    pub fn hold_known<'r>(
+        &self,
+        batch: &Batch,
+        corrections: &mut Corrections,
+        runs: &[&'r [usize]],
+    ) -> Vec<&'r [usize]> {
+        if corrections.known.is_empty() {
+            return runs.to_vec();
+        }
+        let identity = |row: usize| identity(&self.rows, self.versioning, row);
+        let is_known = |row: &usize| {
+            !batch.rows[self.key_check.group.rows[*row]].state.was_sent()
+                && corrections.known.contains(&identity(*row))
+        };
+        let (known, others): (Vec<&[usize]>, _) =
+            runs.iter().partition(|rows| rows.iter().all(is_known));
+        for row in known.concat() {
+            corrections.hold(&identity(row), &self.identities(&[row]), 0);
+        }
+        others
+    }
+
     /// Makes all rows that were included so far wait.
     pub fn give_up(&self, verdicts: &mut [Verdict]) {
         self.runs.values().flatten().for_each(|row| verdicts[*row] = Verdict::Wait);

@@ -12,6 +12,8 @@ pub(crate) struct Corrections {
     /// Those whose rows the latest attempts held back, and the same as a block.
     pub waiting: BTreeSet<Identity>,
     pub identities: Block,
+    /// Those that waited in the round before. They need no lookup to wait on.
+    pub known: BTreeSet<Identity>,
     /// Those that may be sent now, once. This holds only under the lock.
     pub cleared: BTreeSet<Identity>,
     /// Whether an INSERT with a cleared row has failed, so that the old row may stay current.

@@ -60,6 +60,7 @@ impl Worker {
         let corrections = &mut self.views.corrections;
         corrections.together = self.schedule.passes_behind >= PASSES_BEHIND_MAX;
         corrections.has_failed = false;
+        corrections.known.clear();
         corrections.cleared = std::mem::take(&mut corrections.waiting);
         self.deliver(pinned).await?;
         self.release().await?;

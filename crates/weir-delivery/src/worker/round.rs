@@ -21,7 +21,7 @@ impl Worker {
     /// The journal is read only once a replica has answered, so a backlog stays on disk.
     pub(super) async fn round(&mut self) -> Result<(), Fault> {
         self.moved = false;
-        self.views.corrections.waiting.clear();
+        self.views.corrections.known = std::mem::take(&mut self.views.corrections.waiting);
         let mut pinned = self.context.replicas.pinned().await?;
         let delivered = self.deliver_batch(&mut pinned).await;
         if std::mem::take(&mut self.views.is_locked_out) {
