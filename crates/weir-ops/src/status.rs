@@ -105,6 +105,10 @@ fn show_table(screen: &mut Screen, table: &Table, status: &Status) {
     let (used, quota) = (bytes(backlog.bytes), bytes(backlog.quota_bytes));
     let counting = if backlog.counting { ", still being counted" } else { "" };
     fact("backlog", format!("{used} of {quota}{}{counting}", oldest.unwrap_or_default()));
+    if let waiting @ 1.. = table.views.groups_waiting {
+        let oldest = span(table.views.oldest_seconds.unwrap_or(0.));
+        fact("reports", format!("{} waiting, the oldest for {oldest}", counted(waiting, "group")));
+    }
     for topic in table.kafka.chunk_by(|a, b| a.topic == b.topic) {
         let offsets = Vec::from_iter(
             topic.iter().map(|offset| format!("{}:{}", offset.partition, offset.offset)),

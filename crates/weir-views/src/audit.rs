@@ -10,9 +10,10 @@ use weir_upstream::{Error, TableName};
 
 use crate::compare::{Difference, Differences, Select};
 use crate::groups::{Filter, Target};
+use crate::history::History;
 use crate::lineage::Lineage;
 use crate::server::Server;
-use crate::slices::{History, Scope};
+use crate::slices::Scope;
 use crate::upkeep::{Report, Upkeep};
 
 /// An INSERT on its way, or a correction, makes a group differ for a moment. So a difference counts

@@ -12,6 +12,7 @@ mod compare;
 mod copies;
 mod grants;
 mod groups;
+mod history;
 mod layers;
 mod lineage;
 mod lock;

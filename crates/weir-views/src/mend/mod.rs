@@ -1,5 +1,7 @@
 //! [`Reports`] on a real server.
 
+mod heal;
+mod retract;
 mod target;
 
 use std::collections::{BTreeMap, BTreeSet};

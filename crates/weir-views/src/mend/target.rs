@@ -3,19 +3,16 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep_until};
-use weir_columns::Block;
 use weir_upstream::{Error, TableName, quote_text};
 
-use super::{IDENTITIES, ServerPass};
+use super::ServerPass;
 use crate::compare::{Differences, Select, Sides};
 use crate::groups::{GROUPS_MAX, Groups, Target};
 use crate::layers::{Layers, TargetLayers};
 use crate::lock::Lock;
 use crate::pass::{DoubtKind, Outcome, Problem, ProblemKind, Work};
-use crate::row_views::MissingRows;
 use crate::server::Server;
-use crate::slices::History;
-use crate::sql::{External, brief, column_members, field_names, is_in, texts};
+use crate::sql::{External, brief, texts};
 use crate::swap::{Marks, Spare};
 
 /// Rows that are written straight into a report exist nowhere else. For this long after one was
@@ -25,10 +22,10 @@ const STILL_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Mender<'a> {
     pass: &'a ServerPass,
-    server: &'a Server,
-    target: &'a Target<'a>,
-    lock: &'a Lock,
-    layers: TargetLayers<'a>,
+    pub server: &'a Server,
+    pub target: &'a Target<'a>,
+    pub lock: &'a Lock,
+    pub layers: TargetLayers<'a>,
     outcome: &'a mut Outcome,
     /// How many groups are in doubt, once that is known.
     pub groups: u64,
@@ -50,11 +47,11 @@ impl<'a> Mender<'a> {
         Self { pass, server: &pass.server, target, lock, layers, outcome, groups: 0, marks }
     }
 
-    fn root(&self) -> &'a TableName {
+    pub fn root(&self) -> &'a TableName {
         &self.target.lineage.root
     }
 
-    fn tables(&self) -> &'a External {
+    pub fn tables(&self) -> &'a External {
         &self.layers.layers.tables
     }
 
@@ -83,12 +80,12 @@ impl<'a> Mender<'a> {
         }
     }
 
-    fn note(&mut self, kind: ProblemKind, reason: String, groups: usize) {
+    pub fn note(&mut self, kind: ProblemKind, reason: String, groups: usize) {
         let (target, groups) = (self.target.name.clone(), groups as u64);
         self.outcome.problems.push(Problem { kind, target, reason, groups });
     }
 
-    fn note_unexplained(&mut self, found: &Differences, count: usize) {
+    pub fn note_unexplained(&mut self, found: &Differences, count: usize) {
         let example = found.details.iter().find(|group| !group.is_explained);
         if let Some(example) = example.filter(|_| count > 0) {
             let (name, root, group) = (self.target.name, self.root(), &example.group);
@@ -100,7 +97,7 @@ impl<'a> Mender<'a> {
     }
 
     /// Rows that a view still throws for are left out of every recomputation.
-    async fn find_refused(&mut self) -> Result<(), Error> {
+    pub async fn find_refused(&mut self) -> Result<(), Error> {
         let layers = self.layers.layers;
         for at in layers.of_kind(&[DoubtKind::Refused]) {
             let (Some(rows), Some(output)) = (layers.rows(&[at]), self.layers.arriving(&[at]))
@@ -147,7 +144,7 @@ impl<'a> Mender<'a> {
     }
 
     /// What a partition of the root makes in the target.
-    async fn fed_by(&mut self, partition: &str) -> Result<Option<String>, Error> {
+    pub async fn fed_by(&mut self, partition: &str) -> Result<Option<String>, Error> {
         let (lineage, root) = (self.target.lineage, self.root());
         let all = self.server.partitions(root).await?;
         let ids =
@@ -161,7 +158,7 @@ impl<'a> Mender<'a> {
         Ok(lineage.arriving(self.target.name, &rows, false))
     }
 
-    async fn groups_of(&mut self, rows: &str) -> Result<Groups, Error> {
+    pub async fn groups_of(&mut self, rows: &str) -> Result<Groups, Error> {
         let groups = self.target.groups_of(self.server, rows, self.tables()).await?;
         self.groups = groups.len() as u64;
         if groups.len() > GROUPS_MAX {
@@ -172,22 +169,26 @@ impl<'a> Mender<'a> {
         Ok(groups)
     }
 
-    fn recomputed(&self, root_rows: String) -> String {
+    pub fn recomputed(&self, root_rows: String) -> String {
         self.target.lineage.recomputed(self.target.name, &self.layers.accepted(root_rows))
     }
 
-    fn wanted(&self) -> String {
+    pub fn wanted(&self) -> String {
         self.recomputed(self.target.lineage.current_rows(self.root()))
     }
 
-    fn sides(&self, wanted: &str, in_detail: bool) -> Sides {
+    pub fn sides(&self, wanted: &str, in_detail: bool) -> Sides {
         let ((missing, extra), tables) = (self.layers.sides(in_detail), self.tables().clone());
         Sides { missing, extra, tables, ..self.target.sides(wanted.to_owned()) }
     }
 
     /// Tries the doubts one by one on the groups that all of them together did not explain. Returns
     /// those that are left.
-    async fn still_unexplained(&mut self, wanted: &str, groups: Groups) -> Result<Groups, Error> {
+    pub async fn still_unexplained(
+        &mut self,
+        wanted: &str,
+        groups: Groups,
+    ) -> Result<Groups, Error> {
         if groups.is_empty() {
             return Ok(groups);
         }
@@ -202,97 +203,12 @@ impl<'a> Mender<'a> {
     }
 
     /// The ids of the root's partitions that were written around weir since the work began.
-    async fn written_in_root(&self) -> Result<std::vec::IntoIter<String>, Error> {
+    pub async fn written_in_root(&self) -> Result<std::vec::IntoIter<String>, Error> {
         let now = Marks::read(self.server, self.root()).await?;
         Ok(Vec::from_iter(self.marks.1.written(&now).cloned()).into_iter())
     }
 
-    /// The groups are recomputed once, into the spare table, and compared from there.
-    async fn retract(&mut self, identities: &Block) -> Result<(), Error> {
-        let Some(rows) = self.layers.arriving(&[0]) else { return Ok(()) };
-        let (lineage, groups) = (self.target.lineage, self.groups_of(&rows).await?);
-        if groups.is_empty() {
-            return Ok(());
-        }
-        let corrected =
-            is_in(&column_members(lineage.root_table(), field_names(identities)), IDENTITIES);
-        let wanted = self.recomputed(format!(
-            "SELECT * FROM ({}) WHERE NOT {corrected}",
-            lineage.current_rows(self.root())
-        ));
-        let tables =
-            [self.tables().clone(), vec![(IDENTITIES.into(), identities.clone())]].concat();
-        let spare = Spare::create(self.target, self.server, self.lock).await?;
-        let (staged, mut done) = (self.target.rows_in(&spare.name), Ok(()));
-        for (partition, mut groups) in groups.by_partition() {
-            let work = async {
-                let filter = self.target.within(&groups);
-                spare.fill(&wanted, &filter, &tables).await?;
-                let sides = self.sides(&staged, false);
-                let found =
-                    self.target.compare(self.server, &sides, &filter, Select::Unexplained).await?;
-                let left = self.still_unexplained(&staged, found.groups).await?;
-                if !left.is_empty() {
-                    groups = groups.without(&left);
-                    if groups.is_empty() {
-                        return Ok(());
-                    }
-                    spare.clear(&partition).await?;
-                    spare.fill(&wanted, &self.target.within(&groups), &tables).await?;
-                }
-                self.finish(&spare, &partition, &groups).await
-            };
-            done = work.await;
-            if done.is_err() {
-                break;
-            }
-        }
-        done.and(spare.remove().await)
-    }
-
-    async fn heal(&mut self, groups: &Groups, fills: bool) -> Result<(), Error> {
-        let (wanted, filter) = (self.wanted(), self.target.within(groups));
-        let sides = self.sides(&wanted, false);
-        let found = self.target.compare(self.server, &sides, &filter, Select::Unequal).await?;
-        let doubtful = Vec::from_iter(found.details.iter().filter(|group| !group.is_explained));
-        if fills
-            && !doubtful.is_empty()
-            && doubtful.iter().all(|group| group.is_short)
-            && self.may_fill(&found.groups).await?
-        {
-            return self.replace(&wanted, &found.groups).await;
-        }
-        let left = self
-            .still_unexplained(&wanted, found.groups_where(|group| !group.is_explained))
-            .await?;
-        self.replace(&wanted, &found.groups.without(&left)).await
-    }
-
-    /// A marker names no rows. If any of its groups holds more than the table gives, the report has
-    /// history, and a group that is short may have some too.
-    async fn check(&mut self, groups: &Groups, fills: bool) -> Result<(), Error> {
-        let (wanted, filter) = (self.wanted(), self.target.within(groups));
-        let sides = self.target.sides(wanted.clone());
-        let found = self.target.compare(self.server, &sides, &filter, Select::Different).await?;
-        if fills
-            && found.details.iter().all(|group| group.is_short)
-            && self.may_fill(&found.groups).await?
-        {
-            return self.replace(&wanted, &found.groups).await;
-        } else if !found.groups.is_empty() && self.written_in_root().await?.next().is_some() {
-            return Err(crate::swap::overtaken(self.root()));
-        }
-        self.note_unexplained(&found, found.groups.len());
-        Ok(())
-    }
-
-    /// Whether nothing hints that the table has lost rows of these groups.
-    async fn may_fill(&self, groups: &Groups) -> Result<bool, Error> {
-        Ok(groups.is_empty()
-            || self.target.history_of(self.server, groups).await? < History::Likely)
-    }
-
-    async fn replace(&mut self, wanted: &str, groups: &Groups) -> Result<(), Error> {
+    pub async fn replace(&mut self, wanted: &str, groups: &Groups) -> Result<(), Error> {
         if groups.is_empty() {
             return Ok(());
         }
@@ -309,7 +225,7 @@ impl<'a> Mender<'a> {
     }
 
     /// The spare table has the new rows of `groups`.
-    async fn finish(
+    pub async fn finish(
         &mut self,
         spare: &Spare<'_>,
         partition: &str,
@@ -343,31 +259,6 @@ impl<'a> Mender<'a> {
                 }
                 return Err(error);
             }
-        }
-        Ok(())
-    }
-
-    async fn add_missing_rows(&mut self, rows: &str, fills: bool) -> Result<(), Error> {
-        let (name, missing) =
-            (self.target.name, MissingRows::new(self.target, rows, self.tables()));
-        let found = missing.count(self.server).await?;
-        self.groups = found.rows;
-        let mut left =
-            if self.target.lineage.root_table().combines_rows() { found.untraceable } else { 0 };
-        if found.rows > 0 && self.written_in_root().await?.next().is_some() {
-            return Err(crate::swap::overtaken(self.root()));
-        } else if found.rows > 0 && fills {
-            missing.insert(self.server, self.lock).await?;
-            tracing::info!(report = %name, rows = found.rows, "missing rows added");
-        } else {
-            left += found.rows;
-        }
-        if left > 0 {
-            self.note(
-                ProblemKind::Unexplained,
-                format!("{name} may lack {left} rows"),
-                left as usize,
-            );
         }
         Ok(())
     }
