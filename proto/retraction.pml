@@ -31,7 +31,7 @@
  *   NO_GAP          exact   keep nothing on disk
  */
 
-#define VERSIONS 3
+#define VERSIONS 2
 
 mtype = { NONE, OPEN, NEW, CORRECTION, NEW_IN_TABLE, CORRECTION_IN_TABLE };
 

@@ -13,7 +13,7 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{setup, shell};
 
-/// The test programs that start `weir serve`.
+/// The test programs that start `weir serve`. The one that leaves more CPU to the others comes first.
 const WAITING: [&str; 2] = ["drill", "e2e"];
 
 /// A test program, which has been built.
@@ -32,8 +32,9 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         );
     }
     let (installed, built) = both(setup::all, || build(arguments));
-    let (waiting, computing): (Vec<_>, Vec<_>) =
+    let (mut waiting, computing): (Vec<_>, Vec<_>) =
         installed.and(built)?.into_iter().partition(|program| WAITING.contains(&&*program.name));
+    waiting.sort_by_key(|program| WAITING.iter().position(|name| *name == program.name));
     let (computing, waiting) = both(|| failures(&computing, true), || failures(&waiting, false));
     let failed = [computing?, waiting?].concat();
     ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
