@@ -94,7 +94,7 @@ fn for_views(list: &mut List, table: &Table, views: &ViewStatus) {
         let message = format!(
             "Reports may be wrong for {}: {}",
             some(waiting.iter().copied()),
-            views.obstacles.join(" ")
+            views.obstacles.join(". ")
         );
         let step =
             format!("Remove the cause, and weir mends them. Otherwise run {}.", repair(&waiting));

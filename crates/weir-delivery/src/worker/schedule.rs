@@ -19,8 +19,6 @@ const RETRY_MAX: Duration = Duration::from_secs(15);
 const RAISED_RETRY: Duration = Duration::from_secs(300);
 /// A try that fails gets no more than one part in this many of the time.
 const RETRY_COST_FACTOR: u32 = 10;
-/// A flush does not repeat a failed try that took longer than this.
-const FLUSH_COST_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(super) struct Schedule {
@@ -56,7 +54,6 @@ pub(super) struct Retry {
     /// `None` if it is due.
     at: Option<Instant>,
     failures: u32,
-    cost: Duration,
     /// Whether the last try came to an end, though not a good one.
     pub is_stuck: bool,
     pub problems: Vec<Problem>,
@@ -74,9 +71,7 @@ impl Schedule {
         if std::mem::replace(&mut self.requests_seen, request) < request {
             self.markers_listed = None;
             for retry in self.markers.values_mut().chain([&mut self.gaps]) {
-                if retry.cost <= FLUSH_COST_MAX {
-                    (retry.at, retry.is_stuck) = (None, false);
-                }
+                (retry.at, retry.is_stuck) = (None, false);
             }
         }
     }
@@ -93,9 +88,9 @@ impl Retry {
 
     pub fn fail(&mut self, started: Instant, problems: Vec<Problem>, is_stuck: bool) {
         let pause = RETRY_FIRST.saturating_mul(1 << self.failures.min(16)).min(RETRY_MAX);
-        (self.failures, self.cost) = (self.failures.saturating_add(1), started.elapsed());
+        self.failures = self.failures.saturating_add(1);
         let factor = if is_stuck { RETRY_COST_FACTOR } else { 1 };
-        self.at = Some(Instant::now() + pause.max(self.cost * factor));
+        self.at = Some(Instant::now() + pause.max(started.elapsed() * factor));
         (self.problems, self.is_stuck) = (problems, is_stuck);
     }
 

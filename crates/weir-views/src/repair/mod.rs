@@ -7,6 +7,7 @@ mod duplicates;
 mod plan;
 mod preflight;
 mod reports;
+mod rewrite;
 mod snapshot;
 mod undo;
 
@@ -89,9 +90,13 @@ impl Repair<'_> {
                 Vec::from_iter(plan.partitions.iter().map(|partition| partition.id.clone()));
             duplicates.check_replicas(self.servers, &partitions).await?;
             snapshot.keep_rows(self.server(), self.lineage, &partitions).await?;
-            for (done, range) in plan.ranges.iter().enumerate() {
-                (self.progress)(done, plan.ranges.len(), "removing duplicates");
-                duplicates.remove(self.server(), range).await?;
+            if rewrite::is_needed(self.root().1) {
+                self.locked(async |lock| self.rewrite(&duplicates, plan, lock).await).await?;
+            } else {
+                for (done, range) in plan.ranges.iter().enumerate() {
+                    (self.progress)(done, plan.ranges.len(), "removing duplicates");
+                    duplicates.remove(self.server(), range).await?;
+                }
             }
             for rows in snapshot.rows() {
                 duplicates.verify(self.servers, rows).await?;

@@ -90,7 +90,7 @@ impl Repair<'_> {
             surplus.extend(plan.ranges.iter().map(rows));
         }
         self.plan_reports(&mut plan, &surplus, snapshot).await?;
-        plan.obstacles = self.obstacles(plan.disk_bytes).await?;
+        plan.obstacles = self.obstacles(plan.disk_bytes, !plan.ranges.is_empty()).await?;
         Ok(plan)
     }
 
@@ -104,14 +104,15 @@ impl Repair<'_> {
             (duplicates.ranges(server, name, &self.partitions).await?, BTreeMap::<_, u64>::new());
         for (done, range) in ranges.iter().enumerate() {
             (self.progress)(done, ranges.len(), "looking for duplicates");
+            let repeated = format!("FROM ({})", duplicates.repeated(name, range));
+            if server.number("count()", &repeated, &none).await? == 0 {
+                continue;
+            }
             let from = format!(
                 "FROM ({}) GROUP BY _weir_id",
                 duplicates.copies(range, "_partition_id AS _weir_id")
             );
             let found = server.texts(["_weir_id", "countIf(_weir_copy > 1)"], &from, &none).await?;
-            if found.is_empty() {
-                continue;
-            }
             for [id, rows] in found {
                 *removed.entry(id).or_default() += number(&rows)?;
             }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
+use weir_formats::sql::clauses::Engine;
 use weir_upstream::{Error, TableName};
 
 use super::Repair;
@@ -16,7 +17,11 @@ const MUTATION_POLL: Duration = Duration::from_millis(200);
 
 impl Repair<'_> {
     /// `bytes` is what the rewritten parts will take beside their snapshots.
-    pub(super) async fn obstacles(&self, bytes: u64) -> Result<Vec<String>, Error> {
+    pub(super) async fn obstacles(
+        &self,
+        bytes: u64,
+        removes_rows: bool,
+    ) -> Result<Vec<String>, Error> {
         let (mut found, (root, table)) = (Vec::new(), self.root());
         if table.is_replicated() {
             let status = self.server().session().await?.replica_status(root).await?;
@@ -26,6 +31,11 @@ impl Repair<'_> {
                     status.total
                 ));
             }
+        }
+        // FINAL hides a tombstone, which a rewritten partition would then lack.
+        let has_tombstones = Engine::parse(&table.engine_full).arguments.len() > 1;
+        if removes_rows && has_tombstones && super::rewrite::is_needed(table) {
+            found.push("removing duplicates among tombstones needs ClickHouse 25.5".into());
         }
         let pinned = self.replicas.pinned().await?;
         match await_copies(self.replicas, &pinned, &self.server().name, &self.lineage.replicated())

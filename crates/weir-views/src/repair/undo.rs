@@ -14,7 +14,7 @@ use crate::swap::{Marks, Spare};
 impl Repair<'_> {
     /// It can be run again after a failure. The snapshot stays.
     pub async fn undo(&self, snapshot: &mut Snapshot) -> Result<(), RepairError> {
-        if let Some(obstacle) = self.obstacles(0).await?.into_iter().next() {
+        if let Some(obstacle) = self.obstacles(0, false).await?.into_iter().next() {
             return Err(RepairError::Refused(obstacle));
         }
         for rows in snapshot.rows() {
