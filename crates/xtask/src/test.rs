@@ -13,8 +13,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::{setup, shell};
 
-/// The test programs that start `weir serve`. The one that leaves more CPU to the others comes first.
-const WAITING: [&str; 2] = ["drill", "e2e"];
+/// The test programs that start `weir serve`, in order. The drills depend on timing, so they come
+/// when the others have ended.
+const WAITING: [&str; 2] = ["e2e", "drill"];
 
 /// A test program, which has been built.
 pub struct Program {
