@@ -8,7 +8,7 @@ use weir_config::Config;
 use weir_upstream::{Cluster, Error, PooledSession, TableName, has_row_policy, select_text};
 use weir_views::Server;
 
-const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
+pub const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 
 pub struct Shard {
     pub cluster: Cluster,

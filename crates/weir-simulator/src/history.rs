@@ -36,8 +36,6 @@ pub(crate) struct History {
     /// The serials of rows that came under the same token as other rows.
     pub token_clashes: Vec<usize>,
     pub faults: Vec<Fault>,
-    /// The query ids of the INSERTs that were ended by a fault that ends a direct INSERT too.
-    pub interrupted: BTreeSet<String>,
     /// The serials of the rows that an INSERT has left in a part that was not committed.
     pub uncommitted: BTreeSet<usize>,
     /// The serial of each row whose one copy in the table went with a replica's disk.

@@ -33,4 +33,4 @@ pub use session::{
 };
 pub use survey::{PinState, Survey};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};
-pub use text::{select_text, texts};
+pub use text::{number, select_text, texts};

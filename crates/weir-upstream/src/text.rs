@@ -35,6 +35,6 @@ pub fn texts<const N: usize>(block: &Block) -> Result<Vec<[String; N]>, Error> {
     Ok((0..block.rows()).map(row).collect())
 }
 
-pub(crate) fn number(text: &str) -> Result<u64, Error> {
+pub fn number(text: &str) -> Result<u64, Error> {
     text.parse().map_err(|_| Error::Protocol(format!("{text:?} is not a number")))
 }

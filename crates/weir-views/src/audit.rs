@@ -20,7 +20,7 @@ use crate::upkeep::{Report, Upkeep};
 /// only if it is still there after each of these pauses.
 const PAUSES: [Duration; 3] =
     [Duration::from_millis(300), Duration::from_secs(1), Duration::from_secs(3)];
-const LISTED_MAX: usize = 1000;
+pub(crate) const LISTED_MAX: usize = 1000;
 
 /// Told how many steps are done, how many there are, and what comes next.
 pub type Progress<'a> = &'a (dyn Fn(usize, usize, &str) + Sync);

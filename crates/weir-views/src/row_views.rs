@@ -1,11 +1,11 @@
 //! Gives a view that keeps a row for each input row the rows that it lacks.
 
 use weir_formats::sql::printed::References;
-use weir_upstream::Error;
+use weir_upstream::{Error, number};
 
 use crate::groups::Target;
 use crate::lock::Lock;
-use crate::server::{Server, number};
+use crate::server::Server;
 use crate::sql::{External, Member, is_in_by_index, names, row_hash};
 
 /// What a target lacks of some rows.

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weir_columns::Block;
-use weir_upstream::{Cluster, Error, PooledSession, Statement, TableInfo, TableName, texts};
+use weir_upstream::{
+    Cluster, Error, PooledSession, Statement, TableInfo, TableName, number, texts,
+};
 
 use crate::sql::External;
 
@@ -138,8 +140,4 @@ impl Server {
 /// A table's active parts, for a `FROM`.
 pub(crate) fn parts_of(table: &TableName) -> String {
     format!("system.parts WHERE {} AND active AND rows > 0", table.condition("table"))
-}
-
-pub(crate) fn number(text: &str) -> Result<u64, Error> {
-    text.parse().map_err(|_| Error::Protocol(format!("{text:?} is not a number")))
 }

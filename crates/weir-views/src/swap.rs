@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use weir_formats::sql::clauses::Engine;
-use weir_upstream::{Error, TableInfo, TableName, has_row_policy, quote_text};
+use weir_upstream::{Error, TableInfo, TableName, has_row_policy, number, quote_text};
 use weir_wire::{Code, Exception};
 
 use crate::groups::{Filter, Groups, Target};
 use crate::lock::Lock;
-use crate::server::{Server, number, parts_of};
+use crate::server::{Server, parts_of};
 use crate::sql::{External, stored_columns};
 
 /// A replica that takes longer to swap a partition is left to catch up.
@@ -112,6 +112,20 @@ pub(crate) async fn create_like(
     Ok((sql, is_replicated))
 }
 
+/// The `ALTER` action that makes a partition the same as that of `from`, which may lack it.
+pub(crate) async fn replacement(
+    server: &Server,
+    partition: &str,
+    from: &TableName,
+) -> Result<String, Error> {
+    let id = quote_text(partition);
+    let parts = format!("FROM {} AND partition_id = {id}", parts_of(from));
+    Ok(match server.number("count()", &parts, &External::new()).await? {
+        0 => format!("DROP PARTITION ID {id}"),
+        _ => format!("REPLACE PARTITION ID {id} FROM {}", from.quoted()),
+    })
+}
+
 /// A table like the target, which exists only under the lock, or after a crash.
 pub(crate) struct Spare<'a> {
     pub target: &'a Target<'a>,
@@ -200,12 +214,8 @@ impl<'a> Spare<'a> {
     /// Swaps the partition in, unless it has changed since `marks`. Returns whether the block
     /// numbers leave room for an INSERT between the last look and the swap.
     pub async fn swap(&self, partition: &str, marks: &Marks) -> Result<bool, Error> {
-        let (target, id) = (self.target, quote_text(partition));
-        let from = format!("FROM {} AND partition_id = {id}", parts_of(&self.name));
-        let action = match self.server.number("count()", &from, &External::new()).await? {
-            0 => format!("DROP PARTITION ID {id}"),
-            _ => format!("REPLACE PARTITION ID {id} FROM {}", self.name.quoted()),
-        };
+        let target = self.target;
+        let action = replacement(self.server, partition, &self.name).await?;
         // The server itself refuses the statement if a part has come at the last moment.
         let before = self.look(partition, marks).await?;
         let bytes = before.bytes.max(1).to_string();

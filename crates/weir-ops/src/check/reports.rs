@@ -1,7 +1,6 @@
 //! Whether each of a table's reports is kept exact, and what weir's account lacks for that.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use weir_config::Config;
 use weir_upstream::TableName;
@@ -9,10 +8,9 @@ use weir_views::{Grant, Lineage, Upkeep, needed_grants};
 
 use super::report::{Findings, Promise};
 use crate::dirty_partitions;
-use crate::shard::Shard;
+use crate::shard::{ANSWER_TIME_MAX, Shard};
 
 const TOPIC: &str = "reports";
-const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 
 pub async fn check(
     config: &Arc<Config>,

@@ -34,8 +34,6 @@ impl World {
         let parts = self.servers.table().parts.iter().filter(|part| part.holders == 1 << number);
         self.history.lost.extend(parts.flat_map(|part| &part.rows).map(|row| row.serial));
         let given_up = self.now + fastrand::u64(..LOST_PART_PATIENCE);
-        let parts = self.servers.view().parts.iter().filter(|part| part.holders == 1 << number);
-        self.history.interrupted.extend(parts.map(|part| part.query_id.clone()));
         for table in self.servers.all_tables() {
             table.parts.iter_mut().for_each(|part| part.lose_copy(number, given_up));
             table.forget_merges(number);

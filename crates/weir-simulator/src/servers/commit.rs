@@ -88,7 +88,6 @@ impl World {
             replica.isolated_until = back_at;
         }
         let retries = query.insert.keeper_retries > 0;
-        query.avoidable = outage == Outage::Brief && !retries;
         let parts = &mut self.servers.target(query.table, target).parts;
         if commit == Commit::NotSent {
             query.unwritten.push(parts.remove(at).rows);

@@ -82,9 +82,7 @@ impl World {
 
     fn start_view(&mut self, query: &mut Query) -> Result<(), Error> {
         (query.target, query.phase) = (Target::View, Phase::Writing);
-        // The other rows of the block may come from INSERTs that the view would have taken.
-        self.refuse_flawed(&query.rows, Flaw::BreaksView)
-            .inspect_err(|_| query.avoidable = true)?;
+        self.refuse_flawed(&query.rows, Flaw::BreaksView)?;
         if query.trap == Some(Trap::ViewFails) {
             return Err(refusal(Code::MEMORY_LIMIT_EXCEEDED, "Memory limit exceeded"));
         }
@@ -106,11 +104,9 @@ impl World {
 
     /// A quorum fails once the replica has announced itself to Keeper anew, which it may not have
     /// done yet when a retry gets through. A direct INSERT asks for no quorum, and goes on.
-    fn check_replica_stayed(&mut self, query: &mut Query) -> Result<(), Error> {
+    fn check_replica_stayed(&self, query: &Query) -> Result<(), Error> {
         let has_left = self.servers.replicas[query.replica].keeper_back_at() > query.sent_at;
         if query.insert.copies > 1 && has_left && !one_in(4) {
-            // weir makes up for it, unless a further fault strikes.
-            query.avoidable = self.history.faults.len() <= 1;
             return Err(refusal(
                 Code::UNKNOWN_STATUS_OF_INSERT,
                 "Replica became inactive while waiting for quorum",

@@ -36,7 +36,6 @@ impl World {
             target: Target::Table,
             unwritten: Vec::new(),
             trap: None,
-            avoidable: false,
         });
         Ok(header)
     }
@@ -128,9 +127,6 @@ impl World {
                     part.rows.iter().filter(|_| !part.is_committed() && target == Target::Table);
                 self.history.uncommitted.extend(rows.map(|row| row.serial));
             }
-        }
-        if outcome.is_err() && !query.avoidable {
-            self.history.interrupted.insert(insert.query_id.clone());
         }
         if let (Err(Error::Refused(exception)), Target::View) = (&mut outcome, target) {
             // The end of the query itself comes from outside the view.

@@ -38,8 +38,6 @@ pub(crate) struct Query {
     /// The rows of each part that the target has yet to get, last first.
     pub(super) unwritten: Vec<Vec<Row>>,
     pub(super) trap: Option<Trap>,
-    /// Set if it fails where the clients' own INSERTs would have reached the view.
-    pub(super) avoidable: bool,
 }
 
 impl Query {

@@ -39,11 +39,8 @@ impl Mender<'_> {
             && self.may_fill(&found.groups).await?
         {
             return self.replace(&wanted, &found.groups).await;
-        } else if !found.groups.is_empty() && self.written_in_root().await?.next().is_some() {
-            return Err(crate::swap::overtaken(self.root()));
         }
-        self.note_unexplained(&found, found.groups.len());
-        Ok(())
+        self.note_unexplained(&found).await
     }
 
     /// Whether nothing hints that the table has lost rows of these groups.
@@ -59,9 +56,10 @@ impl Mender<'_> {
         self.groups = found.rows;
         let mut left =
             if self.target.lineage.root_table().combines_rows() { found.untraceable } else { 0 };
-        if found.rows > 0 && self.written_in_root().await?.next().is_some() {
-            return Err(crate::swap::overtaken(self.root()));
-        } else if found.rows > 0 && fills {
+        if found.rows > 0 {
+            self.check_root_is_still().await?;
+        }
+        if found.rows > 0 && fills {
             missing.insert(self.server, self.lock).await?;
             tracing::info!(report = %name, rows = found.rows, "missing rows added");
         } else {

@@ -13,7 +13,7 @@ use crate::lock::Lock;
 use crate::pass::{DoubtKind, Outcome, Problem, ProblemKind, Work};
 use crate::server::Server;
 use crate::sql::{External, brief, texts};
-use crate::swap::{Marks, Spare};
+use crate::swap::{Marks, Spare, overtaken};
 
 /// Rows that are written straight into a report exist nowhere else. For this long after one was
 /// seen, a partition must have been still for [`STILL_TIME`] before it is swapped.
@@ -85,14 +85,25 @@ impl<'a> Mender<'a> {
         self.outcome.problems.push(Problem { kind, target, reason, groups });
     }
 
-    pub fn note_unexplained(&mut self, found: &Differences, count: usize) {
-        let example = found.details.iter().find(|group| !group.is_explained);
-        if let Some(example) = example.filter(|_| count > 0) {
+    pub async fn note_unexplained(&mut self, found: &Differences) -> Result<(), Error> {
+        if !found.groups.is_empty() {
+            self.check_root_is_still().await?;
+        }
+        if let Some(example) = found.details.iter().find(|group| !group.is_explained) {
             let (name, root, group) = (self.target.name, self.root(), &example.group);
             let reason = format!(
                 "{root} does not reproduce the group {group} of {name}, which was left as it is"
             );
-            self.note(ProblemKind::Unexplained, reason, count);
+            self.note(ProblemKind::Unexplained, reason, found.groups.len());
+        }
+        Ok(())
+    }
+
+    /// Fails after an INSERT from outside, which may have reached one of the two tables only.
+    pub async fn check_root_is_still(&self) -> Result<(), Error> {
+        match self.written_in_root().await?.is_empty() {
+            true => Ok(()),
+            false => Err(overtaken(self.root())),
         }
     }
 
@@ -194,18 +205,14 @@ impl<'a> Mender<'a> {
         }
         let (sides, filter) = (self.sides(wanted, true), self.target.within(&groups));
         let found = self.target.compare(self.server, &sides, &filter, Select::Unexplained).await?;
-        // An INSERT from outside may have reached one of the two tables only.
-        if !found.groups.is_empty() && self.written_in_root().await?.next().is_some() {
-            return Err(crate::swap::overtaken(self.root()));
-        }
-        self.note_unexplained(&found, found.groups.len());
+        self.note_unexplained(&found).await?;
         Ok(found.groups)
     }
 
     /// The ids of the root's partitions that were written around weir since the work began.
-    pub async fn written_in_root(&self) -> Result<std::vec::IntoIter<String>, Error> {
+    async fn written_in_root(&self) -> Result<Vec<String>, Error> {
         let now = Marks::read(self.server, self.root()).await?;
-        Ok(Vec::from_iter(self.marks.1.written(&now).cloned()).into_iter())
+        Ok(self.marks.1.written(&now).cloned().collect())
     }
 
     pub async fn replace(&mut self, wanted: &str, groups: &Groups) -> Result<(), Error> {
@@ -238,7 +245,7 @@ impl<'a> Mender<'a> {
             sleep_until(self.marks.2 + STILL_TIME).await;
         }
         let swapped = spare.swap(partition, &self.marks.0).await;
-        let written = Vec::from_iter(self.written_in_root().await?);
+        let written = self.written_in_root().await?;
         match swapped {
             Ok(true) if !written.is_empty() => {
                 let all = self.server.partitions(self.root()).await?.into_iter();

@@ -9,11 +9,11 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
 use weir_formats::sql::printed::References;
-use weir_upstream::{ColumnInfo, Error, TableInfo, TableName, quote_name, quote_text};
+use weir_upstream::{ColumnInfo, Error, TableInfo, TableName, number, quote_name, quote_text};
 
 use super::RepairError;
 use crate::lineage::Lineage;
-use crate::server::{Server, number, parts_of};
+use crate::server::{Server, parts_of};
 use crate::sql::{External, list, names, row_hash, texts};
 use crate::versions::Key;
 

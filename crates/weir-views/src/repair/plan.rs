@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use weir_upstream::{Error, quote_name, quote_text};
+use weir_upstream::{Error, number, quote_name, quote_text};
 
 use super::duplicates::{Duplicates, Range};
 use super::reports::ReportWork;
 use super::{Repair, Snapshot};
 use crate::audit::{GroupDifference, subtract};
 use crate::measures::is_number;
-use crate::server::{number, parts_of};
+use crate::server::parts_of;
 use crate::sql::{External, list, names, text_at};
 
 const CONFLICTS_MAX: usize = 1000;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 use weir_formats::sql::clauses::Engine;
-use weir_upstream::{Error, TableName};
+use weir_upstream::{Error, TableName, number};
 
 use super::Repair;
 use crate::copies::await_copies;
@@ -87,5 +87,5 @@ async fn free_bytes(server: &Server, table: &TableName) -> Result<u64, Error> {
         crate::server::parts_of(table)
     );
     let free = server.texts(["min(unreserved_space)"], &from, &External::new()).await?;
-    free.first().map_or(Ok(u64::MAX), |[bytes]| crate::server::number(bytes))
+    free.first().map_or(Ok(u64::MAX), |[bytes]| number(bytes))
 }

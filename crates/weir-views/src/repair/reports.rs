@@ -7,6 +7,7 @@ use weir_upstream::{Error, TableName, quote_text};
 
 use super::snapshot::Role;
 use super::{Plan, Repair, RepairError, ReportPlan, Snapshot};
+use crate::audit::LISTED_MAX;
 use crate::compare::{Difference, Differences, Select, Sides};
 use crate::groups::{Groups, Target};
 use crate::history::History;
@@ -15,10 +16,8 @@ use crate::row_views::MissingRows;
 use crate::server::parts_of;
 use crate::slices::Slice;
 use crate::sql::{External, texts, union};
-use crate::swap::{Marks, Spare, overtaken};
+use crate::swap::{Marks, Spare, overtaken, replacement};
 use crate::upkeep::Upkeep;
-
-const LISTED_MAX: usize = 1000;
 
 pub(super) struct ReportWork {
     name: TableName,
@@ -277,12 +276,7 @@ impl Repair<'_> {
 
     /// Makes a partition of `to` the same as that of `from`.
     async fn link(&self, to: &TableName, partition: &str, from: &TableName) -> Result<(), Error> {
-        let id = quote_text(partition);
-        let parts = format!("FROM {} AND partition_id = {id}", parts_of(from));
-        let action = match self.server().number("count()", &parts, &External::new()).await? {
-            0 => format!("DROP PARTITION ID {id}"),
-            _ => format!("REPLACE PARTITION ID {id} FROM {}", from.quoted()),
-        };
+        let action = replacement(self.server(), partition, from).await?;
         let settings = [("max_partition_size_to_drop", "0"), ("alter_sync", "1")];
         self.server().execute(&format!("ALTER TABLE {} {action}", to.quoted()), &settings).await
     }
