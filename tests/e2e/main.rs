@@ -27,3 +27,4 @@ mod statements;
 mod twins;
 mod unkeyed;
 mod unsure;
+mod upserts;

@@ -182,6 +182,18 @@ fn plain_row(id: u8) -> ClientPacket {
 }
 
 #[test]
+fn a_column_that_a_block_lacks_keeps_its_value_under_a_merge() {
+    let twins = Twins::start(&(keyed("t", &["id"]) + "on_conflict = 'merge'\n"));
+    twins.create("t", TABLE);
+    let mut client = Raw::connect(twins.weir.native_port(), "behind");
+    assert_eq!(client.insert("t", plain_row(1)), None);
+    assert_eq!(client.insert("t", row(&[("id", "UInt8", &[1])])), None);
+    assert_eq!(client.insert("t", row(&[("s", "String", b"y")])), Some(117));
+    twins.weir.flush();
+    assert_eq!(twins.bed.server.query("SELECT * FROM behind.t"), "1\tx");
+}
+
+#[test]
 fn a_cut_or_cancelled_insert_stores_nothing() {
     let twins = Twins::start(&keyed("t", &["id"]));
     for table in ["t", "u"] {

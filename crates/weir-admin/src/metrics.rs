@@ -224,6 +224,12 @@ impl Families {
                     count(metrics.warmed.get()),
                     "Filter slices loaded from the table",
                 ),
+                (
+                    "keys_replaced",
+                    count(metrics.replaced.get()),
+                    "Keys whose stored row was deleted",
+                ),
+                ("deletes", count(metrics.deletes.get()), "DELETE statements sent"),
                 ("delivery_failures", count(metrics.failures.get()), "Rounds that met trouble"),
                 ("delivery_trouble", level(trouble), "1 while delivery fails, 2 if rows are held"),
                 ("block_rows", spread(&metrics.block_rows), "Rows in each INSERT of weir's own"),

@@ -31,6 +31,9 @@ pub struct Table {
     pub version: Optional<String>,
     pub ignore: Option<Vec<Text<String>>>,
     pub views: Optional<Views>,
+    pub on_conflict: Optional<OnConflict>,
+    pub deleted: Optional<String>,
+    pub tombstone_ttl: Optional<Span>,
     pub ack: Optional<Ack>,
     pub max_delay: Optional<Span>,
     pub max_rows: Option<NonZeroUsize>,
@@ -59,3 +62,4 @@ choice!(
 choice!(Verify { "suspects" => Suspects, "all" => All });
 choice!(Dedup { "enforce" => Enforce, "shadow" => Shadow });
 choice!(Views { "exact" => Exact, "append" => Append });
+choice!(OnConflict { "replace" => Replace, "merge" => Merge });

@@ -5,13 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use weir_delivery::{DeliveryMode, KeyPolicy, Policy};
+use weir_delivery::{DeliveryMode, KeyPolicy, Policy, Upsert};
 use weir_upstream::TableName;
 
 use crate::file::File;
 use crate::limits::{INSERT_BYTES_CEILING, Limits};
 use crate::problem::Problem;
-use crate::table_sections::{Ack, Dedup, Table, Verify, Views};
+use crate::table_sections::{Ack, Dedup, OnConflict, Table, Verify, Views};
 use crate::values::{Text, size, span, suggestion, table_name};
 
 #[derive(Clone)]
@@ -120,6 +120,9 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
             ("version", table.version.is_some()),
             ("ignore", table.ignore.is_some()),
             ("views", table.views.is_some()),
+            ("on_conflict", table.on_conflict.is_some()),
+            ("deleted", table.deleted.is_some()),
+            ("tombstone_ttl", table.tombstone_ttl.is_some()),
         ];
         let given = of_a_key.into_iter().find(|(_, given)| *given);
         return given.map_or(Ok(None), |(name, _)| Err(format!("`{name}` needs a `key`")));
@@ -136,7 +139,13 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
     if version.as_ref().is_some_and(|version| columns.contains(version)) {
         return Err("`version` cannot be a column of `key`".into());
     }
+    let upsert = upsert(table)?;
+    let deleted = upsert.as_ref().and_then(|upsert| upsert.deleted.as_ref());
+    if deleted.is_some_and(|name| columns.iter().chain(&version).any(|other| other == name)) {
+        return Err("`deleted` cannot be the `version` or a column of `key`".into());
+    }
     Ok(Some(KeyPolicy {
+        upsert,
         time_unit: table.time_unit.as_ref().map(|unit| unit.0.0),
         horizon: span(&table.horizon).unwrap_or(Duration::from_secs(24 * 3600)),
         verify_all: table.verify.as_ref().is_some_and(|verify| verify.0 == Verify::All),
@@ -146,5 +155,25 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
         time,
         version,
         mirror_bytes,
+    }))
+}
+
+fn upsert(table: &Table) -> Result<Option<Upsert>, String> {
+    if table.tombstone_ttl.is_some() && table.deleted.is_none() {
+        return Err("`tombstone_ttl` needs `deleted`".into());
+    }
+    let Some(Text(on_conflict)) = &table.on_conflict else {
+        let lacking = "`deleted` needs `on_conflict = \"replace\"` or `\"merge\"`";
+        return table.deleted.as_ref().map_or(Ok(None), |_| Err(lacking.into()));
+    };
+    if matches!(table.dedup, Some(Text(Dedup::Shadow))) {
+        return Err(
+            "`on_conflict` changes stored rows, which `dedup = \"shadow\"` never does".into()
+        );
+    }
+    Ok(Some(Upsert {
+        merges: *on_conflict == OnConflict::Merge,
+        deleted: table.deleted.as_ref().map(|name| name.0.clone()),
+        tombstone_ttl: span(&table.tombstone_ttl).unwrap_or(Duration::from_secs(7 * 24 * 3600)),
     }))
 }

@@ -43,6 +43,7 @@ fn fingerprint(criterion: &mut Criterion) {
         version: None,
         ignore: Vec::new(),
         append_views: false,
+        upsert: None,
         mirror_bytes: MEMORY,
     };
     let rows = second_of_rows();

@@ -1,6 +1,7 @@
 //! The rows that have been read from the journal and are not settled yet.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use weir_columns::{Block, Cursor, DecodeError, native};
@@ -12,6 +13,10 @@ use crate::entry::{Entry, Opened, Rows};
 
 /// An [`Origin`] with a token of the usual size.
 const ORIGIN_BYTES: usize = 128;
+/// A record is read straight into one of this many shapes, the newest.
+const SHAPES_TRIED_MAX: usize = 16;
+/// What a shape takes for a column beside its values: the name, the type and the buffers.
+const COLUMN_BYTES: usize = 256;
 
 /// What a record takes in a batch, beside its values.
 pub(crate) fn overhead(rows: usize) -> usize {
@@ -59,9 +64,12 @@ pub(crate) struct Batch {
     /// In the order of their acknowledgement.
     pub rows: Vec<Row>,
     pub origins: BTreeMap<Seq, Origin>,
+    /// By a hash of its column names, the shapes that may have them. Partial rows make thousands.
+    by_names: HashMap<u64, Vec<usize>>,
 }
 
 /// What a record says beside its rows.
+#[derive(Clone, Default)]
 pub(crate) struct Origin {
     pub accepted_ms: u64,
     pub token: Vec<u8>,
@@ -69,6 +77,8 @@ pub(crate) struct Origin {
     pub deduplicate: bool,
     /// Whether its rows were held back, so that later ones may be in the table already.
     pub overtaken: bool,
+    /// A hash of the rows that it was acknowledged with. 0 if that is not known.
+    pub digest: u128,
 }
 
 impl Batch {
@@ -81,15 +91,16 @@ impl Batch {
             Row { seq, shape, index, state: State::Waiting }
         }));
         let Entry { accepted_ms, token, deduplicate, .. } = entry;
-        self.origins.insert(seq, Origin { accepted_ms, token, deduplicate, overtaken: false });
+        let origin = Origin { accepted_ms, token, deduplicate, overtaken: false, digest: 0 };
+        self.origins.insert(seq, origin);
     }
 
     /// Like [`Self::push`], but straight from the record if its shape is known, which spares the
     /// parsing of types and a copy. Returns by how many bytes the batch grew.
     pub fn absorb(&mut self, seq: Seq, entry: Opened<'_>) -> Result<usize, DecodeError> {
-        let Opened { summary, deduplicate, conditions, whole, columns } = entry;
+        let Opened { summary, deduplicate, conditions, whole, digest, columns } = entry;
         let overhead = overhead(summary.rows);
-        for (shape, block) in self.shapes.iter_mut().enumerate().rev() {
+        for (shape, block) in self.shapes.iter_mut().enumerate().rev().take(SHAPES_TRIED_MAX) {
             let fits = |(count, _): &(usize, _)| {
                 *count == block.columns.len() && self.conditions[shape].as_bytes() == conditions
             };
@@ -102,13 +113,15 @@ impl Batch {
             let row = |index| Row { seq, shape, index, state: State::Waiting };
             self.rows.extend((first..first + summary.rows).map(row));
             let (accepted_ms, token) = (summary.accepted_ms, summary.token.to_vec());
-            self.origins.insert(seq, Origin { accepted_ms, token, deduplicate, overtaken: false });
+            let origin = Origin { accepted_ms, token, deduplicate, overtaken: false, digest };
+            self.origins.insert(seq, origin);
             return Ok(block.byte_size() - bytes + overhead);
         }
         let entry = Entry::decode(whole)?;
-        let bytes = entry.rows.byte_size();
+        let (bytes, known) = (entry.rows.byte_size(), self.shapes.len());
         self.push(seq, entry);
-        Ok(bytes + overhead)
+        self.origins.entry(seq).and_modify(|origin| origin.digest = digest);
+        Ok(bytes + overhead + self.shapes[known..].iter().map(shape_bytes).sum::<usize>())
     }
 
     /// Makes room for `factor` times the present rows.
@@ -124,11 +137,12 @@ impl Batch {
 
     /// Returns the shape that took the block's rows, and the index of the first.
     fn store(&mut self, block: &Block, conditions: &Arc<Conditions>) -> (usize, usize) {
-        let mut shapes = self.shapes.iter().zip(&self.conditions);
-        let known = shapes.position(|(shape, shape_conditions)| {
-            shape.fields == block.fields && shape_conditions == conditions
+        let alike = self.by_names.entry(names_hash(block)).or_default();
+        let known = alike.iter().copied().find(|shape| {
+            self.shapes[*shape].fields == block.fields && self.conditions[*shape] == *conditions
         });
         let shape = known.unwrap_or_else(|| {
+            alike.push(self.shapes.len());
             self.shapes.push(Block::new(block.fields.clone()));
             self.conditions.push(conditions.clone());
             self.shapes.len() - 1
@@ -139,7 +153,7 @@ impl Batch {
     }
 
     pub fn byte_size(&self) -> usize {
-        self.shapes.iter().map(Block::byte_size).sum::<usize>()
+        self.shapes.iter().map(|shape| shape.byte_size() + shape_bytes(shape)).sum::<usize>()
             + size_of_val(&self.rows[..])
             + self.origins.len() * ORIGIN_BYTES
     }
@@ -193,7 +207,9 @@ impl Batch {
         self.conditions =
             left.iter().map(|(_, rows)| self.conditions_of(rows[0]).clone()).collect();
         self.shapes.clear();
+        self.by_names.clear();
         for (shape, (block, rows)) in left.into_iter().enumerate() {
+            self.by_names.entry(names_hash(&block)).or_default().push(shape);
             self.shapes.push(block);
             for (index, row) in rows.into_iter().enumerate() {
                 (self.rows[row].shape, self.rows[row].index) = (shape, index);
@@ -203,6 +219,16 @@ impl Batch {
         let gone = self.origins.extract_if(.., |seq, _| !seqs.contains(seq));
         gone.map(|(_, origin)| origin.accepted_ms).collect()
     }
+}
+
+fn shape_bytes(shape: &Block) -> usize {
+    shape.columns.len() * COLUMN_BYTES
+}
+
+fn names_hash(block: &Block) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    block.fields.iter().for_each(|field| field.name.hash(&mut hasher));
+    hasher.finish()
 }
 
 /// Adds the rest of a record with one shape. False if it has other columns than the block.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use weir_columns::native::Framing;
 use weir_columns::{Block, Cursor, DecodeError, Field, Put, native};
+use xxhash_rust::xxh3::xxh3_128;
 
 use crate::accounting::Summary;
 use crate::conditions::Conditions;
@@ -52,21 +53,46 @@ impl Rows {
         if omitted.iter().all(|list| list.is_empty() || list.len() == rows) {
             return without(block, |column| !omitted[column].is_empty()).map(Self::from);
         }
-        let mut patterns = vec![Vec::new(); rows];
-        for (column, list) in omitted.iter().enumerate() {
-            list.iter().for_each(|row| patterns[*row].push(column));
+        let patterns = patterns(rows, omitted);
+        let (all, taken) = Self::leading(&block, &patterns, 0)?;
+        (taken == rows).then_some(all)
+    }
+
+    /// Like [`Self::with_omissions`], in as many consecutive pieces as it takes. `None` if a row
+    /// omits all columns.
+    pub fn in_pieces(block: Block, omitted: &[Vec<usize>]) -> Option<Vec<Self>> {
+        if omitted.iter().all(|list| list.is_empty() || list.len() == block.rows()) {
+            return Some(vec![Self::with_omissions(block, omitted)?]);
         }
+        let (patterns, mut pieces, mut first) = (patterns(block.rows(), omitted), Vec::new(), 0);
+        while first < patterns.len() {
+            let (piece, taken) = Self::leading(&block, &patterns, first)?;
+            pieces.push(piece);
+            first += taken;
+        }
+        Some(pieces)
+    }
+
+    /// As many rows from `first` on as one record can hold, and their number.
+    fn leading(block: &Block, patterns: &[Vec<usize>], first: usize) -> Option<(Self, usize)> {
         let (mut numbers, mut members) = (HashMap::new(), Vec::<Vec<usize>>::new());
-        let mut order = Vec::with_capacity(rows);
-        for (row, pattern) in patterns.iter().enumerate() {
+        let mut order = Vec::new();
+        for (row, pattern) in patterns.iter().enumerate().skip(first) {
             let number = *numbers.entry(pattern).or_insert(members.len());
+            if number == SHAPES_MAX {
+                break;
+            }
             members.resize(members.len().max(number + 1), Vec::new());
             members[number].push(row);
-            order.push((number < SHAPES_MAX).then_some(number as u8)?);
+            order.push(number as u8);
         }
-        let shape =
-            |rows: &Vec<usize>| without(block.take(rows), |c| patterns[rows[0]].contains(&c));
-        Some(Self { shapes: members.iter().map(shape).collect::<Option<_>>()?, order })
+        let shape = |rows: &Vec<usize>| {
+            without(block.take(rows), |column| patterns[rows[0]].binary_search(&column).is_ok())
+        };
+        let (shapes, taken): (Vec<_>, _) =
+            (members.iter().map(shape).collect::<Option<_>>()?, order.len());
+        order.retain(|_| shapes.len() > 1);
+        Some((Self { shapes, order }, taken))
     }
 
     pub fn count(&self) -> usize {
@@ -81,6 +107,15 @@ impl Rows {
     pub(crate) fn shape_numbers(&self) -> impl Iterator<Item = usize> {
         (0..self.count()).map(|row| self.order.get(row).map_or(0, |shape| usize::from(*shape)))
     }
+}
+
+/// For each row, the columns that it omits.
+fn patterns(rows: usize, omitted: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let mut patterns = vec![Vec::new(); rows];
+    for (column, list) in omitted.iter().enumerate() {
+        list.iter().for_each(|row| patterns[*row].push(column));
+    }
+    patterns
 }
 
 fn without(mut block: Block, dropped: impl Fn(usize) -> bool) -> Option<Block> {
@@ -170,6 +205,8 @@ pub(crate) struct Opened<'a> {
     pub deduplicate: bool,
     pub conditions: &'a [u8],
     pub whole: &'a [u8],
+    /// A hash of its rows.
+    pub digest: u128,
     /// If it has one shape: the number of its columns, and the bytes from the first on.
     pub columns: Option<(usize, Cursor<'a>)>,
 }
@@ -178,12 +215,13 @@ impl<'a> Opened<'a> {
     pub fn new(whole: &'a [u8]) -> Result<Self, DecodeError> {
         let (Head { accepted_ms, token, deduplicate, conditions, .. }, mut input) =
             Head::read(whole)?;
+        let digest = xxh3_128(input.rest());
         let (rows, columns) = match input.size()? {
             1 => native::read_dimensions(&mut input).map(|(n, rows)| (rows, Some((n, input))))?,
             _ => (Entry::decode(whole)?.rows.count(), None),
         };
         let summary = Summary { rows, accepted_ms, token };
-        Ok(Self { summary, deduplicate, conditions, whole, columns })
+        Ok(Self { summary, deduplicate, conditions, whole, digest, columns })
     }
 }
 

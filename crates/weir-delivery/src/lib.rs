@@ -57,7 +57,7 @@ pub use fault::{Cause, DeliveryError, Fatal};
 pub use keyed::fingerprints;
 pub use metrics::Metrics;
 pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
-pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit};
+pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit, Upsert};
 pub use table::{AcceptError, Table};
 pub use view_status::ViewStatus;
 pub use views::{ANY_PARTITION, clear_markers, dirty_partitions};

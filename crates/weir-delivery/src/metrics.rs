@@ -18,16 +18,31 @@ pub struct Metrics {
     pub suspects: Counter,
     pub lookups: Counter,
     pub warmed: Counter,
+    /// Under `on_conflict`: the keys whose stored row was deleted, and the statements that did it.
+    pub replaced: Counter,
+    pub deletes: Counter,
     /// Rounds that failed.
     pub failures: Counter,
 }
 
 impl Default for Metrics {
     fn default() -> Self {
-        let [inserts, blocks, suspects, lookups, warmed, failures] = Default::default();
+        let [inserts, blocks, suspects, lookups, warmed, replaced, deletes, failures] =
+            Default::default();
         let block_rows = Histogram::new(BLOCK_ROWS);
         let delivery_seconds = Histogram::new(DELIVERY_SECONDS);
-        Self { inserts, blocks, block_rows, delivery_seconds, suspects, lookups, warmed, failures }
+        Self {
+            inserts,
+            blocks,
+            block_rows,
+            delivery_seconds,
+            suspects,
+            lookups,
+            warmed,
+            replaced,
+            deletes,
+            failures,
+        }
     }
 }
 

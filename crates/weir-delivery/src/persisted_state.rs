@@ -12,10 +12,12 @@ use weir_columns::{DecodeError, Put};
 use weir_journal::{Disk, Seq};
 
 use crate::atomic_files::AtomicFiles;
-use crate::entry::versioned;
-use crate::policy::{DeliveryMode, KeyPolicy, Policy};
+use crate::entry::up_to_version;
+use crate::policy::{DeliveryMode, KeyPolicy, Policy, Upsert};
 
 const VERSION: u8 = 1;
+/// Of the note of a key with `on_conflict`.
+const UPSERT_VERSION: u8 = 2;
 const PAUSED: &str = "paused";
 const KEY: &str = "key";
 
@@ -24,28 +26,43 @@ struct KeyNote {
     columns: Vec<String>,
     version: Option<String>,
     ignore: Vec<String>,
+    upsert: Option<Upsert>,
     /// The first record that came after the key's time, once that has ended.
     until: Option<Seq>,
 }
 
 impl KeyNote {
     fn encode(&self) -> Vec<u8> {
-        let mut out = vec![VERSION];
+        let mut out = vec![if self.upsert.is_some() { UPSERT_VERSION } else { VERSION }];
         out.put_u64(self.until.unwrap_or(Seq::MAX));
         for names in [&self.columns[..], self.version.as_slice(), &self.ignore] {
             out.put_size(names.len());
             names.iter().for_each(|name| out.put_string(name));
         }
+        if let Some(Upsert { merges, deleted, tombstone_ttl }) = &self.upsert {
+            out.push((*merges).into());
+            out.put_string(deleted.as_deref().unwrap_or_default());
+            out.put_u64(tombstone_ttl.as_secs());
+        }
         out
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let input = &mut versioned(bytes, VERSION)?;
+        let (format, mut input) = up_to_version(bytes, UPSERT_VERSION)?;
         let until = Some(input.u64()?).filter(|until| *until != Seq::MAX);
         let mut names = || -> Result<Vec<String>, DecodeError> {
             (0..input.size()?).map(|_| Ok(input.text()?.to_owned())).collect()
         };
-        Ok(Self { columns: names()?, version: names()?.pop(), ignore: names()?, until })
+        let (columns, version, ignore) = (names()?, names()?.pop(), names()?);
+        let mut upsert = None;
+        if format == UPSERT_VERSION {
+            upsert = Some(Upsert {
+                merges: input.u8()? != 0,
+                deleted: Some(input.text()?.to_owned()).filter(|name| !name.is_empty()),
+                tombstone_ttl: Duration::from_secs(input.u64()?),
+            });
+        }
+        Ok(Self { columns, version, ignore, upsert, until })
     }
 }
 
@@ -74,9 +91,15 @@ impl PersistedState {
 
     /// Says that `policy` holds from the record `end` on.
     pub fn follow(&mut self, policy: &Policy, end: Seq) {
-        if let DeliveryMode::Enforce(key) = &policy.mode {
-            let KeyPolicy { columns, version, ignore, .. } = key.clone();
-            self.note = Some(KeyNote { columns, version, ignore, until: None });
+        let meaning = |upsert: &Upsert| (upsert.merges, upsert.deleted.clone());
+        // Under another rule, a partial row or a delete would be stored as if it were a whole row.
+        let outlasts = self.note.as_ref().is_some_and(|note| {
+            let rule = note.upsert.as_ref().map(meaning);
+            rule.is_some() && (note.until.is_some() || rule != policy.upsert().map(meaning))
+        });
+        if let (DeliveryMode::Enforce(key), false) = (&policy.mode, outlasts) {
+            let KeyPolicy { columns, version, ignore, upsert, .. } = key.clone();
+            self.note = Some(KeyNote { columns, version, ignore, upsert, until: None });
         } else if let Some(note) = &mut self.note {
             note.until.get_or_insert(end);
         }
@@ -86,7 +109,7 @@ impl PersistedState {
     /// filter any more, so every row is looked up.
     pub fn former_key(&self) -> Option<(KeyPolicy, Seq)> {
         let note = self.note.as_ref().filter(|note| note.until.is_some())?;
-        let KeyNote { columns, version, ignore, until } = note.clone();
+        let KeyNote { columns, version, ignore, upsert, until } = note.clone();
         let (time, time_unit, horizon) = (None, None, Duration::ZERO);
         let (verify_all, mirror_bytes) = (true, 0);
         let key = KeyPolicy {
@@ -98,6 +121,7 @@ impl PersistedState {
             version,
             ignore,
             append_views: true,
+            upsert,
             mirror_bytes,
         };
         Some((key, until?))
@@ -134,14 +158,30 @@ mod tests {
     use weir_journal::MemoryDisk;
 
     use super::*;
-    use crate::testing::fixture;
+    use crate::testing::{assert_fixture, fixture, fixture_v2};
+
+    #[test]
+    fn the_fixture_of_version_2_is_a_key_that_merges() {
+        let (deleted, tombstone_ttl) = (Some("gone".into()), Duration::from_secs(600));
+        let upsert = Some(Upsert { merges: true, deleted, tombstone_ttl });
+        let note = KeyNote {
+            columns: vec!["id".into()],
+            version: None,
+            ignore: vec![],
+            upsert,
+            until: None,
+        };
+        assert_fixture("key", &note.encode());
+        assert_eq!(KeyNote::decode(&fixture_v2("key")).unwrap(), note);
+    }
 
     #[test]
     fn the_fixtures_are_a_pause_and_a_key_that_ended() {
         let disk = Arc::new(MemoryDisk::new(0));
         let (mut persisted, paused) = PersistedState::open(disk.clone(), 0).unwrap();
         let (columns, version) = (vec!["day".into(), "id".into()], Some("ver".into()));
-        persisted.note = Some(KeyNote { columns, version, ignore: vec![], until: Some(12) });
+        persisted.note =
+            Some(KeyNote { columns, version, ignore: vec![], upsert: None, until: Some(12) });
         persisted.save().unwrap();
         persisted.save_pause(!paused).unwrap();
         disk.crash();

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use weir_columns::{Column, DataType};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
     pub max_delay: Duration,
@@ -32,6 +34,10 @@ impl Policy {
             DeliveryMode::Shadow(key) | DeliveryMode::Enforce(key) => Some(key),
         }
     }
+
+    pub fn upsert(&self) -> Option<&Upsert> {
+        self.key()?.upsert.as_ref()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -49,6 +55,8 @@ pub struct KeyPolicy {
     pub ignore: Vec<String>,
     /// Let the views count each correction as one more row.
     pub append_views: bool,
+    /// Present if a later row changes the stored one.
+    pub upsert: Option<Upsert>,
     /// The memory for this instance's copy of the slices in use.
     pub mirror_bytes: usize,
 }
@@ -57,7 +65,38 @@ impl KeyPolicy {
     /// What decides which of the stored rows the views should count.
     pub fn for_views(&self) -> weir_views::Key {
         let Self { columns, version, ignore, append_views, .. } = self.clone();
-        weir_views::Key { columns, version, ignore, appends: append_views }
+        weir_views::Key {
+            columns,
+            version,
+            ignore,
+            appends: append_views,
+            upserts: self.upsert.is_some(),
+        }
+    }
+}
+
+/// `on_conflict`, and what goes with it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Upsert {
+    /// Whether a column that a row leaves out keeps its stored value.
+    pub merges: bool,
+    /// The column in which a row says that it deletes its key.
+    pub deleted: Option<String>,
+    /// How long a deleted key is remembered.
+    pub tombstone_ttl: Duration,
+}
+
+impl Upsert {
+    /// Whether a cell of the `deleted` column says so. `None` for a text that is neither yes nor no.
+    pub fn deletes(data_type: &DataType, column: &Column, row: usize) -> Option<bool> {
+        let Some(value) = column.scalar(row) else { return Some(false) };
+        if *data_type.non_null() != DataType::String {
+            return Some(value.iter().any(|byte| *byte != 0));
+        }
+        let is_one_of =
+            |words: &[&str]| words.iter().any(|word| value.eq_ignore_ascii_case(word.as_bytes()));
+        let yes = is_one_of(&["1", "true"]);
+        (yes || is_one_of(&["", "0", "false"])).then_some(yes)
     }
 }
 

@@ -62,7 +62,8 @@ impl Store {
         self.backend.claim_purpose(purpose).await
     }
 
-    /// Sets each id's value for `ttl` unless it has one, and returns the value that stands.
+    /// Sets each id's value for `ttl` unless it has one, and returns the value that stands. An
+    /// empty value only reads.
     pub async fn remember(
         &self,
         table: &str,

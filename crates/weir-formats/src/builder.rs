@@ -158,7 +158,12 @@ impl<'a> Builder<'a> {
         self.default(at)
     }
 
-    /// The input asks for the default, or its header lacks the column.
+    /// The header lacks the column, or the row says that it has no value for it.
+    pub fn absent(&mut self, at: usize) -> Result<(), UnsureCause> {
+        if self.layout.reports_omissions(at) { self.defer(at) } else { self.default(at) }
+    }
+
+    /// The input asks for the default.
     pub fn default(&mut self, at: usize) -> Result<(), UnsureCause> {
         if self.fill(at)? {
             return Ok(());
@@ -169,7 +174,9 @@ impl<'a> Builder<'a> {
 
     /// A JSON object lacks the column. Only here does an enum get its lowest member, not zero.
     pub fn omitted(&mut self, at: usize) -> Result<(), UnsureCause> {
-        if !self.fill(at)? {
+        if self.layout.reports_omissions(at) {
+            self.defer(at)?;
+        } else if !self.fill(at)? {
             let (_, shape, column) = self.cell(at);
             column.push_default(&shape.data_type);
         }
@@ -179,6 +186,7 @@ impl<'a> Builder<'a> {
     /// Applies the column's DEFAULT, and says whether there was one to apply.
     fn fill(&mut self, at: usize) -> Result<bool, UnsureCause> {
         let (fill, applies) = (&self.layout.fills[at], self.settings.defaults_for_omitted_fields);
+        let is_reported = self.layout.reports_omissions(at);
         let (context, shape, column) = self.cell(at);
         match (fill, applies) {
             (Fill::TypeDefault, _) | (_, Some(false)) => return Ok(false),
@@ -190,18 +198,24 @@ impl<'a> Builder<'a> {
                     None => column.append(value),
                 }
             }
-            (Fill::Deferred, _) => {
-                context.spend(size_of::<usize>())?;
-                let row = column.len();
-                column.push_default(&shape.data_type);
-                let deferred = &mut self.rows.deferred[at];
-                if deferred.is_empty() {
-                    deferred.reserve(self.expected_rows);
-                }
-                deferred.push(row);
-            }
+            (Fill::Deferred, _) if is_reported => return Err(UnsureCause::Default),
+            (Fill::Deferred, _) => self.defer(at)?,
         }
         Ok(true)
+    }
+
+    #[inline]
+    fn defer(&mut self, at: usize) -> Result<(), UnsureCause> {
+        let (context, shape, column) = self.cell(at);
+        context.spend(size_of::<usize>())?;
+        let row = column.len();
+        column.push_default(&shape.data_type);
+        let deferred = &mut self.rows.deferred[at];
+        if deferred.is_empty() {
+            deferred.reserve(self.expected_rows);
+        }
+        deferred.push(row);
+        Ok(())
     }
 
     /// Takes back the cells of a row that has not ended.

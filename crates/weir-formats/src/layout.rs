@@ -43,6 +43,8 @@ pub struct Layout {
     pub(crate) key: Vec<KeyColumn>,
     /// For each column, whether it may be left out where no row names it. Empty if none may.
     pub(crate) optional: Vec<bool>,
+    /// For each column, whether an omitted cell is reported and not filled. Empty if none is.
+    pub(crate) reported: Vec<bool>,
 }
 
 #[derive(Debug)]
@@ -77,6 +79,7 @@ impl Layout {
             server_zone: Zone::named(server_zone),
             key: Vec::new(),
             optional: Vec::new(),
+            reported: Vec::new(),
             fields,
         }
     }
@@ -105,6 +108,16 @@ impl Layout {
         if self.row_bytes > NARROW_ROW_BYTES_MAX {
             self.optional = (0..self.fields.len()).map(is_optional).collect();
         }
+    }
+
+    /// Has the decoders list the omitted cells of some columns in [`crate::Rows::deferred`], and no
+    /// others: a cell that asks for its DEFAULT gets it.
+    pub fn report_omissions(&mut self, is_meant: impl Fn(&str) -> bool) {
+        self.reported = self.fields.iter().map(|field| is_meant(&field.name)).collect();
+    }
+
+    pub fn reports_omissions(&self, at: usize) -> bool {
+        self.reported.get(at) == Some(&true)
     }
 
     pub fn is_optional(&self, at: usize) -> bool {

@@ -7,8 +7,8 @@ use weir_columns::Block;
 pub struct Rows {
     /// Has the layout's fields, but for optional ones that no row names.
     pub block: Block,
-    /// For each column, the ascending rows in which a [`Fill::Deferred`] cell was omitted. The
-    /// type's default stands there.
+    /// For each column, the ascending rows in which a [`Fill::Deferred`] cell was omitted, or one
+    /// that the layout reports. The type's default stands there.
     pub deferred: Vec<Vec<usize>>,
     /// The first 64 distinct field names that matched no column, cut to 256 bytes, and as many
     /// more that resemble a key column.

@@ -10,7 +10,7 @@ use crate::unsure::UnsureCause;
 pub(crate) type Flaw = (UnsureCause, usize, Option<usize>);
 
 pub(crate) fn check(layout: &Layout, rows: &Rows) -> Result<(), Flaw> {
-    layout.nested.iter().try_for_each(|group| check_nested(group, rows))?;
+    layout.nested.iter().try_for_each(|group| check_nested(layout, group, rows))?;
     let Block { fields, columns } = &rows.block;
     let mut suspects = layout.with_dictionaries.iter();
     match suspects.find(|at| is_altered(&fields[**at].data_type, &columns[**at], false)) {
@@ -20,14 +20,17 @@ pub(crate) fn check(layout: &Layout, rows: &Rows) -> Result<(), Flaw> {
 }
 
 /// The server compares these lengths only when it writes, which is after weir has replied.
-fn check_nested(group: &[usize], rows: &Rows) -> Result<(), Flaw> {
+fn check_nested(layout: &Layout, group: &[usize], rows: &Rows) -> Result<(), Flaw> {
     let ends = |at: usize| match &rows.block.columns[at] {
         Column::Array { ends, .. } => &ends[..],
         _ => &[],
     };
     for &at in group {
         let unequal = ends(group[0]).iter().zip(ends(at)).position(|(a, b)| a != b);
-        if let Some(row) = unequal.or(rows.deferred[at].first().copied()) {
+        let is_left_whole =
+            layout.reports_omissions(at) && rows.deferred[at] == rows.deferred[group[0]];
+        if let Some(row) = unequal.or(rows.deferred[at].first().copied().filter(|_| !is_left_whole))
+        {
             return Err((UnsureCause::NestedLengths, at, Some(row)));
         }
     }

@@ -11,9 +11,11 @@ use crate::admit::Admitted;
 use crate::bounds;
 use crate::budget::Reservation;
 use crate::decoding::{Decoded, complete, scattered};
+use crate::large::in_part;
 use crate::payload::Payload;
 use crate::receipt::Receipt;
 use crate::server_parse::ServerParse;
+use crate::upserts::Changes;
 
 impl Admitted<'_> {
     /// `None` means that the INSERT must pass through after all. `reservation` covers the data's
@@ -66,14 +68,19 @@ impl Admitted<'_> {
             }
             Err(_) => {}
         }
-        let Some(rows) = self.rows(caller, decoded, payload, reservation).await? else {
+        let Some(mut pieces) = self.rows(caller, decoded, payload, reservation).await? else {
             return Ok(None);
         };
-        let mut receipt = Receipt::empty();
-        if rows.count() == 0 {
+        let (mut receipt, is_split) = (Receipt::empty(), pieces.len() > 1);
+        pieces.retain(|rows| rows.count() > 0);
+        if pieces.is_empty() {
             return Ok(Some(receipt));
         }
-        self.journal(&handle, caller.user(), self.entry(rows, None), &mut receipt).await?;
+        for (number, rows) in pieces.into_iter().enumerate() {
+            let entry = self.entry(rows, is_split.then_some(number));
+            let journaled = self.journal(&handle, caller.user(), entry, &mut receipt).await;
+            journaled.map_err(|why| if number == 0 { why } else { in_part(&why) })?;
+        }
         drop(gate);
         self.await_commit(&handle, &receipt).await?;
         self.ingest.counts.reply(&self.table, started.elapsed());
@@ -86,7 +93,7 @@ impl Admitted<'_> {
         decoded: Decoded,
         payload: Payload<'_>,
         reservation: &mut Reservation,
-    ) -> Result<Option<Rows>, Refusal> {
+    ) -> Result<Option<Vec<Rows>>, Refusal> {
         let schema = match self.schema() {
             Ok(schema) => schema,
             Err(fallback) => return self.decline(&fallback).map(|()| None),
@@ -101,9 +108,15 @@ impl Admitted<'_> {
         }
         self.ingest.counts.server_parsed(&self.table, fallback.reason);
         let parse = ServerParse { admitted: self, schema, payload };
-        let (block, omitted) = Box::pin(parse.run(caller, reservation, &fallback.detail)).await?;
+        let (block, mut omitted) =
+            Box::pin(parse.run(caller, reservation, &fallback.detail)).await?;
         bounds::check(&self.ingest.config.limits, &block)?;
         check_nested(&block)?;
+        if schema.upsert.is_some() {
+            let unknown = Box::pin(parse.find_omissions(caller, &block, &mut omitted)).await?;
+            Changes { block: &block, omitted: &omitted, unknown: &unknown }
+                .check(schema, &self.table)?;
+        }
         // The omitted cells hold their DEFAULTs, which can stand if they must.
         Ok(complete(schema, block.clone(), omitted).or_else(|| complete(schema, block, Vec::new())))
     }

@@ -9,6 +9,7 @@ use crate::admit::Admitted;
 use crate::bounds::past;
 use crate::budget::Spool;
 use crate::key_fields::KeyFields;
+use crate::upserts::Changes;
 
 /// A larger block is cut into slices, each of which fits a piece of a large INSERT.
 const SLICE_BYTES: usize = 512 << 10;
@@ -59,11 +60,14 @@ impl Admitted<'_> {
         Ok(())
     }
 
-    /// Whether a column of a wide table gets zeros even if the data lacks it.
+    /// Whether a column that the data lacks stays out: it gets zeros all the same, or under
+    /// `on_conflict` its absence counts.
     fn may_lack(&self, field: &Field) -> bool {
         let (Ok(schema), None) = (self.schema(), &self.insert.input) else { return false };
         schema.layout.position(field.name.as_bytes()).is_some_and(|at| {
-            schema.layout.is_optional(at) && matches!(schema.defaults[at], DefaultClause::None)
+            schema.layout.reports_omissions(at)
+                || (schema.layout.is_optional(at)
+                    && matches!(schema.defaults[at], DefaultClause::None))
         })
     }
 
@@ -74,7 +78,8 @@ impl Admitted<'_> {
         let is_missed = |name: &&String| block.position(name).is_none();
         let missed = Vec::from_iter(schema.identifying.iter().filter(is_missed).cloned());
         let lacks_key = schema.key.iter().all(|name| missed.contains(name));
-        KeyFields { unknown: &unknown, missed: &missed, lacks_key }.check(&self.table)
+        KeyFields { unknown: &unknown, missed: &missed, lacks_key }.check(&self.table)?;
+        Changes { block, omitted: &[], unknown: &unknown }.check(schema, &self.table)
     }
 }
 

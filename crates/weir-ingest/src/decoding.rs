@@ -11,6 +11,7 @@ use crate::admit::Admitted;
 use crate::bounds;
 use crate::budget::Reservation;
 use crate::key_fields::KeyFields;
+use crate::upserts::Changes;
 
 pub type Decoded = Result<weir_formats::Rows, Fallback>;
 
@@ -63,7 +64,11 @@ impl Admitted<'_> {
     pub(super) fn check(&self, rows: &weir_formats::Rows) -> Result<(), Refusal> {
         bounds::check(&self.ingest.config.limits, &rows.block)?;
         let missed = if rows.block.rows() > 0 { &rows.missed_keys[..] } else { &[] };
-        KeyFields { unknown: &rows.skipped, missed, lacks_key: rows.lacks_key }.check(&self.table)
+        KeyFields { unknown: &rows.skipped, missed, lacks_key: rows.lacks_key }
+            .check(&self.table)?;
+        let changes =
+            Changes { block: &rows.block, omitted: &rows.deferred, unknown: &rows.skipped };
+        self.schema().map_or(Ok(()), |schema| changes.check(schema, &self.table))
     }
 
     /// How weir would read data in this format, if it can.
@@ -89,7 +94,9 @@ impl Admitted<'_> {
 /// The rows, unless one leaves a required column to a DEFAULT that only the server can work out.
 pub fn require(schema: &Schema, rows: weir_formats::Rows) -> Decoded {
     let mut columns = rows.block.fields.iter().zip(&rows.deferred);
-    match columns.find(|(field, rows)| !rows.is_empty() && schema.required.contains(&field.name)) {
+    let needs_default =
+        |name: &String| schema.required.contains(name) && !schema.mandatory.contains(name);
+    match columns.find(|(field, rows)| !rows.is_empty() && needs_default(&field.name)) {
         Some((field, _)) => {
             Err(Fallback::new(FallbackReason::Default, format!("{:?} is omitted", field.name)))
         }
@@ -97,8 +104,12 @@ pub fn require(schema: &Schema, rows: weir_formats::Rows) -> Decoded {
     }
 }
 
-/// Adds the key columns that the INSERT did not name.
-pub fn complete(schema: &Schema, mut block: Block, mut omitted: Vec<Vec<usize>>) -> Option<Rows> {
+/// Adds the key columns that the INSERT did not name. Only partial rows can take several records.
+pub fn complete(
+    schema: &Schema,
+    mut block: Block,
+    mut omitted: Vec<Vec<usize>>,
+) -> Option<Vec<Rows>> {
     if !schema.implied.is_empty() {
         let firsts = vec![0; block.rows()];
         let implied = schema.implied.iter().map(|(field, value)| {
@@ -109,7 +120,10 @@ pub fn complete(schema: &Schema, mut block: Block, mut omitted: Vec<Vec<usize>>)
         block = block.fields.iter().cloned().zip(block.columns).chain(implied).collect();
     }
     omitted.resize(block.columns.len(), Vec::new());
-    Rows::with_omissions(block, &omitted)
+    match schema.merges() {
+        true => Rows::in_pieces(block, &omitted),
+        false => Rows::with_omissions(block, &omitted).map(|rows| vec![rows]),
+    }
 }
 
 /// Why [`complete`] gives `None`.

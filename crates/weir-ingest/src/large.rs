@@ -84,9 +84,11 @@ impl Admitted<'_> {
         let (mut reader, mut receipt) = (PieceReader::new(self, format, source)?, Receipt::empty());
         let user = caller.user().to_owned();
         let journaling = async {
-            while let Some(rows) = reader.next(&mut reservation).await? {
-                let entry = self.entry(rows, Some(receipt.records().len()));
-                self.journal(&handle, &user, entry, &mut receipt).await?;
+            while let Some(pieces) = reader.next(&mut reservation).await? {
+                for rows in pieces {
+                    let entry = self.entry(rows, Some(receipt.records().len()));
+                    self.journal(&handle, &user, entry, &mut receipt).await?;
+                }
             }
             Ok(())
         };
@@ -100,7 +102,7 @@ impl Admitted<'_> {
     }
 }
 
-fn in_part(why: &Refusal) -> Refusal {
+pub(super) fn in_part(why: &Refusal) -> Refusal {
     let message = format!(
         "only a part of this INSERT is journaled. Send it again: its key keeps rows from being \
          stored twice. {}",
@@ -145,7 +147,7 @@ impl<'a> PieceReader<'a> {
     }
 
     /// A piece grows until it holds a whole row.
-    async fn next(&mut self, reservation: &mut Reservation) -> Result<Option<Rows>, Refusal> {
+    async fn next(&mut self, reservation: &mut Reservation) -> Result<Option<Vec<Rows>>, Refusal> {
         let (ingest, mut bytes) = (self.admitted.ingest, PIECE_BYTES);
         while !(self.has_ended && self.data.is_empty()) {
             match block_in_place(|| self.cut(bytes))? {
@@ -184,7 +186,7 @@ impl<'a> PieceReader<'a> {
         }
     }
 
-    fn complete(&mut self, rows: weir_formats::Rows) -> Result<Rows, Refusal> {
+    fn complete(&mut self, rows: weir_formats::Rows) -> Result<Vec<Rows>, Refusal> {
         let unsure = |fallback| unsure(self.admitted, &fallback);
         let rows = require(self.schema, rows).map_err(unsure)?;
         self.admitted.check(&rows)?;

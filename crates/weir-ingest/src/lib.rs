@@ -21,6 +21,7 @@ mod receipt;
 mod record;
 mod server_parse;
 mod unchecked;
+mod upserts;
 
 pub use admit::{Admitted, plain_insert};
 pub use bounds::past;

@@ -10,6 +10,7 @@ use crate::random::{any, one_in};
 use crate::row::{Flaw, Row, supplied};
 use crate::scenario::{Engine, Key};
 use crate::time::{EPOCH_MS, pause};
+use crate::upserts;
 use crate::world::{Shared, World};
 
 /// How old an event is: live, in a slice that is not worth warming, or past the horizon.
@@ -36,6 +37,8 @@ impl World {
             version: fastrand::u64(..4),
             serial,
             extra: (!one_in(8)).then(|| fastrand::u64(1..100)),
+            note: None,
+            gone: false,
             flaw: flawed.then_some(if breaks_view {
                 Flaw::BreaksView
             } else {
@@ -77,6 +80,9 @@ impl World {
 /// Returns once every request has been acknowledged.
 pub(crate) async fn play(world: Shared) {
     let scenario = world.with(|world| world.scenario.clone());
+    if scenario.upserts.is_some() {
+        return upserts::play(world).await;
+    }
     let (mut requests, mut senders) = (Vec::new(), Vec::new());
     // A table that sums its rows cannot show whether another instance has delivered an original.
     let roams = scenario.key != Key::None || scenario.engine == Engine::Plain;
@@ -104,12 +110,13 @@ pub(crate) async fn play(world: Shared) {
 
 pub(crate) async fn send(world: Shared, request: Request) {
     let Request { rows, token, host } = request;
+    let is_upserted = world.with(|world| world.scenario.upserts.is_some());
     let entry = Entry {
         conditions: Default::default(),
         accepted_ms: 0,
         token,
         deduplicate: true,
-        rows: supplied(&rows),
+        rows: if is_upserted { upserts::supplied(&rows) } else { supplied(&rows) },
     };
     loop {
         let table = world.with(|world| {
@@ -152,7 +159,7 @@ async fn offer(world: &Shared, host: usize, table: Table, rows: &[Row], entry: &
         if answer == Answer::Unknown && world.hosts[host].life == life {
             world.hosts[host].crash(one_in(2));
         }
-        world.scenario.clients_wait
+        world.scenario.clients_wait && world.scenario.upserts.is_none()
     });
     let Ok(durable) = accepted else { return false };
     if waits {
@@ -181,10 +188,10 @@ async fn await_flush(world: Shared, table: Table, host: usize) {
 fn brief(rows: &[Row]) -> impl std::fmt::Display {
     std::fmt::from_fn(move |f| {
         rows.iter().try_for_each(
-            |Row { serial, id, version, day, account, extra, flaw, .. }| {
+            |Row { serial, id, version, day, account, extra, note, gone, flaw, .. }| {
                 write!(
                     f,
-                    "[{serial}: id {id} v{version} day {day} account {account} {extra:?} {flaw:?}]"
+                    "[{serial}: id {id} v{version} day {day} account {account} {extra:?} {note:?} gone {gone} {flaw:?}]"
                 )
             },
         )

@@ -40,6 +40,8 @@ pub(crate) struct History {
     pub uncommitted: BTreeSet<usize>,
     /// The serial of each row whose one copy in the table went with a replica's disk.
     pub lost: Vec<usize>,
+    /// Under `on_conflict`, each change once, in the order of its acknowledgement.
+    pub changes: Vec<Row>,
     pub tokens: BTreeMap<String, Vec<Row>>,
 }
 

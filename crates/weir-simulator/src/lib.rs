@@ -7,7 +7,8 @@
 //!
 //! `world` holds the state, `servers` plays ClickHouse, `host` runs an instance, `client` sends
 //! rows, `faults` breaks things, `script` does both at set times, `operator` pauses and reloads,
-//! and `audit` holds the checks. [`Safeguard`] takes one protection away, to show that the checks
+//! and `audit` holds the checks. `upserts` has the clients and the checks of `on_conflict`.
+//! [`Safeguard`] takes one protection away, to show that the checks
 //! notice. [`model`] checks the models in `proto/` with spin.
 
 mod audit;
@@ -29,6 +30,7 @@ mod servers;
 mod step;
 mod supervisor;
 mod time;
+mod upserts;
 mod violation;
 mod world;
 
@@ -36,7 +38,7 @@ pub use fault::Fault;
 pub use row::{Flaw, Row};
 pub use run::{Failure, Report, run, search};
 pub use safeguard::Safeguard;
-pub use scenario::{Engine, Key, Scenario, WIDE_WINDOW};
+pub use scenario::{Engine, Key, Scenario, Upserts, WIDE_WINDOW};
 pub use servers::{Commit, Outage, Target, Trap};
 pub use step::Step;
 pub use violation::{Property, Violation};

@@ -23,6 +23,9 @@ struct Arguments {
     /// Add an operator who pauses instances and tries a key out.
     #[arg(long)]
     operated: bool,
+    /// Give the table `on_conflict`, and compare it with a plain map.
+    #[arg(long, conflicts_with = "operated")]
+    upserted: bool,
     /// Check the models in all their configurations instead. It needs spin and a C compiler.
     #[arg(long, conflicts_with = "replay")]
     model: bool,
@@ -30,7 +33,11 @@ struct Arguments {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let scenario = if arguments.operated { Scenario::operated } else { Scenario::new };
+    let scenario = match arguments {
+        Arguments { operated: true, .. } => Scenario::operated,
+        Arguments { upserted: true, .. } => Scenario::upserted,
+        _ => Scenario::new,
+    };
     let passed = match arguments.replay {
         Some(seed) => replay(&scenario(seed)),
         None if arguments.model => check_model(),

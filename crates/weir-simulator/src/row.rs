@@ -6,7 +6,7 @@ use weir_columns::{Block, Field};
 use weir_delivery::Rows;
 
 /// What the server stores for an omitted `extra`, by an expression that weir cannot evaluate.
-const DEFAULT_EXTRA: u64 = 7;
+pub(crate) const DEFAULT_EXTRA: u64 = 7;
 
 /// The columns as clients send them.
 pub(crate) static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
@@ -14,6 +14,10 @@ pub(crate) static FIELDS: LazyLock<Vec<Field>> = LazyLock::new(|| {
         ["time", "id", "day", "account", "version", "serial"].map(|name| field(name, "UInt64"));
     wide.into_iter().chain([field("extra", "UInt32")]).collect()
 });
+
+/// Those that a table with `on_conflict` has too.
+pub(crate) static UPSERT_FIELDS: LazyLock<[Field; 2]> =
+    LazyLock::new(|| [field("note", "UInt64"), field("gone", "UInt8")]);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
@@ -32,6 +36,8 @@ pub struct Row {
     /// Numbers the distinct rows of a run from 0.
     pub serial: usize,
     pub extra: Option<u64>,
+    pub note: Option<u64>,
+    pub gone: bool,
     pub flaw: Option<Flaw>,
 }
 
@@ -46,6 +52,8 @@ impl Row {
             "version" => self.version,
             "serial" => self.serial as u64,
             "extra" => self.extra.unwrap_or(DEFAULT_EXTRA),
+            "note" => self.note.unwrap_or(0),
+            "gone" => self.gone.into(),
             _ => return None,
         })
     }

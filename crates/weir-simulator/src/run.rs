@@ -33,13 +33,12 @@ pub struct Report {
 pub struct Failure {
     pub seed: u64,
     pub violation: Violation,
-    operated: bool,
+    flag: &'static str,
 }
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { seed, violation: Violation { property, detail }, operated } = self;
-        let flag = if *operated { " --operated" } else { "" };
+        let Self { seed, violation: Violation { property, detail }, flag } = self;
         writeln!(f, "seed {seed} violates {property:?}: {detail}")?;
         write!(f, "replay it with: cargo run -p weir-simulator -- --replay {seed}{flag}")
     }
@@ -54,7 +53,12 @@ pub fn search(seeds: Range<u64>, scenario: impl Fn(u64) -> Scenario + Sync) -> O
         for seed in seeds.take_while(|seed| *seed < end.load(Ordering::Relaxed)) {
             let scenario = scenario(seed);
             if let Some(violation) = run(&scenario, false).violation {
-                let failure = Failure { seed, violation, operated: scenario.operated };
+                let flag = match scenario {
+                    Scenario { operated: true, .. } => " --operated",
+                    Scenario { upserts: Some(_), .. } => " --upserted",
+                    _ => "",
+                };
+                let failure = Failure { seed, violation, flag };
                 end.fetch_min(seed, Ordering::Relaxed);
                 failures.lock().expect("pushing does not panic").push(failure);
             }

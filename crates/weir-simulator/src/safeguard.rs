@@ -29,4 +29,10 @@ pub enum Safeguard {
     NoHealing,
     /// A view seems to take every row until an INSERT tries it.
     NoViewCheck,
+    /// The change log shows no unfinished intent.
+    NoIntent,
+    /// The change log shows no deleted key.
+    NoTombstone,
+    /// The filter is warmed from the table alone.
+    NoLogScan,
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use weir_delivery::{DeliveryMode, KeyPolicy, Policy};
+use weir_delivery::{DeliveryMode, KeyPolicy, Policy, Upsert};
 
 use crate::fault::Fault;
 use crate::row::Row;
@@ -36,11 +36,19 @@ pub enum Key {
     VerifyAll,
 }
 
+/// `on_conflict`, with `deleted`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Upserts {
+    pub merges: bool,
+    pub versioned: bool,
+}
+
 #[derive(Clone, Debug)]
 pub struct Scenario {
     pub seed: u64,
     pub engine: Engine,
     pub key: Key,
+    pub upserts: Option<Upserts>,
     pub partition_key: &'static str,
     pub sorting_key: &'static str,
     pub has_views: bool,
@@ -94,6 +102,7 @@ impl Scenario {
             seed,
             engine,
             key,
+            upserts: None,
             partition_key: pick(rng, &["day", "day", "", "sipHash64(day)"]),
             sorting_key,
             has_views: rng.bool(),
@@ -127,6 +136,7 @@ impl Scenario {
             seed: 0,
             engine: Engine::Plain,
             key: Key::Timed,
+            upserts: None,
             partition_key: "day",
             sorting_key: "time, id",
             has_views: false,
@@ -164,6 +174,27 @@ impl Scenario {
         Self { operated: true, key, redis: plain.redis || plain.instances > 1, ..plain }
     }
 
+    /// A table with `on_conflict`, whose clients change and delete a few keys over and over.
+    pub fn upserted(seed: u64) -> Self {
+        let (rng, mut plain) = (&mut Rng::with_seed(!seed), Self::new(seed));
+        // These take values from stored rows, as no model of the changes would.
+        plain.faults.retain(|fault| !matches!(fault, Fault::Exchange | Fault::ColumnMissing));
+        plain.faults.push(Fault::Kill);
+        let engine = pick(rng, &[Engine::Plain, Engine::Plain, Engine::Replacing]);
+        Self {
+            engine,
+            key: pick(rng, &[Key::Timed, Key::Sharded, Key::Sharded, Key::VerifyAll]),
+            upserts: Some(Upserts { merges: rng.bool(), versioned: rng.bool() }),
+            sorting_key: if engine == Engine::Plain {
+                pick(rng, &["time, id", "account"])
+            } else {
+                "time, id"
+            },
+            redis: plain.redis || plain.instances > 1,
+            ..plain
+        }
+    }
+
     /// Whether a key comes and goes. Each id then has one content, so the rules for a table
     /// without a key hold throughout.
     pub(crate) fn tries_a_key(&self) -> bool {
@@ -199,9 +230,16 @@ impl Scenario {
             time_unit: None,
             horizon: Duration::from_secs(86_400),
             verify_all: self.key == Key::VerifyAll,
-            version: (self.engine == Engine::Versioned).then(|| "version".into()),
+            version: (self.engine == Engine::Versioned
+                || self.upserts.is_some_and(|rule| rule.versioned))
+            .then(|| "version".into()),
             ignore: Vec::new(),
             append_views: false,
+            upsert: self.upserts.map(|Upserts { merges, .. }| Upsert {
+                merges,
+                deleted: Some("gone".into()),
+                tombstone_ttl: Duration::from_secs(86_400),
+            }),
             mirror_bytes: 1 << 20,
         };
         Policy {

@@ -7,13 +7,20 @@ use crate::installed::workspace_root;
 /// The table that the manual's grants are written for.
 const GRANTED_TABLE: &str = "default.events";
 
-/// The statements of the first block of SQL under a heading of a page in `docs/`.
+/// The first block in this language under a heading of a page in `docs/`.
 #[track_caller]
-pub fn statements(page: &str, heading: &str) -> Vec<String> {
+pub fn block(page: &str, heading: &str, language: &str) -> String {
     let text = fs::read_to_string(workspace_root().join("docs").join(page)).expect(page);
     let (_, section) = text.split_once(&format!("# {heading}\n")).expect(heading);
-    let (_, block) = section.split_once("```sql\n").expect("no SQL follows the heading");
-    let (block, _) = block.split_once("```").expect("the block has no end");
+    let (_, block) =
+        section.split_once(&format!("```{language}\n")).expect("no such block follows");
+    block.split_once("```").expect("the block has no end").0.to_owned()
+}
+
+/// The statements of the first block of SQL there.
+#[track_caller]
+pub fn statements(page: &str, heading: &str) -> Vec<String> {
+    let block = block(page, heading, "sql");
     let statements = block.split(";\n").map(str::trim).filter(|statement| !statement.is_empty());
     statements.map(str::to_owned).collect()
 }

@@ -5,8 +5,10 @@
 //! on [`Dialer`] alone, so a simulator can stand in for the servers.
 
 mod blocking;
+pub mod change_log;
 mod cluster;
 mod defaults;
+mod delete;
 mod error;
 mod native;
 mod part;
@@ -21,6 +23,7 @@ mod text;
 pub use blocking::blocking;
 pub use cluster::{Cluster, PooledSession, Server};
 pub use defaults::{cast_column, with_defaults};
+pub use delete::{Delete, DeleteMethod, Mutations};
 pub use error::{Error, OLDEST_SERVER};
 pub use native::{Account, Connection, Link, NativeDialer};
 pub use part::{Part, PartName};

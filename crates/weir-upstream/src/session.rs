@@ -6,6 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use weir_columns::{Block, Field};
 
+use crate::change_log::KeeperPlace;
+use crate::delete::{Delete, Mutations};
 use crate::error::Error;
 use crate::part::Part;
 use crate::table::{TableInfo, TableName, View};
@@ -47,6 +49,25 @@ pub trait Session: Send + Sync {
     async fn commit(&mut self, _tables: &[(String, Block)], _limit: Duration) -> Result<(), Error> {
         self.ping().await
     }
+
+    /// Like [`Self::begin`].
+    async fn begin_delete(
+        &mut self,
+        query_id: &str,
+        table: &TableName,
+        delete: &Delete,
+        limit: Duration,
+    ) -> Result<(), Error> {
+        let (sql, settings) = (&delete.sql(table), &delete.settings());
+        self.begin(query_id, &Statement { sql, settings, tables: &[], limit }).await
+    }
+    async fn mutations(&mut self, table: &TableName) -> Result<Mutations, Error>;
+    /// Does nothing if the server has it. `place` is for the log of a replicated table.
+    async fn create_change_log(
+        &mut self,
+        log: &TableName,
+        place: Option<&KeeperPlace>,
+    ) -> Result<(), Error>;
 
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error>;
     /// The table's UUID and, if it is replicated, its path in Keeper.

@@ -45,6 +45,11 @@ impl Survey {
             .await
     }
 
+    /// For questions that the survey has no method for.
+    pub fn sessions(&mut self) -> &mut [PooledSession] {
+        &mut self.sessions
+    }
+
     pub async fn list_parts(&mut self, table: &TableName) -> Result<Vec<Vec<Part>>, Error> {
         try_join_all(self.sessions.iter_mut().map(|session| session.list_parts(table))).await
     }

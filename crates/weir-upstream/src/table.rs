@@ -76,6 +76,7 @@ pub struct TableInfo {
     pub indexes: Vec<String>,
     /// Whether the table or one of its columns has a TTL.
     pub has_ttl: bool,
+    pub has_projections: bool,
     /// The server's major and minor version.
     pub server_version: [u64; 2],
 }

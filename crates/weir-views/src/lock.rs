@@ -1,4 +1,4 @@
-//! Keeps weir's INSERTs away from the tables that feed a report, while that is rewritten.
+//! Keeps weir's INSERTs away from tables while their reports are rewritten, or their rows replaced.
 //!
 //! The lock is an INSERT without rows that stays open on every replica, and whose query id names the
 //! tables. It ends with its connection, or after a few seconds of silence.
@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use weir_columns::{Block, DataType};
 use weir_upstream::{
-    ColumnDefault, Error, Insert, Pinned, PooledSession, Replicas, Statement, TableName,
+    ColumnDefault, Error, Insert, Pinned, PooledSession, Replicas, Session, Statement, TableName,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -131,18 +131,34 @@ impl Lock {
         sql: &str,
         settings: &[(&str, &str)],
     ) -> Result<Opened, Error> {
-        let id = format!("{}{}", self.id, self.statements.fetch_add(1, Ordering::Relaxed));
+        let id = self.statement_id();
         let settings = [&SETTINGS[..], &WRITE_SETTINGS, settings].concat();
         let statement = Statement { sql, settings: &settings, tables: &[], limit: server.limit };
         let (mut session, mut watcher) = (server.session().await?, server.session().await?);
         session.begin(&id, &statement).await?;
+        self.confirm(&mut *watcher, &id).await?;
+        Ok(Opened { session, limit: server.limit })
+    }
+
+    /// The query id for a statement that writes. The next holder of the lock waits for its end.
+    pub fn statement_id(&self) -> String {
+        format!("{}{}", self.id, self.statements.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Succeeds once the `watcher`'s replica shows both the statement and the lock. Only then may
+    /// the statement be let go.
+    pub async fn confirm(
+        &self,
+        watcher: &mut dyn Session,
+        statement_id: &str,
+    ) -> Result<(), Error> {
         let deadline = Instant::now() + START_TIME_MAX;
         while Instant::now() < deadline {
             let running = watcher.running_inserts().await?;
             if !self.shows_in(&running) {
-                return Err(Error::NotNow("the lock on the views has expired".into()));
-            } else if running.contains(&id) {
-                return Ok(Opened { session, limit: server.limit });
+                return Err(Error::NotNow("the lock on the table has expired".into()));
+            } else if running.iter().any(|id| id == statement_id) {
+                return Ok(());
             }
             sleep(START_POLL).await;
         }

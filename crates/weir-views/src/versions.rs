@@ -14,6 +14,16 @@ pub struct Key {
     pub ignore: Vec<String>,
     /// `views = "append"`: a view counts each correction as one more row.
     pub appends: bool,
+    /// `on_conflict`: weir deletes a row before it stores its successor.
+    pub upserts: bool,
+}
+
+impl Key {
+    /// The columns in which two stored rows agree if one of them should not be there.
+    pub fn unique_columns(&self) -> Vec<String> {
+        let version = self.version.iter().filter(|_| !self.upserts);
+        self.columns.iter().chain(version).cloned().collect()
+    }
 }
 
 /// How one row of a table replaces another.
@@ -36,6 +46,7 @@ pub struct Versioning {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Current {
+    All,
     Final,
     /// `FINAL`, where a filter must not prune the partition of a row's successor.
     FinalAcrossPartitions,
@@ -45,7 +56,7 @@ enum Current {
 impl Versioning {
     /// `None` if every stored row is to be counted.
     pub fn of(table: &TableInfo, key: &Key) -> Option<Self> {
-        if key.appends || !(table.is_replacing() || key.version.is_some()) {
+        if key.appends || !(table.is_replacing() || key.version.is_some() || key.upserts) {
             return None;
         }
         let read = |expression: &str| {
@@ -59,6 +70,17 @@ impl Versioning {
         let mut argument = || plain_name(&arguments.next().filter(|_| table.is_replacing())?);
         let (engine_version, deleted) = (argument(), argument());
 
+        if key.upserts {
+            return Some(Self {
+                identity: key.columns.clone(),
+                current: if table.is_replacing() { Current::Final } else { Current::All },
+                crosses_keys: false,
+                collapses: false,
+                flaw: None,
+                engine_version,
+                deleted,
+            });
+        }
         let is_plain = elements(&table.sorting_key).iter().all(|text| plain_name(text).is_some());
         let is_coarser = table.is_replacing() && !(within(&key.columns, &sorting) && is_plain);
         let crosses_keys = is_coarser && is_plain && !sorting.is_empty();
@@ -92,6 +114,7 @@ impl Versioning {
         others.retain(|name| !self.identity.contains(name));
         let row = format!("tuple(0{})", String::from_iter(others.iter().map(with_comma)));
         let (picked, from) = match &self.current {
+            Current::All => return format!("SELECT {} FROM {table}", names(columns)),
             Current::Final => return format!("SELECT {} FROM {table} FINAL", names(columns)),
             Current::FinalAcrossPartitions => (format!("any({row})"), format!("{table} FINAL")),
             Current::Highest(version) => {

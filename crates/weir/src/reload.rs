@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use weir_admin::Reporter;
 use weir_catalog::{Changes, TableHandle, Tables, check_key};
 use weir_config::{Config, Fixed, Flags};
-use weir_delivery::Policy;
+use weir_delivery::{Policy, Upsert};
 use weir_upstream::{Cluster, TableName};
 
 /// For each step that waits on ClickHouse. None of them is needed for the rows' safety.
@@ -57,6 +57,9 @@ impl Reloader {
             block_in_place(|| (Config::load(&self.flags), Fixed::read(&self.flags)));
         let new = new.map_err(|error| error.0)?;
         let mut rekeyed = new.keyed().to_vec();
+        let old = self.config.keyed();
+        let upserted = old.iter().filter(|name| self.config.table(name).policy.upsert().is_some());
+        rekeyed.extend(upserted.filter(|name| !new.keyed().contains(name)).cloned());
         rekeyed.retain(|name| {
             needs(&new.table(name).policy) != needs(&self.config.table(name).policy)
         });
@@ -68,6 +71,14 @@ impl Reloader {
             handles.push(self.tables.enter(name).await.map_err(|error| format!("{error:#}"))?.0);
         }
         let gates = join_all(handles.iter().map(|handle| settle(handle))).await;
+        // The front ends decode rows by the rule, so no INSERT may be under way when it changes.
+        for (name, _) in rekeyed.iter().zip(&gates).filter(|(_, gate)| gate.is_none()) {
+            if new.table(name).policy.upsert() != self.config.table(name).policy.upsert() {
+                return Err(format!(
+                    "{name}: `on_conflict` changes only once its rows are delivered"
+                ));
+            }
+        }
         block_in_place(|| self.tables.replace_settings(&new.tables));
         let tables = self.tables.all();
         join_all(tables.iter().map(|handle| self.reconfigure(handle))).await;
@@ -106,9 +117,10 @@ impl Reloader {
     }
 }
 
-/// The columns that every row must have.
-fn needs(policy: &Policy) -> Vec<&String> {
-    policy.key().into_iter().flat_map(|key| key.columns.iter().chain(&key.version)).collect()
+/// The columns that every row must have, and what a row means.
+fn needs(policy: &Policy) -> (Vec<&String>, Option<&Upsert>) {
+    let columns = policy.key().into_iter().flat_map(|key| key.columns.iter().chain(&key.version));
+    (columns.collect(), policy.upsert())
 }
 
 /// Delivers the rows that came before a new key, which may lack its columns, and holds back more.

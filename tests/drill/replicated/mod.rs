@@ -9,6 +9,7 @@ mod reports;
 mod runbooks;
 pub mod tables;
 mod uncommitted;
+mod upserts;
 
 use weir_testbed::{Replica, wait_until};
 

@@ -1,7 +1,7 @@
 //! The columns that an INSERT fills, and what its omitted cells get.
 
 use weir_columns::{Column, Field};
-use weir_delivery::KeyPolicy;
+use weir_delivery::{KeyPolicy, Upsert};
 use weir_formats::{Fill, Layout};
 use weir_upstream::{ClientContext, ColumnDefault, ColumnInfo, Error, Session, TableInfo};
 
@@ -29,6 +29,9 @@ pub struct Schema {
     pub key_sources: Vec<String>,
     /// The columns that the INSERT does not name, and that a DEFAULT in a parse may need.
     pub unlisted: Vec<ColumnInfo>,
+    pub upsert: Option<Upsert>,
+    /// Under `on_conflict`, the key and version columns that no default may stand in for.
+    pub mandatory: Vec<String>,
 }
 
 pub enum DefaultClause {
@@ -81,6 +84,8 @@ impl Schema {
             derived: Vec::new(),
             key_sources: Vec::new(),
             unlisted: Vec::new(),
+            upsert: key.and_then(|key| key.upsert.clone()),
+            mandatory: Vec::new(),
         };
         fields[listed.len()..]
             .iter()
@@ -88,6 +93,20 @@ impl Schema {
             .for_each(|(field, fill)| schema.imply(field, fill));
         let Some(key) = key else { return Ok(Ok(schema)) };
         schema.layout.set_key(&key.columns, key.version.as_ref());
+        if let Some(Upsert { merges, .. }) = schema.upsert {
+            // In a partial row, a key's DEFAULT could read a column that was left out.
+            let is_mandatory = |column: &&&ColumnInfo| {
+                column.default == ColumnDefault::None
+                    || (merges && key.columns.contains(&column.name))
+            };
+            schema.mandatory =
+                identifying.iter().filter(is_mandatory).map(|column| column.name.clone()).collect();
+            let is_among = |names: &[String], name: &str| names.iter().any(|other| other == name);
+            schema.layout.report_omissions(|name| {
+                is_among(&schema.mandatory, name)
+                    || (merges && !is_among(&schema.identifying, name))
+            });
+        }
         schema.note_unlisted(table, listed, &columns);
         Ok(schema.note_key_sources(&needed_by(table, &identifying), listed).map(|()| schema))
     }
@@ -125,6 +144,10 @@ impl Schema {
             }
         }
         Ok(())
+    }
+
+    pub fn merges(&self) -> bool {
+        self.upsert.as_ref().is_some_and(|upsert| upsert.merges)
     }
 
     /// A key column that the INSERT does not name, and that only the server can work out.

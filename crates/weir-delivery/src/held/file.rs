@@ -8,9 +8,9 @@ use weir_journal::Seq;
 
 use crate::atomic_files::{AtomicFiles, checked, with_checksum};
 use crate::batch::Batch;
-use crate::entry::{Entry, versioned};
+use crate::entry::{Entry, up_to_version};
 
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct HeldFile {
@@ -28,6 +28,8 @@ pub(crate) struct HeldFile {
 pub(crate) struct Record {
     pub seq: Seq,
     pub overtaken: bool,
+    /// Of all the rows that the record had.
+    pub digest: u128,
     pub entry: Entry,
 }
 
@@ -37,6 +39,7 @@ impl Record {
         let record = |rows: &[usize]| Self {
             seq: batch.rows[rows[0]].seq,
             overtaken: batch.origin(rows[0]).overtaken,
+            digest: batch.origin(rows[0]).digest,
             entry: batch.entry(rows),
         };
         rows.chunk_by(|a, b| batch.rows[*a].seq == batch.rows[*b].seq).map(record).collect()
@@ -55,22 +58,24 @@ impl HeldFile {
         out.put_u64(self.through);
         out.put_string(&self.promotes);
         out.put_string(&self.stray_part);
-        for Record { seq, overtaken, entry } in &self.records {
+        for Record { seq, overtaken, digest, entry } in &self.records {
             out.put_u64(*seq);
             out.push((*overtaken).into());
+            out.extend(digest.to_le_bytes());
             out.put_string(entry.encode());
         }
         with_checksum(out)
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let input = &mut versioned(checked(bytes)?, VERSION)?;
+        let (version, mut input) = up_to_version(checked(bytes)?, VERSION)?;
         let (journal_id, through) = (input.u64()?, input.u64()?);
         let (promotes, stray_part) = (input.text()?.to_owned(), input.text()?.to_owned());
         let mut records = Vec::new();
         while !input.is_empty() {
             let (seq, overtaken) = (input.u64()?, input.u8()? != 0);
-            records.push(Record { seq, overtaken, entry: Entry::decode(input.string()?)? });
+            let digest = if version > 1 { u128::from_le_bytes(input.array()?) } else { 0 };
+            records.push(Record { seq, overtaken, digest, entry: Entry::decode(input.string()?)? });
         }
         Ok(Self { journal_id, through, promotes, stray_part, records })
     }
@@ -84,14 +89,16 @@ mod tests {
     #[test]
     fn the_fixture_holds_one_overtaken_entry() {
         let entry = Entry::decode(&fixture_v2("entry.bin")).unwrap();
-        let file = HeldFile {
+        let mut file = HeldFile {
             journal_id: 77,
             through: 12,
             promotes: "00000000000000a7".into(),
             stray_part: "all_3_3".into(),
-            records: vec![Record { seq: 10, overtaken: true, entry }],
+            records: vec![Record { seq: 10, overtaken: true, digest: 0, entry }],
         };
-        assert_fixture("waiting", &file.encode());
         assert_eq!(HeldFile::decode(&fixture_v2("waiting")).unwrap(), file);
+        file.records[0].digest = 0xD16E57;
+        assert_fixture("waiting-2", &file.encode());
+        assert_eq!(HeldFile::decode(&fixture_v2("waiting-2")).unwrap(), file);
     }
 }

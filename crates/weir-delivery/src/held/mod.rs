@@ -123,9 +123,12 @@ impl Held {
     }
 
     fn load(&mut self, batch: &mut Batch, records: Vec<Record>) {
-        for Record { seq, overtaken, entry } in records {
+        for Record { seq, overtaken, digest, entry } in records {
             batch.push(seq, entry);
-            batch.origins.entry(seq).and_modify(|origin| origin.overtaken = overtaken);
+            batch
+                .origins
+                .entry(seq)
+                .and_modify(|origin| (origin.overtaken, origin.digest) = (overtaken, digest));
         }
         self.saved_rows = batch.rows.len();
     }

@@ -27,10 +27,22 @@ use crate::plan::Group;
 use crate::sending::Sending;
 use crate::views::ViewWatch;
 
+/// What a round does with a row whose key may be stored.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// It compares the two.
+    Dedup,
+    /// It leaves the row to a step under the lock.
+    NewKeys,
+    /// The rows come from such a step, which counts them. One waits if its key still shows.
+    Resolved,
+}
+
 /// What a round's attempts share.
 pub(super) struct Round<'a> {
     pub context: &'a Context,
     pub scheme: Scheme,
+    pub role: Role,
     /// Present if corrections must leave the reports exact.
     pub versioning: Option<Versioning>,
     pub pinned: &'a mut Pinned,
@@ -41,6 +53,31 @@ pub(super) struct Round<'a> {
     pub lookup_fault: Option<Fault>,
     /// Set if rows wait for the replicas to agree. It names those that alone show some part.
     pub lone_replicas: Option<BTreeSet<String>>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(
+        context: &'a Context,
+        scheme: Scheme,
+        role: Role,
+        pinned: &'a mut Pinned,
+        batch: &'a mut Batch,
+        views: &'a mut ViewWatch,
+    ) -> Self {
+        let (versioning, bisection, lookup_fault, lone_replicas) = Default::default();
+        Self {
+            context,
+            scheme,
+            role,
+            versioning,
+            pinned,
+            batch,
+            views,
+            bisection,
+            lookup_fault,
+            lone_replicas,
+        }
+    }
 }
 
 pub(super) struct Outcome {
@@ -102,7 +139,9 @@ impl Keyed {
         }
         let opened = Instant::now();
         let header = context.open(round.pinned, &insert, &group.block).await?;
-        round.views.check_lock(context, round.pinned).await?;
+        if table.has_views || round.role != Role::Dedup {
+            round.views.check_lock(context, round.pinned).await?;
+        }
 
         let filter = self.filter.clone();
         let (pin_state, mut resends_hidden) = (round.pinned.pin_state(), false);
@@ -110,7 +149,12 @@ impl Keyed {
             let mut deciding = pin!(self.decide(
                 &key_check,
                 corrections.as_mut(),
-                OpenInsert { pin_state: &pin_state, query_id: &insert.query_id, runs: &runs },
+                OpenInsert {
+                    pin_state: &pin_state,
+                    query_id: &insert.query_id,
+                    runs: &runs,
+                    role: round.role
+                },
                 &mut resends_hidden,
                 &mut round.lookup_fault,
                 &mut round.lone_replicas
@@ -127,6 +171,13 @@ impl Keyed {
             }
         };
         assert_eq!(verdicts.len(), group.rows.len(), "each row has a verdict");
+        if round.role == Role::Resolved {
+            for (verdict, row) in verdicts.iter_mut().zip(&group.rows) {
+                if *verdict == Verdict::Duplicate && !round.batch.rows[*row].state.was_sent() {
+                    *verdict = Verdict::Wait;
+                }
+            }
+        }
         let collapses = round.versioning.as_ref().is_some_and(|found| found.collapses)
             && !round.views.readers().keep_every_row;
         let held = corrections.as_ref().map_or(Vec::new(), |check| {
@@ -206,7 +257,7 @@ impl Keyed {
                 if suspects_all { runs } else { &suspects }.iter().copied().flatten().copied(),
             );
         }
-        if suspects_all || !suspects.is_empty() {
+        if open.role != Role::NewKeys && (suspects_all || !suspects.is_empty()) {
             *lookup_fault = lookup_fault.take().or(self.resting().map(Fault::DeliveryError));
             let started = Instant::now();
             let looking_up = async {
@@ -244,6 +295,7 @@ struct OpenInsert<'a> {
     query_id: &'a str,
     /// The rows of each key that is to be decided. The others wait.
     runs: &'a [&'a [usize]],
+    role: Role,
 }
 
 fn note_lone_replicas(

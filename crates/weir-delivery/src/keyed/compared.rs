@@ -6,6 +6,7 @@ use weir_columns::{Block, Field};
 use weir_upstream::{ColumnDefault, Computation, Current, Error, Pinned, TableInfo, TableName};
 use weir_views::Versioning;
 
+use super::keys::Scheme;
 use crate::bad_rows::Trial;
 use crate::batch::Batch;
 use crate::context::same_types;
@@ -83,6 +84,13 @@ impl Compared {
         };
         let by_shape = counted.into_iter().map(places).collect();
         Ok(Self { columns, current, by_shape, derived: blanks.into_iter().collect(), computed })
+    }
+
+    /// Any stored row with the key counts as a duplicate.
+    pub fn of_key(scheme: &Scheme, batch: &Batch, group: &Group) -> Self {
+        let by_shape = group.rows.iter().map(|row| (batch.rows[*row].shape, Vec::new())).collect();
+        let (columns, derived, computed) = (scheme.fields.clone(), Block::default(), Vec::new());
+        Self { columns, current: Current::Any, by_shape, derived, computed }
     }
 
     /// Has the server work out the computed columns. Rows can be judged only after this.

@@ -7,7 +7,7 @@ use weir_upstream::{Lookup, Session, Survey, TableInfo};
 
 use super::compared::Compared;
 use super::judge::{Judge, Verdict};
-use super::keys::{Keys, Scheme};
+use super::keys::{Keys, Mark, Scheme};
 use super::state::Keyed;
 use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
@@ -62,11 +62,20 @@ impl Keyed {
         key_check: &KeyCheck<'_>,
         runs: &[&[usize]],
     ) -> Result<Vec<bool>, Fault> {
-        let KeyCheck { context, scheme, keys, .. } = key_check;
+        let marks: Vec<_> = runs.iter().map(|rows| key_check.keys.marks[rows[0]]).collect();
+        self.claim_marks(key_check.context, key_check.scheme, &marks).await
+    }
+
+    /// `marks` are in the order of their slices.
+    pub(super) async fn claim_marks(
+        &mut self,
+        context: &Context,
+        scheme: &Scheme,
+        marks: &[Mark],
+    ) -> Result<Vec<bool>, Fault> {
         if self.policy.verify_all {
-            return Ok(vec![false; runs.len()]);
+            return Ok(vec![false; marks.len()]);
         }
-        let marks: Vec<_> = runs.iter().map(|rows| keys.marks[rows[0]]).collect();
         let slices: Vec<(i64, Vec<u64>)> = marks
             .chunk_by(|a, b| a.slice == b.slice)
             .map(|marks| (marks[0].slice, marks.iter().map(|mark| mark.fingerprint).collect()))

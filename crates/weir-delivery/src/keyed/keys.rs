@@ -7,6 +7,7 @@ use weir_upstream::{ColumnDefault, TableInfo};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::time::TimeColumn;
+use super::upsert::ChangeLog;
 use crate::fault::Fault;
 use crate::policy::KeyPolicy;
 
@@ -21,6 +22,8 @@ pub(super) struct Scheme {
     pub time: Option<TimeColumn>,
     /// Differs whenever a key could have another fingerprint, slice or table.
     pub definition: u64,
+    /// Present under `on_conflict`.
+    pub change_log: Option<ChangeLog>,
 }
 
 impl Scheme {
@@ -44,7 +47,10 @@ impl Scheme {
             definition.put_string(&field.name);
             definition.put_string(&field.type_name);
         }
-        Ok(Self { fields, time, definition: xxh3_64(&definition) })
+        let definition = xxh3_64(&definition);
+        let version = policy.version.as_ref().and_then(|name| table.column(name));
+        let change_log = policy.upsert.as_ref().map(|_| ChangeLog::new(definition, version));
+        Ok(Self { fields, time, definition, change_log })
     }
 
     /// The key columns of a block, in the key's order.

@@ -14,8 +14,10 @@ mod settle;
 mod shadow;
 mod standby;
 mod state;
+mod upsert;
 mod warm;
 
 pub(crate) use self::judge::Verdict;
 pub use self::keys::fingerprints;
 pub(crate) use self::state::Keyed;
+pub(crate) use self::upsert::{Repeats, Step, applied_tokens};

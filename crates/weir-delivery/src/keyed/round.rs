@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 use weir_upstream::Pinned;
 use weir_views::Versioning;
 
-use super::attempt::Round;
+use super::attempt::{Role, Round};
 use super::attempt_queue::{AttemptQueue, Task};
 use super::compared::Compared;
 use super::keys::Scheme;
@@ -34,24 +34,25 @@ impl Keyed {
         views: &mut ViewWatch,
     ) -> Result<(), Fault> {
         let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
-        self.await_lease().await?;
+        if self.policy.upsert.is_some() {
+            return self.deliver_new_keys(context, pinned, batch, views, scheme).await;
+        }
         let groups =
             blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
-        let (bisection, lookup_fault, lone_replicas) = Default::default();
         let is_followed = views.readers().aggregate && !context.discard;
         let versioning =
             Versioning::of(&pinned.table, &self.policy.for_views()).filter(|_| is_followed);
-        let mut round = Round {
-            context,
-            scheme,
-            versioning,
-            pinned,
-            batch,
-            views,
-            bisection,
-            lookup_fault,
-            lone_replicas,
-        };
+        let round = Round::new(context, scheme, Role::Dedup, pinned, batch, views);
+        self.run(Round { versioning, ..round }, groups).await
+    }
+
+    pub(super) async fn run(
+        &mut self,
+        mut round: Round<'_>,
+        groups: Vec<Group>,
+    ) -> Result<(), Fault> {
+        let context = round.context;
+        self.await_lease().await?;
         let attempted = self.attempt_all(&mut round, groups).await;
         if attempted.is_ok() && round.lookup_fault.is_none() {
             let pin_state = round.pinned.pin_state();
@@ -79,7 +80,11 @@ impl Keyed {
         round: &mut Round<'_>,
         groups: Vec<Group>,
     ) -> Result<(), Fault> {
-        let (horizon, max_delay) = (self.policy.horizon, round.context.policy().max_delay);
+        let (horizon, mut max_delay) = (self.policy.horizon, round.context.policy().max_delay);
+        if round.role == Role::Resolved {
+            // Their keys have no row meanwhile, so no outlier is put off.
+            max_delay = Duration::MAX;
+        }
         let mut queue =
             AttemptQueue::new(groups, &round.scheme, horizon, max_delay, (round.context.clock)());
         while let Some(task) = queue.next() {
@@ -102,13 +107,11 @@ impl Keyed {
             return Ok(parts);
         }
         let views_refuse = *views_refuse == Some(true);
-        let mut compared = Compared::new(
-            &self.policy,
-            &round.pinned.table,
-            round.batch,
-            group,
-            round.versioning.as_ref(),
-        )?;
+        let (table, versioning) = (&round.pinned.table, round.versioning.as_ref());
+        let mut compared = match round.role {
+            Role::Dedup => Compared::new(&self.policy, table, round.batch, group, versioning)?,
+            Role::NewKeys | Role::Resolved => Compared::of_key(&round.scheme, round.batch, group),
+        };
         let parts = match compared.derive(round.context.name(), round.pinned, group).await {
             Ok(()) => {
                 let outcome = self.attempt(round, group, &compared, views_refuse).await?;

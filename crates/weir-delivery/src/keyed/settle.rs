@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use weir_upstream::Error;
 use weir_wire::{Code, Exception};
 
-use super::attempt::{Outcome, Round};
+use super::attempt::{Outcome, Role, Round};
 use super::judge::Verdict;
 use crate::accounting::DropReason;
 use crate::batch::State;
@@ -95,7 +95,7 @@ impl Round<'_> {
             *state = State::Settled;
         }
         let stale = dropped.iter().filter(|(_, reason)| *reason == DropReason::Stale).count();
-        {
+        if self.role != Role::Resolved {
             let row_counts = &mut self.context.accounting().row_counts;
             row_counts.stored += stored;
             row_counts.stale += stale as u64;

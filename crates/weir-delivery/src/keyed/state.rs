@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use weir_filter::Filter;
+use weir_journal::Seq;
 use weir_upstream::TableInfo;
 
 use super::keys::Scheme;
@@ -28,6 +29,10 @@ pub(crate) struct Keyed {
     pub(super) lone_replica_since: Option<Instant>,
     /// Whether shadow mode has forwarded rows whose keys the filter has not seen.
     pub(super) needs_invalidation: bool,
+    /// Under `on_conflict`, the filter has been asked about the records before this.
+    pub(super) claimed_before: Seq,
+    /// What a stored row took in the last lookup for a step.
+    pub(super) row_bytes: Option<usize>,
 }
 
 impl Keyed {
@@ -40,6 +45,8 @@ impl Keyed {
             rest: None,
             lone_replica_since: None,
             needs_invalidation: false,
+            claimed_before: 0,
+            row_bytes: None,
         }
     }
 

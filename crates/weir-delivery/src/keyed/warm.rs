@@ -14,7 +14,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use weir_filter::{Claim, Filter, SLICE_FINGERPRINTS_MAX, Ticket};
-use weir_upstream::{KeyRange, PinState, Survey};
+use weir_upstream::{KeyRange, PinState, Survey, TableName};
 
 pub(super) use self::schedule::seconds;
 use self::schedule::{Schedule, SliceRange};
@@ -78,7 +78,8 @@ impl Warmer {
                 let survey = context.replicas.survey(pin_state, None).await?;
                 let (filter, scheme) = (filter.clone(), scheme.clone());
                 let warmed = context.metrics.warmed.clone();
-                self.job.spawn(Job { survey, filter, scheme, warmed }.run(slice_ranges, tickets));
+                let job = Job { survey, table: context.name().clone(), filter, scheme, warmed };
+                self.job.spawn(job.run(slice_ranges, tickets));
             }
             Ok::<_, Fault>(())
         };
@@ -92,6 +93,7 @@ impl Warmer {
 
 struct Job {
     survey: Survey,
+    table: TableName,
     filter: Arc<Filter>,
     scheme: Scheme,
     warmed: Counter,
@@ -146,6 +148,14 @@ impl Job {
             return Ok(false);
         }
         mismatch.map_or(Ok(()), Err)?;
+        // After the table, since a key enters the log before its row is deleted.
+        if let Some(log) = &self.scheme.change_log {
+            let slices = first..last + 1;
+            let found =
+                log.marks(&mut self.survey, &self.table, &self.scheme, slices, range.rows_max);
+            let Some(absent) = found.await? else { return Ok(false) };
+            marks.extend(absent);
+        }
         blocking(|| compact(&mut marks));
         for ticket in tickets {
             let from = marks.partition_point(|mark| mark.slice < ticket.slice());

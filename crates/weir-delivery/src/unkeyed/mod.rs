@@ -15,4 +15,4 @@ mod token_cache;
 
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::state::Unkeyed;
-pub(crate) use self::token_cache::TokenCache;
+pub(crate) use self::token_cache::{Id, TokenCache, TokenEntry};

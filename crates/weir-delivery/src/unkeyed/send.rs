@@ -284,7 +284,7 @@ impl<'a> Sender<'a> {
                 (Arc::clone(&sealed_block.conditions), sealed_block.block.take(&rows).into());
             let (accepted_ms, token) = ((self.context.clock)(), Vec::new());
             let entry = Entry { accepted_ms, token, deduplicate: false, conditions, rows };
-            Record { seq: seq as u64, overtaken: true, entry }
+            Record { seq: seq as u64, overtaken: true, digest: 0, entry }
         };
         let records = members(&Vec::from_iter(sealed_block.seqs.iter().map(|seq| *seq as usize)));
         let hold = Hold::new(

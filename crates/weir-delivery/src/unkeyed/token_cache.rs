@@ -23,7 +23,7 @@ const ENTRIES_MAX: usize = 200_000;
 /// Releasing costs an fsync, so expired records go many at a time.
 const RECORDS_PER_RELEASE: u64 = 64;
 
-pub(super) type Id = [u8; 16];
+pub(crate) type Id = [u8; 16];
 
 /// The first INSERT that came under an id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,11 +141,13 @@ pub(crate) struct TokenCache {
     log: Log<TokenRecord>,
     shared: Option<Store>,
     index: Index,
+    /// Entries that [`Self::note_applied`] has yet to write.
+    unwritten: Vec<(Id, TokenEntry)>,
 }
 
 impl TokenCache {
     pub fn new(log: Log<TokenRecord>, shared: Option<Store>) -> Self {
-        Self { log, shared, index: Index::default() }
+        Self { log, shared, index: Index::default(), unwritten: Vec::new() }
     }
 
     pub async fn recover(&mut self) -> Result<(), Fault> {
@@ -178,6 +180,43 @@ impl TokenCache {
             self.index.token_entries.get(id).map_or(*own, |known| known.0)
         };
         Ok(candidates.iter().map(persisted).collect())
+    }
+
+    /// Like [`Self::first_entries`], for INSERTs that count only once they are delivered. After an
+    /// error, the next call writes them.
+    pub async fn note_applied(
+        &mut self,
+        table: &str,
+        applied: Vec<(Id, TokenEntry)>,
+        not_before_ms: u64,
+    ) -> Result<(), Fault> {
+        let mut all = std::mem::take(&mut self.unwritten);
+        all.extend(applied);
+        let written = self.first_entries(table, &all, not_before_ms).await;
+        self.unwritten = if written.is_ok() { Vec::new() } else { all };
+        written.map(drop)
+    }
+
+    /// The entry that counts for each id, here or on another instance, if there is one.
+    pub async fn recall(
+        &self,
+        table: &str,
+        ids: &[Id],
+        now_ms: u64,
+        not_before_ms: u64,
+    ) -> Vec<Option<TokenEntry>> {
+        let oldest_ms = not_before_ms.max(now_ms.saturating_sub(MEMORY.as_millis() as u64));
+        let mut values = Vec::new();
+        if let Some(store) = &self.shared {
+            let blanks = Vec::from_iter(ids.iter().map(|id| (*id, Vec::new())));
+            values = store.remember(table, &blanks, MEMORY).await.unwrap_or_default();
+        }
+        let entry = |(at, id): (usize, &Id)| {
+            let local = self.index.token_entries.get(id).map(|(entry, _)| *entry);
+            let shared = || TokenEntry::decode(&mut versioned(values.get(at)?, VERSION).ok()?).ok();
+            local.or_else(shared).filter(|entry| entry.seen_ms >= oldest_ms)
+        };
+        ids.iter().enumerate().map(entry).collect()
     }
 
     /// Stores each entry under its id, in place of any other.

@@ -112,22 +112,22 @@ impl ViewWatch {
         References::of(&Vec::from_iter(self.definitions.iter().map(|view| &*view.select)).join(" "))
     }
 
-    /// Call between opening an INSERT and sending its rows. If the reports are being rewritten by
-    /// somebody else, it ends the INSERT and fails.
+    /// Call between opening an INSERT and sending its rows. If somebody else has the lock, it
+    /// ends the INSERT and fails.
     pub async fn check_lock(
         &mut self,
         context: &Context,
         pinned: &mut Pinned,
     ) -> Result<(), Fault> {
-        if !pinned.table.has_views || context.discard {
+        if context.discard {
             return Ok(());
         }
         let server = pinned.session.server();
         let mut session = context.replicas.cluster().session(&|name| name == server).await?;
         let running = visible(session.running_inserts().await)?.unwrap_or_default();
         let message = match &self.lock {
-            Some(lock) if !lock.shows_in(&running) => "the lock on the views has expired",
-            None if is_locked(&running, context.name()) => "another weir is rewriting a report",
+            Some(lock) if !lock.shows_in(&running) => "the lock on the table has expired",
+            None if is_locked(&running, context.name()) => "another weir has the lock on the table",
             _ => return Ok(()),
         };
         context.finish(pinned, None, None).await?;
@@ -253,7 +253,7 @@ impl ViewWatch {
     }
 
     /// Makes a gap of each intent whose INSERT has not plainly succeeded.
-    async fn keep_failed(&mut self) -> Result<(), Fault> {
+    pub async fn keep_failed(&mut self) -> Result<(), Fault> {
         let mut failed = Vec::new();
         if !self.unclean.is_empty() {
             let keep = |intent, record| {

@@ -8,6 +8,7 @@ mod reports;
 mod retracting;
 mod round;
 mod schedule;
+mod upserting;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -163,8 +164,8 @@ impl Worker {
 
     async fn await_round(&self) {
         let mut end = self.context.journal.end();
-        // Corrections wait for the next pass over the reports, and new rows keep their pace.
-        let awaits_pass = !self.views.corrections.waiting.is_empty() && !self.schedule.is_crowded;
+        // Changes of stored rows wait for the next pass, and new rows keep their pace.
+        let awaits_pass = self.has_changes() && !self.schedule.is_crowded;
         let retrying = self.failures > 0 || (self.has_leftovers() && !awaits_pass);
         let mut since = self.caught_up;
         if !retrying && *end.borrow() <= self.reading.next {

@@ -45,6 +45,7 @@ impl ActiveMode {
             settings.persisted.forget_former_key(until);
         }
         let (policy, before) = (settings.policy.clone(), self.take_keyed());
+        settings.persisted.follow(&policy, end);
         let former = settings.persisted.former_key().filter(|(_, until)| first < *until);
         *self = match (former, &policy.mode, &settings.filter) {
             (Some((key, until)), ..) => {
@@ -71,6 +72,16 @@ impl ActiveMode {
 
     pub fn enforces_key(&self) -> bool {
         matches!(self, Self::Enforce(_) | Self::FormerKey { .. })
+    }
+
+    /// The key in force, if it has `on_conflict`.
+    pub fn upserting(&mut self) -> Option<&mut Keyed> {
+        let (Self::Enforce(keyed) | Self::FormerKey { keyed, .. }) = self else { return None };
+        Some(keyed).filter(|keyed| keyed.policy.upsert.is_some())
+    }
+
+    pub fn upserts(&self) -> bool {
+        matches!(self, Self::Enforce(keyed) | Self::FormerKey { keyed, .. } if keyed.policy.upsert.is_some())
     }
 
     fn take_keyed(&mut self) -> Option<Keyed> {

@@ -34,7 +34,7 @@ impl Worker {
                 self.progress.send_modify(|progress| progress.views_mended = request);
             }
             let rested = self.schedule.rests_until.filter(|_| !self.is_hurried()).unwrap_or(soon);
-            let retracting = (!self.views.corrections.waiting.is_empty()).then_some(soon);
+            let retracting = self.has_changes().then_some(soon);
             let asked = (is_asked && self.has_view_work()).then_some(earliest);
             let mending = self.mending_due().map(|due| due.max(earliest));
             let due = [retracting, asked, mending].into_iter().flatten().min();
@@ -50,6 +50,12 @@ impl Worker {
                 () = self.signals.views_wake.notified() => {}
             }
         }
+    }
+
+    /// Whether rows wait for a pass: corrections, or any that a round under `on_conflict` has left.
+    pub(super) fn has_changes(&self) -> bool {
+        !self.views.corrections.waiting.is_empty()
+            || (self.mode.upserts() && !self.reading.batch.rows.is_empty())
     }
 
     /// Whether there are gaps or markers, and views that they could concern.
@@ -72,7 +78,7 @@ impl Worker {
 
     /// Whether somebody waits for a correction or for the views, or corrections leave no room.
     fn is_hurried(&self) -> bool {
-        let awaits_correction = !self.views.corrections.waiting.is_empty()
+        let awaits_correction = self.has_changes()
             && (self.signals.urgent.load(Ordering::Relaxed) > self.first_in_batch()
                 || self.schedule.is_crowded);
         awaits_correction
@@ -102,7 +108,7 @@ impl Worker {
         self.list_markers()?;
         self.schedule.is_crowded = self.is_crowded();
         let is_rested = self.schedule.rests_until.is_none_or(|until| until <= Instant::now());
-        let retracts = !self.views.corrections.waiting.is_empty();
+        let retracts = self.has_changes();
         let mends = self.may_heal() && self.mending_due().is_some_and(|due| due <= Instant::now());
         if !retracts {
             (self.schedule.failing_since, self.schedule.passes_behind) = (None, 0);
@@ -130,12 +136,24 @@ impl Worker {
 
     async fn pass(&mut self, pinned: &mut Pinned, retracts: bool) -> Result<(), Fault> {
         let context = self.context.clone();
-        let pass: Box<dyn Pass> =
-            context.reports.begin(pinned.session.server(), context.name()).await?;
-        self.views.lock = Some(Lock::take(&context.replicas, pinned, &pass.sources()).await?);
-        await_copies(&context.replicas, pinned, pinned.session.server(), &pass.replicated())
-            .await?;
-        if retracts {
+        let upserts = retracts && self.mode.upserts();
+        if upserts {
+            self.await_turn(pinned).await?;
+        }
+        let mut pass: Option<Box<dyn Pass>> = None;
+        if pinned.table.has_views || !upserts {
+            pass = Some(context.reports.begin(pinned.session.server(), context.name()).await?);
+        }
+        let own = || vec![context.name().clone()];
+        let sources = pass.as_ref().map_or_else(own, |pass| pass.sources());
+        self.views.lock = Some(Lock::take(&context.replicas, pinned, &sources).await?);
+        let replicated = pass.as_ref().map_or_else(own, |pass| pass.replicated());
+        await_copies(&context.replicas, pinned, pinned.session.server(), &replicated).await?;
+        if upserts {
+            self.take_steps(pass.as_deref(), pinned).await?;
+        }
+        let Some(pass) = pass else { return Ok(()) };
+        if retracts && !upserts {
             self.retract(&*pass, pinned).await?;
         }
         if self.may_heal() {

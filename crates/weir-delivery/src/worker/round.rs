@@ -55,7 +55,11 @@ impl Worker {
         if self.reading.batch.rows.is_empty() {
             return Ok(());
         }
-        self.deliver(pinned).await
+        self.deliver(pinned).await?;
+        if context.discard && self.mode.upserts() {
+            self.discard_changes();
+        }
+        Ok(())
     }
 
     /// A block that misses its quorum is in the table and not in the views. So after one has, the
@@ -148,8 +152,14 @@ impl Worker {
 
     /// Lets go of the settled rows, so that a restart brings back only those that still wait.
     pub(super) async fn release(&mut self) -> Result<(), Fault> {
+        let (applied, changed_ms) =
+            (self.applied_tokens(), self.signals.changed_ms.load(Ordering::Relaxed));
         self.drop_settled();
         let (context, batch) = (&*self.context, &self.reading.batch);
+        self.unkeyed
+            .token_cache
+            .note_applied(&context.name().to_string(), applied, changed_ms)
+            .await?;
         self.held.release(context, batch, self.reading.next).await?;
         assert!(
             context.journal.released() <= self.reading.next,

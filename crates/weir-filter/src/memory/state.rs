@@ -262,6 +262,7 @@ impl State {
             let key = Key::Memo(table, *id);
             let (value, expires) = match self.cache.take(&key) {
                 Some((Value::Memo(standing), expires)) => (standing, expires),
+                _ if offered.is_empty() => return Vec::new(),
                 _ => (offered.clone(), self.now + ttl),
             };
             self.cache.put(key, Value::Memo(value.clone()), expires);

@@ -1,10 +1,12 @@
--- Sets each key unless it exists, and returns the values that stand.
+-- Sets each key unless it exists, and returns the values that stand. An empty value only reads.
 -- KEYS: the memos. ARGV: their time to live in ms, or '' for no end, then a value for each.
 local VERSION = '\1'
 local standing = {}
 for i, key in ipairs(KEYS) do
   local stored = redis.call('GET', key)
-  if not stored then
+  if not stored and ARGV[i + 1] == '' then
+    stored = VERSION
+  elseif not stored then
     stored = VERSION .. ARGV[i + 1]
     if ARGV[1] == '' then
       redis.call('SET', key, stored)

@@ -29,7 +29,7 @@ impl Builder<'_> {
         let cell_bytes = self.layout.shapes[at].cell_bytes;
         // One cell more covers the row that has begun.
         let spent = self.context.spend((self.row + 1).saturating_mul(cell_bytes));
-        if let Err(doubt) = spent.and_then(|()| (0..self.row).try_for_each(|_| self.default(at))) {
+        if let Err(doubt) = spent.and_then(|()| (0..self.row).try_for_each(|_| self.absent(at))) {
             self.rows.block.columns[at].truncate(0);
             self.rows.deferred[at].clear();
             return Err(doubt);

@@ -62,7 +62,7 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
         }
     }
     for at in absent {
-        (0..count).try_for_each(|_| rows.default(at))?;
+        (0..count).try_for_each(|_| rows.absent(at))?;
     }
     Ok(())
 }

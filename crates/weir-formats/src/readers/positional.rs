@@ -58,7 +58,7 @@ fn read_in_order(
             }
         }
         reader.close_row()?;
-        absent.iter().try_for_each(|at| rows.default(*at))?;
+        absent.iter().try_for_each(|at| rows.absent(*at))?;
         progress.end_rows(1, reader.unread(), rows)?;
     }
     Ok(())

@@ -70,7 +70,7 @@ impl RowReader for Reader<'_> {
         let (context, shape, column) = rows.cell(at);
         // The marker comes before a Nullable's own flag, so NULL and the default stay distinct.
         if self.with_defaults && flag(&mut self.input)? {
-            return rows.default(at);
+            return rows.absent(at);
         }
         let rest = self.input.rest();
         match (column, rest) {

@@ -99,6 +99,7 @@ pub struct Definition {
     /// The expression of each skipping index.
     pub indexes: Vec<String>,
     pub has_ttl: bool,
+    pub has_projections: bool,
     /// The database and table after a view's `TO`.
     pub target: Option<(String, String)>,
 }
@@ -134,6 +135,7 @@ impl Definition {
                 let end = rest.iter().rposition(is_type).unwrap_or(0);
                 self.indexes.extend(text_of(text, &rest[..end]));
             }
+            [first, ..] if first.token.is("PROJECTION") => self.has_projections = true,
             // The server prints every column's name in backticks.
             [first, ..] if matches!(first.token, Token::QuotedName(_)) => {
                 self.columns.extend(first.token.name());
@@ -185,6 +187,7 @@ mod tests {
              CONSTRAINT c ASSUME id > 0) ENGINE = MergeTree ORDER BY (id, s) COMMENT 'TTL'",
         );
         let expected = Definition {
+            has_projections: false,
             columns: vec!["id".into(), "s".into()],
             constraints: vec![("a b".into(), "id IN (1, 2)".into())],
             indexes: vec!["(id, lower(s))".into()],

@@ -21,7 +21,7 @@ const WHOLE_DATA: [(&str, &str); 5] = [
 /// What the server calls the one column of a format that has no names.
 const MADE_UP_NAMES: [&str; 4] = ["json", "line", "raw_blob", "array"];
 /// In lower case, a part of the name of each format in which a row chooses its own fields.
-const FIELDS_BY_ROW: [&str; 3] = ["json", "tskv", "bson"];
+pub(super) const FIELDS_BY_ROW: [&str; 3] = ["json", "tskv", "bson"];
 
 /// The names that the data gives its fields. `None` if the server cannot infer them.
 pub async fn field_names(

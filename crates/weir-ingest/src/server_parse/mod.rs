@@ -4,6 +4,7 @@
 //! would have stored, or the very error.
 
 mod fields;
+mod omissions;
 mod parse;
 mod query;
 mod structure;

@@ -50,7 +50,13 @@ impl ServerParse<'_> {
         let (layout, mut is_used) = (&self.schema.layout, structure.is_parsed.clone());
         let test = |at: usize| {
             let test = is_given(&layout.fields()[at], &self.schema.defaults[at]);
-            Some((at, format!("max({})", test.filter(|_| layout.is_optional(at))?)))
+            Some((
+                at,
+                format!(
+                    "max({})",
+                    test.filter(|_| layout.is_optional(at) && !self.schema.merges())?
+                ),
+            ))
         };
         let (places, tests): (Vec<_>, Vec<_>) = (0..is_used.len()).filter_map(test).unzip();
         if !tests.is_empty() && !is_used.contains(&false) {

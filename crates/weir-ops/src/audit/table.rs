@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use futures_util::future::try_join_all;
 use weir_config::Config;
+use weir_delivery::KeyPolicy;
 use weir_upstream::{TableInfo, TableName};
 use weir_views::{Lineage, Scope};
 
@@ -34,10 +35,9 @@ pub async fn audit(
     table: &TableName,
     arguments: &Arguments,
 ) -> anyhow::Result<TableReport> {
-    let policy = config.table(table).policy.key().cloned();
-    let (key, version) = policy.map_or((Vec::new(), None), |key| (key.columns, key.version));
+    let policy = config.table(table).policy.key().map(KeyPolicy::for_views).unwrap_or_default();
+    let (identity, key) = (policy.unique_columns(), policy.columns);
     let (info, replicas_expected) = describe(shard, table, &key).await?;
-    let identity = Vec::from_iter(key.iter().cloned().chain(version));
     let reader = Reader::new(shard, table, &info, &identity, arguments.query_time_max());
     let chosen = partitions(&reader, &shard.names, &arguments.partition).await?;
     let rows: u64 = chosen.values().map(|(_, rows)| rows).sum();

@@ -4,7 +4,7 @@ use weir_catalog::check_key;
 use weir_columns::{DataType, KeyExpr};
 use weir_delivery::KeyPolicy;
 use weir_filter::FINGERPRINT_BYTES;
-use weir_upstream::TableInfo;
+use weir_upstream::{TableInfo, TableName, quote_name};
 
 use super::report::{Findings, Promise};
 use crate::key_text::columns_by_element;
@@ -12,14 +12,20 @@ use crate::output::{bytes, grouped};
 
 const TOPIC: &str = "key";
 
-pub fn check(key: &KeyPolicy, info: &TableInfo, rows: u64, findings: &mut Findings) {
+pub fn check(
+    table: &TableName,
+    key: &KeyPolicy,
+    info: &TableInfo,
+    rows: u64,
+    findings: &mut Findings,
+) {
     if let Err(why) = check_key(key, info) {
         return findings
             .fault(TOPIC, format!("INSERTs will be refused: {why}"))
-            .fix("correct `key`, `time` or `version`")
+            .fix("correct the table's section of the configuration")
             .affects(&[Promise::Once, Promise::DropIn]);
     }
-    check_lookups(key, info, findings);
+    check_lookups(table, key, info, findings);
     check_merges(key, info, findings);
     for name in key.ignore.iter().filter(|name| info.column(name).is_none()) {
         findings
@@ -35,7 +41,7 @@ pub fn check(key: &KeyPolicy, info: &TableInfo, rows: u64, findings: &mut Findin
     }
 }
 
-fn check_lookups(key: &KeyPolicy, info: &TableInfo, findings: &mut Findings) {
+fn check_lookups(table: &TableName, key: &KeyPolicy, info: &TableInfo, findings: &mut Findings) {
     let in_key = |columns: &Vec<String>| {
         !columns.is_empty() && columns.iter().all(|column| key.columns.contains(column))
     };
@@ -43,20 +49,36 @@ fn check_lookups(key: &KeyPolicy, info: &TableInfo, findings: &mut Findings) {
     if columns_by_element(sorting, info).first().is_some_and(in_key) {
         return findings.ok(TOPIC, format!("lookups of ({named}) use the sorting key ({sorting})"));
     }
+    let indexed =
+        info.indexes.iter().find(|text| columns_by_element(text, info).iter().all(in_key));
+    if let Some(index) = indexed {
+        return findings
+            .ok(TOPIC, format!("lookups of ({named}) can use the skipping index on {index}"));
+    }
     let extent = match columns_by_element(&info.partition_key, info).iter().any(in_key) {
         true => "whole partitions",
         false => "the whole table",
     };
     let why = format!("the sorting key ({sorting}) does not start with a column of ({named})");
-    findings.warning(TOPIC, format!("a lookup may scan {extent}: {why}")).fix(
-        "if the copies of a row always agree in the first sorting column, add it to `key`; \
-         otherwise give a key column a bloom_filter index",
+    let column =
+        key.columns.iter().find(|name| key.time.as_ref() != Some(name)).unwrap_or(&key.columns[0]);
+    let (table, column) = (table.quoted(), quote_name(column));
+    let index = format!(
+        "ALTER TABLE {table} ADD INDEX weir_key {column} TYPE bloom_filter(0.001) GRANULARITY 1; \
+         ALTER TABLE {table} MATERIALIZE INDEX weir_key"
     );
+    findings.warning(TOPIC, format!("a lookup may scan {extent}: {why}")).fix(match key.upsert {
+        Some(_) => index,
+        None => format!(
+            "if the copies of a row always agree in the first sorting column, add it to `key`; \
+             otherwise run {index}"
+        ),
+    });
 }
 
 /// A key that a merge has folded into another row counts as new again.
 fn check_merges(key: &KeyPolicy, info: &TableInfo, findings: &mut Findings) {
-    if !info.combines_rows() {
+    if !info.combines_rows() || key.upsert.is_some() {
         return;
     }
     let kept_apart = [&info.sorting_key, &info.partition_key];

@@ -8,6 +8,7 @@ mod report;
 mod reports;
 mod services;
 mod table;
+mod upserts;
 mod views;
 
 use std::io::{Write, stdout};

@@ -20,8 +20,9 @@ pub async fn check(
 ) -> anyhow::Result<()> {
     let lineage = Lineage::read(&shard.servers(ANSWER_TIME_MAX)[0], table, config.keys()).await?;
     let (versioning, user) = (lineage.versioning(table), &config.clickhouse.account.user);
-    let corrects =
-        |key: &weir_views::Key| key.version.is_some() || lineage.root_table().is_replacing();
+    let corrects = |key: &weir_views::Key| {
+        key.upserts || key.version.is_some() || lineage.root_table().is_replacing()
+    };
     let appends = config.keys()(table).is_some_and(|key| key.appends && corrects(&key));
     for report in lineage.reports() {
         let views = Vec::from_iter(report.views.iter().map(TableName::to_string)).join(", ");
@@ -79,7 +80,7 @@ pub async fn check(
 }
 
 /// `None` if the server has no `CHECK GRANT`.
-async fn missing(shard: &Shard, needed: &[Grant]) -> Option<Vec<Grant>> {
+pub(super) async fn missing(shard: &Shard, needed: &[Grant]) -> Option<Vec<Grant>> {
     let mut missing = Vec::new();
     for grant in needed {
         let answer = shard

@@ -8,7 +8,7 @@ use weir_upstream::{Error, TableInfo, TableName};
 
 use super::grants::Grants;
 use super::report::{Findings, Promise};
-use super::{keys, replicas, reports, views};
+use super::{keys, replicas, reports, upserts, views};
 use crate::shard::{Shard, number};
 
 /// Returns whether the table was there to be examined.
@@ -37,6 +37,9 @@ pub async fn check(
         Grants { shard, user }.check_table(table, info, findings).await;
     }
     let fed = check_duplicates(shard, table, info, &settings, findings).await?;
+    if settings.policy.upsert().is_some() {
+        upserts::check(shard, table, info, &config.clickhouse.account.user, findings).await;
+    }
     views::list(&fed, findings);
     reports::check(config, shard, table, findings).await?;
     Ok(true)
@@ -87,7 +90,7 @@ async fn check_duplicates(
 ) -> anyhow::Result<Vec<TableName>> {
     let (all, fed) = (views::all(shard).await?, views::fed_by(shard, table).await?);
     if let Some(key) = settings.policy.key() {
-        keys::check(key, info, rows(shard, table).await.unwrap_or(0), findings);
+        keys::check(table, key, info, rows(shard, table).await.unwrap_or(0), findings);
     }
     match &settings.policy.mode {
         DeliveryMode::Enforce(key) => views::check_keyed(table, key.verify_all, &all, findings),

@@ -22,6 +22,9 @@ const REQUESTS_PERIOD: Time = 10_000;
 impl World {
     /// The rows of a block that weir sends.
     pub fn recognise(&mut self, block: &Block) -> Vec<Row> {
+        if self.scenario.upserts.is_some() {
+            return self.merged_rows(block);
+        }
         let serials = cells(block, "serial");
         let rows: Vec<_> = serials.iter().map(|at| self.history.rows[*at as usize]).collect();
         let is_intact = |at: usize, row: &Row| {
@@ -65,6 +68,9 @@ impl World {
     pub fn check_end(&mut self) {
         self.close_books();
         self.check_view();
+        if self.scenario.upserts.is_some() {
+            return self.check_upserts_end();
+        }
         for host in 0..self.hosts.len() {
             self.hosts[host].crash(true);
             if let Some(row) = self.unsettled_before(host, Seq::MAX) {

@@ -9,6 +9,9 @@ use crate::world::World;
 impl World {
     /// Called just before a part is committed.
     pub fn check_once(&mut self, part: &Part) {
+        if self.scenario.upserts.is_some() {
+            return self.check_one_row(part);
+        }
         let mut stored: Vec<_> = self.servers.table().rows().copied().collect();
         for row in &part.rows {
             if self.is_one_too_many(row, &stored) && !self.is_hidden(row, part.host) {

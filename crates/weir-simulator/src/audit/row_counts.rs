@@ -58,9 +58,8 @@ impl World {
             }
         }
         let rows = self.servers.table().rows().count() as u64;
-        if self.history.faults.is_empty()
-            && (stored < rows || (stored > rows && !self.scenario.collapses()))
-        {
+        let may_count_more = self.scenario.collapses() || self.scenario.upserts.is_some();
+        if self.history.faults.is_empty() && (stored < rows || (stored > rows && !may_count_more)) {
             self.violate(Property::Books, format!("{stored} rows count as stored, of {rows}"));
         }
     }

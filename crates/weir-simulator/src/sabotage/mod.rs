@@ -5,7 +5,7 @@ mod saboteur;
 pub(crate) use self::saboteur::Saboteur;
 use crate::fault::Fault;
 use crate::safeguard::Safeguard;
-use crate::scenario::{Engine, Key, Scenario};
+use crate::scenario::{Engine, Key, Scenario, Upserts};
 use crate::servers::{Commit, Outage, Target};
 
 impl Safeguard {
@@ -26,6 +26,11 @@ impl Safeguard {
             Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
             Self::NoHealing => vec![Fault::cut(Target::Table, Commit::Applied, Outage::Long)],
             Self::NoRetraction | Self::NoViewCheck => vec![SlowPacket],
+            Self::NoIntent | Self::NoTombstone | Self::NoLogScan => {
+                let (merges, faults) = (self == Self::NoIntent, vec![Kill, RedisEmptied]);
+                let upserts = Some(Upserts { merges, versioned: !merges });
+                return Scenario { upserts, faults, strikes: 8, ..Scenario::upserted(seed) };
+            }
         };
         let usual = Scenario::new(seed);
         Scenario {

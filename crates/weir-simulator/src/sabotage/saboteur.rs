@@ -9,9 +9,10 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::timeout;
 use weir_columns::{Block, Column};
+use weir_upstream::change_log::KeeperPlace;
 use weir_upstream::{
-    Computation, Dialer, DryRun, Error, Insert, KeyRange, Lookup, Part, ReplicaStatus, Session,
-    TableInfo, TableName, View,
+    Computation, Delete, Dialer, DryRun, Error, Insert, KeyRange, Lookup, Mutations, Part,
+    ReplicaStatus, Session, TableInfo, TableName, View,
 };
 
 use crate::safeguard::Safeguard;
@@ -85,6 +86,32 @@ impl Session for Bent {
 
     async fn select(&mut self, sql: &str) -> Result<Block, Error> {
         self.inner.select(sql).await
+    }
+
+    async fn begin_delete(
+        &mut self,
+        query_id: &str,
+        table: &TableName,
+        delete: &Delete,
+        limit: Duration,
+    ) -> Result<(), Error> {
+        self.inner.begin_delete(query_id, table, delete, limit).await
+    }
+
+    async fn commit(&mut self, tables: &[(String, Block)], limit: Duration) -> Result<(), Error> {
+        self.inner.commit(tables, limit).await
+    }
+
+    async fn mutations(&mut self, table: &TableName) -> Result<Mutations, Error> {
+        self.inner.mutations(table).await
+    }
+
+    async fn create_change_log(
+        &mut self,
+        log: &TableName,
+        place: Option<&KeeperPlace>,
+    ) -> Result<(), Error> {
+        self.inner.create_change_log(log, place).await
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error> {

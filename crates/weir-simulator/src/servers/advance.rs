@@ -33,6 +33,7 @@ impl World {
         self.restart_replica(number, downtime);
         let parts = self.servers.table().parts.iter().filter(|part| part.holders == 1 << number);
         self.history.lost.extend(parts.flat_map(|part| &part.rows).map(|row| row.serial));
+        self.servers.change_log.lose(number);
         let given_up = self.now + fastrand::u64(..LOST_PART_PATIENCE);
         for table in self.servers.all_tables() {
             table.parts.iter_mut().for_each(|part| part.lose_copy(number, given_up));

@@ -13,7 +13,7 @@ use weir_wire::Code;
 use super::errors::refusal;
 use super::merges::Listed;
 use super::server_name;
-use crate::row::{FIELDS, block, cells, field};
+use crate::row::{FIELDS, UPSERT_FIELDS, block, cells, field};
 use crate::scenario::Engine;
 use crate::world::World;
 
@@ -22,6 +22,7 @@ pub(super) const TARGET: &str = "report";
 
 static WIDE_EXTRA: LazyLock<Field> = LazyLock::new(|| field("extra", "UInt64"));
 static PART: LazyLock<Field> = LazyLock::new(|| field("_part", "LowCardinality(String)"));
+static PARTITION: LazyLock<Field> = LazyLock::new(|| field("_partition_id", "String"));
 static STAMP: LazyLock<Field> = LazyLock::new(|| field("stamp", "DateTime"));
 
 impl World {
@@ -35,6 +36,7 @@ impl World {
         columns.extend(
             extra.map(|field| if self.servers.extra_widened { &*WIDE_EXTRA } else { field }),
         );
+        columns.extend(UPSERT_FIELDS.iter().filter(|_| self.scenario.upserts.is_some()));
         Ok(columns)
     }
 
@@ -155,7 +157,7 @@ impl World {
     /// `replicas` has a bit for each replica whose rows count.
     pub fn look_up(&self, replicas: u8, lookup: &Lookup) -> Result<Block, Error> {
         let names = || lookup.columns.iter().map(|field| &field.name);
-        let fields = self.fields(names().filter(|name| **name != PART.name))?;
+        let fields = self.fields(names().filter(|name| !name.starts_with('_')))?;
         let ids = cells(&lookup.keys, "id");
         let table = self.servers.table();
         let found = table.look_up(replicas, &ids, &lookup.current);
@@ -172,8 +174,13 @@ impl World {
         if let Some(at) = stored.position(&STAMP.name) {
             stored.columns[at] = stamps;
         }
-        let parts = names().any(|name| *name == PART.name).then(|| (PART.clone(), parts));
-        Ok(stored.fields.iter().cloned().zip(stored.columns).chain(parts).collect())
+        let mut partitions = Column::new(&PARTITION.data_type);
+        rows.iter()
+            .for_each(|row| partitions.push_scalar(self.scenario.partition_id(row).as_bytes()));
+        let virtuals = [(PART.clone(), parts), (PARTITION.clone(), partitions)];
+        let virtuals =
+            virtuals.into_iter().filter(|(field, _)| names().any(|name| *name == field.name));
+        Ok(stored.fields.iter().cloned().zip(stored.columns).chain(virtuals).collect())
     }
 
     /// The active parts of the fullest partition.

@@ -12,6 +12,9 @@ impl World {
         let serials = cells(run.block, "serial").into_iter();
         let rows: Vec<_> = serials.map(|at| self.history.rows[at as usize]).collect();
         match run.computation {
+            Computation::Derive(fields) if rows.is_empty() => {
+                Ok(block(fields.to_vec(), &vec![Row::default(); run.block.rows()]))
+            }
             Computation::Derive(fields) => Ok(block(fields.to_vec(), &rows)),
             Computation::Convert(fields) => {
                 Ok(fields.iter().map(|field| converted(run.block, field)).collect())

@@ -7,7 +7,7 @@ use weir_upstream::Error;
 use weir_wire::Code;
 
 use super::errors::{read_only, refusal, unknown_status};
-use super::query::{Phase, Query};
+use super::query::{Phase, Query, Statement};
 use super::trap::{Target, Trap};
 use crate::random::{any, one_in};
 use crate::row::{Flaw, Row};
@@ -38,7 +38,12 @@ impl World {
                 Phase::Open { silent_at } if self.now >= silent_at => {
                     return Err(refusal(Code::SOCKET_TIMEOUT, "Timeout while receiving data"));
                 }
-                Phase::Sent { .. } if query.rows.is_empty() => return Ok(true),
+                Phase::Sent { .. } if query.rows.is_empty() && query.statement.is_none() => {
+                    return Ok(true);
+                }
+                Phase::Sent { due } if query.statement.is_some() && is_past(due.max(ready_at)) => {
+                    return self.run_statement(query);
+                }
                 Phase::Sent { due } if is_past(due.max(ready_at)) => self.start_table(query)?,
                 Phase::Writing if is_past(ready_at) => self.write_next(query)?,
                 Phase::Reconnecting if is_past(ready_at) => {
@@ -60,6 +65,22 @@ impl World {
                 }
                 _ => return Ok(false),
             }
+        }
+    }
+
+    fn run_statement(&mut self, query: &mut Query) -> Result<bool, Error> {
+        query.trap = query.trap.or(self.servers.replicas[query.replica].trap.take());
+        match query.statement.clone() {
+            _ if query.trap == Some(Trap::Refuse) => {
+                Err(refusal(any(&RETRIABLE_CODES), "Try again"))
+            }
+            Some(Statement::Log(rows)) => self.write_log(query, &rows),
+            Some(Statement::Delete(delete)) => {
+                query.statement = Some(Statement::Mutating(self.submit_delete(query, &delete)?));
+                Ok(!delete.waits)
+            }
+            Some(Statement::Mutating(mutation)) => Ok(self.is_mutated(query, mutation)),
+            None => Ok(true),
         }
     }
 

@@ -6,7 +6,7 @@ use weir_wire::Code;
 
 use super::errors::{read_only, refusal, unknown_status};
 use super::network::End;
-use super::query::{Phase, Query, QueryId};
+use super::query::{Phase, Query, QueryId, Statement};
 use super::trap::{Target, Trap};
 use crate::random::any;
 use crate::row::cells;
@@ -17,13 +17,22 @@ use crate::world::World;
 const RECEIVE_TIMEOUT: Time = 5000;
 
 impl World {
-    pub(super) fn open_insert(&mut self, end: End, insert: &Insert) -> Result<Block, Error> {
+    pub(super) fn open_insert(
+        &mut self,
+        end: End,
+        insert: &Insert,
+        statement: Option<Statement>,
+    ) -> Result<Block, Error> {
         let End { host, replica, .. } = end;
-        let header = Block::new(self.fields(insert.columns.iter())?);
+        let header = match statement {
+            Some(Statement::Log(_)) => self.servers.change_log.header(replica)?,
+            _ => Block::new(self.fields(insert.columns.iter())?),
+        };
         if !self.servers.replicas[replica].has_keeper(self.now) {
             return Err(read_only());
         }
         self.servers.running.push(Query {
+            statement,
             insert: insert.clone(),
             host,
             replica,
@@ -61,6 +70,11 @@ impl World {
     }
 
     pub(super) fn send_block(&mut self, id: QueryId<'_>, block: Option<&Block>) {
+        let is_logged = block.is_some_and(|block| block.position("id").is_none());
+        if let Some((query, rows)) = self.open_query(id).zip(block).filter(|_| is_logged) {
+            query.statement = Some(Statement::Log(rows.clone()));
+        }
+        let block = block.filter(|_| !is_logged);
         let rows = block.map_or(Vec::new(), |block| self.recognise(block));
         let stamps = block.map_or(Vec::new(), |block| cells(block, "stamp"));
         for (row, stamp) in rows.iter().zip(stamps) {

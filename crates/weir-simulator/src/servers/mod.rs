@@ -2,12 +2,14 @@
 
 mod advance;
 mod catalog;
+mod change_log;
 mod commit;
 mod dry_run;
 mod errors;
 mod execution;
 mod insert;
 mod merges;
+mod mutations;
 mod network;
 mod part;
 mod pass;
@@ -21,6 +23,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use weir_upstream::Error;
 
+use self::change_log::ChangeLog;
 pub(crate) use self::errors::refusal;
 pub(crate) use self::network::{Connection, End, Network};
 pub(crate) use self::part::Part;
@@ -73,6 +76,10 @@ impl Replica {
         !self.has_keeper(time.saturating_sub(KEEPER_SESSION))
     }
 
+    pub fn was_ever_away(&self) -> bool {
+        self.keeper_back_at() > 0
+    }
+
     /// Call before an episode that keeps the replica from Keeper.
     pub fn leave_keeper(&mut self, now: Time) -> &mut Self {
         if self.has_keeper(now) {
@@ -89,6 +96,7 @@ pub(crate) struct Servers {
     pub tables: Vec<Table>,
     /// The target of each table's view, whose parts list the rows that they sum.
     pub views: Vec<Table>,
+    change_log: ChangeLog,
     pub running: Vec<Query>,
     /// What befalls the next INSERTs, on whichever replica.
     pub traps: VecDeque<Trap>,
@@ -149,7 +157,7 @@ impl Servers {
         self.replicas.iter().filter(|replica| replica.is_active(now)).count()
     }
 
-    fn mask(&self, test: impl Fn(&Replica) -> bool) -> u8 {
+    pub fn mask(&self, test: impl Fn(&Replica) -> bool) -> u8 {
         self.replicas.iter().rev().fold(0, |mask, replica| mask << 1 | u8::from(test(replica)))
     }
 
@@ -164,7 +172,9 @@ impl Servers {
                 part.spread(sources, takers, now);
             }
             table.run_merges(takers, now);
+            table.run_mutations(takers, now);
         }
+        self.change_log.replicate(sources, takers, now);
     }
 }
 

@@ -214,7 +214,7 @@ impl World {
         for (at, (kind, rows)) in doubts.iter_mut().enumerate() {
             if *kind == DoubtKind::Refused && self.refuse_flawed(rows, Flaw::BreaksView).is_err() {
                 if !retracts
-                    && (!self.has_versions() || rows.iter().any(|row| read.current.contains(row)))
+                    && (!self.has_versions() || rows.iter().any(|row| read.is_current(row)))
                 {
                     outcome.refused.insert(at);
                     note(outcome, ProblemKind::RefusedRows, "the view refuses rows");
@@ -242,7 +242,7 @@ fn is_explained(
             |(kind, rows)| {
                 Vec::from_iter(
                     rows.iter()
-                        .filter(|row| *kind != DoubtKind::Superseded || read.current.contains(row))
+                        .filter(|row| *kind != DoubtKind::Superseded || read.is_current(row))
                         .copied(),
                 )
             },

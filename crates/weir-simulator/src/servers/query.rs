@@ -1,6 +1,7 @@
 //! An INSERT that runs on a replica.
 
-use weir_upstream::{Insert, KEEPER_RETRY_PAUSE};
+use weir_columns::Block;
+use weir_upstream::{Delete, Insert, KEEPER_RETRY_PAUSE};
 
 use super::trap::{Target, Trap};
 use crate::row::Row;
@@ -23,7 +24,18 @@ pub(crate) enum Phase {
     AwaitingQuorum,
 }
 
+/// What a query does that is no INSERT into the table.
+#[derive(Clone)]
+pub(crate) enum Statement {
+    /// An INSERT into the change log, with its rows once they have come.
+    Log(Block),
+    Delete(Delete),
+    /// A delete that waits for the mutation with this number.
+    Mutating(usize),
+}
+
 pub(crate) struct Query {
+    pub(super) statement: Option<Statement>,
     pub insert: Insert,
     pub host: usize,
     pub replica: usize,

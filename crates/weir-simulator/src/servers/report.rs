@@ -32,10 +32,16 @@ pub(crate) struct Reading {
     pub mark: (usize, Vec<String>),
 }
 
+impl Reading {
+    pub fn is_current(&self, row: &Row) -> bool {
+        self.current.iter().any(|other| other.serial == row.serial)
+    }
+}
+
 impl World {
     pub fn has_versions(&self) -> bool {
-        self.scenario.key != Key::None
-            && matches!(self.scenario.engine, Engine::Replacing | Engine::Versioned)
+        let replaces = matches!(self.scenario.engine, Engine::Replacing | Engine::Versioned);
+        self.scenario.upserts.is_some() || (self.scenario.key != Key::None && replaces)
     }
 
     pub fn current_rows(&self, replica: usize) -> Vec<Row> {

@@ -1,17 +1,38 @@
 //! Each of weir's questions, put to a replica over a connection.
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use weir_columns::Block;
+use weir_upstream::change_log::KeeperPlace;
 use weir_upstream::{
-    DryRun, Error, Insert, KeyRange, Lookup, Part, ReplicaStatus, Session, TableInfo, TableName,
-    View,
+    Delete, DryRun, Error, Insert, KeyRange, Lookup, Mutations, Part, ReplicaStatus, Session,
+    TableInfo, TableName, View,
 };
 use weir_wire::Code;
 
+use super::change_log::is_change_log;
 use super::errors::refusal;
 use super::network::{CRITICAL, Connection, End, ROUTINE};
+use super::query::Statement;
 use crate::row::cell;
 use crate::time::pause;
+use crate::world::World;
+
+impl Connection {
+    async fn start(
+        &mut self,
+        insert: &Insert,
+        statement: Option<Statement>,
+    ) -> Result<Block, Error> {
+        self.insert = Some(insert.clone());
+        let end = self.end;
+        let header =
+            self.call("open", CRITICAL, |world, _| world.open_insert(end, insert, statement)).await;
+        self.idle = false;
+        header
+    }
+}
 
 #[async_trait]
 impl Session for Connection {
@@ -32,6 +53,42 @@ impl Session for Connection {
             Err(refusal(Code::NOT_IMPLEMENTED, "Delivery writes no SQL"))
         })
         .await
+    }
+
+    async fn begin_delete(
+        &mut self,
+        query_id: &str,
+        _: &TableName,
+        delete: &Delete,
+        limit: Duration,
+    ) -> Result<(), Error> {
+        let insert = Insert {
+            query_id: query_id.into(),
+            life: limit,
+            keeper_retries: 20,
+            ..Insert::default()
+        };
+        self.start(&insert, Some(Statement::Delete(delete.clone()))).await.map(drop)
+    }
+
+    async fn commit(&mut self, _: &[(String, Block)], _: Duration) -> Result<(), Error> {
+        self.finish(None).await
+    }
+
+    async fn mutations(&mut self, _: &TableName) -> Result<Mutations, Error> {
+        self.call("mutations", ROUTINE, |world, replica| Ok(world.mutations(replica))).await
+    }
+
+    async fn create_change_log(
+        &mut self,
+        _: &TableName,
+        _: Option<&KeeperPlace>,
+    ) -> Result<(), Error> {
+        let create = |world: &mut World, replica| {
+            world.servers.change_log.create(replica);
+            Ok(())
+        };
+        self.call("create", CRITICAL, create).await
     }
 
     async fn describe(&mut self, _: &TableName) -> Result<TableInfo, Error> {
@@ -71,7 +128,12 @@ impl Session for Connection {
         self.call("running", ROUTINE / 2, |world, replica| Ok(world.running_inserts(replica))).await
     }
 
-    async fn lookup(&mut self, _: &TableName, lookup: &Lookup) -> Result<Block, Error> {
+    async fn lookup(&mut self, table: &TableName, lookup: &Lookup) -> Result<Block, Error> {
+        if is_change_log(table) {
+            return self
+                .call("log", ROUTINE / 2, |world, replica| world.look_up_in_log(replica, lookup))
+                .await;
+        }
         if self.world.with(|world| world.invites_ambush(self.end.replica)) {
             self.idle = false;
             pause(100).await;
@@ -83,20 +145,17 @@ impl Session for Connection {
 
     async fn scan(
         &mut self,
-        _: &TableName,
+        table: &TableName,
         range: &KeyRange,
         sink: &mut (dyn FnMut(Block) + Send),
     ) -> Result<(), Error> {
-        sink(self.call("scan", CRITICAL * 3, |world, replica| world.scan(replica, range)).await?);
+        let scan = if is_change_log(table) { World::scan_log } else { World::scan };
+        sink(self.call("scan", CRITICAL * 3, |world, replica| scan(world, replica, range)).await?);
         Ok(())
     }
 
-    async fn open(&mut self, _: &TableName, insert: &Insert) -> Result<Block, Error> {
-        self.insert = Some(insert.clone());
-        let end = self.end;
-        let header = self.call("open", CRITICAL, |world, _| world.open_insert(end, insert)).await;
-        self.idle = false;
-        header
+    async fn open(&mut self, table: &TableName, insert: &Insert) -> Result<Block, Error> {
+        self.start(insert, is_change_log(table).then(|| Statement::Log(Block::default()))).await
     }
 
     /// It gets no reply, so it may well succeed although the INSERT is gone.

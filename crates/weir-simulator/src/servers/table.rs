@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use weir_upstream::Current;
 
+use super::mutations::Mutation;
 use super::part::{Merge, Part, PartName, Standing};
 use crate::row::Row;
 use crate::scenario::Engine;
@@ -12,6 +13,7 @@ pub(crate) struct Table {
     /// In the order in which merges would combine them.
     pub parts: Vec<Part>,
     pub(super) merges: Vec<Merge>,
+    pub(super) mutations: Vec<Mutation>,
     /// Those of the committed parts, oldest first.
     pub(super) block_ids: Vec<String>,
     window: usize,
@@ -27,6 +29,7 @@ impl Table {
         Self {
             parts: Vec::new(),
             merges: Vec::new(),
+            mutations: Vec::new(),
             block_ids: Vec::new(),
             window,
             replicated,
@@ -61,7 +64,8 @@ impl Table {
     /// The rows that any of these replicas shows, each with the part that brought it.
     pub fn visible(&self, replicas: u8) -> impl Iterator<Item = (Row, &Part)> {
         let parts = self.parts.iter().filter(move |part| part.shows_on(replicas));
-        parts.flat_map(|part| part.rows.iter().map(move |row| (*row, part)))
+        let rows = parts.flat_map(|part| part.rows.iter().map(move |row| (*row, part)));
+        rows.filter(move |(row, part)| part.holders & replicas & !self.masked_on(part, row) != 0)
     }
 
     pub fn look_up(&self, replicas: u8, ids: &[u64], current: &Current) -> Vec<(Row, &Part)> {

@@ -6,6 +6,7 @@ use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
 
 const SEEDS: u64 = 2000;
 const OPERATED_SEEDS: u64 = 200;
+const UPSERTED_SEEDS: u64 = 200;
 /// The search for a failure stops at the first.
 const TRIALS_MAX: u64 = 5000;
 
@@ -19,6 +20,13 @@ fn the_promises_hold() {
 #[test]
 fn the_promises_hold_through_pauses_and_changes_of_the_key() {
     if let Some(failure) = search(0..OPERATED_SEEDS, Scenario::operated) {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn a_table_with_on_conflict_equals_a_plain_map() {
+    if let Some(failure) = search(0..UPSERTED_SEEDS, Scenario::upserted) {
         panic!("{failure}");
     }
 }
@@ -108,6 +116,21 @@ fn without_healing_a_view_stays_short() {
 #[test]
 fn without_a_dry_run_one_row_costs_a_view_the_others() {
     is_needed(Safeguard::NoViewCheck, Property::Views, 1);
+}
+
+#[test]
+fn without_an_intent_a_crash_loses_a_column() {
+    is_needed(Safeguard::NoIntent, Property::Kept, 0);
+}
+
+#[test]
+fn without_a_tombstone_a_stale_row_brings_a_key_back() {
+    is_needed(Safeguard::NoTombstone, Property::Kept, 0);
+}
+
+#[test]
+fn a_filter_that_forgets_deleted_keys_lets_a_stale_row_in() {
+    is_needed(Safeguard::NoLogScan, Property::Kept, 0);
 }
 
 #[test]

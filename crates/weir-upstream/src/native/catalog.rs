@@ -4,8 +4,10 @@ use weir_formats::sql::printed::Definition;
 use weir_wire::Code;
 
 use super::session::NativeSession;
+use crate::delete::Mutations;
 use crate::error::Error;
 use crate::part::{Part, PartName};
+use crate::quote::quote_text;
 use crate::session::{ReplicaStatus, Session};
 use crate::table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};
 use crate::text::{number, select_text};
@@ -38,7 +40,8 @@ impl NativeSession {
             ["uuid", "engine", "engine_full", "partition_key", "sorting_key", views, created];
         let [uuid, engine, engine_full, partition_key, sorting_key, views, created] =
             self.row(wanted, &from).await?;
-        let Definition { constraints, indexes, has_ttl, .. } = Definition::parse(&created);
+        let Definition { constraints, indexes, has_ttl, has_projections, .. } =
+            Definition::parse(&created);
         let [major, minor, _] = self.connection.hello.version;
         let mut info = TableInfo {
             uuid,
@@ -52,6 +55,7 @@ impl NativeSession {
             constraints,
             indexes,
             has_ttl,
+            has_projections,
             server_version: [major, minor],
             ..TableInfo::default()
         };
@@ -205,6 +209,24 @@ impl NativeSession {
             Ok(Part { name, rows: number(&rows)?, active: active == "1" })
         };
         self.rows(["name", "rows", "active"], &from).await?.into_iter().map(part).collect()
+    }
+
+    pub(super) async fn read_mutations(&mut self, table: &TableName) -> Result<Mutations, Error> {
+        let from = format!("system.mutations WHERE {}", table.condition("table"));
+        let wanted = [
+            "max(toUInt64OrZero(extract(mutation_id, '[0-9]+')) + 1)",
+            "countIf(NOT is_done)",
+            "maxIf(latest_fail_reason, NOT is_done)",
+        ];
+        let Some([latest, unfinished, failure]) = self.rows(wanted, &from).await?.pop() else {
+            return Ok(Mutations::default());
+        };
+        Ok(Mutations { latest: number(&latest)?, unfinished: number(&unfinished)?, failure })
+    }
+
+    pub(super) async fn is_replicated_database(&mut self, name: &str) -> Result<bool, Error> {
+        let from = format!("system.databases WHERE name = {}", quote_text(name));
+        Ok(self.row(["engine"], &from).await? == ["Replicated"])
     }
 
     pub(super) async fn read_parts(&mut self, table: &TableName) -> Result<u64, Error> {

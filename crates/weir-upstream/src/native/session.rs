@@ -10,6 +10,8 @@ use weir_wire::{ClientHello, ClientPacket, Data, Query, Revision, Setting};
 
 use super::connection::Connection;
 use super::sql;
+use crate::change_log::{KeeperPlace, definition};
+use crate::delete::Mutations;
 use crate::error::Error;
 use crate::part::Part;
 use crate::session::{
@@ -230,6 +232,21 @@ impl Session for NativeSession {
             Ok(())
         };
         timeout(limit + ANSWER_TIME_MAX, running).await?
+    }
+
+    async fn mutations(&mut self, table: &TableName) -> Result<Mutations, Error> {
+        self.read_mutations(table).await
+    }
+
+    async fn create_change_log(
+        &mut self,
+        log: &TableName,
+        place: Option<&KeeperPlace>,
+    ) -> Result<(), Error> {
+        let sql = &definition(log, place, self.is_replicated_database(&log.database).await?);
+        // A replica that is down creates it when it returns.
+        let settings = &[("distributed_ddl_output_mode", "none_only_active")];
+        self.run(&Statement { sql, settings, tables: &[], limit: READ_TIME_MAX }).await.map(drop)
     }
 
     async fn describe(&mut self, table: &TableName) -> Result<TableInfo, Error> {

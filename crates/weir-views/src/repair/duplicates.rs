@@ -42,7 +42,7 @@ impl<'a> Duplicates<'a> {
     /// `None` if merges fold copies into each other, so that they cannot be taken out.
     pub fn new(lineage: &'a Lineage, key: &'a Key, keys_per_query: u64) -> Option<Self> {
         let (name, table) = (&lineage.root, lineage.root_table());
-        let identity = row_hash(&names(key.columns.iter().chain(&key.version)));
+        let identity = row_hash(&names(key.unique_columns()));
         (table.is_replacing() || !table.combines_rows()).then_some(Self {
             lineage,
             name,
@@ -108,8 +108,10 @@ impl<'a> Duplicates<'a> {
     pub fn copies(&self, range: &Range, columns: &str) -> String {
         let (identity, repeated) = (&self.identity, self.repeated(self.name, range));
         // Without a version, a later row of a Replacing table is a correction.
-        let direction =
-            if self.table.is_replacing() && self.key.version.is_none() { "DESC" } else { "ASC" };
+        let keeps_last =
+            self.key.upserts || (self.table.is_replacing() && self.key.version.is_none());
+        let direction = if keeps_last { "DESC" } else { "ASC" };
+        let version = self.key.version.as_deref().filter(|_| self.key.upserts).map(quote_name);
         let is_arrival = |column: &&ColumnInfo| {
             column.is_volatile()
                 && column.default.is_stored()
@@ -117,7 +119,7 @@ impl<'a> Duplicates<'a> {
         };
         let arrival =
             self.table.columns.iter().find(is_arrival).map(|column| quote_name(&column.name));
-        let order = arrival.iter().map(String::as_str).chain([
+        let order = version.iter().chain(&arrival).map(String::as_str).chain([
             "_block_number",
             "_partition_id",
             "_part_offset",

@@ -15,6 +15,7 @@ mod scenario;
 mod server;
 mod targets;
 mod trial;
+mod upserts;
 
 use anyhow::Result;
 
@@ -62,6 +63,8 @@ enum Command {
         #[arg(value_parser = clap::value_parser!(u64).range(1..=600))]
         seconds: u64,
     },
+    /// `on_conflict` while one row in ten is an update, beside FINAL and beside direct DELETEs
+    Upserts(upserts::Options),
     /// Only run a ClickHouse, until Ctrl-C, so that another proxy can be pointed at it
     Server,
 }
@@ -76,6 +79,7 @@ pub fn run(options: Options) -> Result<()> {
         Some(Command::Corrections { millions, seconds }) => {
             corrections::run(&generator()?, millions, seconds)?
         }
+        Some(Command::Upserts(own)) => upserts::run(&own, &options.weir.path()?)?,
         Some(Command::Server) => return server::serve(),
     };
     if options.json {

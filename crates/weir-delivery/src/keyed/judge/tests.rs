@@ -35,6 +35,7 @@ fn policy() -> KeyPolicy {
         version: None,
         ignore: Vec::new(),
         append_views: false,
+        upsert: None,
         mirror_bytes: 0,
     }
 }

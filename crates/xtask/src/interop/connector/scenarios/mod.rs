@@ -1,6 +1,7 @@
 //! What is done to the pipeline. Each scenario has its own topics, tables and weir.
 
 mod bad_record;
+mod debezium;
 mod drain;
 mod duplicates;
 mod formats;
@@ -38,6 +39,8 @@ pub enum Scenario {
     FullJournal,
     /// A running connector moves onto weir and back
     Move,
+    /// Debezium's flattened change events keep a table with `on_conflict`, also when they come again
+    Debezium,
     /// Measures how fast a backlog drains
     Drain,
 }
@@ -56,6 +59,7 @@ impl Scenario {
             Self::Crashes => outages::crashes(rig),
             Self::FullJournal => outages::full_journal(rig),
             Self::Move => moving::run(rig),
+            Self::Debezium => debezium::run(rig),
             Self::Drain => drain::run(rig),
         }
     }
