@@ -79,7 +79,7 @@ pub fn run(options: Options) -> Result<()> {
         Some(Command::Corrections { millions, seconds }) => {
             corrections::run(&generator()?, millions, seconds)?
         }
-        Some(Command::Upserts(own)) => upserts::run(&own, &options.weir.path()?)?,
+        Some(Command::Upserts(own)) => upserts::run(&own, &generator()?.binary)?,
         Some(Command::Server) => return server::serve(),
     };
     if options.json {
