@@ -13,7 +13,7 @@ COPY --from=build /weir /usr/local/bin/weir
 RUN install --directory --owner 65532 --group 65532 --mode 0700 /var/lib/weir
 USER 65532:65532
 WORKDIR /var/lib/weir
-# The journal. Give it a named volume: acknowledged rows live here until they are delivered.
+# The journal. Give it a named volume, unless `ack` is "redis" or "commit".
 VOLUME /var/lib/weir
 EXPOSE 8124 9001 9364
 # Status 3 means that weir answers and reports a trouble, which no restart would mend.

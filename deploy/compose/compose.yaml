@@ -1,4 +1,5 @@
-# Three ClickHouse replicas, Keeper, Redis and weir on one machine, to try weir out.
+# Three ClickHouse replicas, Keeper, Redis, and two weirs behind HAProxy on one machine,
+# to try weir out.
 #
 #   export CLICKHOUSE_PASSWORD=... WEIR_ADMIN_TOKEN=...
 #   docker compose -f deploy/compose/compose.yaml up --build
@@ -20,34 +21,46 @@ x-replica: &replica
     interval: 2s
     retries: 60
 
+x-weir: &weir
+  build:
+    context: ../..
+    dockerfile: deploy/Dockerfile
+  command: [serve, --config, /etc/weir/weir.toml]
+  environment:
+    WEIR_PASSWORD: *password
+    WEIR_ADMIN_TOKEN: ${WEIR_ADMIN_TOKEN:?choose a token for the admin routes}
+  volumes:
+    - ./weir.toml:/etc/weir/weir.toml:ro
+  depends_on:
+    redis: {condition: service_started}
+    schema: {condition: service_completed_successfully}
+  read_only: true
+  cap_drop: [ALL]
+  restart: unless-stopped
+  # weir takes up to 25 s to deliver what it holds.
+  stop_grace_period: 30s
+
 services:
-  weir:
-    build:
-      context: ../..
-      dockerfile: deploy/Dockerfile
-    environment:
-      WEIR_PASSWORD: *password
-      WEIR_ADMIN_TOKEN: ${WEIR_ADMIN_TOKEN:?choose a token for the admin routes}
+  balancer:
+    image: haproxy:2.8
+    command: [haproxy, -db, -f, /etc/haproxy.cfg]
     ports:
       - 127.0.0.1:8124:8124
       - 127.0.0.1:9001:9001
       - 127.0.0.1:9364:9364
     volumes:
-      - ./weir.toml:/etc/weir/weir.toml:ro
-      - weir:/var/lib/weir
-    depends_on:
-      redis: {condition: service_started}
-      schema: {condition: service_completed_successfully}
-    read_only: true
-    cap_drop: [ALL]
-    restart: unless-stopped
-    # weir takes up to 25 s to deliver what it holds.
-    stop_grace_period: 30s
+      - ./haproxy.cfg:/etc/haproxy.cfg:ro
+    depends_on: [weir-1, weir-2]
+
+  # Either can be removed at any time: the other adopts its rows from Redis.
+  weir-1: *weir
+  weir-2: *weir
 
   redis:
     image: redis:7.2
-    # The filter is reloaded from the table, so it needs no persistence.
-    command: [redis-server, --save, "", --maxmemory, 256mb, --maxmemory-policy, allkeys-lru]
+    command: [redis-server, --appendonly, "yes", --maxmemory, 1gb, --maxmemory-policy, volatile-lru]
+    volumes:
+      - redis:/data
 
   keeper:
     image: clickhouse/clickhouse-keeper:25.3
@@ -97,7 +110,7 @@ services:
       clickhouse-3: {condition: service_healthy}
 
 volumes:
-  weir:
+  redis:
   keeper:
   clickhouse-1:
   clickhouse-2:

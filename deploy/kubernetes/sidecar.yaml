@@ -1,5 +1,4 @@
 # weir in its client's pod, on Kubernetes 1.29 or later. The client connects to 127.0.0.1:8124.
-# The pod belongs to a StatefulSet because the journal needs a volume that outlives it.
 #
 #   kubectl create secret generic weir --from-literal=WEIR_PASSWORD=... \
 #     --from-literal=WEIR_ADMIN_TOKEN=... --from-literal=REDIS_URL=redis://redis:6379
@@ -26,35 +25,24 @@ data:
       { http = "http://clickhouse-2.clickhouse:8123", native = "tcp://clickhouse-2.clickhouse:9000" },
     ]
 
-    # Instances that write one table must share a Redis.
+    # Redis holds each row until it is delivered, so a pod needs no volume that outlives it.
+    # `weir check` says whether yours is fit for that.
     [redis]
     url = "${REDIS_URL}"
+
+    [batch]
+    ack = "redis"
 
     [tables."default.events"]
     key = ["settle_ms", "id", "rev"]
     time = "settle_ms"
 ---
-apiVersion: v1
-kind: Service
-metadata:
-  name: producer
-spec:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector: {app.kubernetes.io/name: producer}
-  ports:
-    - {name: admin, port: 9364}
----
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: producer
 spec:
-  serviceName: producer
   replicas: 2
-  podManagementPolicy: Parallel
-  # A journal that could not be drained outlives its pod, and is delivered when the pod returns.
-  persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   selector:
     matchLabels: {app.kubernetes.io/name: producer}
   template:
@@ -62,10 +50,10 @@ spec:
       labels: {app.kubernetes.io/name: producer}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9364"}
     spec:
-      # The flush, its last request of 30 s, and then weir's own 25 s.
-      terminationGracePeriodSeconds: 330
+      # The client's time to stop, and then weir's own 25 s.
+      terminationGracePeriodSeconds: 60
       enableServiceLinks: false
-      securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
+      securityContext: {fsGroup: 65532}
       containers:
         - name: producer
           image: your-producer:1.0
@@ -81,7 +69,6 @@ spec:
             - secretRef: {name: weir}
           ports:
             - {name: admin, containerPort: 9364}
-          # A long journal takes time to recover, and weir listens only after that.
           startupProbe:
             httpGet: {path: /ready, port: admin}
             periodSeconds: 2
@@ -94,11 +81,6 @@ spec:
             httpGet: {path: /health, port: admin}
             timeoutSeconds: 5
             failureThreshold: 6
-          lifecycle:
-            # The backlog drains. SIGTERM delivers what the client sends until it has stopped.
-            preStop:
-              exec:
-                command: [weir, flush, --config, /etc/weir/weir.toml, --wait, "240"]
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 1Gi}
@@ -114,11 +96,5 @@ spec:
       volumes:
         - name: weir-config
           configMap: {name: weir-sidecar}
-  volumeClaimTemplates:
-    - metadata:
-        name: journal
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          # Above the sum of the tables' journal_quota, which is 4 GiB each by default.
-          requests: {storage: 10Gi}
+        - name: journal
+          emptyDir: {}

@@ -96,6 +96,14 @@ groups:
           summary: weir cannot reach Redis, so tables with a key wait
           description: Restore Redis. It may come back empty.
 
+      - alert: WeirInstanceSilent
+        expr: max(weir_instances_silent) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A silent weir has rows or dead letters on its disk alone
+          description: Start it again. weir status says what it held.
+
       - alert: WeirReplicaDown
         expr: weir_replica_up == 0
         for: 5m

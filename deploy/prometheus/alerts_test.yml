@@ -167,6 +167,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'weir_instances_silent', values: 0x4 1x20}
+    alert_rule_test:
+      - {eval_time: 6m, alertname: WeirInstanceSilent}
+      - eval_time: 8m
+        alertname: WeirInstanceSilent
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: A silent weir has rows or dead letters on its disk alone
+              description: Start it again. weir status says what it held.
+
+  - interval: 1m
+    input_series:
       - {series: 'weir_replica_up{replica="r1"}', values: 1x4 0x20}
     alert_rule_test:
       - {eval_time: 9m, alertname: WeirReplicaDown}

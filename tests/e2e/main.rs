@@ -8,6 +8,7 @@ mod common;
 mod crash;
 mod dedup;
 mod differential;
+mod fleet;
 #[expect(unused_imports, reason = "shared with the tests of weir-formats")]
 #[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
 mod generate;

@@ -2,7 +2,7 @@
 
 use weir_delivery::{ANY_PARTITION, Cause, ViewStatus};
 use weir_status::Severity::{Error, Notice, Warning};
-use weir_status::{Replica, ReplicaTable, Severity, Status, Table, Trouble};
+use weir_status::{Instance, Replica, ReplicaTable, Severity, Status, Table, Trouble};
 use weir_wire::Code;
 
 use crate::reporter::Reporter;
@@ -34,9 +34,14 @@ impl List {
 pub fn for_table(
     table: &Table,
     delivery: Option<weir_delivery::DeliveryError>,
+    copy_obstacle: Option<String>,
     views: &ViewStatus,
 ) -> Vec<Trouble> {
     let mut list = List::default();
+    if let Some(why) = copy_obstacle {
+        let step = "Restore Redis or make room in it. `weir check` tries the settings.";
+        list.add(Warning, "no_copy", format!("No INSERT is acknowledged: {why}"), step);
+    }
     if let Some(why) = delivery {
         let (severity, kind, state) = match why.held || why.cause == Cause::StrayPart {
             true => (Error, "held", "are held"),
@@ -107,6 +112,8 @@ fn delivery_step(why: &weir_delivery::DeliveryError) -> &'static str {
         Cause::Unreachable => "Restore ClickHouse. The rows are safe on disk meanwhile.",
         Cause::NoTable => "Create the table again, or grant weir's account access to it.",
         Cause::Redis => "Restore Redis, or set `verify = \"all\"` and reload to do without it.",
+        Cause::Copy => "Restore Redis. Without it, another instance could deliver the rows too.",
+        Cause::Disagreement => "Give all instances of the table the same key. No row is lost.",
         Cause::Disk => "Make room on the data directory's disk.",
         Cause::StrayPart => {
             "Wait: the replica checks the part within 5 minutes, and other rows flow."
@@ -150,6 +157,13 @@ pub fn for_process(reporter: &Reporter, status: &Status) -> Vec<Trouble> {
         let step = "Delivery to keyed tables needs it. `weir check` tries the settings.";
         list.add(Warning, "redis", format!("Redis is not usable: {error}"), step);
     }
+    let fleet = reporter.membership.as_ref().map(|membership| membership.fleet.view());
+    let is_up = status.redis.as_ref().is_some_and(|redis| redis.up);
+    if let Some(error) = fleet.as_ref().and_then(|view| view.error.as_ref()).filter(|_| is_up) {
+        let message = format!("The other instances cannot be reached: {error}");
+        list.add(Warning, "fleet", message, "`weir check` tries the commands that this takes.");
+    }
+    status.instances.iter().filter(|it| it.silent).for_each(|it| for_silent(&mut list, it));
     if !status.dead_letters.is_empty() {
         let message =
             format!("Dropped tables left dead letters: {}.", some(status.dead_letters.keys()));
@@ -172,6 +186,24 @@ pub fn for_process(reporter: &Reporter, status: &Status) -> Vec<Trouble> {
     }
     status.replicas.iter().for_each(|replica| for_replica(&mut list, replica));
     list.worst_first()
+}
+
+fn for_silent(list: &mut List, Instance { id, name, tables, .. }: &Instance) {
+    let lost =
+        Vec::from_iter(tables.iter().filter(|table| table.holds_anything() && !table.in_redis));
+    if !lost.is_empty() {
+        let rows: u64 = lost.iter().map(|table| table.books.pending).sum();
+        let letters: u64 = lost.iter().map(|table| table.dead_letters).sum();
+        let names = some(lost.iter().map(|table| &table.name));
+        let message = format!(
+            "{name} is silent, and only its disk has what it held of {names}. Rows: {rows}. Dead \
+             letters: {letters}."
+        );
+        let step = format!(
+            "Start it again. If its disk is gone, send the rows again and run `weir forget {id}`."
+        );
+        list.add(Error, "instance_silent", message, &step);
+    }
 }
 
 fn for_replica(list: &mut List, Replica { name: replica, error, tables, .. }: &Replica) {

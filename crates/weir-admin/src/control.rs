@@ -1,5 +1,6 @@
-//! Flush, pause and resume, for one table or for all.
+//! Flush, pause and resume, for one table or for all, on this instance.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +10,11 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 use weir_catalog::{Changes, TableHandle, Tables};
 use weir_config::Config;
-use weir_delivery::Table;
 use weir_upstream::{Cluster, Error, TableName};
 
-use crate::reply::{Outcome, failed, ok, unavailable};
+use crate::reply::{Outcome, failed, unavailable};
 
-const WAIT_MAX: Duration = Duration::from_secs(30);
+pub(crate) const WAIT_MAX: Duration = Duration::from_secs(30);
 
 /// Carries out the routes that change something.
 pub struct Control {
@@ -22,8 +22,10 @@ pub struct Control {
     pub(crate) tables: Arc<Tables>,
     cluster: Cluster,
     changes: Changes,
-    /// Held during a change, so that two do not interleave.
+    /// Held while a dead letter is changed.
     pub(crate) operating: tokio::sync::Mutex<()>,
+    /// Held while a pause or a resume is carried out.
+    pub(crate) pausing: tokio::sync::Mutex<()>,
 }
 
 impl Control {
@@ -33,15 +35,14 @@ impl Control {
         cluster: Cluster,
         changes: Changes,
     ) -> Self {
-        Self { config, tables, cluster, changes, operating: Default::default() }
+        let (operating, pausing) = Default::default();
+        Self { config, tables, cluster, changes, operating, pausing }
     }
 
-    pub(crate) async fn flush(&self, table: Option<TableName>) -> Outcome {
-        let tables = match table {
-            None => self.tables.all(),
-            Some(name) => self.tables.get(&name).into_iter().collect(),
-        };
-        each(&tables, async |table| {
+    pub(crate) async fn flush(&self, table: Option<&TableName>) -> Outcome<()> {
+        let tables = self.tables.journals(|name| table.is_none_or(|only| only == name)).await;
+        each(&tables, async |handle| {
+            let table = &handle.table;
             let flushing = async {
                 table.flush().await;
                 table.mend_views().await;
@@ -54,60 +55,54 @@ impl Control {
                     why.unwrap_or("the backlog is long".into())
                 }),
                 () = table.paused() => Err("delivery is paused".into()),
+                () = handle.ended.cancelled() => match handle.has_rows() {
+                    true => Err("the rows are left to another instance: ask again".into()),
+                    false => Ok(()),
+                },
             }
         })
         .await
     }
 
-    pub(crate) async fn pause(&self, table: Option<TableName>) -> Outcome {
-        let tables = {
-            let _exclusive = self.operating.lock().await;
-            let (tables, _gate) = match &table {
-                // The gate keeps the table from being retired before it is paused.
-                Some(name) => {
-                    self.check_known(name).await?;
-                    let (handle, gate) = self.tables.enter(name).await.map_err(failed)?;
-                    (vec![handle], Some(gate))
-                }
-                None => {
-                    block_in_place(|| self.tables.pause_new(true)).map_err(failed)?;
-                    (self.tables.all(), None)
-                }
-            };
-            for handle in &tables {
-                block_in_place(|| handle.table.pause()).map_err(failed)?;
-                tracing::warn!(table = %handle.table.name(), "delivery is paused");
-            }
-            tables
-        };
-        each(&tables, async |table| {
-            let quiet = timeout(WAIT_MAX, table.await_quiet()).await;
+    /// Call under [`Self::pausing`].
+    pub(crate) async fn set_paused(&self, table: Option<&TableName>, pauses: bool) -> Outcome<()> {
+        match table.filter(|_| pauses) {
+            Some(name) => drop(self.tables.host(name).await.map_err(failed)?),
+            None => block_in_place(|| self.tables.pause_new(pauses)).map_err(failed)?,
+        }
+        if !pauses {
+            // The table may be another by now, with other columns.
+            self.changes.note();
+        }
+        // The second turn finds the journals that were adopted during the first.
+        for _ in 0..2 {
+            let mut tables = self.journals(table);
+            tables.retain(|handle| handle.table.is_paused() != pauses);
+            let changes = tables.into_iter().map(|handle| set_paused(handle, pauses));
+            join_all(changes).await.into_iter().collect::<io::Result<()>>().map_err(failed)?;
+        }
+        Ok(())
+    }
+
+    /// Waits until no INSERT runs for a table that is paused.
+    pub(crate) async fn await_quiet(&self, table: Option<&TableName>) -> Outcome<()> {
+        let mut tables = self.journals(table);
+        tables.retain(|handle| handle.table.is_paused());
+        each(&tables, async |handle| {
+            let quiet = timeout(WAIT_MAX, handle.table.await_quiet()).await;
             quiet.map_err(|_| "it is paused, but an INSERT may still run: ask again".into())
         })
         .await
     }
 
-    pub(crate) async fn resume(&self, table: Option<TableName>) -> Outcome {
-        let _exclusive = self.operating.lock().await;
-        if let Some(name) = &table {
-            self.check_known(name).await?;
-        }
-        block_in_place(|| self.tables.pause_new(false)).map_err(failed)?;
-        let mut tables = self.tables.all();
-        tables.retain(|handle| table.as_ref().is_none_or(|name| name == handle.table.name()));
-        tables.retain(|handle| handle.table.is_paused());
-        // The table may be another by now, with other columns.
-        self.changes.note();
-        each(&tables, async |table| {
-            table.resume().await.map_err(|error| error.to_string())?;
-            tracing::info!(table = %table.name(), "delivery is resumed");
-            Ok(())
-        })
-        .await
+    fn journals(&self, table: Option<&TableName>) -> Vec<Arc<TableHandle>> {
+        let mut all = self.tables.with_adopted();
+        all.retain(|handle| table.is_none_or(|only| only == handle.table.name()));
+        all
     }
 
     /// An operator who pauses a misspelled name must not go on to change the real table.
-    async fn check_known(&self, name: &TableName) -> Outcome<()> {
+    pub(crate) async fn check_known(&self, name: &TableName) -> Outcome<()> {
         if self.tables.get(name).is_some() || self.config.tables.listed().contains_key(name) {
             return Ok(());
         }
@@ -120,15 +115,27 @@ impl Control {
     }
 }
 
+async fn set_paused(handle: Arc<TableHandle>, pauses: bool) -> io::Result<()> {
+    let table = &handle.table;
+    if pauses {
+        block_in_place(|| table.pause())?;
+        tracing::warn!(table = %table.name(), "delivery is paused");
+    } else {
+        table.resume().await?;
+        tracing::info!(table = %table.name(), "delivery is resumed");
+    }
+    Ok(())
+}
+
 /// Works on all at once. Any failure makes a 503, with a line for each.
 async fn each(
     tables: &[Arc<TableHandle>],
-    work: impl AsyncFn(&Table) -> Result<(), String>,
-) -> Outcome {
-    let outcomes = join_all(tables.iter().map(|handle| work(&handle.table))).await;
+    work: impl AsyncFn(&TableHandle) -> Result<(), String>,
+) -> Outcome<()> {
+    let outcomes = join_all(tables.iter().map(|handle| work(handle))).await;
     let line = |(handle, outcome): (&Arc<TableHandle>, Result<(), String>)| {
         outcome.err().map(|why| format!("{}: {why}", handle.table.name()))
     };
     let lines: Vec<_> = tables.iter().zip(outcomes).filter_map(line).collect();
-    if lines.is_empty() { ok() } else { Err(unavailable(lines.join("\n"))) }
+    if lines.is_empty() { Ok(()) } else { Err(unavailable(lines.join("\n"))) }
 }

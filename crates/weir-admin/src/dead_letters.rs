@@ -1,21 +1,31 @@
-//! Replays and drops dead letters.
+//! Lists, reads, replays and drops this instance's dead letters.
 
 use std::path::Path;
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hyper::StatusCode;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 use weir_catalog::{DataDir, now_ms};
 use weir_delivery::{AcceptError, DeadLetter, DeadLetters, Entry};
-use weir_status::LetterReceipt;
+use weir_status::{Letter, LetterFile, LetterReceipt};
 use weir_upstream::TableName;
 
 use crate::control::Control;
-use crate::parameters::Parameters;
-use crate::reply::{Outcome, bad, failed, json, unavailable};
+use crate::reply::{Outcome, failed, unavailable};
 
 const ROOM_WAIT_MAX: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum LetterAction {
+    Read,
+    Replay,
+    Drop,
+}
 
 struct Found {
     table: TableName,
@@ -24,11 +34,45 @@ struct Found {
 }
 
 impl Control {
+    /// By table, oldest first. It blocks.
+    pub(crate) fn letters(&self, only: Option<&TableName>) -> Outcome<Vec<Letter>> {
+        let (data, mut all) = (DataDir::new(&self.config.data_dir), Vec::new());
+        let tables = data.scan(|_| ()).map_err(failed)?;
+        for name in tables.into_iter().filter(|name| only.is_none_or(|only| only == name)) {
+            let Some(letters) = data.dead_letters(&name).map_err(failed)? else { continue };
+            all.extend(letters.ids().map_err(failed)?.into_iter().map(|id| {
+                let (database, table) = (name.database.clone(), name.name.clone());
+                Letter { instance: String::new(), database, table, id }
+            }));
+        }
+        Ok(all)
+    }
+
+    pub(crate) async fn on_letter(
+        &self,
+        action: LetterAction,
+        table: &TableName,
+        id: &str,
+    ) -> Outcome<Value> {
+        let _exclusive = self.operating.lock().await;
+        let found = block_in_place(|| Found::new(&self.config.data_dir, table, id))?;
+        match action {
+            LetterAction::Read => {
+                let file = block_in_place(|| found.letters.export(id)).map_err(failed)?;
+                Ok(json!(LetterFile { base64: BASE64_STANDARD.encode(file) }))
+            }
+            LetterAction::Replay => self.replay(found).await,
+            LetterAction::Drop => {
+                // A damaged letter can be dropped too.
+                let rows = block_in_place(|| found.read()).map_or(0, |letter| letter.rows.rows());
+                found.remove(rows, "dropped")
+            }
+        }
+    }
+
     /// The letter goes only once its rows are in the journal. A crash in between leaves both, and
     /// the token then makes a second replay a repeat.
-    pub(crate) async fn replay_letter(&self, parameters: &Parameters) -> Outcome {
-        let _exclusive = self.operating.lock().await;
-        let found = block_in_place(|| Found::new(&self.config.data_dir, parameters))?;
+    async fn replay(&self, found: Found) -> Outcome<Value> {
         let DeadLetter { conditions, rows, .. } = block_in_place(|| found.read())?;
         let count = rows.rows();
         let entry = Entry {
@@ -44,42 +88,34 @@ impl Control {
         match handle.table.accept(entry, ROOM_WAIT_MAX).await {
             Ok(_) => found.remove(count, "replayed"),
             Err(AcceptError::Full) => Err(full()),
+            Err(error @ (AcceptError::NoCopy(_) | AcceptError::Unconfirmed(_))) => {
+                Err(unavailable(error))
+            }
             Err(AcceptError::Fatal(fatal)) => {
                 self.tables.fail(fatal.clone());
                 Err(failed(fatal))
             }
         }
     }
-
-    pub(crate) async fn drop_letter(&self, parameters: &Parameters) -> Outcome {
-        let _exclusive = self.operating.lock().await;
-        let found = block_in_place(|| Found::new(&self.config.data_dir, parameters))?;
-        // A damaged letter can be dropped too.
-        let rows = block_in_place(|| found.read()).map_or(0, |letter| letter.rows.rows());
-        found.remove(rows, "dropped")
-    }
 }
 
 impl Found {
-    fn new(data_dir: &Path, parameters: &Parameters) -> Outcome<Self> {
-        let (Some(table), Some(id)) = (parameters.table()?, parameters.get("id")) else {
-            return Err(bad("Give `table` and `id`."));
-        };
+    fn new(data_dir: &Path, table: &TableName, id: &str) -> Outcome<Self> {
         let missing = (StatusCode::NOT_FOUND, format!("{table} has no dead letter {id:?}."));
-        let letters = DataDir::new(data_dir).dead_letters(&table).map_err(failed)?;
+        let letters = DataDir::new(data_dir).dead_letters(table).map_err(failed)?;
         let Some(letters) = letters else { return Err(missing) };
         let id = letters.ids().map_err(failed)?.into_iter().find(|known| known == id);
-        Ok(Self { table, id: id.ok_or(missing)?, letters })
+        Ok(Self { table: table.clone(), id: id.ok_or(missing)?, letters })
     }
 
     fn read(&self) -> Outcome<DeadLetter> {
         self.letters.read(&self.id).map_err(failed)
     }
 
-    fn remove(self, rows: usize, how: &str) -> Outcome {
+    fn remove(self, rows: usize, how: &str) -> Outcome<Value> {
         let Self { table, id, letters } = self;
         block_in_place(|| letters.remove(&id)).map_err(failed)?;
         tracing::info!(%table, id, rows, "a dead letter is {how}");
-        json(&LetterReceipt { table: table.to_string(), id, rows: rows as u64 })
+        Ok(json!(LetterReceipt { table: table.to_string(), id, rows: rows as u64 }))
     }
 }

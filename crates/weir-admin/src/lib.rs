@@ -5,8 +5,10 @@
 mod advice;
 mod control;
 mod dead_letters;
+mod fleet;
 mod guard;
 mod history;
+mod instances;
 mod metrics;
 mod page;
 mod parameters;
@@ -16,5 +18,6 @@ mod routes;
 mod snapshot;
 
 pub use control::Control;
+pub use fleet::AdminRequest;
 pub use reporter::Reporter;
 pub use routes::Admin;

@@ -108,6 +108,12 @@ impl Families {
             (status.started_ms / 1000, reporter.reloaded.lock().error.is_none());
         let (delivery, mirrors) = reporter.tables.memory();
         let redis = status.redis.as_ref().and_then(|redis| flag(redis.up));
+        let of_fleet = |count: u64| level(count).filter(|_| !status.instances.is_empty());
+        let (silent, live): (Vec<_>, Vec<_>) = status.instances.iter().partition(|it| it.silent);
+        let own = status.instances.iter().take(1).flat_map(|own| &own.tables);
+        let adopted = own.filter(|table| table.adopted).map(|table| table.books.pending).sum();
+        let (silent, live) =
+            (silent.iter().filter(|it| it.has_sole_copy()).count() as u64, live.len() as u64);
         self.put_all(
             &[],
             [
@@ -115,6 +121,17 @@ impl Families {
                 ("discard", flag(status.discard), "1 if every row is thrown away"),
                 ("config_reload_ok", flag(reloaded), "0 if the last reload failed"),
                 ("redis_up", redis, "1 if Redis is usable"),
+                ("instances", of_fleet(live), "Live instances that share this Redis"),
+                (
+                    "instances_silent",
+                    of_fleet(silent),
+                    "Silent ones whose disk alone has rows or letters",
+                ),
+                (
+                    "adopted_rows_pending",
+                    of_fleet(adopted),
+                    "Rows in journals that this one adopted",
+                ),
                 ("delivery_memory_bytes", level(delivery as u64), "Memory granted to batches"),
                 ("filter_mirror_bytes", level(mirrors as u64), "Memory in copies of filter slices"),
             ],

@@ -31,6 +31,14 @@ impl Parameters {
         self.get("table").map(table_name).transpose().map_err(bad)
     }
 
+    pub fn flag(&self, name: &str) -> Outcome<bool> {
+        match self.get(name) {
+            None | Some("0" | "false") => Ok(false),
+            Some("" | "1" | "true") => Ok(true),
+            Some(_) => Err(bad(format!("`{name}` must be 1 or 0."))),
+        }
+    }
+
     pub fn number(&self, name: &str) -> Outcome<Option<usize>> {
         let number = self.get(name).map(str::parse).transpose();
         number.map_err(|_| bad(format!("`{name}` must be a whole number.")))

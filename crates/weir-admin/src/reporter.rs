@@ -1,10 +1,10 @@
 //! Where the status comes from.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
-use weir_catalog::{Health, Tables, now_ms};
+use weir_catalog::{Health, Membership, Tables, now_ms};
 use weir_config::Config;
 use weir_ingest::IngestCounts;
 
@@ -15,6 +15,8 @@ pub struct Reporter {
     pub(crate) tables: Arc<Tables>,
     pub(crate) health: Arc<Health>,
     pub(crate) counts: Arc<IngestCounts>,
+    pub(crate) membership: Option<Arc<Membership>>,
+    pub admin_port: OnceLock<u16>,
     pub(crate) histories: Histories,
     pub(crate) reloaded: Mutex<Reloaded>,
     pub(crate) started_ms: u64,
@@ -35,10 +37,22 @@ impl Reporter {
         tables: Arc<Tables>,
         health: Arc<Health>,
         counts: Arc<IngestCounts>,
+        membership: Option<Arc<Membership>>,
         stopping: CancellationToken,
     ) -> Self {
-        let (histories, reloaded) = Default::default();
-        Self { config, tables, health, counts, histories, reloaded, started_ms: now_ms(), stopping }
+        let (histories, reloaded, admin_port) = Default::default();
+        Self {
+            config,
+            tables,
+            health,
+            counts,
+            membership,
+            admin_port,
+            histories,
+            reloaded,
+            started_ms: now_ms(),
+            stopping,
+        }
     }
 
     /// Takes the keys that need a restart, or the error of a reload that failed.
@@ -55,8 +69,16 @@ impl Reporter {
         self.histories.keep(&self.tables).await;
     }
 
-    /// An outage of ClickHouse or Redis does not count: the journal is there for that.
     pub(crate) fn is_ready(&self) -> bool {
-        !self.stopping.is_cancelled() && !self.tables.has_failed()
+        self.unready().is_none()
+    }
+
+    /// A later outage of ClickHouse does not count: the journal is there for that. Before the first
+    /// contact, weir can authorize no INSERT.
+    pub(crate) fn unready(&self) -> Option<&'static str> {
+        if self.stopping.is_cancelled() || self.tables.has_failed() {
+            return Some("weir is stopping.");
+        }
+        (!self.health.has_connected()).then_some("weir has not reached ClickHouse yet.")
     }
 }

@@ -11,6 +11,7 @@ use weir_listener::{Body, Connection, serve_http, text_reply};
 use weir_status::Dropped;
 
 use crate::control::Control;
+use crate::dead_letters::LetterAction;
 use crate::metrics::open_metrics;
 use crate::parameters::Parameters;
 use crate::reply::{Outcome, failed, json, not_allowed, ok, typed, unavailable};
@@ -19,10 +20,22 @@ use crate::{guard, page};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-const READS: [&str; 6] = ["/", "/health", "/ready", "/metrics", "/status", "/drops"];
+const READS: [&str; 8] = [
+    "/",
+    "/health",
+    "/ready",
+    "/metrics",
+    "/status",
+    "/drops",
+    "/dead-letters",
+    "/dead-letters/file",
+];
 
-const ACTS: [&str; 5] =
-    ["/flush", "/pause", "/resume", "/dead-letters/replay", "/dead-letters/drop"];
+const ACTS: [&str; 6] =
+    ["/flush", "/pause", "/resume", "/forget", "/dead-letters/replay", "/dead-letters/drop"];
+
+const OF_TABLE: &[&str] = &["table", "local"];
+const OF_LETTER: &[&str] = &["table", "id", "instance", "local"];
 
 const DROPS_SHOWN: usize = 100;
 
@@ -69,18 +82,22 @@ impl Admin {
         let taking = |names| Parameters::parse(query, names);
         match path {
             "/health" => ok(),
-            "/ready" if self.reporter.is_ready() => ok(),
-            "/ready" => Err(unavailable("weir is stopping.")),
+            "/ready" => self.reporter.unready().map_or_else(ok, |why| Err(unavailable(why))),
             "/metrics" => {
                 Ok(typed(OPEN_METRICS, open_metrics(&self.reporter).await.map_err(failed)?))
             }
             "/status" => json(&self.reporter.snapshot().await.0),
             "/drops" => drops(&self.reporter.tables, &taking(&["table", "key", "token", "limit"])?),
-            "/flush" => self.control.flush(taking(&["table"])?.table()?).await,
-            "/pause" => self.control.pause(taking(&["table"])?.table()?).await,
-            "/resume" => self.control.resume(taking(&["table"])?.table()?).await,
-            "/dead-letters/replay" => self.control.replay_letter(&taking(&["table", "id"])?).await,
-            "/dead-letters/drop" => self.control.drop_letter(&taking(&["table", "id"])?).await,
+            "/flush" => self.flush(&taking(OF_TABLE)?).await,
+            "/pause" => self.pause_or_resume(&taking(OF_TABLE)?, true).await,
+            "/resume" => self.pause_or_resume(&taking(OF_TABLE)?, false).await,
+            "/forget" => self.forget(&taking(&["instance"])?).await,
+            "/dead-letters" => self.list_letters(&taking(OF_TABLE)?).await,
+            "/dead-letters/file" => self.on_letter(LetterAction::Read, &taking(OF_LETTER)?).await,
+            "/dead-letters/replay" => {
+                self.on_letter(LetterAction::Replay, &taking(OF_LETTER)?).await
+            }
+            "/dead-letters/drop" => self.on_letter(LetterAction::Drop, &taking(OF_LETTER)?).await,
             _ => {
                 let (reads, acts) = (READS.join(", "), ACTS.join(", "));
                 Err((StatusCode::NOT_FOUND, format!("The routes are GET {reads} and POST {acts}.")))
@@ -96,7 +113,7 @@ fn drops(tables: &Tables, parameters: &Parameters) -> Outcome {
             && parameters.get("token").is_none_or(|token| drop.token.contains(token))
     };
     let mut lines = Vec::new();
-    for handle in tables.all() {
+    for handle in tables.with_adopted() {
         let name = handle.table.name();
         if table.as_ref().is_none_or(|table| table == name) {
             let own = handle.table.drops().into_iter().filter(wanted).take(limit);

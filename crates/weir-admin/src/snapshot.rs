@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, sleep};
 use weir_catalog::{DataDir, TableHandle, now_ms};
-use weir_delivery::{DeliveryMode, Report, RowCounts, ShadowCounts};
+use weir_delivery::{Cause, DeliveryError, DeliveryMode, Report, RowCounts, ShadowCounts};
 use weir_status::{Backlog, Books, KafkaOffset, Mode, Shadow, Status, Table, Views};
 use weir_upstream::TableName;
 
@@ -39,6 +39,7 @@ impl Reporter {
             redis: self.config.redis.as_ref().map(|redis| self.health.redis(&redis.namespace)),
             unbatched: self.counts.unbatched_beside(|name| self.tables.get(name).is_some()),
             dead_letters: block_in_place(|| letters_left_behind(self)),
+            instances: block_in_place(|| self.instances()),
         };
         status.troubles = advice::for_process(self, &status);
         (status, handles)
@@ -57,7 +58,7 @@ fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
 }
 
 /// It reads directories.
-fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
+pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
     let table = &handle.table;
     let (policy, metrics, counts) =
         (table.policy(), table.metrics(), reporter.counts.for_table(table.name()));
@@ -106,6 +107,15 @@ fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         kafka: backlog_start.offsets.into_iter().map(offset).collect(),
         history: reporter.histories.samples(handle),
     };
-    status.troubles = advice::for_table(&status, table.delivery_error(), &views);
+    let disagreement =
+        reporter.membership.as_ref().and_then(|it| it.fleet.view().disagreement(table.name()));
+    let disagreement = disagreement.map(|message| DeliveryError {
+        message,
+        held: true,
+        cause: Cause::Disagreement,
+    });
+    let delivery = disagreement.or(table.delivery_error());
+    let obstacle = table.copy_obstacle().filter(|_| !handle.is_adopted);
+    status.troubles = advice::for_table(&status, delivery, obstacle, &views);
     status
 }

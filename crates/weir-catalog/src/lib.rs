@@ -3,6 +3,7 @@
 //!
 //! It knows nothing of the front ends. A client appears only as an [`authorization::Caller`].
 
+mod adoption;
 pub mod authorization;
 pub mod cache;
 mod changes;
@@ -12,10 +13,12 @@ mod disk_reserve;
 mod health;
 mod key;
 mod lineage;
+mod membership;
 mod refusal;
 mod table_handle;
 mod tables;
 
+pub use adoption::{adopt_orphans, tend_adoptions};
 pub use changes::Changes;
 pub use clock::now_ms;
 pub use data_dir::{DataDir, Purpose};
@@ -23,6 +26,7 @@ pub use disk_reserve::{DiskReserve, has_reserve};
 pub use health::{Health, claim_namespace, watch_redis, watch_replicas};
 pub use key::check_key;
 pub use lineage::{Lineage, LineageCache};
+pub use membership::Membership;
 pub use refusal::{HttpRefusal, Refusal};
 pub use table_handle::TableHandle;
 pub use tables::Tables;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
+use tokio_util::sync::CancellationToken;
 use weir_delivery::Table;
 use weir_journal::Seq;
 
@@ -16,6 +17,10 @@ pub struct TableHandle {
     /// for writing.
     pub gate: Arc<RwLock<()>>,
     pub opened_ms: u64,
+    /// Whether its journal was another's. It then takes no rows.
+    pub is_adopted: bool,
+    /// Cancelled once its worker has ended.
+    pub ended: CancellationToken,
     /// Each user's last record, while it may be undelivered.
     writers: Mutex<HashMap<String, Seq>>,
     /// The last record from before this start, which counts as everybody's.
@@ -23,9 +28,15 @@ pub struct TableHandle {
 }
 
 impl TableHandle {
-    pub(crate) fn new(table: Table) -> Self {
-        let (gate, writers) = Default::default();
-        Self { recovered: table.end().checked_sub(1), table, gate, opened_ms: now_ms(), writers }
+    pub(crate) fn new(table: Table, is_adopted: bool) -> Self {
+        let (gate, writers, ended) = Default::default();
+        let (recovered, opened_ms) = (table.end().checked_sub(1), now_ms());
+        Self { recovered, table, gate, opened_ms, is_adopted, ended, writers }
+    }
+
+    pub(crate) async fn stop(&self) {
+        self.table.stop();
+        self.ended.cancelled().await;
     }
 
     pub fn note_write(&self, user: &str, seq: Seq) {
@@ -45,6 +56,12 @@ impl TableHandle {
     /// Whether nothing would be lost with its logs. A pause outlasts a dropped table.
     pub fn is_idle(&self) -> bool {
         !self.has_rows() && !self.table.holds_rows() && !self.table.is_paused()
+    }
+
+    /// Whether its copy in Redis keeps dead letters or view gaps. It blocks.
+    pub(crate) fn has_copied_files(&self) -> bool {
+        let has_letters = || !self.table.dead_letters().ids().is_ok_and(|ids| ids.is_empty());
+        self.table.tenure().is_some() && (has_letters() || self.table.view_status().groups > 0)
     }
 
     pub fn has_rows_of(&self, user: &str) -> bool {

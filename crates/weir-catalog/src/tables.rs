@@ -1,5 +1,6 @@
 //! The tables that have a journal, each with its delivery task.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -12,7 +13,6 @@ use tokio::task::JoinSet;
 use weir_config::{Config, TableSettings};
 use weir_delivery::{Dependencies, Fatal, OpenError};
 use weir_filter::Store;
-use weir_journal::{Directory, Disk};
 use weir_upstream::TableName;
 
 use crate::data_dir::DataDir;
@@ -23,6 +23,10 @@ pub struct Tables {
     config: Arc<Config>,
     dependencies: Dependencies,
     handles: DashMap<TableName, Arc<TableHandle>>,
+    /// By the journal's id.
+    adopted: DashMap<u64, Arc<TableHandle>>,
+    /// The table of the journal that is being adopted.
+    pub(crate) adopting: watch::Sender<Option<TableName>>,
     /// Also held while a table is opened, so that none is opened twice.
     workers: Mutex<JoinSet<()>>,
     fatal: watch::Sender<Option<Fatal>>,
@@ -42,12 +46,14 @@ impl Tables {
         let data = DataDir::new(&config.data_dir);
         let (mut names, pausing) = (data.tables()?, data.is_paused()?.into());
         names.extend(config.keyed().iter().cloned());
-        let (handles, workers, fatal, opened) = Default::default();
+        let (handles, adopted, adopting, workers, fatal, opened) = Default::default();
         let disk_reserve = DiskReserve::new(config.data_dir.clone());
         let tables = Arc::new(Self {
             config,
             dependencies,
             handles,
+            adopted,
+            adopting,
             workers,
             fatal,
             pausing,
@@ -56,6 +62,10 @@ impl Tables {
         });
         for name in &names {
             tables.host(name).await?;
+        }
+        data.remove_unfinished()?;
+        for (journal_id, _) in data.adoptions()? {
+            tokio::task::block_in_place(|| tables.open_adopted(journal_id))?;
         }
         Ok(tables)
     }
@@ -69,6 +79,41 @@ impl Tables {
         let mut all: Vec<_> = self.handles.iter().map(|handle| handle.clone()).collect();
         all.sort_by(|a, b| a.table.name().cmp(b.table.name()));
         all
+    }
+
+    /// As [`Self::all`], and then the adopted journals, which bear the names of tables too.
+    pub fn with_adopted(&self) -> Vec<Arc<TableHandle>> {
+        self.all().into_iter().chain(self.adopted.iter().map(|handle| handle.clone())).collect()
+    }
+
+    /// A table whose rows are on their way from Redis to an adopted journal.
+    pub fn adopting(&self) -> Option<TableName> {
+        self.adopting.borrow().clone()
+    }
+
+    /// The journals of the tables that `concerns` picks, once none of them is being adopted.
+    pub async fn journals(&self, concerns: impl Fn(&TableName) -> bool) -> Vec<Arc<TableHandle>> {
+        let _ = self
+            .adopting
+            .subscribe()
+            .wait_for(|table| !table.as_ref().is_some_and(&concerns))
+            .await;
+        self.with_adopted().into_iter().filter(|handle| concerns(handle.table.name())).collect()
+    }
+
+    /// Of all that are open or being opened. It blocks.
+    pub(crate) fn journal_ids(&self) -> HashSet<u64> {
+        let _none_opens = self.workers.lock();
+        self.with_adopted().iter().map(|handle| handle.table.journal_id()).collect()
+    }
+
+    pub(crate) fn data_dir(&self) -> DataDir {
+        DataDir::new(&self.config.data_dir)
+    }
+
+    /// Whether a journal that this table gains now is to be paused.
+    pub(crate) fn would_pause(&self, name: &TableName) -> bool {
+        self.get(name).map_or(self.all_are_paused(), |own| own.table.is_paused())
     }
 
     pub fn has_room_for(&self, name: &TableName) -> bool {
@@ -87,7 +132,7 @@ impl Tables {
     /// blocks.
     pub fn pause_new(&self, pausing: bool) -> std::io::Result<()> {
         let _none_opens = self.workers.lock();
-        DataDir::new(&self.config.data_dir).mark_paused(pausing)?;
+        self.data_dir().mark_paused(pausing)?;
         self.pausing.store(pausing, Ordering::Relaxed);
         Ok(())
     }
@@ -128,15 +173,16 @@ impl Tables {
         let mut workers = self.workers.lock();
         while workers.try_join_next().is_some() {}
         let gate = handle.gate.try_write();
-        if gate.is_err() || !handle.is_idle() {
+        if gate.is_err() || !handle.is_idle() || handle.has_copied_files() {
             return Ok(());
         }
         self.handles.remove(handle.table.name());
         handle.table.stop();
-        DataDir::new(&self.config.data_dir).remove_logs(handle.table.name())
+        self.data_dir().remove_logs(handle.table.name())
     }
 
-    async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<TableHandle>> {
+    /// The table, opened if need be. Without its gate, it may be retired at any time.
+    pub async fn host(self: &Arc<Self>, name: &TableName) -> anyhow::Result<Arc<TableHandle>> {
         if let Some(handle) = self.get(name) {
             return Ok(handle);
         }
@@ -149,8 +195,39 @@ impl Tables {
         if let Some(handle) = self.get(&name) {
             return Ok(handle);
         }
-        let root = DataDir::new(&self.config.data_dir).create_table(&name)?;
-        let disk = |part: &str| Ok(Arc::new(Directory::create(&root.join(part))?) as Arc<dyn Disk>);
+        self.open_in(&mut workers, name, None, self.all_are_paused())
+    }
+
+    /// Opens a journal whose directory is in place. It blocks.
+    pub(crate) fn open_adopted(&self, journal_id: u64) -> anyhow::Result<Arc<TableHandle>> {
+        let name = self.data_dir().adopted(journal_id).sole_table()?;
+        self.open_in(&mut self.workers.lock(), name, Some(journal_id), false)
+    }
+
+    /// Deletes the directory of a journal whose worker has ended, or sets it aside. A table's own
+    /// journal is replaced by an empty one. It blocks.
+    pub(crate) fn discard(&self, handle: &TableHandle, keeps: bool) -> anyhow::Result<()> {
+        let (mut workers, data) = (self.workers.lock(), self.data_dir());
+        while workers.try_join_next().is_some() {}
+        let (name, id) = (handle.table.name(), handle.table.journal_id());
+        if handle.is_adopted {
+            data.discard(data.adopted(id).path(), id, keeps)?;
+            self.adopted.remove(&id);
+            return Ok(());
+        }
+        data.discard(&data.table(name), id, keeps)?;
+        self.open_in(&mut workers, name.clone(), None, handle.table.is_paused()).map(drop)
+    }
+
+    fn open_in(
+        &self,
+        workers: &mut JoinSet<()>,
+        name: TableName,
+        adopted: Option<u64>,
+        pauses: bool,
+    ) -> anyhow::Result<Arc<TableHandle>> {
+        let data = adopted.map_or(self.data_dir(), |id| self.data_dir().adopted(id));
+        let (root, disk) = (data.table(&name), |part: &str| data.disk(&name, part));
         let policy = self.config.table(&name).policy.clone();
         let (table, worker) = weir_delivery::open(name.clone(), policy, &self.dependencies, &disk)
             .map_err(|error| match &error {
@@ -161,20 +238,27 @@ impl Tables {
                 ),
                 _ => anyhow!("{}: {error}", root.display()),
             })?;
-        if self.all_are_paused() && !table.is_paused() {
-            table.pause()?;
+        let handle = Arc::new(TableHandle::new(table, adopted.is_some()));
+        // Listed first, so that a pause of the table either finds it or is found.
+        adopted.map(|id| self.adopted.insert(id, handle.clone()));
+        if (pauses || (handle.is_adopted && self.would_pause(&name))) && !handle.table.is_paused() {
+            handle.table.pause()?;
         }
-        if table.is_paused() {
+        if handle.table.is_paused() {
             tracing::warn!(table = %name, "delivery is paused");
         }
-        let (fatal, running) = (self.fatal.clone(), tokio::spawn(worker.run()));
+        if !handle.is_adopted {
+            self.handles.insert(name, handle.clone());
+        }
+        let (fatal, ended) = (self.fatal.clone(), handle.ended.clone());
+        let running = tokio::spawn(worker.run());
         workers.spawn(async move {
             // A panic is a bug, after which the worker's state is not to be trusted.
-            if let Err(error) = running.await.map_err(|error| Fatal(error.to_string())).flatten() {
-                fatal.send_replace(Some(error));
+            match running.await.map_err(|error| Fatal(error.to_string())).flatten() {
+                Ok(()) => ended.cancel(),
+                Err(error) => drop(fatal.send_replace(Some(error))),
             }
         });
-        let handle = self.handles.entry(name).insert(Arc::new(TableHandle::new(table))).clone();
         self.opened.notify_one();
         Ok(handle)
     }
@@ -201,7 +285,7 @@ impl Tables {
     /// Lets each worker finish its round. One that takes too long is left as a crash would leave
     /// it.
     pub async fn stop(&self, patience: Duration) {
-        self.all().iter().for_each(|handle| handle.table.stop());
+        self.with_adopted().iter().for_each(|handle| handle.table.stop());
         let workers = std::mem::take(&mut *self.workers.lock());
         let _ = tokio::time::timeout(patience, workers.join_all()).await;
     }

@@ -113,8 +113,13 @@ impl Config {
         let mut file = File::parse(text)?;
         flags.apply(&mut file);
         let limits = Limits::new(&file.limits)?;
+        let tables = TableSettings::new(&file, &limits)?;
+        if tables.need_redis() && file.redis.is_none() {
+            let message = "`ack = \"redis\"` needs a [redis] section, or --redis".into();
+            return Err(Problem { offset: None, message });
+        }
         Ok(Self {
-            tables: TableSettings::new(&file, &limits)?,
+            tables,
             listen: Listen::new(&file.listen)?,
             clickhouse: ClickHouse::new(&file.clickhouse)?,
             auth_grace: span(&file.clickhouse.auth_grace).unwrap_or(Duration::from_secs(15 * 60)),
@@ -178,12 +183,26 @@ mod tests {
             ("[tables.'a.b']\nkey = ['settle_ms']\ntime = 'setle_ms'", 1, "mean `settle_ms`"),
             ("[tables.'a.b']\nversion = 'v'", 1, "needs a `key`"),
             ("[tables.'a.b']\nkey = []", 1, "one or more"),
+            ("[tables.'a.b']\non_conflict = 'merge'", 1, "needs a `key`"),
+            ("[tables.'a.b']\nkey = ['a']\ndeleted = 'd'", 1, "needs `on_conflict"),
+            ("[tables.'a.b']\nkey = ['a']\non_conflict = 'merge'\ndeleted = 'a'", 1, "cannot be"),
+            ("[tables.'a.b']\nkey = ['a']\non_conflict = 'merge'\ndedup = 'shadow'", 1, "never"),
+            ("[tables.'a.b']\nkey = ['a']\ntombstone_ttl = '1d'", 1, "needs `deleted`"),
             ("[clickhouse]\nreplicas = []", 2, "at least one"),
             ("[clickhouse]\npassword = '${WEIR_NO_SUCH_VARIABLE}'", 2, "is not set"),
         ] {
             let error = load(text).err().expect(text);
             assert!(error.contains(&format!("line {line}: ")) && error.contains(hint), "{error}");
         }
+    }
+
+    #[test]
+    fn a_journal_in_redis_needs_a_redis() {
+        let table = "[tables.'a.b']\nack = 'redis'\n";
+        assert!(load(table).err().unwrap().contains("needs a [redis] section"));
+        let config = load(&format!("{table}[redis]")).unwrap();
+        let in_redis = |name| config.table(&TableName::new("a", name)).policy.in_redis;
+        assert_eq!([in_redis("b"), in_redis("c")], [true, false]);
     }
 
     #[test]

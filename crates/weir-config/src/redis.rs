@@ -4,10 +4,12 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use toml::Spanned;
-use weir_filter::{Login, RedisOptions, Sentinel, Store};
+use weir_filter::Store;
+use weir_fleet::FleetOptions;
+use weir_redis::{Login, RedisOptions, Sentinel};
 
 use crate::problem::Problem;
-use crate::values::{Optional, Text, identity, or, secret};
+use crate::values::{Optional, Size, Text, identity, or, secret, size};
 
 type Urls = Option<Spanned<Vec<Text<String>>>>;
 
@@ -28,11 +30,13 @@ pub struct Section {
     ca_file: Optional<PathBuf>,
     cert_file: Optional<PathBuf>,
     key_file: Optional<PathBuf>,
+    journal_quota: Optional<Size>,
+    min_replicas: Option<usize>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct RedisConfig {
-    options: RedisOptions,
+    pub fleet: FleetOptions,
     pub namespace: String,
 }
 
@@ -55,12 +59,17 @@ impl RedisConfig {
             namespace: namespace.clone(),
         };
         Store::redis_with(&options).map_err(|error| problem(error.to_string()))?;
-        Ok(Self { options, namespace })
+        let fleet = FleetOptions {
+            redis: options,
+            quota_bytes: size(&section.journal_quota).unwrap_or(1 << 30),
+            min_replicas: section.min_replicas.unwrap_or(0),
+        };
+        Ok(Self { fleet, namespace })
     }
 
     /// It connects when it is first used.
     pub fn store(&self) -> anyhow::Result<Store> {
-        Ok(Store::redis_with(&self.options)?)
+        Ok(Store::redis_with(&self.fleet.redis)?)
     }
 }
 

@@ -57,7 +57,7 @@ impl FromStr for Unit {
 
 choice!(
     /// When a client gets its reply.
-    Ack { "journal" => Journal, "commit" => Commit }
+    Ack { "journal" => Journal, "redis" => Redis, "commit" => Commit }
 );
 choice!(Verify { "suspects" => Suspects, "all" => All });
 choice!(Dedup { "enforce" => Enforce, "shadow" => Shadow });

@@ -60,6 +60,12 @@ impl TableSettings {
         self.now().keyed.clone()
     }
 
+    /// Whether any table has `ack = "redis"`.
+    pub fn need_redis(&self) -> bool {
+        let now = self.now();
+        now.listed.values().chain([&now.unlisted]).any(|table| table.ack == Ack::Redis)
+    }
+
     pub fn replace(&self, new: &Self) {
         *self.0.write() = new.now();
     }
@@ -78,6 +84,7 @@ fn unlisted(file: &File) -> Result<TableConfig, Problem> {
         Some(life) => life.get_ref().0.0,
     };
     let batch = &file.batch;
+    let ack = batch.ack.as_ref().map_or(Ack::Journal, |ack| ack.0);
     let policy = Policy {
         max_delay: span(&batch.max_delay).unwrap_or(Duration::from_secs(1)),
         max_rows: batch.max_rows.map_or(200_000, Into::into),
@@ -85,13 +92,16 @@ fn unlisted(file: &File) -> Result<TableConfig, Problem> {
         quota_bytes: size(&batch.journal_quota).unwrap_or(4 << 30),
         insert_life,
         mode: DeliveryMode::Unkeyed,
+        in_redis: ack == Ack::Redis,
     };
-    Ok(TableConfig { ack: batch.ack.as_ref().map_or(Ack::Journal, |ack| ack.0), policy })
+    Ok(TableConfig { ack, policy })
 }
 
 fn listed(table: &Table, base: &TableConfig, memory: usize) -> Result<TableConfig, String> {
     let max_bytes = size(&table.max_bytes).map(|bytes| bytes.min(INSERT_BYTES_CEILING) as usize);
+    let ack = table.ack.as_ref().map_or(base.ack, |ack| ack.0);
     let policy = Policy {
+        in_redis: ack == Ack::Redis,
         max_delay: span(&table.max_delay).unwrap_or(base.policy.max_delay),
         max_rows: table.max_rows.map_or(base.policy.max_rows, Into::into),
         max_bytes: max_bytes.unwrap_or(base.policy.max_bytes),
@@ -103,7 +113,7 @@ fn listed(table: &Table, base: &TableConfig, memory: usize) -> Result<TableConfi
             (Some(key), _) => DeliveryMode::Enforce(key),
         },
     };
-    Ok(TableConfig { ack: table.ack.as_ref().map_or(base.ack, |ack| ack.0), policy })
+    Ok(TableConfig { ack, policy })
 }
 
 fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> {

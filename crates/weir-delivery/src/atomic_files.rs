@@ -7,7 +7,7 @@ use weir_columns::{DecodeError, Put};
 use weir_journal::Disk;
 use xxhash_rust::xxh3::xxh3_64;
 
-const UNFINISHED: &str = "unfinished.tmp";
+pub(crate) const UNFINISHED: &str = "unfinished.tmp";
 
 #[derive(Clone)]
 pub(crate) struct AtomicFiles(pub Arc<dyn Disk>);

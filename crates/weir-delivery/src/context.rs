@@ -16,9 +16,11 @@ use weir_views::Reports;
 
 use crate::accounting::{Accounting, Drops};
 use crate::budget::Budget;
+use crate::copy::{Copier, Copies};
 use crate::dead_letters::DeadLetters;
 use crate::fault::Fault;
 use crate::metrics::Metrics;
+use crate::peers::Peers;
 use crate::persisted_state::PersistedState;
 use crate::policy::{KeyPolicy, Policy};
 use crate::quorum::QuorumCheck;
@@ -36,6 +38,9 @@ pub struct Dependencies {
     pub shared_store: Option<Store>,
     /// Holds the filter when there is no Redis.
     pub local_store: Store,
+    /// Present with Redis.
+    pub copies: Option<Copies>,
+    pub peers: Option<Arc<dyn Peers>>,
     pub reports: Arc<dyn Reports>,
     pub clock: Clock,
     pub budget: Budget,
@@ -46,6 +51,8 @@ pub struct Dependencies {
 pub(crate) struct Context {
     pub settings: Mutex<Settings>,
     pub journal: Box<dyn Journal>,
+    pub copier: Option<Copier>,
+    pub peers: Option<Arc<dyn Peers>>,
     pub replicas: Replicas,
     pub store: Store,
     pub dead_letters: DeadLetters,
@@ -107,6 +114,7 @@ impl Context {
         settings.persisted.follow(&policy, *self.journal.end().borrow());
         // After a failure the worker tries again, and sends nothing until it succeeds.
         let _ = settings.persisted.save();
+        self.copier.iter().for_each(|copier| copier.follow(policy.in_redis));
         settings.policy = Arc::new(Policy { quota_bytes, insert_life, ..policy });
         changed
     }
@@ -116,6 +124,15 @@ impl Context {
         let filter = self.settings.lock().filter.clone();
         if let Some(filter) = filter {
             let _ = filter.invalidate(hold).await;
+        }
+    }
+
+    /// Call right before anything is written to ClickHouse, once its statement is open or the lock
+    /// is taken. An heir then knows of the write, and an owner without tenure cannot make it.
+    pub async fn checkpoint(&self) -> Result<(), Fault> {
+        match &self.copier {
+            Some(copier) => copier.checkpoint().await,
+            None => Ok(()),
         }
     }
 

@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::accounting::{BacklogStart, Dropped, RowCounts, ShadowCounts};
 use crate::context::blocking;
+use crate::copy::Copier;
 use crate::dead_letters::DeadLetters;
 use crate::metrics::Metrics;
 use crate::policy::Policy;
@@ -97,6 +98,7 @@ impl Table {
         let settings = self.context.settings.lock();
         settings.persisted.save_pause(true)?;
         self.signals.paused.send_replace(true);
+        self.context.copier.iter().for_each(Copier::hurry);
         Ok(())
     }
 
@@ -122,6 +124,7 @@ impl Table {
             let settings = self.context.settings.lock();
             settings.persisted.save_pause(false)?;
             self.signals.paused.send_replace(false);
+            self.context.copier.iter().for_each(Copier::hurry);
             Ok(())
         })
     }

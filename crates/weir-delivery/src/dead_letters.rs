@@ -32,7 +32,7 @@ impl DeadLetter {
         with_checksum(out)
     }
 
-    fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
+    pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let (version, mut input) = up_to_version(checked(bytes)?, VERSION)?;
         let (written_ms, reason) = (input.u64()?, input.text()?.to_owned());
         let conditions = Conditions::decode(if version == 1 { &[] } else { input.string()? })?;
@@ -55,7 +55,16 @@ impl DeadLetters {
     }
 
     pub fn read(&self, id: &str) -> io::Result<DeadLetter> {
-        DeadLetter::decode(&self.0.get(&format!("{id}{SUFFIX}"))?).map_err(io::Error::other)
+        DeadLetter::decode(&self.export(id)?).map_err(io::Error::other)
+    }
+
+    /// The letter's file, for [`DeadLetter::decode`].
+    pub fn export(&self, id: &str) -> io::Result<Vec<u8>> {
+        self.0.get(&format!("{id}{SUFFIX}"))
+    }
+
+    pub(crate) fn import(&self, id: &str, file: &[u8]) -> io::Result<()> {
+        self.0.put(&format!("{id}{SUFFIX}"), file)
     }
 
     /// `id` is one of [`Self::ids`].

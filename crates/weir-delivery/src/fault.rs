@@ -31,6 +31,10 @@ pub enum Cause {
     /// A replica shows a part that may never have been committed.
     StrayPart,
     Redis,
+    /// The copy of the journal cannot be written.
+    Copy,
+    /// Another instance has another key for the table.
+    Disagreement,
     Disk,
     Other,
 }

@@ -9,6 +9,7 @@
 //! simulator can run this crate unchanged.
 
 mod accounting;
+mod adoption;
 mod atomic_files;
 mod bad_rows;
 mod batch;
@@ -17,6 +18,7 @@ mod conditions;
 mod conform;
 mod context;
 mod control;
+mod copy;
 mod dead_letters;
 mod derived;
 mod entry;
@@ -30,6 +32,7 @@ mod metrics;
 mod open;
 mod pace;
 mod parts;
+mod peers;
 mod persisted_state;
 mod plan;
 mod policy;
@@ -50,6 +53,9 @@ pub use budget::Budget;
 pub use conditions::Conditions;
 pub use context::{Clock, Dependencies};
 pub use control::Report;
+pub use copy::{
+    Change, Contents, Copies, CopyError, CopyStore, LOGS, LogChange, Restart, Room, Tenure, restore,
+};
 pub use dead_letters::{DeadLetter, DeadLetters};
 pub use entry::{Entry, Rows};
 pub use fault::{Cause, DeliveryError, Fatal};
@@ -57,6 +63,7 @@ pub use fault::{Cause, DeliveryError, Fatal};
 pub use keyed::fingerprints;
 pub use metrics::Metrics;
 pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
+pub use peers::Peers;
 pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit, Upsert};
 pub use table::{AcceptError, Table};
 pub use view_status::ViewStatus;

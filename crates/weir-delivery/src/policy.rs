@@ -14,6 +14,8 @@ pub struct Policy {
     /// How long one INSERT may live on the server. All instances must agree on it.
     pub insert_life: Duration,
     pub mode: DeliveryMode,
+    /// `ack = "redis"`.
+    pub in_redis: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep_until, timeout_at};
 use weir_columns::Block;
 use weir_journal::{AppendError, Durable, Seq};
 use weir_upstream::{Server, TableInfo, TableName};
@@ -14,6 +14,7 @@ use weir_wire::Exception;
 use crate::accounting::Summary;
 use crate::batch::overhead;
 use crate::context::Context;
+use crate::copy::{Admission, Copier};
 use crate::entry::Entry;
 use crate::fault::{DeliveryError, Fatal};
 use crate::fullness::Fullness;
@@ -22,12 +23,20 @@ use crate::view_status::ViewStatus;
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
 const FULL_DISK_PAUSE: Duration = Duration::from_millis(200);
+/// What Redis gets for a record that has waited for room until the end of its patience.
+const CONFIRM_TIME_MIN: Duration = Duration::from_secs(4);
 
 #[derive(Debug, thiserror::Error)]
 pub enum AcceptError {
     /// Nothing was stored, and the client may try again.
     #[error("the journal is full")]
     Full,
+    /// Nothing was stored, and the client may try again.
+    #[error("Redis cannot take the rows: {0}")]
+    NoCopy(String),
+    /// The rows are on this disk, and will be delivered if that lasts.
+    #[error("the rows are journaled, and Redis has not confirmed them: {0}")]
+    Unconfirmed(String),
     #[error(transparent)]
     Fatal(Fatal),
 }
@@ -63,6 +72,10 @@ pub(crate) struct Signals {
     pub wake: Notify,
     /// Somebody waits for the records before this.
     pub urgent: AtomicU64,
+    /// A client waits for the commit of the records before this.
+    pub awaited: AtomicU64,
+    /// How many records clients wait for.
+    pub awaited_records: AtomicU64,
     /// Counts the requests to mend the views now.
     pub views_wanted: AtomicU64,
     /// Told of those, and of anybody who waits for a record.
@@ -74,6 +87,22 @@ pub(crate) struct Signals {
     pub paused: watch::Sender<bool>,
     /// Held by the worker during a round.
     pub round: tokio::sync::Mutex<()>,
+}
+
+/// Counts in [`Signals::awaited_records`] for as long as it lives.
+struct Waiting<'a>(&'a Signals);
+
+impl<'a> Waiting<'a> {
+    fn new(signals: &'a Signals) -> Self {
+        signals.awaited_records.fetch_add(1, Ordering::Relaxed);
+        Self(signals)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.awaited_records.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 #[derive(Clone)]
@@ -88,13 +117,19 @@ impl Table {
         self.context.name()
     }
 
-    /// Returns once the entry is on disk. A full journal is given `patience` to make room.
+    /// Returns once the entry is on disk, and in Redis if the policy says so. Each of them is given
+    /// `patience` to make room.
     pub async fn accept(&self, entry: Entry, patience: Duration) -> Result<Durable, AcceptError> {
         let Context { journal, metrics, .. } = &*self.context;
         let (payload, deadline) = (entry.encode(), Instant::now() + patience);
         let (rows, bytes) = (entry.rows.count(), entry.rows.byte_size());
         // Recycle the buffers now, so that the INSERTs that arrive during the sync can use them.
         entry.rows.shapes.into_iter().for_each(Block::recycle);
+        let copier = self.context.copier.as_ref().filter(|copier| copier.is_wanted());
+        let _admission = match copier {
+            Some(copier) => Some(self.admit(copier, payload.len() as u64, deadline).await?),
+            None => None,
+        };
         let durable = loop {
             match journal.append(payload.clone()).await {
                 Ok(durable) => break durable,
@@ -113,7 +148,47 @@ impl Table {
         if self.signals.fullness.add(rows, bytes + overhead(rows)) {
             self.signals.wake.notify_one();
         }
+        if let Some(copier) = copier {
+            let deadline = deadline.max(Instant::now() + CONFIRM_TIME_MIN);
+            copier.confirm(durable.seq(), deadline).await.map_err(AcceptError::Unconfirmed)?;
+        }
         Ok(durable)
+    }
+
+    async fn admit<'a>(
+        &self,
+        copier: &'a Copier,
+        bytes: u64,
+        deadline: Instant,
+    ) -> Result<Admission<'a>, AcceptError> {
+        loop {
+            let why = match copier.admit(bytes) {
+                Ok(admission) => return Ok(admission),
+                Err(why) => why,
+            };
+            self.hurry();
+            let is_over = tokio::select! {
+                biased;
+                _ = copier.adopted() => true,
+                () = sleep_until(deadline) => true,
+                () = copier.await_change() => false,
+            };
+            if is_over {
+                return Err(AcceptError::NoCopy(why));
+            }
+        }
+    }
+
+    /// As [`Self::committed`], and has the entry sent with the next group, without the batch's
+    /// delay.
+    pub async fn commit(&self, durable: &Durable) -> Result<(), Exception> {
+        let _waiting = Waiting::new(&self.signals);
+        self.signals.awaited.fetch_max(durable.seq() + 1, Ordering::Relaxed);
+        // A worker that pauses after a failure is not to be woken by each client.
+        if self.progress.borrow().delivery_error.is_none() {
+            self.signals.wake.notify_one();
+        }
+        self.committed(durable).await
     }
 
     /// Waits until an entry's rows are settled. An error says why some are in the dead letters.

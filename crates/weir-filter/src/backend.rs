@@ -4,8 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::pin::Pin;
 use std::time::Duration;
 
-use crate::error::Error;
-use crate::redis::Probe;
+use weir_redis::{Error, Probe};
 
 /// The life of a hash shard after its last use.
 pub const SHARD_TTL: Duration = Duration::from_secs(30 * 86_400);

@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use tokio::sync::Mutex;
 use tokio::time::Instant;
+use weir_redis::Error;
 
 use crate::backend::{Backend, Exchange, Outcome, Scope, bounded, random};
-use crate::error::Error;
 use crate::invalidation::PendingInvalidation;
 use crate::mirror::{FINGERPRINT_BYTES, Verdict, tail_worth};
 use crate::mirrors::Mirrors;

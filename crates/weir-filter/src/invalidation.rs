@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
+use weir_redis::Error;
 
 use crate::backend::bounded;
-use crate::error::Error;
 
 struct Pending {
     requests: u64,

@@ -5,7 +5,6 @@
 //! a lookup, so every doubt ends in "suspect".
 
 mod backend;
-mod error;
 mod filter;
 mod fingerprint_set;
 mod invalidation;
@@ -16,8 +15,7 @@ mod redis;
 mod store;
 
 pub use backend::SLICE_FINGERPRINTS_MAX;
-pub use error::Error;
 pub use filter::{Answer, Claim, Filter, Ticket};
 pub use mirror::FINGERPRINT_BYTES;
-pub use redis::{Login, Probe, RedisOptions, Sentinel, Topology};
 pub use store::Store;
+pub use weir_redis::Error;

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use weir_redis::{Error, Probe, RedisOptions};
+
 use crate::backend::{Backend, bounded};
-use crate::error::Error;
 use crate::filter::Filter;
 use crate::memory::Memory;
 use crate::mirrors::Mirrors;
-use crate::redis::{Probe, Redis, RedisOptions};
+use crate::redis::Redis;
 
 /// Keeps a call short, since Redis serves nobody else meanwhile.
 const ENTRIES_PER_CALL: usize = 512;

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use weir_catalog::authorization::Authorizer;
 use weir_catalog::{Changes, LineageCache, Tables};
 use weir_config::Config;
+use weir_fleet::Fleet;
 use weir_upstream::{Cluster, TableName};
 
 use crate::budget::Budget;
 use crate::counts::IngestCounts;
+use crate::passthrough::PeerGates;
 
 /// A front end calls [`Ingest::admit`] for an INSERT that carries rows, and
 /// [`Ingest::pass_through`] for any other statement, or if `admit` declines.
@@ -21,6 +23,8 @@ pub struct Ingest {
     pub(crate) lineage: LineageCache,
     pub(crate) budget: Arc<Budget>,
     pub(crate) counts: Arc<IngestCounts>,
+    pub(crate) fleet: Option<Arc<Fleet>>,
+    pub(crate) peer_gates: Arc<PeerGates>,
 }
 
 impl Ingest {
@@ -34,7 +38,24 @@ impl Ingest {
         counts: Arc<IngestCounts>,
     ) -> Self {
         let lineage = LineageCache::new(cluster.clone(), changes.clone(), config.auth_grace);
-        Self { config, cluster, tables, authorizer, changes, lineage, budget, counts }
+        let (fleet, peer_gates) = Default::default();
+        Self {
+            config,
+            cluster,
+            tables,
+            authorizer,
+            changes,
+            lineage,
+            budget,
+            counts,
+            fleet,
+            peer_gates,
+        }
+    }
+
+    /// Statements then wait for the rows of the other instances too.
+    pub fn with_fleet(self, fleet: Option<Arc<Fleet>>) -> Self {
+        Self { fleet, ..self }
     }
 
     pub(crate) fn is_keyed(&self, table: &TableName) -> bool {

@@ -31,6 +31,6 @@ pub use decoding::{INLINE_BYTES_MAX, cost};
 pub use guard::Forwarded;
 pub use ingest::Ingest;
 pub use large::{Reader, Source};
-pub use passthrough::Passthrough;
+pub use passthrough::{Passthrough, StatementRequest};
 pub use payload::Payload;
 pub use receipt::Receipt;

@@ -60,6 +60,12 @@ impl Admitted<'_> {
                 let message = format!("the journal of {} is full, or its disk is{why}", self.table);
                 Err(Refusal::new(Code::TOO_MANY_PARTS, message))
             }
+            Err(error @ AcceptError::NoCopy(_)) => {
+                Err(Refusal::new(Code::TOO_MANY_PARTS, error.to_string()))
+            }
+            Err(error @ AcceptError::Unconfirmed(_)) => {
+                Err(Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, error.to_string()))
+            }
             Err(AcceptError::Fatal(fatal)) => {
                 self.ingest.tables.fail(fatal);
                 Err(Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, "the journal's disk has failed"))
@@ -77,7 +83,7 @@ impl Admitted<'_> {
             return Ok(());
         }
         for durable in receipt.records() {
-            timeout(COMMIT_WAIT, handle.table.committed(durable)).await.map_err(|_| {
+            timeout(COMMIT_WAIT, handle.table.commit(durable)).await.map_err(|_| {
                 let why =
                     handle.table.delivery_error().map_or(String::new(), |why| format!(": {why}"));
                 let message = format!("the rows are journaled, and not yet in ClickHouse{why}");

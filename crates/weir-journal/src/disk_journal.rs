@@ -15,6 +15,8 @@ use crate::queue::{Queue, Request};
 use crate::reader::Reader;
 use crate::{Options, Record, Seq, recovery};
 
+type Answer<T> = oneshot::Receiver<Result<T, AppendError>>;
+
 /// A handle to an open journal. Clones share it; the directory is free once all are dropped.
 #[derive(Clone)]
 pub struct DiskJournal {
@@ -31,10 +33,30 @@ impl DiskJournal {
         Ok(DiskJournal { id, reader, queue: Arc::new(Queue::new(writer, options)) })
     }
 
-    async fn outcome<T>(
-        &self,
-        answer: oneshot::Receiver<Result<T, AppendError>>,
-    ) -> Result<T, AppendError> {
+    /// Creates an empty journal that continues another: it has that one's id, and its first record
+    /// will be `first`. The disk must hold no journal.
+    pub fn resume(disk: Arc<dyn Disk>, id: u64, first: Seq) -> Result<DiskJournal, OpenError> {
+        recovery::install(&Folder::acquire(&*disk)?, id, first)?;
+        Self::open(disk, Options { quota_bytes: u64::MAX, ..Options::default() })
+    }
+
+    /// Stores the payloads in this order, with few syncs. After an error some may be stored.
+    pub async fn append_all(&self, payloads: Vec<Bytes>) -> Result<(), AppendError> {
+        let answers: Vec<_> = payloads.into_iter().map(|payload| self.submit(payload)).collect();
+        for answer in answers {
+            self.outcome(answer?).await?;
+        }
+        Ok(())
+    }
+
+    fn submit(&self, payload: Bytes) -> Result<Answer<Seq>, AppendError> {
+        self.queue.reserve(payload.len() as u64)?;
+        let (reply, answer) = oneshot::channel();
+        self.queue.submit(Request::Append(payload, reply));
+        Ok(answer)
+    }
+
+    async fn outcome<T>(&self, answer: Answer<T>) -> Result<T, AppendError> {
         answer.await.unwrap_or_else(|_| Err(AppendError::Failed(self.queue.abandoned())))
     }
 
@@ -50,10 +72,7 @@ impl Journal for DiskJournal {
     }
 
     async fn append(&self, payload: Bytes) -> Result<Durable, AppendError> {
-        self.queue.reserve(payload.len() as u64)?;
-        let (reply, answer) = oneshot::channel();
-        self.queue.submit(Request::Append(payload, reply));
-        self.outcome(answer).await.map(Durable)
+        self.outcome(self.submit(payload)?).await.map(Durable)
     }
 
     async fn read(&self, from: Seq, bytes_max: usize) -> Result<Vec<Record>, ReadError> {

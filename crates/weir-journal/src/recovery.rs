@@ -14,7 +14,7 @@ use crate::scanner::Scanner;
 use crate::segment::{Appender, Extent};
 use crate::survey::{Survey, survey};
 use crate::writer::Writer;
-use crate::{control, segment};
+use crate::{Seq, control, segment};
 
 /// Whether the directory holds any part of a journal.
 pub fn exists(folder: &Folder) -> Result<bool, Error> {
@@ -22,10 +22,14 @@ pub fn exists(folder: &Folder) -> Result<bool, Error> {
         || !segment::list(folder)?.is_empty())
 }
 
+pub fn install(folder: &Folder, id: u64, first: Seq) -> Result<(), Error> {
+    let identity = Identity { id, salt: folder.disk().random() };
+    Control::install(folder, State { identity, released: first, synced: first, segments: None })
+}
+
 pub fn recover(folder: Folder, segment_bytes: u64) -> Result<Writer, Error> {
     if !exists(&folder)? {
-        let identity = Identity::random(&folder);
-        Control::install(&folder, State { identity, released: 0, synced: 0, segments: None })?;
+        install(&folder, folder.disk().random(), 0)?;
     }
     let Survey { mut control, index, leftovers, unsure_offset } = survey(&folder)?;
     let state = control.state();

@@ -1,4 +1,4 @@
-//! `weir flush`, `weir pause` and `weir resume`.
+//! `weir flush`, `weir pause`, `weir resume` and `weir forget`.
 
 use std::time::{Duration, Instant};
 
@@ -17,6 +17,9 @@ pub struct Arguments {
     /// [default: every table]
     #[arg(value_name = "DB.TABLE", value_parser = table_name)]
     table: Option<TableName>,
+    /// Only the instance that is asked, and not all that share its Redis
+    #[arg(long)]
+    local: bool,
     #[command(flatten)]
     config: ConfigFile,
     #[command(flatten)]
@@ -32,12 +35,31 @@ pub struct Waiting {
     arguments: Arguments,
 }
 
+#[derive(clap::Args)]
+pub struct Forget {
+    /// As `weir status` gives it
+    #[arg(value_name = "ID")]
+    instance: String,
+    #[command(flatten)]
+    config: ConfigFile,
+    #[command(flatten)]
+    target: Target,
+}
+
+pub fn forget(Forget { instance, config, target }: &Forget) -> anyhow::Result<()> {
+    let admin = target.resolve(config.load()?.as_ref())?;
+    block_on(admin.post("/forget", &[("instance", instance)]))?;
+    let mut screen = Screen::default();
+    screen.line(&[(Tone::Plain, &format!("the instance {instance} is forgotten"))]);
+    Ok(screen.print()?)
+}
+
 pub fn flush(Waiting { wait, arguments }: &Waiting) -> anyhow::Result<()> {
     arguments.ask("/flush", *wait, "flushed: every row acknowledged before now is settled")
 }
 
 pub fn pause(Waiting { wait, arguments }: &Waiting) -> anyhow::Result<()> {
-    arguments.ask("/pause", *wait, "paused on this instance: rows are journaled, and none is sent")
+    arguments.ask("/pause", *wait, "paused: rows are journaled, and none is sent")
 }
 
 pub fn resume(arguments: &Arguments) -> anyhow::Result<()> {
@@ -50,12 +72,13 @@ impl Arguments {
         block_on(post_until_done(
             &admin,
             path,
-            self.table.as_ref(),
+            (self.table.as_ref(), self.local),
             Duration::from_secs(wait_seconds),
         ))?;
         let subject = self.table.as_ref().map_or("every table".into(), TableName::to_string);
+        let place = if self.local { "on this instance, " } else { "" };
         let mut screen = Screen::default();
-        screen.line(&[(Tone::Plain, &format!("{subject} is {done}"))]);
+        screen.line(&[(Tone::Plain, &format!("{place}{subject} is {done}"))]);
         Ok(screen.print()?)
     }
 }
@@ -64,11 +87,12 @@ impl Arguments {
 pub async fn post_until_done(
     admin: &Admin,
     path: &str,
-    table: Option<&TableName>,
+    (table, local): (Option<&TableName>, bool),
     patience: Duration,
 ) -> anyhow::Result<()> {
     let (name, started) = (table.map(parameter), Instant::now());
-    let parameters = Vec::from_iter(name.iter().map(|name| ("table", name.as_str())));
+    let of_table = name.iter().map(|name| ("table", name.as_str()));
+    let parameters = Vec::from_iter(of_table.chain(local.then_some(("local", "1"))));
     loop {
         let Err(error) = admin.post(path, &parameters).await else { return Ok(()) };
         let status = error.downcast_ref::<Declined>().map(|declined| declined.status);

@@ -89,6 +89,11 @@ fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 impl Target {
+    /// Whether a flag or the environment names a listener.
+    pub fn is_given(&self) -> bool {
+        self.admin.is_some() || variable("WEIR_ADMIN").is_some()
+    }
+
     pub fn resolve(&self, config: Option<&Config>) -> Result<Admin, Usage> {
         let listener = config.map(|config| &config.listen.admin);
         let configured = listener
@@ -138,16 +143,24 @@ pub struct Declined {
 }
 
 impl Admin {
-    /// The routes that are read need no token, so none is sent.
+    /// For a route that needs no token.
     pub async fn get(&self, path: &str) -> anyhow::Result<Vec<u8>> {
         self.call(Method::GET, path, None, READ_TIME_MAX).await
     }
 
+    /// For a route that shows rows.
+    pub async fn get_guarded(
+        &self,
+        path: &str,
+        parameters: &[(&str, &str)],
+    ) -> anyhow::Result<Vec<u8>> {
+        self.call(Method::GET, &target(path, parameters), self.token.as_deref(), CHANGE_TIME_MAX)
+            .await
+    }
+
     pub async fn post(&self, path: &str, parameters: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
-        let query =
-            form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
-        let target = if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") };
-        self.call(Method::POST, &target, self.token.as_deref(), CHANGE_TIME_MAX).await
+        self.call(Method::POST, &target(path, parameters), self.token.as_deref(), CHANGE_TIME_MAX)
+            .await
     }
 
     async fn call(
@@ -175,6 +188,11 @@ impl Admin {
         }
         Err(Declined { status, reason }.into())
     }
+}
+
+fn target(path: &str, parameters: &[(&str, &str)]) -> String {
+    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish();
+    if query.is_empty() { path.to_owned() } else { format!("{path}?{query}") }
 }
 
 /// A table's name as weir reads it back, whatever dots it holds.

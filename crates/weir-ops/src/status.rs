@@ -1,7 +1,9 @@
 //! `weir status`: the status page, in a terminal.
 
 use anyhow::Context;
-use weir_status::{Mode, Replica, ReplicaTable, Severity, Status, Table, Trouble};
+use weir_status::{
+    Books, Instance, KafkaOffset, Mode, Replica, ReplicaTable, Severity, Status, Table, Trouble,
+};
 
 use crate::outcome::Outcome;
 use crate::output::{Screen, Tone, bytes, counted, grouped, print_json, span};
@@ -16,6 +18,9 @@ pub struct Arguments {
     /// Print weir's answer to GET /status
     #[arg(long)]
     json: bool,
+    /// Only the instance that is asked, and not all that share its Redis
+    #[arg(long)]
+    local: bool,
     #[command(flatten)]
     config: ConfigFile,
     #[command(flatten)]
@@ -27,15 +32,25 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     let body = block_on(admin.get("/status"))?;
     let status =
         serde_json::from_slice::<Status>(&body).ok().filter(|status| !status.version.is_empty());
-    let status = status.context("the answer is no status of weir's: is that its admin port?")?;
-    if arguments.json {
-        // As it came, with any field that a newer weir has.
-        print_json(&serde_json::from_slice::<serde_json::Value>(&body)?)?;
-    } else {
-        render(&status).print()?;
+    let mut status =
+        status.context("the answer is no status of weir's: is that its admin port?")?;
+    // As it came, with any field that a newer weir has.
+    let mut json = serde_json::from_slice::<serde_json::Value>(&body)?;
+    if arguments.local {
+        status.instances.truncate(1);
+        status.troubles.retain(|trouble| trouble.kind != "instance_silent");
+        json["instances"] = serde_json::to_value(&status.instances)?;
+        json["troubles"] = serde_json::to_value(&status.troubles)?;
     }
-    let mut troubles =
-        status.tables.iter().flat_map(|table| &table.troubles).chain(&status.troubles);
+    if arguments.json {
+        print_json(&json)?
+    } else {
+        render(&status).print()?
+    }
+    let live = status.instances.iter().filter(|instance| !instance.silent);
+    let held = live.flat_map(|instance| &instance.tables).flat_map(|table| &table.troubles);
+    let own = status.tables.iter().flat_map(|table| &table.troubles);
+    let mut troubles = own.chain(&status.troubles).chain(held);
     Ok(Outcome::found(!status.ready || troubles.any(|trouble| trouble.severity > Severity::Notice)))
 }
 
@@ -58,6 +73,9 @@ fn render(status: &Status) -> Screen {
     }
     if status.tables.is_empty() {
         screen.item(Tone::Faint, "tables", "none has had an INSERT yet");
+    }
+    for (number, instance) in status.instances.iter().enumerate() {
+        show_instance(&mut screen, instance, number == 0, status.discard);
     }
     if !status.replicas.is_empty() {
         screen.heading("Replicas");
@@ -89,7 +107,7 @@ fn show_table(screen: &mut Screen, table: &Table, status: &Status) {
     screen.heading(&format!("Table {} ({mode}){paused}", table.name));
     troubles(screen, &table.troubles);
     let mut fact = |label, text: String| screen.item(Tone::Faint, label, &text);
-    fact("books", books(table, status.discard));
+    fact("books", books(table.books, status.discard));
     if let Some(shadow) = table.shadow {
         let counts = [shadow.duplicate, shadow.stale, shadow.conflict, shadow.unchecked];
         let [duplicate, stale, conflict, unchecked] = counts.map(grouped);
@@ -109,16 +127,50 @@ fn show_table(screen: &mut Screen, table: &Table, status: &Status) {
         let oldest = span(table.views.oldest_seconds.unwrap_or(0.));
         fact("reports", format!("{} waiting, the oldest for {oldest}", counted(waiting, "group")));
     }
-    for topic in table.kafka.chunk_by(|a, b| a.topic == b.topic) {
+    show_offsets(screen, &table.kafka);
+}
+
+fn show_offsets(screen: &mut Screen, offsets: &[KafkaOffset]) {
+    for topic in offsets.chunk_by(|a, b| a.topic == b.topic) {
         let offsets = Vec::from_iter(
             topic.iter().map(|offset| format!("{}:{}", offset.partition, offset.offset)),
         );
-        fact("rewind to", format!("{} {}", topic[0].topic, offsets.join(" ")));
+        screen.item(Tone::Faint, "rewind to", &format!("{} {}", topic[0].topic, offsets.join(" ")));
     }
 }
 
-fn books(table: &Table, discard: bool) -> String {
-    let rows = table.books;
+/// The instance that was asked has had its own tables shown.
+fn show_instance(screen: &mut Screen, instance: &Instance, is_asked: bool, discard: bool) {
+    let state = match instance {
+        _ if is_asked => "this one".into(),
+        Instance { silent: true, .. } => format!("SILENT for {}", span(instance.silent_seconds)),
+        Instance { ready: true, .. } => "taking rows".into(),
+        _ => "NOT taking rows".into(),
+    };
+    screen.heading(&format!("Instance {} ({}), {state}", instance.name, instance.id));
+    for table in instance.tables.iter().filter(|table| !is_asked || table.adopted) {
+        let flags = [
+            (table.adopted, ", adopted"),
+            (table.in_redis, ", in Redis"),
+            (table.paused, ", PAUSED"),
+        ];
+        let flags =
+            String::from_iter(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| *flag));
+        let label = if instance.silent { "held" } else { "books" };
+        screen.item(
+            Tone::Faint,
+            label,
+            &format!("{}{flags}: {}", table.name, books(table.books, discard)),
+        );
+        match instance.silent {
+            true if !table.in_redis => show_offsets(screen, &table.kafka),
+            true => {}
+            false => troubles(screen, &table.troubles),
+        }
+    }
+}
+
+fn books(rows: Books, discard: bool) -> String {
     let counts =
         [rows.received, rows.stored, rows.duplicate, rows.stale, rows.dead_lettered, rows.pending];
     let [received, stored, duplicate, stale, dead, pending] = counts.map(grouped);

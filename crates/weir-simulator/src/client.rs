@@ -151,12 +151,12 @@ async fn offer(world: &Shared, host: usize, table: Table, rows: &[Row], entry: &
     let waits = world.with(|world| {
         let answer = match &accepted {
             Ok(durable) => Answer::Acknowledged(durable.seq()),
-            Err(AcceptError::Full) => Answer::Refused,
-            Err(AcceptError::Fatal(_)) => Answer::Unknown,
+            Err(AcceptError::Full | AcceptError::NoCopy(_)) => Answer::Refused,
+            Err(AcceptError::Fatal(_) | AcceptError::Unconfirmed(_)) => Answer::Unknown,
         };
         world.note(format_args!("weir{host} answers {answer:?} to {}", brief(rows)));
         world.history.offers[number].answer = answer;
-        if answer == Answer::Unknown && world.hosts[host].life == life {
+        if matches!(accepted, Err(AcceptError::Fatal(_))) && world.hosts[host].life == life {
             world.hosts[host].crash(one_in(2));
         }
         world.scenario.clients_wait && world.scenario.upserts.is_none()

@@ -12,6 +12,10 @@ pub enum Fault {
     DiskFull,
     FsyncFails,
     Freeze,
+    /// With its disks. An heir adopts the journal.
+    MachineLost,
+    /// An heir adopts the journal of a process that is only frozen.
+    TakenForDead,
 
     Reset,
     SlowPacket,

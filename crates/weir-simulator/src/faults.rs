@@ -66,6 +66,8 @@ impl World {
             Fault::FsyncFails => host.break_disk().fail_next_sync(),
             Fault::DiskFull => host.fill_disks(until),
             Fault::Freeze => host.freeze(until),
+            Fault::MachineLost => self.adopt(number, None),
+            Fault::TakenForDead => self.adopt(number, Some(until)),
             Fault::Reset => host.resets[replica] += 1,
             Fault::CutLink => host.cut_until[replica] = until,
             _ => {}
@@ -115,6 +117,7 @@ impl World {
             Fault::RedisEmptied => {
                 self.redis.lose_all();
                 self.redis_losses += 1;
+                self.lose_copies();
             }
             _ => {}
         }

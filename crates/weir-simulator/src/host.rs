@@ -1,11 +1,14 @@
 //! A machine that runs one instance of weir, and starts it again whenever it ends.
 
+use std::io;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 use weir_delivery::{DeadLetters, Table};
-use weir_journal::MemoryDisk;
+use weir_journal::{Disk, MemoryDisk};
 
+use crate::copies::Stored;
 use crate::random::{any, one_in};
 use crate::row::cells;
 use crate::time::Time;
@@ -25,6 +28,9 @@ pub(crate) struct Host {
     pub life: u64,
     /// The running process, and the life that it belongs to.
     pub process: Option<(u64, Table)>,
+    /// The life of a process whose journal has been adopted, and when it wakes.
+    pub former: Option<(u64, Time)>,
+    pub stored: Arc<Mutex<Stored>>,
     pub signal: Arc<Notify>,
     pub frozen_until: Time,
     pub full_until: Option<Time>,
@@ -46,6 +52,8 @@ impl Host {
             shadow: None,
             life: 0,
             process: None,
+            former: None,
+            stored: Arc::default(),
             signal: Arc::default(),
             frozen_until: 0,
             full_until: None,
@@ -74,6 +82,34 @@ impl Host {
         self.stopping = false;
         (self.frozen_until, self.disk_broken, self.dies_at) = (0, false, None);
         self.signal.notify_one();
+    }
+
+    /// The host gets empty disks. Its process dies, or is frozen until `wakes`.
+    pub fn replace_machine(&mut self, wakes: Option<Time>) {
+        let former = wakes.filter(|_| self.table().is_some() && self.former.is_none());
+        if former.is_none() {
+            self.crash(true);
+        }
+        self.former = former.map(|wakes| (self.life, wakes)).or(self.former);
+        let Self { disks, state, .. } = Self::new(0);
+        (self.disks, self.state, self.full_until) = (disks, state, None);
+        self.crash(false);
+    }
+
+    pub fn lives(&self, life: u64) -> bool {
+        life == self.life || self.former.is_some_and(|(former, _)| former == life)
+    }
+
+    pub fn is_frozen_until(&self, life: u64) -> Time {
+        self.former
+            .filter(|(former, _)| *former == life)
+            .map_or(self.frozen_until, |(_, wakes)| wakes)
+    }
+
+    /// One of the table's directories, by name.
+    pub fn open(&self, name: &str) -> io::Result<Arc<dyn Disk>> {
+        let at = DIRECTORIES.iter().position(|known| *known == name);
+        Ok(Arc::new(at.map_or(&self.state, |at| &self.disks[at]).clone()))
     }
 
     pub fn stop(&mut self) {
@@ -108,7 +144,11 @@ impl Host {
     }
 
     pub fn is_healthy(&self, now: Time) -> bool {
-        !self.disk_broken && !self.stopping && now >= self.frozen_until && self.table().is_some()
+        self.former.is_none()
+            && !self.disk_broken
+            && !self.stopping
+            && now >= self.frozen_until
+            && self.table().is_some()
     }
 
     pub fn disk(&self, directory: &str) -> &MemoryDisk {

@@ -13,6 +13,7 @@
 
 mod audit;
 mod client;
+mod copies;
 mod fault;
 mod faults;
 mod history;

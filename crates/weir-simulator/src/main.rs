@@ -26,6 +26,9 @@ struct Arguments {
     /// Give the table `on_conflict`, and compare it with a plain map.
     #[arg(long, conflicts_with = "operated")]
     upserted: bool,
+    /// Keep the journals in Redis, and have heirs adopt them.
+    #[arg(long, conflicts_with_all = ["operated", "upserted"])]
+    adopted: bool,
     /// Check the models in all their configurations instead. It needs spin and a C compiler.
     #[arg(long, conflicts_with = "replay")]
     model: bool,
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
     let scenario = match arguments {
         Arguments { operated: true, .. } => Scenario::operated,
         Arguments { upserted: true, .. } => Scenario::upserted,
+        Arguments { adopted: true, .. } => Scenario::adopted,
         _ => Scenario::new,
     };
     let passed = match arguments.replay {
@@ -55,7 +59,8 @@ fn replay(scenario: &Scenario) -> bool {
 fn check_model() -> bool {
     let of_delivery = model::QUICK.iter().chain(model::SLOW).map(|case| (model::DELIVERY, case));
     let of_retraction = model::OF_RETRACTION.iter().map(|case| (model::RETRACTION, case));
-    of_delivery.chain(of_retraction).all(|(text, (switches, expected))| {
+    let of_adoption = model::OF_ADOPTION.iter().map(|case| (model::ADOPTION, case));
+    of_delivery.chain(of_retraction).chain(of_adoption).all(|(text, (switches, expected))| {
         let started = Instant::now();
         let checked = model::check(text, switches, *expected);
         match &checked {

@@ -7,6 +7,7 @@ use Outcome::{BreaksExact, BreaksKept, BreaksOnce, Holds, Reaches};
 
 pub const DELIVERY: &str = include_str!("../../../proto/delivery.pml");
 pub const RETRACTION: &str = include_str!("../../../proto/retraction.pml");
+pub const ADOPTION: &str = include_str!("../../../proto/adoption.pml");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -62,6 +63,16 @@ pub const OF_RETRACTION: &[(&str, Outcome)] = &[
     ("NO_FENCE", BreaksOnce),
     ("NO_SEND_FENCE", BreaksOnce),
     ("NO_GAP", BreaksExact),
+];
+
+pub const OF_ADOPTION: &[(&str, Outcome)] = &[
+    ("", Holds),
+    ("NO_COPY", BreaksKept),
+    ("NO_CHECKPOINT", BreaksOnce),
+    ("NO_FENCE", BreaksOnce),
+    ("EARLY_FENCE", BreaksOnce),
+    ("NO_WAIT", BreaksOnce),
+    ("REACH_HEIR", Reaches),
 ];
 
 /// Verifies a model with some switches. An error says what happened instead of `expected`.

@@ -54,6 +54,7 @@ pub fn search(seeds: Range<u64>, scenario: impl Fn(u64) -> Scenario + Sync) -> O
             let scenario = scenario(seed);
             if let Some(violation) = run(&scenario, false).violation {
                 let flag = match scenario {
+                    Scenario { adopts: true, .. } => " --adopted",
                     Scenario { operated: true, .. } => " --operated",
                     Scenario { upserts: Some(_), .. } => " --upserted",
                     _ => "",

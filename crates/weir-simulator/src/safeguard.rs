@@ -35,4 +35,10 @@ pub enum Safeguard {
     NoTombstone,
     /// The filter is warmed from the table alone.
     NoLogScan,
+    /// Redis lacks the last record that was acknowledged.
+    NoCopy,
+    /// Redis has the journal's records, but not what is released, nor the outbox.
+    NoCheckpoint,
+    /// A former owner's checkpoints seem to succeed.
+    NoFence,
 }

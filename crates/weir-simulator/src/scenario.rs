@@ -66,6 +66,8 @@ pub struct Scenario {
     pub one_address: bool,
     pub instances: usize,
     pub redis: bool,
+    /// `ack = "redis"`.
+    pub adopts: bool,
     pub max_rows: usize,
     pub quota_bytes: u64,
     pub requests: usize,
@@ -112,6 +114,7 @@ impl Scenario {
             one_address: rng.bool(),
             instances,
             redis: needs_redis || rng.bool(),
+            adopts: false,
             max_rows: pick(rng, &[4, 1000, 1000]),
             quota_bytes: pick(rng, &[1000, 1 << 20, 1 << 20, 1 << 20]),
             requests: rng.usize(4..12),
@@ -149,6 +152,7 @@ impl Scenario {
             one_address: false,
             instances: 1,
             redis: true,
+            adopts: false,
             max_rows: 1000,
             quota_bytes: 1 << 20,
             requests: 0,
@@ -193,6 +197,19 @@ impl Scenario {
             redis: plain.redis || plain.instances > 1,
             ..plain
         }
+    }
+
+    /// A journal in Redis, whose machine is lost or taken for dead. One table in three has
+    /// `on_conflict`, and one has no key.
+    pub fn adopted(seed: u64) -> Self {
+        let mut plain = if seed.is_multiple_of(3) { Self::upserted(seed) } else { Self::new(seed) };
+        if seed % 3 == 1 {
+            (plain.key, plain.engine) = (Key::None, Engine::Plain);
+        }
+        plain.faults.extend([Fault::MachineLost, Fault::TakenForDead, Fault::TakenForDead]);
+        plain.faults.push([Fault::RedisDown, Fault::RedisEmptied][seed as usize % 2]);
+        // A former owner would answer the clients that wait, from disks that the audit cannot see.
+        Self { adopts: true, redis: true, clients_wait: false, strikes: plain.strikes + 2, ..plain }
     }
 
     /// Whether a key comes and goes. Each id then has one content, so the rules for a table
@@ -248,6 +265,7 @@ impl Scenario {
             max_bytes: 1 << 20,
             quota_bytes: self.quota_bytes,
             insert_life: INSERT_LIFE,
+            in_redis: self.adopts,
             mode: match shadow {
                 None if self.key == Key::None => DeliveryMode::Unkeyed,
                 Some(true) => DeliveryMode::Shadow(key),

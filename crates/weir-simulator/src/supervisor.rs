@@ -1,15 +1,16 @@
 //! Starts weir on a host, and starts it again after each crash.
 
 use std::panic::AssertUnwindSafe;
-use std::pin::pin;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::FutureExt;
-use weir_delivery::{Budget, Dependencies, OpenError, Table, Worker};
+use weir_delivery::{Budget, Copies, Dependencies, OpenError, Table, Worker};
 use weir_filter::Store;
 use weir_journal::Disk;
 use weir_upstream::{Cluster, TableName};
 
+use crate::copies;
 use crate::host::{DIRECTORIES, Host};
 use crate::random::{any, one_in};
 use crate::sabotage::Saboteur;
@@ -19,6 +20,8 @@ use crate::violation::Property;
 use crate::world::{STORE_BYTES, Shared};
 
 const BUDGET_BYTES: usize = 256 << 20;
+/// How long a process whose journal was adopted goes on trying.
+const FORMER_LIFE: Duration = Duration::from_secs(40);
 
 pub(crate) async fn supervise(world: Shared, number: usize) {
     loop {
@@ -53,11 +56,18 @@ pub(crate) async fn supervise(world: Shared, number: usize) {
 const PANICKED: &str = "the worker panicked";
 
 fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), OpenError> {
-    let (scenario, redis, disks, state, shadow) = world.with(|world| {
+    let (scenario, redis, disks, state, shadow, stored) = world.with(|world| {
         world.note(format_args!("weir{host} starts"));
         world.hosts[host].frozen_until = 0;
-        let Host { disks, state, shadow, .. } = &world.hosts[host];
-        (world.scenario.clone(), world.redis.clone(), disks.clone(), state.clone(), *shadow)
+        let Host { disks, state, shadow, stored, .. } = &world.hosts[host];
+        (
+            world.scenario.clone(),
+            world.redis.clone(),
+            disks.clone(),
+            state.clone(),
+            *shadow,
+            stored.clone(),
+        )
     });
     let (replicas, one_address) = (scenario.replicas, scenario.one_address);
     let network = Network { world: world.clone(), host, life, replicas, one_address };
@@ -68,7 +78,11 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
         None => Cluster::new(network),
     };
     let (clock, skew) = (world.clone(), fastrand::u64(..2000));
+    let (reach, removed) = (Some((world.clone(), host)), scenario.removed);
+    let store = Arc::new(copies::Store { world: reach, stored, life, removed });
     let dependencies = Dependencies {
+        copies: scenario.adopts.then(|| Copies::new(store)),
+        peers: None,
         cluster,
         reports,
         shared_store: scenario.redis.then_some(redis),
@@ -89,8 +103,19 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
 
 /// Runs the worker, except while it is frozen. Returns why it exited, unless it was crashed.
 async fn live(world: &Shared, number: usize, life: u64, worker: Worker) -> Option<String> {
-    let mut worker = pin!(AssertUnwindSafe(worker.run()).catch_unwind());
+    let mut worker = Box::pin(AssertUnwindSafe(worker.run()).catch_unwind());
     loop {
+        let former = world.with(|world| world.hosts[number].former);
+        if let Some((_, wakes)) = former.filter(|(former, _)| *former == life) {
+            let world = world.clone();
+            tokio::spawn(async move {
+                pause(wakes.saturating_sub(world.now())).await;
+                world.with(|world| world.note(format_args!("the former weir{number} wakes")));
+                let _ = tokio::time::timeout(FORMER_LIFE, worker).await;
+                world.with(|world| world.hosts[number].former = None);
+            });
+            return None;
+        }
         let (signal, frozen) = world.with(|world| {
             let host = &world.hosts[number];
             (host.life == life)

@@ -27,6 +27,58 @@ pub struct Status {
     pub unbatched: BTreeMap<String, u64>,
     /// The dead letters of tables that were dropped, by table.
     pub dead_letters: BTreeMap<String, u64>,
+    /// This instance, and then the others of its Redis namespace.
+    pub instances: Vec<Instance>,
+}
+
+/// Another instance is shown as of its last heartbeat.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Instance {
+    /// It belongs to the data directory.
+    pub id: String,
+    /// The host's name, and the admin port.
+    pub name: String,
+    pub version: String,
+    pub started_ms: u64,
+    pub ready: bool,
+    /// Whether its lease has run out, or it has stopped.
+    pub silent: bool,
+    /// Since its last heartbeat.
+    pub silent_seconds: f64,
+    /// Those of its tables that have had rows, or have a trouble.
+    pub tables: Vec<HeldTable>,
+}
+
+impl Instance {
+    /// Whether it holds anything that Redis does not.
+    pub fn has_sole_copy(&self) -> bool {
+        self.tables.iter().any(|table| table.holds_anything() && !table.in_redis)
+    }
+}
+
+/// One journal of an instance.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HeldTable {
+    pub name: String,
+    /// Whether the journal was another instance's.
+    pub adopted: bool,
+    /// Whether Redis has a copy of it.
+    pub in_redis: bool,
+    pub paused: bool,
+    pub books: Books,
+    pub backlog: Backlog,
+    pub dead_letters: u64,
+    pub view_gaps: Vec<String>,
+    pub kafka: Vec<KafkaOffset>,
+    pub troubles: Vec<Trouble>,
+}
+
+impl HeldTable {
+    pub fn holds_anything(&self) -> bool {
+        self.books.pending > 0 || self.dead_letters > 0 || !self.view_gaps.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -236,4 +288,30 @@ pub struct LetterReceipt {
     pub table: String,
     pub id: String,
     pub rows: u64,
+}
+
+/// `GET /dead-letters`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Letters {
+    pub letters: Vec<Letter>,
+    /// A line for each instance whose letters are not among them.
+    pub missing: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Letter {
+    /// The id of the instance that has it.
+    pub instance: String,
+    pub database: String,
+    pub table: String,
+    pub id: String,
+}
+
+/// `GET /dead-letters/file`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct LetterFile {
+    pub base64: String,
 }

@@ -6,6 +6,7 @@
 
 mod authority;
 mod clickhouse;
+pub mod deployment;
 pub mod events;
 mod group;
 pub mod http;

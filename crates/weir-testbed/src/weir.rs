@@ -47,7 +47,7 @@ impl Weir {
         Self::start_with(binary.as_ref(), toml, &[], &["--discard"])
     }
 
-    fn start_with(
+    pub(crate) fn start_with(
         binary: &Path,
         toml: &str,
         environment: &[(&str, &OsStr)],
@@ -204,9 +204,20 @@ impl Weir {
         self.server.exit_status()
     }
 
-    /// Kills the process if it runs, starts it on the same ports and journal, and waits for `/ready`.
+    /// Kills the process if it runs, starts it on the same ports and journal, and waits until it is
+    /// ready, or has failed to reach ClickHouse.
     pub fn restart(&self) {
-        self.restart_until(|| Request::get("/ready").succeeds(self.admin_port()));
+        let is_cut_off = || {
+            let status = Request::get("/status").send(self.admin_port());
+            status.is_ok_and(|status| status.text().contains("no_replica"))
+        };
+        self.restart_until(|| Request::get("/ready").succeeds(self.admin_port()) || is_cut_off());
+    }
+
+    /// Ends the process with SIGKILL, and deletes its data directory.
+    pub fn destroy(&self) {
+        self.kill();
+        fs::remove_dir_all(self.data_dir()).expect("it has no data directory");
     }
 
     /// As [`restart`](Self::restart), for a weir whose admin port speaks TLS.

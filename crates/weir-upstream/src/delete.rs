@@ -11,7 +11,6 @@ use crate::table::{TableInfo, TableName};
 
 /// Keeper holds a mutation in one node, which has 1 MB at most.
 const TEXT_BYTES_MAX: usize = 900_000;
-const PATCHES_SINCE: [u64; 2] = [25, 8];
 
 /// One statement.
 #[derive(Clone, Debug)]
@@ -23,12 +22,11 @@ pub struct Delete {
     pub waits: bool,
 }
 
+/// Patch parts were measured to be no faster, and slow every query down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DeleteMethod {
     /// A mutation that rewrites the column `_row_exists` of each part with one of the rows.
     Mask,
-    /// A patch part, which is replicated like an INSERT and waits for no merge.
-    Patch,
     /// A mutation that rewrites all of those parts. A projection would still show a masked row.
     Rewrite,
 }
@@ -45,19 +43,12 @@ pub struct Mutations {
 
 impl DeleteMethod {
     pub fn of(table: &TableInfo) -> Self {
-        let is_on = |name| table.engine_full.contains(&format!(" enable_block_{name}_column = 1"));
-        if table.has_projections {
-            Self::Rewrite
-        } else if table.server_version >= PATCHES_SINCE && is_on("number") && is_on("offset") {
-            Self::Patch
-        } else {
-            Self::Mask
-        }
+        if table.has_projections { Self::Rewrite } else { Self::Mask }
     }
 
     pub fn privileges(self) -> &'static str {
         match self {
-            Self::Mask | Self::Patch => "ALTER DELETE, ALTER UPDATE(_row_exists)",
+            Self::Mask => "ALTER DELETE, ALTER UPDATE(_row_exists)",
             Self::Rewrite => "ALTER DELETE",
         }
     }
@@ -93,7 +84,6 @@ impl Delete {
         let mut sql = match self.method {
             // `DELETE FROM` takes no partition on 24.8, and is this mutation everywhere.
             DeleteMethod::Mask => format!("ALTER TABLE {table} UPDATE _row_exists = 0"),
-            DeleteMethod::Patch => format!("DELETE FROM {table}"),
             DeleteMethod::Rewrite => format!("ALTER TABLE {table} DELETE"),
         };
         sql += &format!(" IN PARTITION ID {partition} WHERE ({operands}) IN (");
@@ -106,18 +96,13 @@ impl Delete {
 
     pub(crate) fn settings(&self) -> Vec<(&'static str, &'static str)> {
         let sync = if self.waits { "1" } else { "0" };
-        let mut settings = vec![
+        vec![
             ("mutations_sync", sync),
             ("lightweight_deletes_sync", sync),
             ("max_query_size", "16000000"),
             ("max_ast_elements", "2000000"),
             ("max_expanded_ast_elements", "5000000"),
-        ];
-        if self.method == DeleteMethod::Patch {
-            settings.push(("lightweight_delete_mode", "lightweight_update"));
-            settings.push(("allow_experimental_lightweight_update", "1"));
-        }
-        settings
+        ]
     }
 }
 

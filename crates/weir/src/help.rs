@@ -40,9 +40,14 @@ pub const FLUSH: &str = "Examples:
 
 pub const PAUSE: &str = "Examples:
   weir pause default.events
-  weir pause --admin weir-1.weir:9364 --token-file token
+  weir pause --local --admin weir-1.weir:9364 --token-file token
 
-A pause holds for one instance, and outlasts its restart.";
+A pause holds for all instances that share a Redis, and outlasts their restarts.";
+
+pub const FORGET: &str = "Examples:
+  weir forget 5f2a9c41d07be386
+
+Until then, a flush or DDL fails for a table of which a silent instance's disk alone holds rows.";
 
 pub const RESUME: &str = "Examples:
   weir resume default.events

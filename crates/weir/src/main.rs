@@ -1,6 +1,7 @@
 //! The `weir` command.
 
 mod allocator;
+mod fleet;
 mod help;
 mod logs;
 mod reload;
@@ -49,6 +50,9 @@ enum Command {
     /// End a pause
     #[command(after_help = help::RESUME)]
     Resume(weir_ops::control::Arguments),
+    /// Take a silent instance off the list, and give up what only its disk held
+    #[command(after_help = help::FORGET)]
+    Forget(weir_ops::control::Forget),
     /// Read, replay or drop the rows that could not be stored
     #[command(subcommand, after_help = help::DEAD_LETTERS)]
     DeadLetters(Box<weir_ops::dead_letters::Command>),
@@ -104,6 +108,7 @@ fn run(command: Command) -> anyhow::Result<Outcome> {
         Command::Flush(arguments) => weir_ops::control::flush(&arguments)?,
         Command::Pause(arguments) => weir_ops::control::pause(&arguments)?,
         Command::Resume(arguments) => weir_ops::control::resume(&arguments)?,
+        Command::Forget(arguments) => weir_ops::control::forget(&arguments)?,
         Command::Bench(options) => weir_bench::run(*options)?,
         Command::Journal(command) => weir_ops::journal::run(&command)?,
         Command::Completions { shell } => {

@@ -56,6 +56,9 @@ impl Reloader {
         let (new, now_fixed) =
             block_in_place(|| (Config::load(&self.flags), Fixed::read(&self.flags)));
         let new = new.map_err(|error| error.0)?;
+        if new.tables.need_redis() && self.config.redis.is_none() {
+            return Err("`ack = \"redis\"` needs [redis], which takes a restart".into());
+        }
         let mut rekeyed = new.keyed().to_vec();
         let old = self.config.keyed();
         let upserted = old.iter().filter(|name| self.config.table(name).policy.upsert().is_some());
@@ -80,7 +83,7 @@ impl Reloader {
             }
         }
         block_in_place(|| self.tables.replace_settings(&new.tables));
-        let tables = self.tables.all();
+        let tables = self.tables.with_adopted();
         join_all(tables.iter().map(|handle| self.reconfigure(handle))).await;
         self.changes.note();
         drop(gates);

@@ -1,8 +1,9 @@
 //! `weir serve`: start-up and shutdown.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -11,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use weir_catalog::{DataDir, TableHandle, Tables};
 use weir_config::{Config, Fixed, Flags};
 
+use crate::fleet::Joined;
 use crate::wiring;
 use crate::wiring::Running;
 
@@ -61,7 +63,7 @@ async fn serve(config: Config, flags: Flags) -> anyhow::Result<()> {
         tokio::spawn(warn_of_discarding());
     }
     let stop_signal = CancellationToken::new();
-    let Running { tables, front_ends } =
+    let Running { tables, front_ends, fleet } =
         wiring::start(config, flags, fixed, hangups, &stop_signal).await?;
     let stopping = async {
         tokio::select! {
@@ -69,7 +71,7 @@ async fn serve(config: Config, flags: Flags) -> anyhow::Result<()> {
             _ = interrupt.recv() => {}
         }
         tokio::select! {
-            () = stop(&tables, front_ends, &stop_signal) => {}
+            () = stop(&tables, front_ends, fleet, &stop_signal) => {}
             _ = interrupt.recv() => tracing::warn!("interrupted again: stopping at once"),
         }
     };
@@ -90,17 +92,33 @@ async fn warn_of_discarding() {
     }
 }
 
-async fn stop(tables: &Tables, front_ends: JoinSet<()>, signal: &CancellationToken) {
+async fn stop(
+    tables: &Tables,
+    front_ends: JoinSet<()>,
+    mut fleet: Option<Joined>,
+    signal: &CancellationToken,
+) {
     tracing::info!("stopping");
     signal.cancel();
+    OptionFuture::from(fleet.as_mut().map(Joined::stop_adopting)).await;
     // Clients that wait for a commit get it sooner if delivery starts now.
     let connections = timeout(CONNECTIONS_TIME_MAX, front_ends.join_all());
     let _ = tokio::join!(connections, timeout(CONNECTIONS_TIME_MAX, deliver_all(tables)));
     let _ = timeout(DELIVERY_TIME_MAX, deliver_all(tables)).await;
     tables.stop(WORKERS_TIME_MAX).await;
-    for handle in tables.all().iter().filter(|handle| handle.has_rows()) {
-        tracing::warn!(table = %handle.table.name(), "rows stay in the journal until the next start");
+    for TableHandle { table, .. } in
+        tables.with_adopted().iter().filter(|it| it.has_rows()).map(Arc::as_ref)
+    {
+        match table.tenure() {
+            Some(_) => {
+                tracing::warn!(table = %table.name(), "rows stay in Redis for another instance")
+            }
+            None => {
+                tracing::warn!(table = %table.name(), "rows stay in the journal until the next start")
+            }
+        }
     }
+    OptionFuture::from(fleet.map(Joined::leave)).await;
     tracing::info!("stopped");
 }
 
@@ -110,5 +128,5 @@ async fn deliver_all(tables: &Tables) {
             && handle.table.delivery_error().is_none()
         {}
     };
-    join_all(tables.all().iter().map(|handle| deliver(handle))).await;
+    join_all(tables.with_adopted().iter().map(|handle| deliver(handle))).await;
 }

@@ -2,16 +2,17 @@
 //! `tests/drill/commands.rs` finds their metrics in a scrape.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
+use weir_testbed::deployment::{documents, path, read};
 use weir_testbed::{Authority, installed};
 
 use super::{Ran, command, items};
 use crate::common::WEIR;
 
-const MANIFESTS: [&str; 2] = ["kubernetes/sidecar.yaml", "kubernetes/statefulset.yaml"];
+const MANIFESTS: [&str; 2] = ["kubernetes/sidecar.yaml", "kubernetes/deployment.yaml"];
 /// What the sample configurations and the Compose file read. Nothing connects to any of it.
 const ENVIRONMENT: [(&str, &str); 7] = [
     ("CLICKHOUSE_HOST", "db.example"),
@@ -23,28 +24,10 @@ const ENVIRONMENT: [(&str, &str); 7] = [
     ("WEIR_ADMIN_TOKEN", "secret"),
 ];
 
-fn path(name: &str) -> PathBuf {
-    installed::workspace_root().join("deploy").join(name)
-}
-
-fn read(name: &str) -> String {
-    fs::read_to_string(path(name)).expect(name)
-}
-
 fn tool(name: &str) -> Command {
     let own = [installed::root().join(name), installed::venv().join("bin").join(name)];
     let program = own.into_iter().find(|path| path.is_file()).or_else(|| installed::on_path(name));
     Command::new(program.unwrap_or_else(|| panic!("no {name}: run `cargo xtask setup`")))
-}
-
-/// Each document of a YAML file.
-fn documents(file: &Path) -> Vec<Value> {
-    let convert =
-        "import json, sys, yaml; print(json.dumps([*yaml.safe_load_all(open(sys.argv[1]))]))";
-    let ran = Ran::of(
-        Command::new(weir_testbed::Version::V26_11.python()).args(["-c", convert]).arg(file),
-    );
-    items(&ran.exits(0).json()).to_vec()
 }
 
 /// weir knows each of these words, and is not run.
@@ -93,11 +76,11 @@ fn the_manifests_fit_the_schema_of_kubernetes() {
         let weir = &pod.get("initContainers").unwrap_or(&pod["containers"])[0];
         assert_eq!(weir["image"], concat!("weir:", env!("CARGO_PKG_VERSION")));
         assert_is_a_command(&words(&weir["args"]));
-        let stop = words(&weir["lifecycle"]["preStop"]["exec"]["command"]).join(" ");
-        assert_is_a_command(&Vec::from_iter(stop.split(' ').skip_while(|word| *word != "flush")));
-        // A last request of 30 s may begin as the wait ends, and SIGTERM takes 25 s more.
-        let wait: u64 = stop.rsplit(' ').next().unwrap().parse().unwrap();
-        assert!(pod["terminationGracePeriodSeconds"].as_u64().unwrap() > wait + 60);
+        // Neither keeps a volume, so both must keep their rows in Redis.
+        let map = documents(&path(name)).remove(0);
+        assert!(map["data"]["weir.toml"].as_str().unwrap().contains("\nack = \"redis\"\n"));
+        // SIGTERM takes up to 25 s.
+        assert!(pod["terminationGracePeriodSeconds"].as_u64().unwrap() > 30);
     }
 }
 
@@ -108,7 +91,7 @@ fn the_compose_file_and_the_image_name_what_exists() {
     let resolved = Ran::of(&mut compose).exits(0).out;
     let mounts = resolved.split_whitespace().filter_map(|word| word.strip_suffix(":ro"));
     let mounts = Vec::from_iter(mounts.filter_map(|mount| mount.split(':').next()));
-    assert!(mounts.len() == 6 && mounts.iter().all(|file| Path::new(file).is_file()), "{mounts:?}");
+    assert!(mounts.len() == 8 && mounts.iter().all(|file| Path::new(file).is_file()), "{mounts:?}");
     let parse = "import sys, xml.dom.minidom as xml; [*map(xml.parse, sys.argv[1:])]";
     let files = mounts.iter().filter(|file| file.ends_with(".xml"));
     Ran::of(Command::new(weir_testbed::Version::V26_11.python()).args(["-c", parse]).args(files))

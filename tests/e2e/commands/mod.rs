@@ -1,7 +1,7 @@
 //! The commands of an operator, the status page and the deployment files.
 
 mod audit;
-mod browser;
+pub mod browser;
 mod check;
 mod control;
 mod dead_letters;

@@ -39,9 +39,11 @@ fn a_token_guards_the_routes_that_change_state_or_show_rows() {
         let statuses = [request.clone(), with("Bearer sesam"), with("Bearer sesame")];
         assert_eq!(statuses.map(|request| weir.admin(&request).status), [401, 401, 200]);
     }
-    for path in ["/", "/health", "/ready", "/metrics", "/status"] {
+    for path in ["/", "/health", "/metrics", "/status"] {
         assert_eq!(weir.admin(&Request::get(path)).status, 200, "{path}");
     }
+    let statuses = ["/ready", "/dead-letters"].map(|path| weir.admin(&Request::get(path)).status);
+    assert_eq!(statuses, [503, 401]);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 import { html, update } from "./dom.js";
 import { counted, span, trouble } from "./format.js";
+import { instancesCard, troublesElsewhere } from "./instances.js";
 import { servicesCard } from "./services.js";
 import { tableCard } from "./table.js";
 
@@ -17,7 +18,8 @@ let answered;
 
 /** @returns {[string, string]} A tone, and the whole state in a few words. */
 function judge(status) {
-  const troubles = [...status.troubles, ...status.tables.flatMap((table) => table.troubles)];
+  const own = status.tables.flatMap((table) => table.troubles);
+  const troubles = [...status.troubles, ...own, ...troublesElsewhere(status)];
   const of = (severity) => troubles.filter((found) => found.severity === severity).length;
   if (!status.ready) return ["error", "Not taking rows"];
   if (status.discard) return ["error", "Discarding rows"];
@@ -50,6 +52,7 @@ function show(status) {
     status.tables.map((table) => tableCard(table, status)),
     status.tables.length === 0 &&
       html("p.card.faint", "No table has had an INSERT yet. Each appears here with its first."),
+    status.instances.length > 0 && instancesCard(status),
     servicesCard(status),
   );
 }

@@ -6,7 +6,7 @@ use weir_listener::{Body, text_reply};
 
 const SCRIPT: &str = "text/javascript; charset=utf-8";
 /// Each with its path and type.
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: [(&str, &str, &str); 9] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/page/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/page/icon.svg", "image/svg+xml", include_str!("icon.svg")),
@@ -14,6 +14,7 @@ const FILES: [(&str, &str, &str); 8] = [
     ("/page/dom.js", SCRIPT, include_str!("dom.js")),
     ("/page/format.js", SCRIPT, include_str!("format.js")),
     ("/page/table.js", SCRIPT, include_str!("table.js")),
+    ("/page/instances.js", SCRIPT, include_str!("instances.js")),
     ("/page/services.js", SCRIPT, include_str!("services.js")),
 ];
 /// Clients choose the names that the page shows, so the browser is told to parse no text as markup.

@@ -11,13 +11,27 @@ use weir_config::Config;
 use weir_journal::{Directory, Disk};
 
 use super::DataDir;
+use super::adopted::{ADOPTED, SUPERSEDED};
 
 const DISCARD: &str = "discard";
+const INSTANCE: &str = "instance";
+const INSTANCE_DRAFT: &str = "instance.new";
 const PAUSED: &str = "paused";
 const REAL: &str = "real";
 const VERSION: u8 = 1;
 /// All that a directory of weir's alone may hold.
-const OWN_NAMES: [&str; 6] = ["tables", "trash", DISCARD, PAUSED, REAL, "lost+found"];
+const OWN_NAMES: [&str; 10] = [
+    "tables",
+    "trash",
+    ADOPTED,
+    SUPERSEDED,
+    INSTANCE,
+    INSTANCE_DRAFT,
+    DISCARD,
+    PAUSED,
+    REAL,
+    "lost+found",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -79,6 +93,20 @@ impl DataDir {
 
     pub fn mark_paused(&self, paused: bool) -> io::Result<()> {
         self.mark(PAUSED, paused)
+    }
+
+    /// What [`Self::write_instance`] wrote last.
+    pub(crate) fn read_instance(&self) -> io::Result<Option<Vec<u8>>> {
+        self.has(INSTANCE)?.then(|| fs::read(self.0.join(INSTANCE))).transpose()
+    }
+
+    pub(crate) fn write_instance(&self, content: &[u8]) -> io::Result<()> {
+        let directory = Directory::create(&self.0)?;
+        let file = directory.create(INSTANCE_DRAFT)?;
+        file.write_at(0, content)?;
+        file.sync()?;
+        directory.rename(INSTANCE_DRAFT, INSTANCE)?;
+        directory.sync()
     }
 
     fn has(&self, name: &str) -> io::Result<bool> {

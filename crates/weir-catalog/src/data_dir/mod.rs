@@ -1,5 +1,6 @@
 //! The data directory: `tables/<database>.<table>/`, with both names escaped.
 
+mod adopted;
 mod marks;
 
 use std::fs::{File, TryLockError};
@@ -70,6 +71,11 @@ impl DataDir {
             directory.sync()?;
         }
         Ok(root)
+    }
+
+    /// Opens one of a table's directories, and creates it if need be.
+    pub(crate) fn disk(&self, table: &TableName, part: &str) -> io::Result<Arc<dyn Disk>> {
+        Ok(Arc::new(Directory::create(&self.create_table(table)?.join(part))?))
     }
 
     /// `None` if the table has no directory for them.

@@ -1,6 +1,7 @@
 //! Finds the replicas, and polls each.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -47,6 +48,7 @@ pub async fn search(health: &Health, cluster: &Cluster, missing: usize) {
         let found = cluster.session(&is_new).await.map(|session| session.server().to_owned());
         *health.search_error.lock() = found.as_ref().err().map(ToString::to_string);
         let Ok(name) = found else { return };
+        health.has_connected.store(true, Ordering::Relaxed);
         health.trackers.lock().insert(name.clone(), ReplicaTracker::new(name, now_ms()));
     }
 }

@@ -1,6 +1,7 @@
 //! What the last polls of the replicas and of Redis have shown.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -18,6 +19,7 @@ pub struct Health {
     pub(super) trackers: Mutex<BTreeMap<String, ReplicaTracker>>,
     pub(super) search_error: Mutex<Option<String>>,
     pub(super) redis: Mutex<Redis>,
+    pub(super) has_connected: AtomicBool,
 }
 
 impl Health {
@@ -26,6 +28,11 @@ impl Health {
         let trackers = self.trackers.lock();
         let shown = trackers.values().map(|tracker| tracker.shown.clone());
         shown.filter(|replica| replica.up || replica.error.is_some()).collect()
+    }
+
+    /// Whether weir's own account has connected to a replica since the start.
+    pub fn has_connected(&self) -> bool {
+        self.has_connected.load(Ordering::Relaxed)
     }
 
     /// Until the first answer it is not up, and has no error.

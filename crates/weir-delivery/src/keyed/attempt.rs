@@ -211,6 +211,9 @@ impl Keyed {
                 round.views.mark_dirty(partition);
             }
         }
+        if block.is_some() {
+            context.checkpoint().await?;
+        }
         let standby = match sending.filter(|_| block.is_some()) {
             Some(sending) => {
                 let server = round.pinned.session.server();

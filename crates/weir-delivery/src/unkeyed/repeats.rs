@@ -3,7 +3,7 @@
 //! The server forgets a partition's blocks when it is dropped, which weir may not see. So a repeat
 //! of an earlier batch is dropped only as far as the table still has the original.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -26,6 +26,8 @@ use crate::plan::Group;
 
 /// How long a repeat waits for another instance to deliver the original.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// Likewise, if Redis has the original. It is then sure to come, at the latest from an heir.
+const ADOPTION_PATIENCE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub(super) struct Repeats {
@@ -144,12 +146,32 @@ impl Unkeyed {
         let mut found = self.originals(context, pinned, batch, &local, 1).await?;
         found.extend(self.originals(context, pinned, batch, &foreign, pinned.copies()).await?);
         let is_awaited =
-            foreign.iter().flat_map(|(share, ..)| &share.rows).any(|row| !found.contains(row));
-        if is_awaited && self.awaiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE {
+            |(share, ..): &&&Known<'_>| share.rows.iter().any(|row| !found.contains(row));
+        let awaited =
+            foreign.iter().filter(is_awaited).map(|(.., first)| (first.journal_id, first.seq));
+        let awaited = BTreeSet::from_iter(awaited);
+        if !awaited.is_empty() && self.keeps_waiting(context, &awaited).await {
             return Err(Fault::passing("a repeated INSERT waits for another instance's original"));
         }
         self.awaiting_since = None;
         Ok(found)
+    }
+
+    /// `originals` are records of other journals.
+    async fn keeps_waiting(&mut self, context: &Context, originals: &BTreeSet<(u64, Seq)>) -> bool {
+        let waited = self.awaiting_since.get_or_insert_with(Instant::now).elapsed();
+        let copier =
+            context.copier.as_ref().filter(|_| (PATIENCE..ADOPTION_PATIENCE).contains(&waited));
+        let Some(copier) = copier else { return waited < PATIENCE };
+        // Records leave a journal in order, so the last of each stands for all.
+        for (journal_id, seq) in BTreeMap::from_iter(originals.iter().copied()) {
+            if copier.is_held_elsewhere(journal_id, seq).await {
+                self.was_original_held = true;
+                return true;
+            }
+        }
+        // It may have been delivered since the table was looked at.
+        std::mem::take(&mut self.was_original_held)
     }
 
     /// The rows whose partition has not been dropped since their original, and that `copies`

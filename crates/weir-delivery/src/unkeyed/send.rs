@@ -165,7 +165,9 @@ impl<'a> Sender<'a> {
         context
             .open(self.pinned, &Insert { token, ignore_view_errors, ..fresh }, &sealed_block.block)
             .await?;
-        self.views.check_lock(context, self.pinned).await?;
+        if self.pinned.table.has_views {
+            self.views.check_lock(context, self.pinned).await?;
+        }
         let mut intent = None;
         if let Some(partition) = &partition {
             let kind = if ignore_view_errors { DoubtKind::Refused } else { DoubtKind::Sent };
@@ -178,6 +180,7 @@ impl<'a> Sender<'a> {
             );
             intent = Some(self.views.log_intent(&record).await?);
         }
+        context.checkpoint().await?;
         // The original of a resend may still run, whatever the resend's answer.
         let is_alone = !is_resend || self.latest.was_answered;
         *self.latest = Latest::default();

@@ -12,6 +12,8 @@ pub(crate) struct Unkeyed {
     pub token_cache: TokenCache,
     /// Since when a repeat has waited for another instance.
     pub(super) awaiting_since: Option<Instant>,
+    /// Whether Redis had that original when it was last asked.
+    pub(super) was_original_held: bool,
     /// When each record that the outbox replaces was accepted.
     pub(super) accepted_ms: Vec<u64>,
     /// The records whose repeats were dropped while they may be held, each with such a repeat.
@@ -23,6 +25,15 @@ pub(crate) struct Unkeyed {
 impl Unkeyed {
     pub fn new(outbox: Outbox, token_cache: TokenCache) -> Self {
         let (awaiting_since, accepted_ms, repeated, latest, last_server) = Default::default();
-        Self { outbox, token_cache, awaiting_since, accepted_ms, repeated, latest, last_server }
+        Self {
+            outbox,
+            token_cache,
+            awaiting_since,
+            was_original_held: false,
+            accepted_ms,
+            repeated,
+            latest,
+            last_server,
+        }
     }
 }

@@ -48,6 +48,7 @@ impl Worker {
         }
         let (started, records) = (Instant::now(), self.read_gaps()?);
         let numbers = Vec::from_iter(records.iter().map(|(number, _)| *number));
+        self.context.checkpoint().await?;
         let lock = self.views.lock.as_ref().expect("a pass has the lock");
         let lacks_rows = records
             .iter()
@@ -161,6 +162,7 @@ impl Worker {
             }
             return self.views.gaps.unmark(partition);
         }
+        self.context.checkpoint().await?;
         let lock = self.views.lock.as_ref().expect("a pass has the lock");
         let outcome = pass.run(lock, &Work::Check { partition, fills: raised.is_none() }).await?;
         if outcome.problems.is_empty() && !outcome.raced.contains(partition) {

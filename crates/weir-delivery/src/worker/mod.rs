@@ -1,5 +1,6 @@
 //! A table's delivery loop: wait, read a batch, deliver it, release the journal.
 
+mod group_commit;
 mod holding;
 mod mending;
 mod mode;
@@ -22,6 +23,7 @@ use weir_journal::Seq;
 use weir_upstream::TableInfo;
 use weir_wire::Code;
 
+use self::group_commit::GroupCommit;
 use self::mode::ActiveMode;
 use self::reading::{Ahead, Reading, count_backlog};
 use self::schedule::Schedule;
@@ -48,6 +50,7 @@ pub struct Worker {
     unkeyed: Unkeyed,
     views: ViewWatch,
     schedule: Schedule,
+    group_commit: GroupCommit,
     held: Held,
     reading: Reading,
     ahead: Ahead,
@@ -62,6 +65,8 @@ pub struct Worker {
     failures: u32,
     /// Whether the last round settled anything.
     moved: bool,
+    /// Whether an heir could deliver rows again that the last round has settled.
+    is_copy_behind: bool,
     /// When an INSERT last ended without its quorum.
     quorum_missed: Option<Instant>,
     /// For each record that has outlasted a round, since when.
@@ -86,6 +91,7 @@ impl Worker {
             unkeyed,
             views,
             schedule: Schedule::default(),
+            group_commit: GroupCommit::default(),
             held,
             reading: Reading { next, ..Reading::default() },
             ahead: Ahead::default(),
@@ -96,6 +102,7 @@ impl Worker {
             table: None,
             failures: 0,
             moved: false,
+            is_copy_behind: false,
             quorum_missed: None,
             waiting_since: BTreeMap::new(),
         }
@@ -105,8 +112,11 @@ impl Worker {
     pub async fn run(mut self) -> Result<(), Fatal> {
         let recovered = self.recover().await;
         self.publish(recovered)?;
-        let mut counting = JoinSet::new();
-        counting.spawn(count_backlog(self.context.clone()));
+        let mut tasks = JoinSet::new();
+        tasks.spawn(count_backlog(self.context.clone()));
+        if self.context.copier.is_some() {
+            tasks.spawn(keep_copy(self.context.clone(), self.signals.clone()));
+        }
         let signals = self.signals.clone();
         let mut stopping = signals.stopping.subscribe();
         loop {
@@ -116,18 +126,37 @@ impl Worker {
                 _ = stopping.wait_for(|stopping| *stopping) => break,
                 () = self.await_start() => {}
             }
+            let permitted = self.ask_peers().await;
             let _round = signals.round.lock().await;
             if !*signals.paused.borrow() {
-                let outcome = self.round().await;
-                self.context.note_unanswered_inserts(false);
-                let released = self.release().await;
-                self.publish(released.and(outcome))?;
+                self.run_round(permitted).await?;
             }
         }
+        tasks.shutdown().await;
         self.context.journal.close().await;
         self.unkeyed.outbox.close().await;
         self.unkeyed.token_cache.close().await;
         Ok(())
+    }
+
+    async fn ask_peers(&self) -> Result<(), Fault> {
+        let Some(peers) = &self.context.peers else { return Ok(()) };
+        peers
+            .permit(self.context.name(), &self.context.policy())
+            .await
+            .map_err(Fault::DeliveryError)
+    }
+
+    async fn run_round(&mut self, permitted: Result<(), Fault>) -> Result<(), Fatal> {
+        let started = Instant::now();
+        self.moved = false;
+        let outcome = if permitted.is_ok() { self.round().await } else { permitted };
+        self.context.note_unanswered_inserts(false);
+        let released = self.release().await;
+        let copied = self.context.checkpoint().await;
+        self.is_copy_behind = copied.is_err();
+        self.group_commit.note_round(started, self.signals.awaited_records.load(Ordering::Relaxed));
+        self.publish(released.and(outcome).and(copied))
     }
 
     async fn recover(&mut self) -> Result<(), Fault> {
@@ -182,6 +211,10 @@ impl Worker {
         let paced = !retrying || (self.moved && *end.borrow() > self.reading.next);
         let due = || match since {
             _ if !paced => retry_due,
+            Some(_) if self.signals.awaited.load(Ordering::Relaxed) > self.reading.next => {
+                let unread = end.borrow().saturating_sub(self.reading.next);
+                self.group_commit.due(unread, self.load)
+            }
             Some(since) => since + self.delay(),
             None => Instant::now(),
         };
@@ -216,7 +249,7 @@ impl Worker {
 
     /// A restart could bring back rows of this record and of any later one.
     fn first_undelivered(&self) -> Seq {
-        if self.held.is_stale() || self.unkeyed.outbox.sealed.is_some() {
+        if self.is_copy_behind || self.held.is_stale() || self.unkeyed.outbox.sealed.is_some() {
             return self.progress.borrow().done;
         }
         let first = self.first_in_batch().min(self.context.journal.released());
@@ -321,6 +354,12 @@ impl Worker {
             Some(DeliveryError { message, .. }) => tracing::warn!(%table, "rows wait: {message}"),
             None => tracing::info!(%table, "rows flow again"),
         }
+    }
+}
+
+async fn keep_copy(context: Arc<Context>, signals: Arc<Signals>) {
+    if let Some(copier) = &context.copier {
+        copier.run(&signals.round).await;
     }
 }
 

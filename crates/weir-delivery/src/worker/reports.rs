@@ -10,6 +10,7 @@ use weir_views::{Lock, Pass, Problem, ProblemKind, await_copies, is_locked};
 
 use super::Worker;
 use crate::fault::Fault;
+use crate::table::Signals;
 use crate::view_status::ViewStatus;
 
 /// How long a round waits for another weir to end its pass, before it says that rows wait.
@@ -78,9 +79,10 @@ impl Worker {
 
     /// Whether somebody waits for a correction or for the views, or corrections leave no room.
     fn is_hurried(&self) -> bool {
-        let awaits_correction = self.has_changes()
-            && (self.signals.urgent.load(Ordering::Relaxed) > self.first_in_batch()
-                || self.schedule.is_crowded);
+        let Signals { urgent, awaited, .. } = &*self.signals;
+        let wanted = urgent.load(Ordering::Relaxed).max(awaited.load(Ordering::Relaxed));
+        let awaits_correction =
+            self.has_changes() && (wanted > self.first_in_batch() || self.schedule.is_crowded);
         awaits_correction
             || self.signals.views_wanted.load(Ordering::Relaxed)
                 > self.progress.borrow().views_mended

@@ -75,6 +75,7 @@ impl Worker {
         if records.first().is_none_or(|(newest, _)| *newest != number) {
             return Err(Fault::passing("the table's views are changing"));
         }
+        self.context.checkpoint().await?;
         let lock = self.views.lock.as_ref().expect("a pass has the lock");
         let outcome =
             pass.run(lock, &Work::Retract { identities, doubts: &doubts(&records) }).await?;

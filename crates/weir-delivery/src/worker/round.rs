@@ -20,7 +20,7 @@ const QUORUM_PATIENCE: Duration = Duration::from_secs(600);
 impl Worker {
     /// The journal is read only once a replica has answered, so a backlog stays on disk.
     pub(super) async fn round(&mut self) -> Result<(), Fault> {
-        self.moved = false;
+        self.cover(0).await?;
         self.views.corrections.known = std::mem::take(&mut self.views.corrections.waiting);
         let mut pinned = self.context.replicas.pinned().await?;
         let delivered = self.deliver_batch(&mut pinned).await;
@@ -50,6 +50,7 @@ impl Worker {
         self.restore_held(pinned).await?;
         let (policy, end) =
             self.mode.update(&context, self.first_in_batch(), self.first_undelivered())?;
+        self.cover(end).await?;
         self.read_batch(&policy, end).await?;
         self.conform_batch(pinned).await?;
         if self.reading.batch.rows.is_empty() {
@@ -60,6 +61,14 @@ impl Worker {
             self.discard_changes();
         }
         Ok(())
+    }
+
+    /// Waits until the journal's copy, if it has one, holds the records before `end`.
+    async fn cover(&self, end: Seq) -> Result<(), Fault> {
+        match &self.context.copier {
+            Some(copier) => copier.cover(end).await,
+            None => Ok(()),
+        }
     }
 
     /// A block that misses its quorum is in the table and not in the views. So after one has, the

@@ -8,11 +8,10 @@ use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use weir_redis::{Error, Probe};
 
 use self::state::State;
 use crate::backend::{Backend, Exchange, Outcome, Reply, Scope};
-use crate::error::Error;
-use crate::redis::Probe;
 
 pub struct Memory {
     state: Mutex<State>,

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use weir_redis::escape;
+
 use crate::backend::{Exchange, Outcome, Prefix, bounded};
 
 /// The keys of one table, which share a hash tag.
@@ -36,17 +38,6 @@ impl Keys {
     pub fn memo(&self, id: [u8; 16]) -> String {
         format!("{}:memo:{:032x}", self.0, u128::from_be_bytes(id))
     }
-}
-
-/// Keeps distinct names distinct, and keeps separators, braces and glob characters out of keys.
-fn escape(name: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'.' | b'_' | b'-' => {
-            char::from(byte).to_string()
-        }
-        _ => format!("%{byte:02X}"),
-    };
-    name.bytes().map(escape).collect()
 }
 
 /// Rounds up, since a hold must not end early.

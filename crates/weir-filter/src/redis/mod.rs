@@ -1,14 +1,6 @@
 //! The store in Redis: one script call per operation.
 
-mod cluster;
 mod codec;
-mod explain;
-mod link;
-mod node;
-mod options;
-mod pool;
-mod probe;
-mod sentinel;
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -16,16 +8,13 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use redis::{Script, ScriptInvocation};
+use weir_redis::{Error, Link, Probe, RedisOptions};
 
 use self::codec::{Keys, RawOutcome, millis, pack};
-use self::link::Link;
-pub use self::options::{Login, RedisOptions, Sentinel};
-pub use self::probe::{Probe, Topology};
 use crate::backend::{
     Backend, Exchange, Outcome, READ_MAX, Reply, SHARD_TTL, SLICE_FINGERPRINTS_MAX, Scope,
     WAITER_TTL, random,
 };
-use crate::error::Error;
 
 static SLICES: LazyLock<Script> = LazyLock::new(|| script(include_str!("slices.lua")));
 static LEASE: LazyLock<Script> = LazyLock::new(|| script(include_str!("lease.lua")));

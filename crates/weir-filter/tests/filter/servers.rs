@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use weir_filter::{Login, RedisOptions, Sentinel, Store, Topology};
+use weir_filter::Store;
+use weir_redis::{Login, RedisOptions, Sentinel, Topology};
 use weir_testbed::Redis;
 use weir_testbed::redis::{Cluster, LEAST_ACL, Sentinels};
 

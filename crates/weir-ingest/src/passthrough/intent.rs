@@ -1,10 +1,31 @@
 //! What a statement may do, judged by its words.
 
+use serde::{Deserialize, Serialize};
 use weir_catalog::TableHandle;
 use weir_formats::sql::{Insert, Kind, Outline, Scan, Source};
 
 /// These change no rows, and may be what an operator needs to get delivery going again.
 const ADMINISTRATIVE: [&str; 4] = ["SYSTEM", "KILL", "GRANT", "REVOKE"];
+
+/// The rows that a statement must not overtake.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Awaits {
+    All,
+    /// Those that merges will combine with the rows of an unbatched INSERT.
+    Combining,
+    Of(String),
+}
+
+impl Awaits {
+    pub fn are_in(&self, handle: &TableHandle) -> bool {
+        let combines = || handle.table.last_seen().is_none_or(|table| table.combines_rows());
+        match self {
+            Self::All => handle.has_rows(),
+            Self::Combining => handle.has_rows() && combines(),
+            Self::Of(user) => handle.has_rows_of(user),
+        }
+    }
+}
 
 pub struct Intent<'a> {
     pub outline: &'a Outline,
@@ -44,15 +65,11 @@ impl<'a> Intent<'a> {
         (self.changes || self.adds_rows) && !ADMINISTRATIVE.contains(&&*self.verb)
     }
 
-    pub fn awaits(&self, handle: &TableHandle, user: &str) -> bool {
+    pub fn awaits(&self, user: &str) -> Awaits {
         match self.outline.kind {
-            _ if self.changes || self.adds_rows => handle.has_rows(),
-            // An unbatched INSERT must not overtake rows that merges will combine it with.
-            Kind::Insert => {
-                handle.has_rows()
-                    && handle.table.last_seen().is_none_or(|table| table.combines_rows())
-            }
-            _ => handle.has_rows_of(user),
+            _ if self.changes || self.adds_rows => Awaits::All,
+            Kind::Insert => Awaits::Combining,
+            _ => Awaits::Of(user.to_owned()),
         }
     }
 

@@ -1,32 +1,35 @@
 //! What happens around a statement that passes through, so that it sees the rows that weir holds
 //! and weir sees what it changes. None of it happens for a client that may not run the statement.
 
+mod drain;
 mod grants;
 mod intent;
+mod peers;
 mod rights;
 mod spelling;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{Instant, sleep};
 use weir_catalog::authorization::Caller;
 use weir_catalog::{Changes, Refusal, TableHandle};
-use weir_delivery::Table;
 use weir_formats::sql::{Input, Insert, Kind, Outline, Scan, outline};
 use weir_upstream::TableName;
 use weir_wire::Code;
 
-use self::intent::Intent;
+use self::drain::{GATE_TIME_MAX, Undelivered, close_gates, drain};
+use self::intent::{Awaits, Intent};
+use self::peers::Peers;
+pub use self::peers::{PeerGates, StatementRequest};
 use self::rights::Rights;
 use crate::ingest::Ingest;
 
 const READ_WAIT_MAX: Duration = Duration::from_secs(10);
 const CHANGE_WAIT_MAX: Duration = Duration::from_secs(20);
-/// INSERTs wait this long for DDL on their table, and then go on with the schema that they know.
-const GATE_TIME_MAX: Duration = Duration::from_secs(5);
 const COLD_HOLD: Duration = Duration::from_secs(10);
 
 /// A statement that may now run. Call [`Self::finish`] before the client learns of its end.
@@ -44,15 +47,52 @@ pub struct Passthrough {
     /// Tables that it has changed if it succeeds: it cleared their window of remembered blocks, or
     /// added rows although the client seemed to have no right to.
     changed: Vec<Arc<TableHandle>>,
+    /// Present if the other instances are to hear of its end, with the tables that it empties there.
+    peers: Option<(Peers, Vec<TableName>)>,
     /// They hold the gates and keep filters cold, until dropped.
     tasks: JoinSet<()>,
 }
 
 /// A table with rows that a statement could see, and the names under which it could.
 struct Awaited {
-    handle: Arc<TableHandle>,
+    table: TableName,
     /// `None` if they are not known.
     shown_in: Option<Vec<TableName>>,
+}
+
+/// What a statement waits for, given its client's rights.
+struct Wait<'a> {
+    ingest: &'a Ingest,
+    intent: &'a Intent<'a>,
+    rights: &'a Rights,
+    strict: bool,
+    deadline: Instant,
+    tables: BTreeSet<TableName>,
+}
+
+impl<'a> Wait<'a> {
+    fn new(
+        ingest: &'a Ingest,
+        intent: &'a Intent<'a>,
+        rights: &'a Rights,
+        started: Instant,
+        awaited: Vec<Awaited>,
+    ) -> Self {
+        let strict = intent.is_strict();
+        let deadline = started + if strict { CHANGE_WAIT_MAX } else { READ_WAIT_MAX };
+        let reached = |awaited: &Awaited| match &awaited.shown_in {
+            Some(tables) => tables.iter().any(|table| rights.reach(table)),
+            None => !matches!(rights, Rights::None),
+        };
+        let tables = awaited.into_iter().filter(reached).map(|awaited| awaited.table).collect();
+        Self { ingest, intent, rights, strict, deadline, tables }
+    }
+
+    /// Whether INSERTs into the table must stop for the statement.
+    fn gates(&self, table: &TableName) -> bool {
+        let is_named = names(self.intent.outline, &table.name);
+        self.strict && self.intent.changes && is_named && self.rights.reshape(table)
+    }
 }
 
 impl Passthrough {
@@ -72,18 +112,40 @@ impl Passthrough {
             address: None,
             written: Vec::new(),
             changed: Vec::new(),
+            peers: None,
             tasks: JoinSet::new(),
         };
         if !may_run || matches!(outline.kind, Kind::Metadata | Kind::Session) {
             return Ok(passthrough);
         }
-        let is_named = |handle: &Arc<TableHandle>| names(outline, &handle.table.name().name);
-        let (named, others): (Vec<_>, Vec<_>) = ingest.tables.all().into_iter().partition(is_named);
-        let awaited = awaited(ingest, &intent, caller.user(), &named, others).await;
+        let (awaits, mut peers) = (intent.awaits(caller.user()), None);
+        if let Some(fleet) = ingest.fleet.clone().filter(|_| intent.may_use_views()) {
+            peers = Some(Peers::survey(fleet, awaits.clone(), intent.is_strict()).await);
+        }
+        let mut holding = BTreeSet::from_iter(peers.iter().flat_map(Peers::tables).cloned());
+        holding.extend(ingest.tables.adopting());
+        let mut named = ingest.tables.with_adopted();
+        let own = named.iter().filter(|handle| awaits.are_in(handle));
+        holding.extend(own.map(|handle| handle.table.name().clone()));
+        named.retain(|handle| names(outline, &handle.table.name().name));
+        let awaited = awaited(ingest, &intent, holding).await;
         let disturbs =
             !awaited.is_empty() || (!named.is_empty() && (intent.changes || intent.adds_rows));
         let rights = if disturbs { Rights::ask(caller, &intent).await? } else { Rights::None };
-        passthrough.await_rows(&intent, &rights, started, &named, awaited).await?;
+        let wait = Wait::new(ingest, &intent, &rights, started, awaited);
+        let waited = passthrough.await_rows(&wait, &awaits, &named, peers.as_ref()).await;
+        if let Some(peers) = peers.filter(|_| passthrough.changes) {
+            let is_emptied = |table: &&TableName| {
+                names(outline, &table.name) && intent.empties(&table.name) && rights.reshape(table)
+            };
+            let emptied = peers.tables().filter(is_emptied).cloned().collect();
+            passthrough.peers = Some((peers, emptied));
+        }
+        if let Err(why) = waited {
+            passthrough.reshapes = false;
+            passthrough.finish(false).await;
+            return Err(undelivered(why, &rights));
+        }
         passthrough.watch(ingest, &intent, &rights, named).await;
         Ok(passthrough)
     }
@@ -99,34 +161,46 @@ impl Passthrough {
         Box::pin(Self::enter(ingest, caller, &outline, &Scan::Other)).await.map(drop)
     }
 
+    /// The other instances come first, since this one may adopt rows meanwhile.
     async fn await_rows(
         &mut self,
-        intent: &Intent<'_>,
-        rights: &Rights,
-        started: Instant,
+        wait: &Wait<'_>,
+        awaits: &Awaits,
         named: &[Arc<TableHandle>],
-        awaited: Vec<Awaited>,
-    ) -> Result<(), Refusal> {
-        let strict = intent.is_strict();
-        let deadline = started + if strict { CHANGE_WAIT_MAX } else { READ_WAIT_MAX };
-        let reached = |awaited: &Awaited| match &awaited.shown_in {
-            Some(tables) => tables.iter().any(|table| rights.reach(table)),
-            None => !matches!(rights, Rights::None),
-        };
-        let awaited: Vec<_> =
-            awaited.into_iter().filter(reached).map(|awaited| awaited.handle).collect();
-        let drained = drain(&awaited, deadline, strict).await;
-        let pin = awaited.iter().chain(named).find_map(|handle| handle.table.pin());
-        self.address = pin.map(|pin| pin.address);
-        if strict {
-            drained.map_err(|handle| undelivered(handle, rights))?;
+        peers: Option<&Peers>,
+    ) -> Result<(), Undelivered> {
+        let &Wait { ingest, strict, deadline, ref tables, .. } = wait;
+        let mut peers_pin = None;
+        if let Some(peers) = peers.filter(|_| strict) {
+            let gated =
+                BTreeSet::from_iter(peers.tables().filter(|table| wait.gates(table)).cloned());
+            self.reshapes = !gated.is_empty();
+            peers_pin = peers.drain(&(tables | &gated), &gated, deadline).await?;
         }
-        let reshaped = named.iter().filter(|handle| rights.reshape(handle.table.name()));
-        let reshaped: Vec<_> = reshaped.cloned().collect();
-        if strict && intent.changes && !reshaped.is_empty() {
+        let own = async {
+            let mut own = ingest.tables.journals(|table| tables.contains(table)).await;
+            own.retain(|handle| awaits.are_in(handle));
+            let drained = drain(&own, deadline, strict).await;
+            (drained, own.iter().find_map(|handle| handle.table.pin()))
+        };
+        let reading = peers.filter(|_| !strict).map(|peers| peers.drain_for_read(tables, deadline));
+        let ((drained, pin), read_pin) = tokio::join!(own, OptionFuture::from(reading));
+        let is_known = |address: &usize| *address < ingest.config.clickhouse.native.len();
+        let peers_pin = peers_pin.or(read_pin.flatten()).filter(is_known);
+        let named_pin = || named.iter().find_map(|handle| Some(handle.table.pin()?.address));
+        self.address = pin.map(|pin| pin.address).or(peers_pin).or_else(named_pin);
+        if strict {
+            drained?;
+        }
+        let gated = named.iter().filter(|handle| wait.gates(handle.table.name()));
+        let gated: Vec<_> = gated.cloned().collect();
+        if !gated.is_empty() {
             self.reshapes = true;
-            let closed = self.close_gates(&reshaped, deadline).await;
-            closed.map_err(|handle| undelivered(handle, rights))?;
+            let gates = close_gates(&gated, deadline).await?;
+            self.tasks.spawn(async move {
+                sleep(GATE_TIME_MAX).await;
+                drop(gates);
+            });
         }
         Ok(())
     }
@@ -159,31 +233,15 @@ impl Passthrough {
     }
 
     pub async fn finish(self, succeeded: bool) {
-        if self.reshapes || (succeeded && self.outdates) {
+        let outdates = self.reshapes || (succeeded && self.outdates);
+        if outdates {
             self.catalog_changes.note();
         }
         let tables = self.written.iter().chain(self.changed.iter().filter(|_| succeeded));
         join_all(tables.map(|handle| handle.table.note_change(Duration::ZERO))).await;
-    }
-
-    /// Stops new INSERTs and delivers those that came meanwhile, so that none is decoded for the
-    /// old schema and delivered to the new.
-    async fn close_gates<'a>(
-        &mut self,
-        tables: &'a [Arc<TableHandle>],
-        deadline: Instant,
-    ) -> Result<(), &'a TableHandle> {
-        let mut gates = Vec::new();
-        for handle in tables {
-            let gate = timeout_at(deadline, handle.gate.clone().write_owned()).await;
-            gates.push(gate.map_err(|_| &**handle)?);
+        if let Some((peers, emptied)) = &self.peers {
+            peers.end(outdates, if succeeded { emptied } else { &[] }).await;
         }
-        drain(tables, deadline, true).await?;
-        self.tasks.spawn(async move {
-            sleep(GATE_TIME_MAX).await;
-            drop(gates);
-        });
-        Ok(())
     }
 
     async fn keep_cold(&mut self, handle: Arc<TableHandle>) {
@@ -206,47 +264,26 @@ pub fn names(outline: &Outline, table: &str) -> bool {
 async fn awaited(
     ingest: &Ingest,
     intent: &Intent<'_>,
-    user: &str,
-    named: &[Arc<TableHandle>],
-    others: Vec<Arc<TableHandle>>,
+    mut holding: BTreeSet<TableName>,
 ) -> Vec<Awaited> {
-    let others = others.into_iter().filter(|_| intent.may_use_views());
-    let mut tables: Vec<_> = others.chain(named.iter().cloned()).collect();
-    tables.retain(|handle| intent.awaits(handle, user));
-    let lineage = match tables.is_empty() || !intent.may_use_views() {
+    holding.retain(|table| intent.may_use_views() || names(intent.outline, &table.name));
+    let lineage = match holding.is_empty() || !intent.may_use_views() {
         true => Some(Arc::default()),
         false => ingest.lineage.current().await.ok(),
     };
-    let awaited = |handle: Arc<TableHandle>| {
-        let fed = lineage.as_ref().and_then(|lineage| lineage.fed_by(handle.table.name()));
+    let awaited = |table: TableName| {
+        let fed = lineage.as_ref().and_then(|lineage| lineage.fed_by(&table));
         let shown_in = fed.map(|fed| {
             Vec::from_iter(fed.into_iter().filter(|t| names(intent.outline, &t.name)).cloned())
         });
-        (!shown_in.as_ref().is_some_and(Vec::is_empty)).then_some(Awaited { handle, shown_in })
+        (!shown_in.as_ref().is_some_and(Vec::is_empty)).then_some(Awaited { table, shown_in })
     };
-    tables.into_iter().filter_map(awaited).collect()
-}
-
-/// Fails with a table that still has rows at the deadline. Unless it is `strict`, it does not wait
-/// long for a row on which the replicas disagree.
-async fn drain(
-    tables: &[Arc<TableHandle>],
-    deadline: Instant,
-    strict: bool,
-) -> Result<(), &TableHandle> {
-    let flush = |table: Table| async move {
-        if strict { table.flush_unless_held().await } else { table.flush_for_read().await }
-    };
-    let flushes = tables.iter().map(|handle| timeout_at(deadline, flush(handle.table.clone())));
-    let late = join_all(flushes).await.iter().position(Result::is_err);
-    late.map_or(Ok(()), |at| Err(&*tables[at]))
+    holding.into_iter().filter_map(awaited).collect()
 }
 
 /// A client that knows the rows only through a view is not told whose they are.
-fn undelivered(handle: &TableHandle, rights: &Rights) -> Refusal {
-    let table = handle.table.name();
-    let why = handle.table.delivery_error().map_or("the backlog is long".into(), |why| why.message);
-    let message = match rights.reach(table) {
+fn undelivered(Undelivered(table, why): Undelivered, rights: &Rights) -> Refusal {
+    let message = match rights.reach(&table) {
         true => format!("the statement was not run, as {table} has undelivered rows: {why}"),
         false => "the statement was not run, as it could overtake undelivered rows".into(),
     };

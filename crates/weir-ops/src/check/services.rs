@@ -10,6 +10,7 @@ use futures_util::future::join_all;
 use hyper::Method;
 use weir_catalog::now_ms;
 use weir_config::Config;
+use weir_fleet::Durability;
 use weir_net::Endpoint;
 use weir_upstream::{Dialer, Error};
 
@@ -136,10 +137,45 @@ pub async fn check_redis(config: &Config, findings: &mut Findings) {
     let (tls, used) = (if found.tls { " (TLS)" } else { "" }, bytes(found.used_bytes));
     let what = format!("{} {}, {}", found.product, found.version, found.topology);
     findings.ok("redis", format!("{}{tls} is {what}, and uses {used}", found.address));
+    let keeps_journals = config.tables.need_redis();
     if let Some(most) = found.max_bytes.filter(|_| found.eviction_policy == "noeviction") {
+        let safe = if keeps_journals { "volatile-lru" } else { "any other maxmemory-policy" };
         findings
             .note("redis", format!("it evicts nothing, so delivery waits at {}", bytes(most)))
-            .fix("any other maxmemory-policy is safe for weir");
+            .fix(format!("{safe} is safe for weir"));
+    }
+    match Durability::ask(&redis.fleet).await {
+        Ok(durability) if keeps_journals => check_journals(&durability, findings),
+        Ok(_) => {}
+        Err(error) if keeps_journals => {
+            findings.fault("journal", format!("no INSERT would be acknowledged: {error}"));
+        }
+        Err(error) => {
+            findings.warning("fleet", format!("the instances cannot reach each other: {error}"));
+        }
+    }
+}
+
+/// For `ack = "redis"`.
+fn check_journals(durability: &Durability, findings: &mut Findings) {
+    if let Some(why) = durability.refusal() {
+        return findings
+            .fault("journal", format!("weir would not start: {why}"))
+            .affects(&[Promise::Kept]);
+    } else if let Some(why) = durability.shortfall() {
+        findings.fault("journal", format!("no INSERT would be acknowledged: {why}"));
+    }
+    let limit = bytes(durability.limit_bytes);
+    findings.ok(
+        "journal",
+        format!("rows survive the loss of weir's machine, or of Redis, which holds up to {limit}"),
+    );
+    for (survives, sentence) in durability.sentences() {
+        if survives {
+            findings.ok("journal", sentence);
+        } else {
+            findings.note("journal", sentence);
+        }
     }
 }
 

@@ -38,7 +38,6 @@ pub async fn check(
         ),
     }
     match method {
-        DeleteMethod::Patch => findings.ok(TOPIC, "old rows are deleted by patch parts"),
         DeleteMethod::Mask => findings.ok(TOPIC, "old rows are deleted by lightweight mutations"),
         DeleteMethod::Rewrite => drop(
             findings

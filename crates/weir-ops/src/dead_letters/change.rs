@@ -11,14 +11,13 @@ use super::read;
 use crate::control::post_until_done;
 use crate::outcome::{Outcome, Usage};
 use crate::output::{counted, printable};
-use crate::remote::{Target, parameter};
 use crate::runtime::block_on;
 
 /// How delivery marks rows that it refused after a send whose outcome was lost.
 const MAY_BE_STORED: &str = "the table may hold these rows";
 
-pub fn replay(choice: &Choice, target: &Target, force: bool) -> anyhow::Result<Outcome> {
-    let admin = target.resolve(choice.place.config.load()?.as_ref())?;
+pub fn replay(choice: &Choice, force: bool) -> anyhow::Result<Outcome> {
+    let admin = choice.place.admin()?;
     let (before, letters) = (choice.place.letters()?, choice.letters()?);
     let mut rows = 0;
     for letter in &letters {
@@ -33,16 +32,19 @@ pub fn replay(choice: &Choice, target: &Target, force: bool) -> anyhow::Result<O
     }
     let tables = BTreeSet::from_iter(letters.iter().map(|letter| &letter.table));
     block_on(async {
-        for Letter { table, id, .. } in &letters {
-            let parameters = [("table", &*parameter(table)), ("id", id)];
-            admin
-                .post("/dead-letters/replay", &parameters)
-                .await
-                .context(format!("letter {id}"))?;
+        for letter in &letters {
+            let id = &letter.id;
+            letter.post(&admin, "/dead-letters/replay").await.context(format!("letter {id}"))?;
             say(&format!("replayed {id}"));
         }
         for table in &tables {
-            let flushed = post_until_done(&admin, "/flush", Some(table), Duration::ZERO).await;
+            let flushed = post_until_done(
+                &admin,
+                "/flush",
+                (Some(table), choice.place.local),
+                Duration::ZERO,
+            )
+            .await;
             flushed.context("the rows are back in the journal, and not delivered yet")?;
         }
         Ok(())

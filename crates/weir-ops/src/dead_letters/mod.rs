@@ -1,4 +1,4 @@
-//! `weir dead-letters`. Only `replay` needs weir to run.
+//! `weir dead-letters`. Only `replay`, and the letters of other instances, need weir to run.
 
 mod change;
 mod find;
@@ -7,7 +7,6 @@ mod read;
 
 use self::find::{Choice, Place};
 use crate::outcome::Outcome;
-use crate::remote::Target;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,8 +45,6 @@ pub enum Command {
         force: bool,
         #[command(flatten)]
         choice: Choice,
-        #[command(flatten)]
-        target: Target,
     },
     /// Delete letters for good. Without --yes, only list those that would go
     #[command(after_help = "Examples:
@@ -67,7 +64,7 @@ pub fn run(command: &Command) -> anyhow::Result<Outcome> {
         Command::List { json, place } => read::list(&place.letters()?, *json)?,
         Command::Show(choice) => read::show(&choice.letters()?)?,
         Command::Export { id, place } => read::export(&place.named(std::slice::from_ref(id))?[0])?,
-        Command::Replay { force, choice, target } => return change::replay(choice, target, *force),
+        Command::Replay { force, choice } => return change::replay(choice, *force),
         Command::Drop { yes, choice } => change::drop(&choice.letters()?, *yes)?,
     }
     Ok(Outcome::Clean)

@@ -26,6 +26,13 @@ impl Safeguard {
             Self::NoAbsenceFetch => vec![AllLag, ReplicaRestarts],
             Self::NoHealing => vec![Fault::cut(Target::Table, Commit::Applied, Outage::Long)],
             Self::NoRetraction | Self::NoViewCheck => vec![SlowPacket],
+            Self::NoCopy | Self::NoCheckpoint | Self::NoFence => {
+                let faults = vec![if self == Self::NoFence { TakenForDead } else { MachineLost }];
+                let (key, engine, window) = (Key::None, Engine::Plain, 0);
+                let plain =
+                    Scenario { key, engine, window, upserts: None, ..Scenario::adopted(seed) };
+                return Scenario { faults, strikes: 8, sorting_key: "time, id", ..plain };
+            }
             Self::NoIntent | Self::NoTombstone | Self::NoLogScan => {
                 let (merges, faults) = (self == Self::NoIntent, vec![Kill, RedisEmptied]);
                 let upserts = Some(Upserts { merges, versioned: !merges });

@@ -40,10 +40,10 @@ impl World {
     fn link(&self, end: End) -> Link {
         let (host, replica) = (&self.hosts[end.host], &self.servers.replicas[end.replica]);
         let silent_until = host.cut_until[end.replica].max(replica.isolated_until);
-        if host.life != end.life || self.violation.is_some() {
+        if !host.lives(end.life) || self.violation.is_some() {
             Link::Dead
-        } else if self.now < host.frozen_until {
-            Link::Frozen(host.frozen_until - self.now)
+        } else if self.now < host.is_frozen_until(end.life) {
+            Link::Frozen(host.is_frozen_until(end.life) - self.now)
         } else if self.now < silent_until {
             Link::Silent(silent_until - self.now)
         } else if replica.boot != end.boot

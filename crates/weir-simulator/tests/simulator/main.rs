@@ -7,6 +7,7 @@ use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
 const SEEDS: u64 = 2000;
 const OPERATED_SEEDS: u64 = 200;
 const UPSERTED_SEEDS: u64 = 200;
+const ADOPTED_SEEDS: u64 = 200;
 /// The search for a failure stops at the first.
 const TRIALS_MAX: u64 = 5000;
 
@@ -27,6 +28,13 @@ fn the_promises_hold_through_pauses_and_changes_of_the_key() {
 #[test]
 fn a_table_with_on_conflict_equals_a_plain_map() {
     if let Some(failure) = search(0..UPSERTED_SEEDS, Scenario::upserted) {
+        panic!("{failure}");
+    }
+}
+
+#[test]
+fn the_promises_hold_through_adoptions() {
+    if let Some(failure) = search(0..ADOPTED_SEEDS, Scenario::adopted) {
         panic!("{failure}");
     }
 }
@@ -131,6 +139,29 @@ fn without_a_tombstone_a_stale_row_brings_a_key_back() {
 #[test]
 fn a_filter_that_forgets_deleted_keys_lets_a_stale_row_in() {
     is_needed(Safeguard::NoLogScan, Property::Kept, 0);
+}
+
+#[test]
+fn a_reply_before_redis_has_the_row_loses_it() {
+    is_needed(Safeguard::NoCopy, Property::Kept, 0);
+}
+
+#[test]
+fn without_checkpoints_an_heir_stores_a_row_twice() {
+    is_needed(Safeguard::NoCheckpoint, Property::Once, 0);
+}
+
+#[test]
+fn without_the_fence_a_former_owner_stores_a_row_twice() {
+    is_needed(Safeguard::NoFence, Property::Once, 0);
+}
+
+#[test]
+fn the_model_of_adoption_passes_and_fails_where_it_should() {
+    for (switches, expected) in model::OF_ADOPTION {
+        model::check(model::ADOPTION, switches, *expected)
+            .unwrap_or_else(|error| panic!("{error}"));
+    }
 }
 
 #[test]

@@ -19,7 +19,9 @@ use crate::wait::{PATIENCE, wait_until};
 
 /// The least that weir's user needs, as `docs/dedup.md` gives it.
 pub const LEAST_ACL: &str = "~weir:* +evalsha +script|load +info +time +get +set +append +getrange \
-                             +setrange +strlen +pexpire +pttl +hset +hmget +hgetall +hdel";
+                             +setrange +strlen +pexpire +pttl +hset +hmget +hgetall +hdel \
+                             +hget +hincrby +hexists +hlen +hkeys +del +rpush +blpop +xadd +xtrim \
+                             +xrange +wait";
 
 /// A server with its own port. A restart empties it.
 pub struct Redis {

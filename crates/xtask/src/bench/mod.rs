@@ -1,5 +1,6 @@
 //! Measure weir beside the other ways to put small INSERTs into ClickHouse.
 
+mod acks;
 mod chart;
 mod compare;
 mod corrections;
@@ -65,6 +66,8 @@ enum Command {
     },
     /// `on_conflict` while one row in ten is an update, beside FINAL and beside direct DELETEs
     Upserts(upserts::Options),
+    /// Each `ack`, beside direct INSERTs and `async_insert`
+    Acks(acks::Options),
     /// Only run a ClickHouse, until Ctrl-C, so that another proxy can be pointed at it
     Server,
 }
@@ -80,6 +83,7 @@ pub fn run(options: Options) -> Result<()> {
             corrections::run(&generator()?, millions, seconds)?
         }
         Some(Command::Upserts(own)) => upserts::run(&own, &generator()?.binary)?,
+        Some(Command::Acks(own)) => acks::run(&own, &generator()?)?,
         Some(Command::Server) => return server::serve(),
     };
     if options.json {

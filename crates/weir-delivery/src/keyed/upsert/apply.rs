@@ -33,6 +33,7 @@ impl Keyed {
         (batch, views): (&mut Batch, &mut ViewWatch),
         mut step: Step,
     ) -> Result<(), Fault> {
+        context.checkpoint().await?;
         let dead_before = context.accounting().row_counts.dead_lettered;
         let lock = views.lock.as_ref().expect("a step has the lock");
         let is_head_in_doubt = (1..pinned.copies()).contains(&step.head.holders);

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use weir_testbed::http::Request;
-use weir_testbed::{Redis, Version, Weir};
+use weir_testbed::{Redis, Weir};
 
 use self::load::{Load, Table};
 use super::report::Report;
@@ -23,7 +23,6 @@ const ROUNDS: usize = 3;
 const QUERIES: usize = 7;
 const POLL: Duration = Duration::from_millis(500);
 const COLUMNS: &str = "(id UInt64, day Date, account UInt32, amount Int64, note String)";
-const PATCHES: &str = "SETTINGS enable_block_number_column = 1, enable_block_offset_column = 1";
 const REPLACE: &str = "on_conflict = \"replace\"\n";
 
 #[derive(clap::Args)]
@@ -58,10 +57,7 @@ pub fn run(options: &Options, binary: &Path) -> Result<Report> {
     bench.new_keys()?;
     let direct = bench.direct()?;
     bench.replacing()?;
-    if Version::of_single_node() >= Version::V25_8 {
-        bench.upserts("patch parts", PATCHES, direct, None)?;
-    }
-    bench.upserts("mutations", "", direct, Some(Duration::from_secs(options.minutes * 60)))?;
+    bench.upserts(direct, Duration::from_secs(options.minutes * 60))?;
     Ok(bench.report)
 }
 
@@ -71,17 +67,15 @@ fn median(mut values: Vec<f64>) -> f64 {
 }
 
 impl Bench<'_> {
-    fn create(&self, name: &str, engine: &str, settings: &str) -> Result<String> {
+    fn create(&self, name: &str, engine: &str) -> Result<String> {
         let table = format!("{}.{name}", self.server.database);
         let layout = "PARTITION BY toYYYYMM(day) ORDER BY id";
-        self.server.query(&format!(
-            "CREATE TABLE {table} {COLUMNS} ENGINE = {engine} {layout} {settings}"
-        ))?;
+        self.server.query(&format!("CREATE TABLE {table} {COLUMNS} ENGINE = {engine} {layout}"))?;
         Ok(table)
     }
 
     fn load(&mut self) -> Result<()> {
-        let (base, rows) = (self.create("base", "MergeTree", "")?, self.rows);
+        let (base, rows) = (self.create("base", "MergeTree")?, self.rows);
         for first in (0..rows).step_by(LOAD_ROWS as usize) {
             self.server.query(&format!(
                 "INSERT INTO {base} SELECT number, addMonths(toDate('2026-01-01'), intDiv(4 * number, {rows})), \
@@ -101,8 +95,8 @@ impl Bench<'_> {
     }
 
     /// It shares the parts of the loaded table.
-    fn copy(&self, name: &str, engine: &str, settings: &str) -> Result<Table> {
-        let (name, database) = (self.create(name, engine, settings)?, &self.server.database);
+    fn copy(&self, name: &str, engine: &str) -> Result<Table> {
+        let (name, database) = (self.create(name, engine)?, &self.server.database);
         for month in 1..=4 {
             self.server.query(&format!(
                 "ALTER TABLE {name} ATTACH PARTITION 20260{month} FROM {database}.base"
@@ -145,7 +139,7 @@ impl Bench<'_> {
     }
 
     fn new_keys(&mut self) -> Result<()> {
-        let tables = [self.copy("plain", "MergeTree", "")?, self.copy("ruled", "MergeTree", "")?];
+        let tables = [self.copy("plain", "MergeTree")?, self.copy("ruled", "MergeTree")?];
         let weirs = [self.weir(&tables[0], "")?, self.weir(&tables[1], REPLACE)?];
         let mut rates = [Vec::new(), Vec::new()];
         for case in (0..2 * ROUNDS).map(|run| run % 2) {
@@ -167,7 +161,7 @@ impl Bench<'_> {
     }
 
     fn direct(&mut self) -> Result<f64> {
-        let (table, started) = (&self.copy("direct", "MergeTree", "")?, Instant::now());
+        let (table, started) = (&self.copy("direct", "MergeTree")?, Instant::now());
         let (port, length) = (self.server.ports.http, self.length);
         let rows =
             Load { table, port, length, update_share: UPDATE_SHARE, pace: None, deletes: true }
@@ -178,7 +172,7 @@ impl Bench<'_> {
     }
 
     fn replacing(&mut self) -> Result<()> {
-        let table = self.copy("replacing", "ReplacingMergeTree", "")?;
+        let table = self.copy("replacing", "ReplacingMergeTree")?;
         let (weir, _redis) = self.weir(&table, "")?;
         let rate = self.rate(self.traffic(&table, &weir, UPDATE_SHARE), &weir)?;
         self.report.read("rows/s into a ReplacingMergeTree, without on_conflict", rate);
@@ -187,33 +181,21 @@ impl Bench<'_> {
         self.server.remove(&table.name)
     }
 
-    fn upserts(
-        &mut self,
-        method: &str,
-        settings: &str,
-        direct: f64,
-        soak: Option<Duration>,
-    ) -> Result<()> {
-        let table = self.copy("upserted", "MergeTree", settings)?;
+    fn upserts(&mut self, direct: f64, soak: Duration) -> Result<()> {
+        let table = self.copy("upserted", "MergeTree")?;
         let (weir, _redis) = self.weir(&table, REPLACE)?;
         let rate = self.rate(self.traffic(&table, &weir, UPDATE_SHARE), &weir)?;
-        self.report.read(format!("rows/s with on_conflict, by {method}"), rate);
+        self.report.read("rows/s with on_conflict", rate);
         self.report.targets.push(Target::new(
-            format!("rate by {method} / direct"),
+            "rate with on_conflict / direct",
             Bound::AtLeast(20.0),
             rate / direct,
         ));
-        if let Some(length) = soak {
-            let load = Load {
-                length,
-                pace: Some(SOAK_ROWS_PER_SECOND),
-                ..self.traffic(&table, &weir, UPDATE_SHARE)
-            };
-            self.soak(load, &weir)?;
-        }
+        let load = self.traffic(&table, &weir, UPDATE_SHARE);
+        self.soak(Load { length: soak, pace: Some(SOAK_ROWS_PER_SECOND), ..load }, &weir)?;
         let slowdown = self.query_slowdown(&table, "")?;
         self.report.targets.push(Target::new(
-            format!("query after {method} / never updated"),
+            "query after the upserts / never updated",
             Bound::AtMost(1.2),
             slowdown,
         ));
@@ -249,7 +231,7 @@ impl Bench<'_> {
     /// Beside a copy of the same rows, once it is clear that each key has one.
     fn query_slowdown(&self, table: &Table, modifier: &str) -> Result<f64> {
         let (source, fresh) =
-            (format!("{}{modifier}", table.name), self.create("fresh", "MergeTree", "")?);
+            (format!("{}{modifier}", table.name), self.create("fresh", "MergeTree")?);
         let keys = table.next_id.load(Ordering::Relaxed);
         let found = self.server.query(&format!("SELECT count(), sum(id) FROM {source}"))?;
         ensure!(

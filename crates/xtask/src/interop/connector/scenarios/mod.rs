@@ -2,6 +2,7 @@
 
 mod bad_record;
 mod debezium;
+mod destroyed;
 mod drain;
 mod duplicates;
 mod formats;
@@ -35,6 +36,8 @@ pub enum Scenario {
     Restart,
     /// weir is killed and stopped again and again, with requests in flight
     Crashes,
+    /// The deployment files' two instances run behind their balancer, and one is destroyed
+    Destroyed,
     /// weir's journal reaches its quota
     FullJournal,
     /// A running connector moves onto weir and back
@@ -57,6 +60,7 @@ impl Scenario {
             Self::BadRecord => bad_record::run(rig),
             Self::Restart => outages::restart(rig),
             Self::Crashes => outages::crashes(rig),
+            Self::Destroyed => destroyed::run(rig),
             Self::FullJournal => outages::full_journal(rig),
             Self::Move => moving::run(rig),
             Self::Debezium => debezium::run(rig),

@@ -2,7 +2,7 @@
 #
 #   kubectl create secret generic weir --from-literal=WEIR_PASSWORD=... \
 #     --from-literal=WEIR_ADMIN_TOKEN=... --from-literal=REDIS_URL=redis://redis:6379
-#   kubectl apply -f deploy/kubernetes/statefulset.yaml
+#   kubectl apply -f deploy/kubernetes/deployment.yaml
 
 apiVersion: v1
 kind: ConfigMap
@@ -25,37 +25,27 @@ data:
       { http = "http://clickhouse-2.clickhouse:8123", native = "tcp://clickhouse-2.clickhouse:9000" },
     ]
 
-    # Instances that write one table must share a Redis.
+    # Redis holds each row until it is delivered, so a pod needs no volume that outlives it.
+    # `weir check` says whether yours is fit for that.
     [redis]
     url = "${REDIS_URL}"
+
+    [batch]
+    ack = "redis"
 
     [tables."default.events"]
     key = ["settle_ms", "id", "rev"]
     time = "settle_ms"
 ---
-# For clients.
 apiVersion: v1
 kind: Service
 metadata:
   name: weir
 spec:
   selector: {app.kubernetes.io/name: weir}
-  # A client's reads wait for its own rows only on the instance that took them.
-  sessionAffinity: ClientIP
   ports:
     - {name: http, port: 8124}
     - {name: native, port: 9001}
----
-# For operators, who address one instance: weir-0.weir-pods:9364.
-apiVersion: v1
-kind: Service
-metadata:
-  name: weir-pods
-spec:
-  clusterIP: None
-  publishNotReadyAddresses: true
-  selector: {app.kubernetes.io/name: weir}
-  ports:
     - {name: admin, port: 9364}
 ---
 apiVersion: policy/v1
@@ -68,15 +58,11 @@ spec:
     matchLabels: {app.kubernetes.io/name: weir}
 ---
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: weir
 spec:
-  serviceName: weir-pods
   replicas: 2
-  podManagementPolicy: Parallel
-  # A journal that could not be drained outlives its pod, and is delivered when the pod returns.
-  persistentVolumeClaimRetentionPolicy: {whenDeleted: Retain, whenScaled: Retain}
   selector:
     matchLabels: {app.kubernetes.io/name: weir}
   template:
@@ -84,10 +70,10 @@ spec:
       labels: {app.kubernetes.io/name: weir}
       annotations: {prometheus.io/scrape: "true", prometheus.io/port: "9364"}
     spec:
-      # The flush, its last request of 30 s, and then weir's own 25 s.
-      terminationGracePeriodSeconds: 330
+      # The sleep, and then weir's own 25 s.
+      terminationGracePeriodSeconds: 40
       enableServiceLinks: false
-      securityContext: {fsGroup: 65532, fsGroupChangePolicy: OnRootMismatch}
+      securityContext: {fsGroup: 65532}
       automountServiceAccountToken: false
       topologySpreadConstraints:
         - maxSkew: 1
@@ -105,9 +91,8 @@ spec:
             - {name: http, containerPort: 8124}
             - {name: native, containerPort: 9001}
             - {name: admin, containerPort: 9364}
-          # A long journal takes time to recover, and weir listens only after that.
           startupProbe:
-            httpGet: {path: /ready, port: admin}
+            httpGet: {path: /health, port: admin}
             periodSeconds: 2
             failureThreshold: 300
           readinessProbe:
@@ -119,10 +104,10 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           lifecycle:
-            # The Service lets go of the pod, and then the backlog drains. SIGTERM delivers the rest.
+            # The Service lets go of the pod. After SIGTERM, the others adopt what is not delivered.
             preStop:
               exec:
-                command: [sh, -c, sleep 5 && weir flush --config /etc/weir/weir.toml --wait 240]
+                command: [sleep, "5"]
           resources:
             requests: {cpu: 500m, memory: 1Gi}
             limits: {memory: 1Gi}
@@ -138,11 +123,5 @@ spec:
       volumes:
         - name: weir-config
           configMap: {name: weir}
-  volumeClaimTemplates:
-    - metadata:
-        name: journal
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          # Above the sum of the tables' journal_quota, which is 4 GiB each by default.
-          requests: {storage: 10Gi}
+        - name: journal
+          emptyDir: {}

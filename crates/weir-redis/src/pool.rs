@@ -10,7 +10,7 @@ use redis::{RedisError, RedisResult};
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 use tokio::time::timeout;
 
-use super::node::Node;
+use crate::node::Node;
 
 /// For a whole call, finding the server and connecting included.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
@@ -29,8 +29,8 @@ impl Failure {
         Self { address: node.to_string(), reason: error.to_string() }
     }
 
-    pub fn silence(address: String) -> Self {
-        Self { address, reason: format!("no reply within {TIMEOUT:?}") }
+    pub fn silence(address: String, limit: Duration) -> Self {
+        Self { address, reason: format!("no reply within {limit:?}") }
     }
 }
 
@@ -70,7 +70,7 @@ impl Pool {
             tokio::spawn(async move {
                 let reply = match timeout(TIMEOUT, pool.call(&node, ask)).await {
                     Ok(reply) => reply.map_err(|error| Failure::of(&node, &error)),
-                    Err(_) => Err(Failure::silence(node.to_string())),
+                    Err(_) => Err(Failure::silence(node.to_string(), TIMEOUT)),
                 };
                 if let Err(failure) = &reply {
                     pool.close(&failure.address);

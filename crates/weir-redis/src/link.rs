@@ -3,15 +3,18 @@
 //! The client library's own Sentinel and Cluster connections are not used. They keep talking to a
 //! deposed master, and they resend a request as it was, whereas no nonce may be sent twice.
 
-use redis::{FromRedisValue, RedisConnectionInfo, ScriptInvocation};
+use std::time::Duration;
 
-use super::cluster::{Nodes, moved};
-use super::explain::explain;
-use super::node::{Node, unusable};
-use super::options::RedisOptions;
-use super::pool::{Failure, Pool, TIMEOUT};
-use super::sentinel::Sentinels;
+use redis::aio::MultiplexedConnection;
+use redis::{FromRedisValue, RedisConnectionInfo, RedisResult, ScriptInvocation};
+
+use crate::cluster::{Nodes, moved};
 use crate::error::Error;
+use crate::explain::explain;
+use crate::node::{Node, unusable};
+use crate::options::RedisOptions;
+use crate::pool::{Failure, Pool, TIMEOUT};
+use crate::sentinel::Sentinels;
 
 const REDIRECTS_MAX: usize = 3;
 
@@ -85,12 +88,26 @@ impl Link {
         table: &str,
         build: impl Fn() -> ScriptInvocation<'a>,
     ) -> Result<(T, String), Error> {
+        let invoke = |mut connection| {
+            let call = build();
+            async move { call.invoke_async(&mut connection).await }
+        };
+        self.call(table, TIMEOUT, invoke).await
+    }
+
+    /// Lets `ask` send any commands on the keys of one hash tag. It may be called more than once.
+    pub async fn call<T, F: Future<Output = RedisResult<T>>>(
+        &self,
+        table: &str,
+        limit: Duration,
+        ask: impl Fn(MultiplexedConnection) -> F,
+    ) -> Result<(T, String), Error> {
         let mut address = self.addresses.clone();
-        let outcome = tokio::time::timeout(TIMEOUT, self.route(table, build, &mut address)).await;
+        let outcome = tokio::time::timeout(limit, self.route(table, ask, &mut address)).await;
         let failure = match outcome {
             Ok(Ok(reply)) => return Ok((reply, address)),
             Ok(Err(failure)) => failure,
-            Err(_) => Failure::silence(address),
+            Err(_) => Failure::silence(address, limit),
         };
         // Also after READONLY: the address may lead to another server by now.
         self.pool.close(&failure.address);
@@ -103,24 +120,20 @@ impl Link {
     }
 
     /// Keeps `address` at the server that it waits for.
-    async fn route<'a, T: FromRedisValue>(
+    async fn route<T, F: Future<Output = RedisResult<T>>>(
         &self,
         table: &str,
-        build: impl Fn() -> ScriptInvocation<'a>,
+        ask: impl Fn(MultiplexedConnection) -> F,
         address: &mut String,
     ) -> Result<T, Failure> {
         let mut node = match &self.servers {
             Servers::Nodes(nodes) => nodes.first(table, &self.pool).await?,
             Servers::Sentinels(sentinels) => sentinels.master(&self.pool).await?,
         };
-        let invoke = |mut connection| {
-            let call = build();
-            async move { call.invoke_async(&mut connection).await }
-        };
         let mut redirects = 0..REDIRECTS_MAX;
         loop {
             *address = node.to_string();
-            match self.pool.call(&node, &invoke).await {
+            match self.pool.call(&node, &ask).await {
                 Ok(reply) => {
                     if let Servers::Nodes(nodes) = &self.servers {
                         nodes.remember(table, node);

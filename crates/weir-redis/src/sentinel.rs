@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use redis::{RedisConnectionInfo, cmd};
 use tokio::time::Instant;
 
-use super::node::Node;
-use super::pool::{Failure, Pool};
+use crate::node::Node;
+use crate::pool::{Failure, Pool};
 
 const ANSWER_LIFE: Duration = Duration::from_secs(1);
 

@@ -11,8 +11,8 @@ use redis::{
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
-use super::options::{Login, RedisOptions};
 use crate::error::Error;
+use crate::options::{Login, RedisOptions};
 
 #[derive(Clone)]
 pub struct Node(ConnectionInfo);
@@ -80,7 +80,7 @@ impl fmt::Display for Node {
 }
 
 impl Login {
-    pub(super) fn over(&self, mut settings: RedisConnectionInfo) -> RedisConnectionInfo {
+    pub(crate) fn over(&self, mut settings: RedisConnectionInfo) -> RedisConnectionInfo {
         if let Some(user) = &self.user {
             settings = settings.set_username(user);
         }

@@ -16,6 +16,10 @@ pub struct Probe {
     pub used_bytes: u64,
     /// `maxmemory`, if one is set.
     pub max_bytes: Option<u64>,
+    /// `appendonly`.
+    pub appends: bool,
+    /// Those that are connected and have caught up once.
+    pub replicas: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +41,7 @@ impl fmt::Display for Topology {
 
 impl Probe {
     /// `info` is the text of `INFO`.
-    pub(super) fn read(info: &str, address: String, tls: bool, has_sentinels: bool) -> Self {
+    pub fn read(info: &str, address: String, tls: bool, has_sentinels: bool) -> Self {
         let field =
             |name: &str| info.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
         let bytes = |name| field(name).and_then(|digits| digits.parse::<u64>().ok());
@@ -57,6 +61,8 @@ impl Probe {
             },
             tls,
             eviction_policy: field("maxmemory_policy").unwrap_or_default().to_owned(),
+            appends: field("aof_enabled") == Some("1"),
+            replicas: info.matches(",state=online").count(),
             used_bytes: bytes("used_memory").unwrap_or(0),
             max_bytes: bytes("maxmemory").filter(|bytes| *bytes > 0),
         }

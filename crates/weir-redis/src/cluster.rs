@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use redis::aio::MultiplexedConnection;
 use redis::{RedisError, RedisResult, Value, cmd, from_redis_value_ref};
 
-use super::node::Node;
-use super::pool::{Failure, Pool};
+use crate::node::Node;
+use crate::pool::{Failure, Pool, TIMEOUT};
 
 /// How many nodes are remembered besides the configured ones, for the day those are down.
 const PEERS_MAX: usize = 16;
@@ -35,7 +35,7 @@ impl Nodes {
         let known = [&self.peers.lock()[..], &self.configured].concat();
         let distinct = BTreeMap::from_iter(known.into_iter().map(|node| (node.to_string(), node)));
         let mut replies = pool.call_all(distinct.into_values().collect(), list_peers);
-        let mut failure = Failure::silence(self.configured[0].to_string());
+        let mut failure = Failure::silence(self.configured[0].to_string(), TIMEOUT);
         while let Some(reply) = replies.recv().await {
             match reply {
                 Ok((node, peers)) => {

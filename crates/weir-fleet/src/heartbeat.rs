@@ -1,0 +1,120 @@
+//! Renews the lease, and exchanges reports and pauses.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+use weir_redis::{Error, TIMEOUT};
+
+use crate::fleet::Fleet;
+use crate::keys::TAG;
+use crate::pauses::Pauses;
+use crate::room::Usage;
+use crate::view::{Peer, Report, View};
+
+pub const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(1);
+/// What was heard longer ago than this is out of date: the process must have been frozen.
+pub(crate) const FRESH: Duration =
+    TIMEOUT.saturating_add(HEARTBEAT_INTERVAL).saturating_add(Duration::from_secs(1));
+/// A silent instance that has left nothing behind is listed for this long.
+const LISTED_SECONDS: f64 = 3600.;
+
+/// The time, the live instances, the reports, the pauses, and the usage.
+type Raw = (u64, Vec<String>, BTreeMap<String, String>, BTreeMap<String, String>, Usage);
+
+/// The outcome of a heartbeat. It counts once it is given to [`Fleet::publish`].
+pub struct Heard {
+    /// Empty if Redis did not answer.
+    pub pauses: Pauses,
+    view: View,
+}
+
+impl Fleet {
+    pub async fn beat(&self, report: Report, pauses: &Pauses) -> Heard {
+        let (asked, before) = (Instant::now(), self.view());
+        let raw = self.send_report(&report, true, pauses).await;
+        let mut view = View { asked: Some(asked), own: report.into(), ..View::default() };
+        let (now_ms, live, reports, pauses, usage) = match raw {
+            Ok(raw) => raw,
+            Err(error) => {
+                self.copies.note_failure(&error);
+                (view.error, view.peers) = (Some(error.to_string()), before.peers.clone());
+                return Heard { pauses: Pauses::default(), view };
+            }
+        };
+        self.copies.note_usage(&usage);
+        let is_unbroken = before.asked.is_some_and(|last| last.elapsed() < FRESH);
+        view.in_contact_since = before.in_contact_since.filter(|_| is_unbroken).or(Some(asked));
+        for (id, text) in reports.into_iter().filter(|(id, _)| *id != self.id) {
+            let (seen_ms, json) = text.split_once(' ').unwrap_or_default();
+            let mut peer = Peer::from(serde_json::from_str::<Report>(json).unwrap_or_default());
+            let instance = &mut peer.instance;
+            instance.silent_seconds =
+                now_ms.saturating_sub(seen_ms.parse().unwrap_or(0)) as f64 / 1000.;
+            (instance.silent, instance.id) = (!live.contains(&id), id);
+            let is_old = instance.silent_seconds > LISTED_SECONDS;
+            if is_old && !instance.has_sole_copy() {
+                let _ = self.forget(&instance.id).await;
+            }
+            view.peers.push(peer);
+        }
+        Heard { pauses: Pauses(pauses), view }
+    }
+
+    /// Call once the pauses that were heard of are in force, since delivery then goes on.
+    pub fn publish(&self, Heard { view, .. }: Heard) {
+        if view.asked.is_some_and(|asked| asked.elapsed() < FRESH) {
+            self.view.send_replace(Arc::new(view));
+        } else {
+            self.wants_heartbeat.notify_one();
+        }
+    }
+
+    /// Returns when the next heartbeat is due.
+    pub async fn await_heartbeat(&self) {
+        let _ = timeout(HEARTBEAT_INTERVAL, self.wants_heartbeat.notified()).await;
+    }
+
+    /// Waits for a heartbeat that begins after now.
+    pub async fn refresh(&self) -> Arc<View> {
+        let (now, mut view) = (Instant::now(), self.view.subscribe());
+        self.wants_heartbeat.notify_one();
+        let _ = timeout(2 * FRESH, view.wait_for(|view| view.asked >= Some(now))).await;
+        self.view()
+    }
+
+    /// Gives up the lease, so that others adopt at once. An instance that leaves something on its
+    /// disk alone stays listed.
+    pub async fn leave(&self, report: &Report) -> Result<(), Error> {
+        match report.instance.has_sole_copy() {
+            true => self.send_report(report, false, &Pauses::default()).await.map(drop),
+            false => self.forget(&self.id).await.map(drop),
+        }
+    }
+
+    /// Takes a silent instance off the list. False if there is no such instance.
+    pub async fn forget(&self, id: &str) -> Result<bool, Error> {
+        let call = || {
+            let mut call = self.keys.members("forget", &self.id);
+            call.arg(id);
+            call
+        };
+        self.link.run(TAG, call).await
+    }
+
+    async fn send_report(
+        &self,
+        report: &Report,
+        renews: bool,
+        pauses: &Pauses,
+    ) -> Result<Raw, Error> {
+        let report = serde_json::json!(report).to_string();
+        let call = || {
+            let mut call = self.keys.members("beat", &self.id);
+            call.arg(&report).arg(renews).arg(&pauses.0);
+            call
+        };
+        self.link.run(TAG, call).await
+    }
+}
