@@ -3,11 +3,15 @@
 use std::io;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use weir_columns::{DecodeError, Put};
 use weir_journal::Disk;
 use xxhash_rust::xxh3::xxh3_64;
 
 pub(crate) const UNFINISHED: &str = "unfinished.tmp";
+
+/// All writers of a directory use that one name, so they take turns. Its path picks the lock.
+static WRITING: [Mutex<()>; 256] = [const { Mutex::new(()) }; 256];
 
 #[derive(Clone)]
 pub(crate) struct AtomicFiles(pub Arc<dyn Disk>);
@@ -16,6 +20,8 @@ impl AtomicFiles {
     /// Durable on return. After an error the whole file is written anew, so no failed fsync is
     /// ever trusted.
     pub fn put(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let lock = xxh3_64(self.0.path(UNFINISHED).as_bytes()) as usize % WRITING.len();
+        let _writing = WRITING[lock].lock();
         let file = self.0.create(UNFINISHED)?;
         file.write_at(0, bytes)?;
         file.sync()?;
@@ -64,5 +70,28 @@ pub(crate) fn checked(bytes: &[u8]) -> Result<&[u8], DecodeError> {
     match xxh3_64(content) == u64::from_le_bytes(*checksum) {
         true => Ok(content),
         false => Err(DecodeError::invalid("the checksum does not match")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_journal::Directory;
+
+    use super::*;
+
+    #[test]
+    fn two_writers_of_one_directory_keep_their_own_bytes() {
+        let root = tempfile::tempdir().unwrap();
+        std::thread::scope(|scope| {
+            for name in ["paused", "copied"] {
+                let files = AtomicFiles(Arc::new(Directory::create(root.path()).unwrap()));
+                scope.spawn(move || {
+                    for _ in 0..50 {
+                        files.put(name, name.as_bytes()).unwrap();
+                        assert_eq!(files.get(name).unwrap(), name.as_bytes());
+                    }
+                });
+            }
+        });
     }
 }

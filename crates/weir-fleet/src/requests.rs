@@ -151,7 +151,11 @@ impl Fleet {
         &self,
         concerns: impl Fn(&TableName) -> bool,
     ) -> Result<Option<TableName>, String> {
-        let view = self.view();
+        let mut view = self.view();
+        if view.peers.iter().any(|peer| peer.instance.silent && peer.instance.has_sole_copy()) {
+            // It may have returned since the last heartbeat.
+            view = self.refresh().await;
+        }
         for peer in view.peers.iter().filter(|peer| peer.instance.silent) {
             let weir_status::Instance { id, name, tables, .. } = &peer.instance;
             let holds = |table: &&TableName| {

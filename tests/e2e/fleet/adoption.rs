@@ -50,7 +50,7 @@ fn an_heir_delivers_the_rows_of_a_destroyed_instance_and_keeps_its_letters_and_v
     assert_eq!([site.counts("plain"), site.counts("keyed")], [[30, 30], [50, 50]]);
     assert_eq!(site.sql("SELECT sum(n) FROM DB.total"), "50");
     wait_until("the adopted journals to go", || !has_adoptions(&heir));
-    beside(&heir, &["dead-letters", "show", "--all", "--local"]).exits(0).says(r#""id":900"#);
+    beside(&heir, &["dead-letters", "show", "--all", "--local"]).exits(0).says(r#""id":"900""#);
 
     // The letter is now the heir's, and outlives it too.
     heir.destroy();

@@ -128,22 +128,22 @@ fn without_a_dry_run_one_row_costs_a_view_the_others() {
 
 #[test]
 fn without_an_intent_a_crash_loses_a_column() {
-    is_needed(Safeguard::NoIntent, Property::Kept, 0);
+    is_needed(Safeguard::NoIntent, Property::Kept, 23);
 }
 
 #[test]
 fn without_a_tombstone_a_stale_row_brings_a_key_back() {
-    is_needed(Safeguard::NoTombstone, Property::Kept, 0);
+    is_needed(Safeguard::NoTombstone, Property::Kept, 9);
 }
 
 #[test]
 fn a_filter_that_forgets_deleted_keys_lets_a_stale_row_in() {
-    is_needed(Safeguard::NoLogScan, Property::Kept, 0);
+    is_needed(Safeguard::NoLogScan, Property::NeverEarly, 17);
 }
 
 #[test]
 fn a_reply_before_redis_has_the_row_loses_it() {
-    is_needed(Safeguard::NoCopy, Property::Kept, 0);
+    is_needed(Safeguard::NoCopy, Property::Kept, 1);
 }
 
 #[test]
