@@ -10,17 +10,18 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 use weir_catalog::{Changes, TableHandle, Tables};
 use weir_config::Config;
-use weir_upstream::{Cluster, Error, TableName};
+use weir_upstream::{Error, TableName};
 
 use crate::reply::{Outcome, failed, unavailable};
 
 pub(crate) const WAIT_MAX: Duration = Duration::from_secs(30);
 
+const ROUTES_WAIT_MAX: Duration = Duration::from_secs(1);
+
 /// Carries out the routes that change something.
 pub struct Control {
     pub(crate) config: Arc<Config>,
     pub(crate) tables: Arc<Tables>,
-    cluster: Cluster,
     changes: Changes,
     /// Held while a dead letter is changed.
     pub(crate) operating: tokio::sync::Mutex<()>,
@@ -29,14 +30,9 @@ pub struct Control {
 }
 
 impl Control {
-    pub fn new(
-        config: Arc<Config>,
-        tables: Arc<Tables>,
-        cluster: Cluster,
-        changes: Changes,
-    ) -> Self {
+    pub fn new(config: Arc<Config>, tables: Arc<Tables>, changes: Changes) -> Self {
         let (operating, pausing) = Default::default();
-        Self { config, tables, cluster, changes, operating, pausing }
+        Self { config, tables, changes, operating, pausing }
     }
 
     pub(crate) async fn flush(&self, table: Option<&TableName>) -> Outcome<()> {
@@ -48,20 +44,25 @@ impl Control {
                 table.mend_views().await;
             };
             tokio::select! {
-                biased;
-                flushed = timeout(WAIT_MAX, flushing) => flushed.map_err(|_| {
-                    let of_views = || block_in_place(|| table.view_status()).obstacles.pop();
-                    let why = table.delivery_error().map(|why| why.message).or_else(of_views);
-                    why.unwrap_or("the backlog is long".into())
-                }),
-                () = table.paused() => Err("delivery is paused".into()),
-                () = handle.ended.cancelled() => match handle.has_rows() {
-                    true => Err("the rows are left to another instance: ask again".into()),
-                    false => Ok(()),
-                },
-            }
+            biased;
+            flushed = timeout(WAIT_MAX, flushing) => flushed.map_err(|_| {
+                let of_views = || block_in_place(|| table.view_status()).obstacles.pop();
+                let why = table.delivery_error().map(|why| why.message).or_else(of_views);
+                why.unwrap_or("the backlog is long".into())
+            }),
+            () = table.paused() => Err("delivery is paused".into()),
+            () = handle.ended.cancelled() => match handle.has_rows() {
+                true => Err("the rows are left to another instance: ask again".into()),
+                false => Ok(()), }, }
         })
-        .await
+        .await?;
+        self.tables.gather_letters().await.map_err(failed)
+    }
+
+    /// A request may name a table that stands for another.
+    pub(crate) async fn learn_routes(&self) {
+        let _ =
+            timeout(ROUTES_WAIT_MAX, self.tables.routing.recent(Some(self.changes.last()))).await;
     }
 
     /// Call under [`Self::pausing`].
@@ -96,7 +97,7 @@ impl Control {
     }
 
     fn journals(&self, table: Option<&TableName>) -> Vec<Arc<TableHandle>> {
-        let mut all = self.tables.with_adopted();
+        let mut all = self.tables.every_journal();
         all.retain(|handle| table.is_none_or(|only| only == handle.table.name()));
         all
     }
@@ -106,8 +107,8 @@ impl Control {
         if self.tables.get(name).is_some() || self.config.tables.listed().contains_key(name) {
             return Ok(());
         }
-        match async { self.cluster.any().await?.describe(name).await }.await {
-            Ok(table) if table.is_merge_tree() && self.tables.has_room_for(name) => Ok(()),
+        match self.tables.routing.destination(name, None).await {
+            Ok(table) if table.check_engine().is_ok() && self.tables.has_room_for(name) => Ok(()),
             Ok(_) => Err((StatusCode::CONFLICT, format!("{name}: its INSERTs pass through weir"))),
             Err(error @ Error::NoTable) => Err((StatusCode::NOT_FOUND, format!("{name}: {error}"))),
             Err(error) => Err(unavailable(format!("{name} is new to weir, and {error}"))),
@@ -134,7 +135,7 @@ async fn each(
 ) -> Outcome<()> {
     let outcomes = join_all(tables.iter().map(|handle| work(handle))).await;
     let line = |(handle, outcome): (&Arc<TableHandle>, Result<(), String>)| {
-        outcome.err().map(|why| format!("{}: {why}", handle.table.name()))
+        outcome.err().map(|why| format!("{handle}: {why}"))
     };
     let lines: Vec<_> = tables.iter().zip(outcomes).filter_map(line).collect();
     if lines.is_empty() { Ok(()) } else { Err(unavailable(lines.join("\n"))) }

@@ -10,10 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tokio::task::block_in_place;
 use tokio::time::timeout;
-use weir_catalog::{DataDir, now_ms};
+use weir_catalog::{DataDir, Router, TableHandle, now_ms};
 use weir_delivery::{AcceptError, DeadLetter, DeadLetters, Entry};
 use weir_status::{Letter, LetterFile, LetterReceipt};
-use weir_upstream::TableName;
+use weir_upstream::{Error, TableName};
 
 use crate::control::Control;
 use crate::reply::{Outcome, failed, unavailable};
@@ -82,11 +82,39 @@ impl Control {
             conditions,
             rows: rows.into(),
         };
-        let full = || unavailable("The journal is full, or its disk is.");
+
         timeout(ROOM_WAIT_MAX, self.tables.disk_reserve.wait()).await.map_err(|_| full())?;
-        let (handle, _gate) = self.tables.enter(&found.table).await.map_err(failed)?;
+        let (own, _gate) = self.tables.enter(&found.table).await.map_err(failed)?;
+        let Some(router) = self.router(&found.table).await.map_err(unavailable)? else {
+            return self.append(&own, entry).await.and_then(|()| found.remove(count, "replayed"));
+        };
+        let parts = router.split(&self.tables.routing, entry).await;
+        for (shard, entry) in parts.map_err(|refusal| unavailable(refusal.exception.message))? {
+            let (handle, _gate) =
+                self.tables.enter_on(&found.table, &shard).await.map_err(failed)?;
+            self.append(&handle, entry).await?;
+        }
+        found.remove(count, "replayed")
+    }
+
+    /// Present if clients have written to the table through a `Distributed` one.
+    async fn router(&self, table: &TableName) -> Result<Option<Router>, Error> {
+        let (routing, settings) = (&self.tables.routing, self.config.table(table));
+        if !self.tables.on_shards().iter().any(|handle| handle.table.name() == table) {
+            return Ok(None);
+        }
+        let topology = routing.recent(None).await?;
+        let routes = topology.shardings(table).filter(|(_, sharding)| !sharding.shards.is_empty());
+        let Some((route, _)) = routes.min_by_key(|(_, sharding)| sharding.key.is_none()) else {
+            return Ok(None);
+        };
+        let front = routing.session(None).await?.describe(&route.fronts[0]).await?;
+        Router::new(routing, route, &front, settings.policy.key())
+    }
+
+    async fn append(&self, handle: &TableHandle, entry: Entry) -> Outcome<()> {
         match handle.table.accept(entry, ROOM_WAIT_MAX).await {
-            Ok(_) => found.remove(count, "replayed"),
+            Ok(_) => Ok(()),
             Err(AcceptError::Full) => Err(full()),
             Err(error @ (AcceptError::NoCopy(_) | AcceptError::Unconfirmed(_))) => {
                 Err(unavailable(error))
@@ -97,6 +125,10 @@ impl Control {
             }
         }
     }
+}
+
+fn full() -> (StatusCode, String) {
+    unavailable("The journal is full, or its disk is.")
 }
 
 impl Found {

@@ -12,9 +12,9 @@ use weir_upstream::TableName;
 const STEP: Duration = Duration::from_secs(2);
 const SAMPLES_MAX: usize = 150;
 
-/// By table, and by the time at which it was opened: a table that comes back starts afresh.
+/// By table and shard, and by the time at which it was opened: a table that comes back starts afresh.
 #[derive(Default)]
-pub struct Histories(Mutex<HashMap<(TableName, u64), History>>);
+pub struct Histories(Mutex<HashMap<Id, History>>);
 
 impl Histories {
     pub fn samples(&self, handle: &TableHandle) -> Vec<Sample> {
@@ -32,7 +32,7 @@ impl Histories {
             tokio::time::sleep(STEP).await;
             let mut histories = self.0.lock();
             let mut earlier = std::mem::take(&mut *histories);
-            for handle in tables.all() {
+            for handle in tables.all().into_iter().chain(tables.on_shards()) {
                 let known = earlier.remove(&id(&handle));
                 let mut history = known.unwrap_or_else(|| History::since(handle.opened_ms));
                 history.step(&handle.table);
@@ -42,8 +42,10 @@ impl Histories {
     }
 }
 
-fn id(handle: &TableHandle) -> (TableName, u64) {
-    (handle.table.name().clone(), handle.opened_ms)
+type Id = (TableName, Option<u64>, u64);
+
+fn id(handle: &TableHandle) -> Id {
+    (handle.table.name().clone(), handle.shard.as_ref().map(|shard| shard.id), handle.opened_ms)
 }
 
 struct History {

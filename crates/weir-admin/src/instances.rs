@@ -24,7 +24,7 @@ impl Reporter {
 
     /// It blocks.
     pub(crate) fn instance(&self) -> Instance {
-        let handles = self.tables.with_adopted();
+        let handles = self.tables.every_journal();
         let tables = handles.iter().map(|handle| self.held_table(handle));
         let is_notable = |table: &HeldTable| {
             table.books.received > 0 || table.holds_anything() || !table.troubles.is_empty()
@@ -43,11 +43,21 @@ impl Reporter {
 
     fn held_table(&self, handle: &TableHandle) -> HeldTable {
         let Table {
-            name, paused, books, backlog, dead_letters, view_gaps, kafka, troubles, ..
+            name,
+            shard,
+            paused,
+            books,
+            backlog,
+            dead_letters,
+            view_gaps,
+            kafka,
+            troubles,
+            ..
         } = snapshot::table(self, handle);
         let (adopted, in_redis) = (handle.is_adopted, handle.table.tenure().is_some());
         HeldTable {
             name,
+            shard,
             adopted,
             in_redis,
             paused,

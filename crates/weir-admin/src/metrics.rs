@@ -45,11 +45,15 @@ struct Family {
 }
 
 #[derive(Debug, Default)]
-struct Families(BTreeMap<&'static str, Family>);
+struct Families {
+    all: BTreeMap<&'static str, Family>,
+    /// A further label of the series that are put now.
+    shard: Option<String>,
+}
 
 impl Collector for Families {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
-        for (name, Family { help, kind, series }) in &self.0 {
+        for (name, Family { help, kind, series }) in &self.all {
             let mut family = encoder.encode_descriptor(name, help, None, *kind)?;
             match &series[..] {
                 [(labels, value)] if labels.is_empty() => {
@@ -69,10 +73,12 @@ pub async fn open_metrics(reporter: &Reporter) -> Result<String, fmt::Error> {
     families.process(reporter, &status);
     families.ingest(reporter);
     for (table, handle) in status.tables.iter().zip(handles) {
+        families.shard.clone_from(&table.shard);
         families.books(table);
         families.backlog(table);
         families.delivery(table, &handle.table);
     }
+    families.shard = None;
     status.replicas.iter().for_each(|replica| families.replica(replica));
     let (mut registry, mut out) = (Registry::with_prefix("weir"), String::new());
     registry.register_collector(Box::new(families));
@@ -82,10 +88,12 @@ pub async fn open_metrics(reporter: &Reporter) -> Result<String, fmt::Error> {
 impl Families {
     fn put(&mut self, name: &'static str, labels: Labels<'_>, value: Value, help: &'static str) {
         let kind = value.with(|metric| metric.metric_type());
-        let family = self.0.entry(name).or_insert(Family { help, kind, series: Vec::new() });
-        family
-            .series
-            .push((labels.iter().map(|(key, text)| (*key, (*text).into())).collect(), value));
+        let family = self.all.entry(name).or_insert(Family { help, kind, series: Vec::new() });
+        let labels = labels.iter().map(|(key, text)| (*key, (*text).into()));
+        family.series.push((
+            labels.chain(self.shard.clone().map(|shard| ("shard", shard))).collect(),
+            value,
+        ));
     }
 
     /// Leaves out the figures that are `None`.
@@ -161,12 +169,20 @@ impl Families {
     }
 
     fn books(&mut self, table: &Table) {
-        let Books { received, stored, duplicate, stale, dead_lettered, pending, recovered } =
-            table.books;
+        let Books {
+            received,
+            stored,
+            duplicate,
+            stale,
+            dead_lettered,
+            rerouted,
+            pending,
+            recovered,
+        } = table.books;
         let own = ("table", &*table.name);
-        let outcomes = ["received", "stored", "duplicate", "stale", "dead_lettered"];
+        let outcomes = ["received", "stored", "duplicate", "stale", "dead_lettered", "rerouted"];
         for (text, rows) in
-            outcomes.into_iter().zip([received, stored, duplicate, stale, dead_lettered])
+            outcomes.into_iter().zip([received, stored, duplicate, stale, dead_lettered, rerouted])
         {
             self.put("rows", &[own, ("outcome", text)], Count(rows), "Rows by what became of them");
         }

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use weir_catalog::Tables;
 use weir_config::table_name;
 use weir_upstream::TableName;
 
@@ -27,8 +28,10 @@ impl Parameters {
         self.0.get(name).map(String::as_str)
     }
 
-    pub fn table(&self) -> Outcome<Option<TableName>> {
-        self.get("table").map(table_name).transpose().map_err(bad)
+    /// The table that stores the rows of the one that is named.
+    pub fn table(&self, tables: &Tables) -> Outcome<Option<TableName>> {
+        let named = self.get("table").map(table_name).transpose().map_err(bad)?;
+        Ok(named.map(|name| tables.routing.last().destination(&name).clone()))
     }
 
     pub fn flag(&self, name: &str) -> Outcome<bool> {

@@ -80,6 +80,9 @@ impl Admin {
 
     async fn route(&self, path: &str, query: &str) -> Outcome {
         let taking = |names| Parameters::parse(query, names);
+        if ACTS.contains(&path) && query.contains("table=") {
+            self.control.learn_routes().await;
+        }
         match path {
             "/health" => ok(),
             "/ready" => self.reporter.unready().map_or_else(ok, |why| Err(unavailable(why))),
@@ -107,13 +110,14 @@ impl Admin {
 }
 
 fn drops(tables: &Tables, parameters: &Parameters) -> Outcome {
-    let (table, limit) = (parameters.table()?, parameters.number("limit")?.unwrap_or(DROPS_SHOWN));
+    let (table, limit) =
+        (parameters.table(tables)?, parameters.number("limit")?.unwrap_or(DROPS_SHOWN));
     let wanted = |drop: &weir_delivery::Dropped| {
         parameters.get("key").is_none_or(|key| drop.key.contains(key))
             && parameters.get("token").is_none_or(|token| drop.token.contains(token))
     };
     let mut lines = Vec::new();
-    for handle in tables.with_adopted() {
+    for handle in tables.every_journal() {
         let name = handle.table.name();
         if table.as_ref().is_none_or(|table| table == name) {
             let own = handle.table.drops().into_iter().filter(wanted).take(limit);

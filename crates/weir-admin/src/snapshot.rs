@@ -22,7 +22,11 @@ const COUNT_POLL: Duration = Duration::from_millis(10);
 impl Reporter {
     /// The status, and the tables that it lists, in the same order.
     pub(crate) async fn snapshot(&self) -> (Status, Vec<Arc<TableHandle>>) {
-        let (handles, deadline) = (self.tables.all(), Instant::now() + COUNT_WAIT_MAX);
+        let (mut handles, deadline) = (
+            [self.tables.all(), self.tables.on_shards()].concat(),
+            Instant::now() + COUNT_WAIT_MAX,
+        );
+        handles.sort_by(|a, b| a.table.name().cmp(b.table.name()));
         while handles.iter().any(|handle| handle.table.is_counting()) && Instant::now() < deadline {
             sleep(COUNT_POLL).await;
         }
@@ -35,7 +39,7 @@ impl Reporter {
             paused: self.tables.all_are_paused(),
             troubles: Vec::new(),
             tables: block_in_place(|| handles.iter().map(|handle| table(self, handle)).collect()),
-            replicas: self.health.replicas(),
+            replicas: self.health.replicas_with_shards(&self.tables),
             redis: self.config.redis.as_ref().map(|redis| self.health.redis(&redis.namespace)),
             unbatched: self.counts.unbatched_beside(|name| self.tables.get(name).is_some()),
             dead_letters: block_in_place(|| letters_left_behind(self)),
@@ -60,10 +64,12 @@ fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
 /// It reads directories.
 pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
     let table = &handle.table;
-    let (policy, metrics, counts) =
-        (table.policy(), table.metrics(), reporter.counts.for_table(table.name()));
+    let (policy, metrics) = (table.policy(), table.metrics());
+    let counts =
+        handle.shard.is_none().then(|| reporter.counts.for_table(table.name())).unwrap_or_default();
     let Report { row_counts, shadow, backlog_start, counting, journal_bytes } = table.report();
-    let RowCounts { received, recovered, stored, duplicate, stale, dead_lettered } = row_counts;
+    let RowCounts { received, recovered, stored, duplicate, stale, dead_lettered, rerouted } =
+        row_counts;
     let (pending, views) = (row_counts.pending(), table.view_status());
     let age = |since: u64| now_ms().saturating_sub(since) as f64 / 1000.;
     let offset = |weir_delivery::KafkaOffset { topic, partition, offset, pending }| KafkaOffset {
@@ -74,6 +80,7 @@ pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
     };
     let mut status = Table {
         name: table.name().to_string(),
+        shard: handle.shard.as_ref().map(|shard| shard.label()),
         mode: match policy.mode {
             DeliveryMode::Unkeyed => Mode::Unkeyed,
             DeliveryMode::Enforce(_) => Mode::Enforce,
@@ -83,7 +90,16 @@ pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         paused: table.is_paused(),
         pin: table.pin().map(|server| server.name),
         troubles: Vec::new(),
-        books: Books { received, stored, duplicate, stale, dead_lettered, pending, recovered },
+        books: Books {
+            received,
+            stored,
+            duplicate,
+            stale,
+            dead_lettered,
+            rerouted,
+            pending,
+            recovered,
+        },
         shadow: matches!(policy.mode, DeliveryMode::Shadow(_)).then(|| {
             let ShadowCounts { duplicate, stale, conflict, unchecked } = shadow;
             Shadow { duplicate, stale, conflict, unchecked }

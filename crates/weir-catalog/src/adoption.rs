@@ -27,6 +27,10 @@ pub async fn adopt_orphans(tables: Arc<Tables>, membership: Arc<Membership>) {
         sleep(HEARTBEAT_INTERVAL).await;
         let Some(since) = fleet.view().in_contact_since else { continue };
         let Ok((mut own, mut orphans)) = fleet.copies.list().await else { continue };
+        // A key may be set on a table that stands for the journal's.
+        if !orphans.is_empty() && tables.routing.recent(None).await.is_err() {
+            continue;
+        }
         let open = block_in_place(|| tables.journal_ids());
         own.retain(|id| !open.contains(id));
         orphans.retain(|orphan| !open.contains(&orphan.journal_id));
@@ -77,7 +81,7 @@ async fn adopt(
 pub async fn tend_adoptions(tables: Arc<Tables>) {
     loop {
         sleep(TEND_INTERVAL).await;
-        for handle in tables.with_adopted() {
+        for handle in tables.every_journal() {
             if let Some(end) = handle.table.adopted().now_or_never() {
                 if let Err(error) = give_up(&tables, &handle, end).await {
                     return tables.fail(Fatal(format!("{}: {error:#}", handle.table.name())));
@@ -121,6 +125,9 @@ async fn give_up(tables: &Tables, handle: &TableHandle, end: Seq) -> anyhow::Res
         let draft = block_in_place(|| data.begin_adoption(rest_id))?;
         has_rest = table.save_rest(end, rest_id, || draft.disk(table.name(), "journal")).await?;
         if has_rest {
+            if let Some(shard) = &handle.shard {
+                block_in_place(|| draft.mark_shard(table.name(), &shard.address()))?;
+            }
             block_in_place(|| data.finish_adoption(rest_id, draft))?;
         }
     }

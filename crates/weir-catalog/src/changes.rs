@@ -20,6 +20,10 @@ impl Changes {
         *self.0.lock() = Instant::now();
     }
 
+    pub fn last(&self) -> Instant {
+        *self.0.lock()
+    }
+
     pub fn none_since(&self, asked: Instant) -> bool {
         *self.0.lock() <= asked
     }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use weir_fleet::{Fleet, FleetOptions, Pauses};
 
-use crate::data_dir::DataDir;
+use crate::data_dir::{DataDir, INSTANCE};
 
 const VERSION: u32 = 1;
 
@@ -29,7 +29,7 @@ pub struct Membership {
 impl Membership {
     pub fn open(data: DataDir, options: &FleetOptions) -> anyhow::Result<Self> {
         let unreadable = || format!("cannot read the file `instance` in {}", data.path().display());
-        let found = data.read_instance().with_context(unreadable)?;
+        let found = data.read_file(INSTANCE).with_context(unreadable)?;
         let found = found.map(|bytes| serde_json::from_slice::<Stored>(&bytes));
         let found = found.transpose().with_context(unreadable)?;
         let is_new = found.is_none();
@@ -55,6 +55,6 @@ impl Membership {
     pub fn save(&self, pauses: Pauses) -> io::Result<()> {
         self.pauses.lock().clone_from(&pauses);
         let stored = Stored { version: VERSION, id: self.fleet.id.clone(), pauses };
-        self.data.write_instance(&serde_json::to_vec(&stored)?)
+        self.data.write_file(INSTANCE, &serde_json::to_vec(&stored)?)
     }
 }

@@ -1,15 +1,19 @@
 //! One open table: its delivery, its gate, and who has rows in its journal.
 
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 use weir_delivery::Table;
 use weir_journal::Seq;
+use weir_upstream::Server;
 
 use crate::clock::now_ms;
+use crate::routing::KnownShard;
 
 pub struct TableHandle {
     pub table: Table,
@@ -17,6 +21,8 @@ pub struct TableHandle {
     /// for writing.
     pub gate: Arc<RwLock<()>>,
     pub opened_ms: u64,
+    /// `None` if it is for the configured replicas.
+    pub shard: Option<Arc<KnownShard>>,
     /// Whether its journal was another's. It then takes no rows.
     pub is_adopted: bool,
     /// Cancelled once its worker has ended.
@@ -25,13 +31,53 @@ pub struct TableHandle {
     writers: Mutex<HashMap<String, Seq>>,
     /// The last record from before this start, which counts as everybody's.
     recovered: Option<Seq>,
+    /// On a shard, the records before this are known to be on every replica.
+    replicated: AtomicU64,
+    /// How many rows were dead letters when those were last moved out.
+    pub(crate) letters_gathered: tokio::sync::Mutex<Option<u64>>,
 }
 
 impl TableHandle {
-    pub(crate) fn new(table: Table, is_adopted: bool) -> Self {
-        let (gate, writers, ended) = Default::default();
+    pub(crate) fn new(table: Table, shard: Option<Arc<KnownShard>>, is_adopted: bool) -> Self {
+        let (gate, writers, ended, replicated, letters_gathered) = Default::default();
         let (recovered, opened_ms) = (table.end().checked_sub(1), now_ms());
-        Self { recovered, table, gate, opened_ms, is_adopted, ended, writers }
+        Self {
+            recovered,
+            table,
+            gate,
+            opened_ms,
+            shard,
+            is_adopted,
+            ended,
+            writers,
+            replicated,
+            letters_gathered,
+        }
+    }
+
+    /// Whether it is the table's own journal, and neither a shard's nor an adopted one.
+    pub fn is_own(&self) -> bool {
+        self.shard.is_none() && !self.is_adopted
+    }
+
+    /// The pinned replica, if it is among the configured ones.
+    pub fn pin(&self) -> Option<Server> {
+        self.table.pin().filter(|_| self.shard.is_none())
+    }
+
+    /// A read of a `Distributed` table goes to any replica of each shard. Call after a flush, with
+    /// the journal's end before it.
+    pub async fn await_replicas(&self, end: Seq) {
+        let is_due = self.shard.is_some() && self.replicated.load(Ordering::Relaxed) < end;
+        if is_due && self.table.await_replicas().await.is_ok() && !self.table.is_pending(end - 1) {
+            self.replicated.fetch_max(end, Ordering::Relaxed);
+        }
+    }
+
+    /// Whether a read could miss this record.
+    fn may_be_unseen(&self, seq: Seq) -> bool {
+        self.table.is_pending(seq)
+            || (self.shard.is_some() && seq >= self.replicated.load(Ordering::Relaxed))
     }
 
     pub(crate) async fn stop(&self) {
@@ -44,7 +90,7 @@ impl TableHandle {
         if let Some(last) = writers.get_mut(user) {
             *last = seq.max(*last);
         } else {
-            writers.retain(|_, last| self.table.is_pending(*last));
+            writers.retain(|_, last| self.may_be_unseen(*last));
             writers.insert(user.to_owned(), seq);
         }
     }
@@ -66,6 +112,14 @@ impl TableHandle {
 
     pub fn has_rows_of(&self, user: &str) -> bool {
         let last = self.writers.lock().get(user).copied().or(self.recovered);
-        last.is_some_and(|last| self.table.is_pending(last))
+        last.is_some_and(|last| self.may_be_unseen(last))
+    }
+}
+
+/// The table's name, and the shard if it is for one.
+impl fmt::Display for TableHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.table.name())?;
+        self.shard.iter().try_for_each(|shard| write!(f, " on shard {}", shard.label()))
     }
 }

@@ -225,7 +225,8 @@ impl Column {
         }
     }
 
-    /// Writes one cell as RowBinary. Two cells of a type are equal exactly if these bytes are.
+    /// Writes one cell as RowBinary, with an opaque value as a string. Two cells of a type are
+    /// equal exactly if these bytes are.
     pub fn write_cell(&self, row: usize, out: &mut Vec<u8>) {
         match self {
             Self::Fixed { width, data } => out.put_prefix(&data[row * width..], *width),
@@ -256,6 +257,11 @@ impl DataType {
     /// name can stand for many.
     pub fn inner_bytes(&self) -> usize {
         let each = size_of::<Self>() + size_of::<Column>();
-        self.children().iter().map(|child| each + child.inner_bytes()).sum()
+        let bytes = |inner: &Self| each + inner.inner_bytes();
+        match self {
+            Self::Variant(members) => members.iter().map(bytes).sum(),
+            Self::Json(json) => json.typed.iter().map(|(_, inner)| bytes(inner)).sum(),
+            _ => self.children().iter().map(bytes).sum(),
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a column's Native values as far as they have arrived.
 //!
 //! The column's own length tells where to go on, so no byte is decoded twice, however small the
-//! pieces in which a large block comes.
+//! pieces in which a large block comes. Opaque values count as strings here.
 
 use std::ops::Range;
 
@@ -38,9 +38,7 @@ impl ColumnReader {
         column: &mut Column,
     ) -> Result<(), DecodeError> {
         while self.versions_left > 0 {
-            if input.u64()? != low_cardinality::VERSION {
-                return Err(DecodeError::invalid("unknown LowCardinality version"));
-            }
+            read_version(input)?;
             self.versions_left -= 1;
         }
         self.fill(input, data_type, self.rows.clone(), column)
@@ -87,6 +85,32 @@ impl ColumnReader {
             (_, scalars) => fill_scalars(input, rows.end, scalars),
         }
     }
+}
+
+fn read_version(input: &mut Cursor<'_>) -> Result<(), DecodeError> {
+    match input.u64()? {
+        low_cardinality::VERSION => Ok(()),
+        _ => Err(DecodeError::invalid("unknown LowCardinality version")),
+    }
+}
+
+/// Reads the prefix of a column that has no opaque type inside.
+pub(crate) fn read_versions(
+    input: &mut Cursor<'_>,
+    data_type: &DataType,
+) -> Result<(), DecodeError> {
+    (0..dictionaries(data_type)).try_for_each(|_| read_version(input))
+}
+
+/// Reads the values of such a column, whose prefix came earlier.
+pub(crate) fn read_bare(
+    input: &mut Cursor<'_>,
+    data_type: &DataType,
+    rows: usize,
+) -> Result<Column, DecodeError> {
+    let mut column = Column::new(data_type);
+    let mut reader = ColumnReader { versions_left: 0, ..ColumnReader::new(data_type, 0..rows) };
+    reader.read(input, data_type, &mut column).map(|()| column)
 }
 
 /// Each dictionary's version comes before all of a column's values, however deep it sits.

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use crate::block::{Block, Field};
 use crate::column::Column;
 pub use crate::column_reader::ColumnReader;
-use crate::column_reader::dictionaries;
+use crate::column_reader::{dictionaries, read_versions};
 use crate::column_writer::write_values;
 use crate::cursor::{Cursor, DecodeError, Put};
 use crate::fill::SIZE_MAX;
 use crate::types::DataType;
-use crate::{low_cardinality, strings};
+use crate::{dynamic, low_cardinality, sparse, strings};
 
 pub const COLUMNS_MAX: usize = 100_000;
 
@@ -19,16 +19,67 @@ pub const COLUMNS_MAX: usize = 100_000;
 pub enum Framing {
     /// Nothing: files, HTTP bodies and old protocol revisions.
     Plain,
-    /// A byte that announces a custom serialization, which weir neither sends nor takes.
+    /// A byte that announces a custom serialization, which weir never sends.
     WithSerializationFlag,
+    /// Nothing, and opaque values stand as strings. Only weir's own files are so.
+    Stored,
 }
 
 impl Framing {
-    pub fn read(self, input: &mut Cursor<'_>) -> Result<(), DecodeError> {
+    /// Reads what follows a column's type.
+    #[inline]
+    pub fn read(
+        self,
+        input: &mut Cursor<'_>,
+        data_type: &DataType,
+    ) -> Result<Serialization, DecodeError> {
+        let mut kinds = Vec::new();
         if self == Self::WithSerializationFlag && input.u8()? != 0 {
-            return Err(DecodeError::invalid("custom serialization"));
+            sparse::read_kinds(input, data_type, &mut kinds)?;
         }
-        Ok(())
+        match (kinds.contains(&true), self != Self::Stored && data_type.has_opaque()) {
+            (false, false) => Ok(Serialization::Plain),
+            (false, true) => Ok(Serialization::Opaque),
+            (true, false) => Ok(Serialization::Sparse(kinds)),
+            (true, true) => Err(DecodeError::invalid("custom serialization")),
+        }
+    }
+}
+
+/// How a column's values are written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Serialization {
+    /// The only one that a [`ColumnReader`] can read as it arrives.
+    Plain,
+    Opaque,
+    Sparse(Vec<bool>),
+}
+
+impl Serialization {
+    /// Reads a column that has all arrived. Objects that come as text make a `String` column, and
+    /// its field is returned too.
+    #[inline]
+    pub fn read(
+        &self,
+        input: &mut Cursor<'_>,
+        field: &Field,
+        rows: usize,
+    ) -> Result<(Column, Option<Field>), DecodeError> {
+        let data_type = &field.data_type;
+        let read = match self {
+            Self::Opaque if rows > 0 => dynamic::read_native(input, data_type, rows),
+            Self::Sparse(kinds) if rows > 0 => read_versions(input, data_type).and_then(|()| {
+                Ok((sparse::read(input, data_type, &mut kinds.iter(), rows)?, false))
+            }),
+            _ => {
+                let mut column = Column::new(data_type);
+                let read =
+                    ColumnReader::new(data_type, 0..rows).read(input, data_type, &mut column);
+                read.map(|()| (column, false))
+            }
+        };
+        let (column, is_text) = read.map_err(|error| error.in_column(&field.name))?;
+        Ok((column, is_text.then(|| field.with_json_as_text()).transpose()?))
     }
 }
 
@@ -48,18 +99,27 @@ pub fn write_dimensions(block: &Block, out: &mut Vec<u8>) {
 #[inline]
 pub fn write_named_column(field: &Field, column: &Column, framing: Framing, out: &mut Vec<u8>) {
     out.put_string(&field.name);
-    out.put_string(&field.type_name);
+    let is_opaque =
+        framing != Framing::Stored && field.data_type.has_opaque() && !column.is_empty();
+    match is_opaque {
+        true => out.put_string(field.versioned_type()),
+        false => out.put_string(&field.type_name),
+    }
     if framing == Framing::WithSerializationFlag {
         out.push(0);
     }
-    write_column(&field.data_type, column, out);
+    match is_opaque {
+        true => dynamic::write_native(&field.data_type, column, out),
+        false => write_column(&field.data_type, column, out),
+    }
 }
 
 pub fn read_block(input: &mut Cursor<'_>, framing: Framing) -> Result<Block, DecodeError> {
     let (columns, rows) = read_dimensions(input)?;
     let named_column = |_| {
-        let field = read_field(input, framing)?;
-        read_values_of(&field, input, rows).map(|column| (field, column))
+        let (field, serialization) = read_field(input, framing)?;
+        let (column, as_text) = serialization.read(input, &field, rows)?;
+        Ok((as_text.unwrap_or(field), column))
     };
     (0..columns).map(named_column).collect()
 }
@@ -81,8 +141,11 @@ pub fn read_block_like(
             if !is_expected {
                 break;
             }
-            framing.read(input)?;
-            columns.push(read_values_of(field, input, rows)?);
+            let (column, None) = framing.read(input, &field.data_type)?.read(input, field, rows)?
+            else {
+                break;
+            };
+            columns.push(column);
         }
         if columns.len() == count {
             return Ok(Block { fields: expected.clone(), columns });
@@ -102,26 +165,18 @@ pub fn read_dimensions(input: &mut Cursor<'_>) -> Result<(usize, usize), DecodeE
 }
 
 /// Reads what comes before a column's values.
-pub fn read_field(input: &mut Cursor<'_>, framing: Framing) -> Result<Field, DecodeError> {
+pub fn read_field(
+    input: &mut Cursor<'_>,
+    framing: Framing,
+) -> Result<(Field, Serialization), DecodeError> {
     let field = Field::new(input.text()?, input.text()?)?;
     input.expand(field.data_type.inner_bytes())?;
-    framing.read(input).map_err(|error| error.in_column(&field.name))?;
-    Ok(field)
+    let serialization = framing.read(input, &field.data_type);
+    let serialization = serialization.map_err(|error| error.in_column(&field.name))?;
+    Ok((field, serialization))
 }
 
-#[inline]
-fn read_values_of(
-    field: &Field,
-    input: &mut Cursor<'_>,
-    rows: usize,
-) -> Result<Column, DecodeError> {
-    let mut column = Column::new(&field.data_type);
-    let read =
-        ColumnReader::new(&field.data_type, 0..rows).read(input, &field.data_type, &mut column);
-    read.map(|()| column).map_err(|error| error.in_column(&field.name))
-}
-
-/// Writes a column's values. A column with no rows takes no bytes.
+/// Writes a column's values as [`Framing::Stored`] has them. A column with no rows takes no bytes.
 #[inline]
 pub fn write_column(data_type: &DataType, column: &Column, out: &mut Vec<u8>) {
     match column {
@@ -135,7 +190,7 @@ pub fn write_column(data_type: &DataType, column: &Column, out: &mut Vec<u8>) {
     }
 }
 
-/// Appends `rows` values that have all arrived to `column`, which is unusable after an error.
+/// Appends `rows` such values, which have all arrived, to `column`, which is unusable after an error.
 #[inline]
 pub fn read_column(
     input: &mut Cursor<'_>,

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use crate::types::DataType;
+use crate::types::{DataType, JsonType};
 
 const NESTING_MAX: usize = 32;
 /// The types in one name, counting those inside others.
@@ -10,8 +10,11 @@ const TYPES_MAX: usize = 10_000;
 const NAME_BYTES_MAX: usize = 1 << 20;
 /// ClickHouse's own limit.
 const FIXED_STRING_BYTES_MAX: usize = 0xFF_FFFF;
+/// ClickHouse's own limits.
+const MEMBERS_MAX: usize = 255;
+const DYNAMIC_PATHS_MAX: usize = 1_000_000;
 
-/// The name is malformed, or names a type that weir holds no columns of, such as `JSON`.
+/// The name is malformed, or names a type that weir holds no columns of, such as `QBit`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("type {0} is not supported")]
 pub struct TypeError(pub String);
@@ -51,12 +54,17 @@ impl<'a> Parser<'a> {
                 DataType::Nullable(_)
                 | DataType::LowCardinality(_)
                 | DataType::Array(_)
-                | DataType::Map(_) => return None,
+                | DataType::Map(_)
+                | DataType::Variant(_)
+                | DataType::Dynamic { .. }
+                | DataType::State => return None,
                 inner => DataType::Nullable(Box::new(inner)),
             },
             "LowCardinality" => {
                 let inner = self.data_type(depth)?;
-                let scalar = inner.plain() == &inner && inner.non_null().children().is_empty();
+                let scalar = inner.plain() == &inner
+                    && inner.non_null().children().is_empty()
+                    && !inner.has_opaque();
                 scalar.then(|| DataType::LowCardinality(Box::new(inner)))?
             }
             "Array" => array(self.data_type(depth)?),
@@ -65,6 +73,16 @@ impl<'a> Parser<'a> {
                 DataType::Map(Box::new(pair(key, self.data_type(depth)?)))
             }
             "Tuple" => self.tuple(depth)?,
+            "Variant" => self.variant(depth)?,
+            "Dynamic" => {
+                self.word().filter(|word| *word == "max_types" && self.eat('='))?;
+                DataType::Dynamic { types_max: self.number().filter(|most| *most < MEMBERS_MAX)? }
+            }
+            "JSON" => self.json(depth)?,
+            "AggregateFunction" => {
+                self.rest = &self.rest[arguments_length(self.rest)?..];
+                DataType::State
+            }
             "Nested" => array(self.tuple(depth)?),
             "SimpleAggregateFunction" => {
                 self.function()?;
@@ -119,6 +137,56 @@ impl<'a> Parser<'a> {
             items.push(self.data_type(depth)?);
         }
         (names.is_empty() || names.len() == items.len()).then_some(DataType::Tuple { names, items })
+    }
+
+    /// The server numbers the members in the order of their names, and prints them so.
+    fn variant(&mut self, depth: usize) -> Option<DataType> {
+        let (mut members, mut last) = (Vec::new(), "");
+        while members.is_empty() || self.eat(',') {
+            let start = self.rest.trim_start();
+            members.push(self.data_type(depth).filter(DataType::can_be_member)?);
+            let name = start[..start.len() - self.rest.len()].trim_end();
+            last = Some(name).filter(|name| *name > last && members.len() <= MEMBERS_MAX)?;
+        }
+        Some(DataType::Variant(members))
+    }
+
+    fn json(&mut self, depth: usize) -> Option<DataType> {
+        let mut json = JsonType::default();
+        loop {
+            let is_quoted = self.rest.trim_start().starts_with('`');
+            match self.path()?.as_str() {
+                "max_dynamic_paths" if self.eat('=') => {
+                    json.paths_max = self.number().filter(|most| *most <= DYNAMIC_PATHS_MAX)?;
+                }
+                "max_dynamic_types" if self.eat('=') => {
+                    json.types_max = self.number().filter(|most| *most < MEMBERS_MAX)?;
+                }
+                "SKIP" if !is_quoted => {
+                    json.skips = true;
+                    if self.path()? == "REGEXP" && self.rest.trim_start().starts_with('\'') {
+                        self.quoted('\'')?;
+                    }
+                }
+                path => {
+                    let data_type = self.data_type(depth).filter(|inner| !inner.has_state())?;
+                    json.typed.push((path.to_owned(), data_type));
+                }
+            }
+            if !self.eat(',') {
+                break;
+            }
+        }
+        json.typed.sort_by(|a, b| a.0.cmp(&b.0));
+        json.typed.is_sorted_by(|a, b| a.0 < b.0).then(|| DataType::Json(Box::new(json)))
+    }
+
+    fn path(&mut self) -> Option<String> {
+        let mut parts = Vec::new();
+        while parts.is_empty() || self.eat('.') {
+            parts.push(self.text('`').or_else(|| self.word().map(str::to_owned))?);
+        }
+        Some(parts.join("."))
     }
 
     /// A word is an item's name, and not its type, when another word follows it.
@@ -179,6 +247,38 @@ impl<'a> Parser<'a> {
     }
 }
 
+impl DataType {
+    /// Whether a `Variant` or a `Dynamic` value can have this type.
+    pub(crate) fn can_be_member(&self) -> bool {
+        let is_open = matches!(self, Self::Variant(_) | Self::Dynamic { .. } | Self::Nothing);
+        !is_open && !matches!(self.plain(), Self::Nullable(_)) && !self.has_state()
+    }
+}
+
+/// The length of a quoted text at the start of `text`, or else of its first character.
+pub(crate) fn token_length(text: &str) -> Option<usize> {
+    let first = text.chars().next()?;
+    let mut parser = Parser { rest: text, types: 0 };
+    match first {
+        '\'' | '`' => parser.quoted(first).map(|_| text.len() - parser.rest.len()),
+        _ => Some(first.len_utf8()),
+    }
+}
+
+/// How much of `text` comes before the parenthesis that closes an open one.
+pub(crate) fn arguments_length(text: &str) -> Option<usize> {
+    let (mut at, mut depth) = (0, 0_usize);
+    loop {
+        match text.as_bytes().get(at)? {
+            b')' if depth == 0 => return Some(at),
+            b')' => depth -= 1,
+            b'(' => depth += 1,
+            _ => {}
+        }
+        at += token_length(&text[at..])?;
+    }
+}
+
 /// Only the escapes that ClickHouse writes.
 fn unescape(byte: u8) -> Option<u8> {
     Some(match byte {
@@ -223,6 +323,8 @@ fn simple(name: &str) -> Option<DataType> {
         "DateTime" => DataType::DateTime { zone: None },
         "Time" => DataType::Time,
         "Nothing" => DataType::Nothing,
+        "Dynamic" => DataType::Dynamic { types_max: JsonType::TYPES_MAX },
+        "JSON" => DataType::Json(Box::default()),
         "Point" => pair(DataType::Float64, DataType::Float64),
         "Ring" | "LineString" => array(simple("Point")?),
         "Polygon" | "MultiLineString" => array(simple("Ring")?),
@@ -263,14 +365,27 @@ mod tests {
     }
 
     #[test]
+    fn a_json_type_keeps_its_limits_and_its_typed_paths() {
+        let name =
+            "JSON(max_dynamic_paths=3, `b.c` Array(UInt8), a Date, SKIP x.y, SKIP REGEXP ')')";
+        let typed = vec![("a".into(), DataType::Date), ("b.c".into(), parse("Array(UInt8)"))];
+        let json = JsonType { paths_max: 3, types_max: 32, typed, skips: true };
+        assert_eq!(parse(name), DataType::Json(Box::new(json)));
+        assert!(parse("Map(String, AggregateFunction(1, f(')'), Tuple(a Date)))").has_state());
+    }
+
+    #[test]
     fn malformed_and_unsupported_names_are_errors() {
         let deep = format!("{}UInt8{}", "Array(".repeat(100_000), ")".repeat(100_000));
         let wide = format!("Tuple({}UInt8)", "Point, ".repeat(TYPES_MAX));
         for name in [
             "",
-            "JSON",
-            "Array(Dynamic)",
-            "AggregateFunction(sum, UInt8)",
+            "QBit(Float32, 8)",
+            "Variant(UInt8, String)",
+            "Variant(Nullable(UInt8))",
+            "LowCardinality(JSON)",
+            "JSON(a UInt8, a String)",
+            "AggregateFunction(sum, UInt8",
             "UInt7",
             "UInt8 x",
             "Array(UInt8",

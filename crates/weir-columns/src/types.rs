@@ -55,6 +55,40 @@ pub enum DataType {
         names: Vec<String>,
         items: Vec<DataType>,
     },
+    /// The members, in the order of their names. This and the types below are *opaque*: each value
+    /// is held as one string of bytes, which `proto/records.md` specifies.
+    Variant(Vec<DataType>),
+    Dynamic {
+        types_max: usize,
+    },
+    Json(Box<JsonType>),
+    /// `AggregateFunction`. Only a server can tell where a state ends, or whether bytes are one.
+    State,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct JsonType {
+    pub paths_max: usize,
+    pub types_max: usize,
+    /// The paths that have a declared type, in the order of their bytes.
+    pub typed: Vec<(String, DataType)>,
+    /// Whether it has a `SKIP` clause.
+    pub skips: bool,
+}
+
+impl JsonType {
+    pub(crate) const TYPES_MAX: usize = 32;
+
+    /// The place of a path in [`Self::typed`].
+    pub fn position(&self, path: &[u8]) -> Option<usize> {
+        self.typed.binary_search_by(|(known, _)| known.as_bytes().cmp(path)).ok()
+    }
+}
+
+impl Default for JsonType {
+    fn default() -> Self {
+        Self { paths_max: 1024, types_max: Self::TYPES_MAX, typed: Vec::new(), skips: false }
+    }
 }
 
 impl DataType {
@@ -75,14 +109,22 @@ impl DataType {
                 _ => 32,
             },
             Self::LowCardinality(inner) => return inner.width(),
-            Self::String
-            | Self::Nullable(_)
-            | Self::Array(_)
-            | Self::Map(_)
-            | Self::Tuple { .. } => {
-                return None;
-            }
+            _ => return None,
         })
+    }
+
+    pub fn is_opaque(&self) -> bool {
+        matches!(self, Self::Variant(_) | Self::Dynamic { .. } | Self::Json(_) | Self::State)
+    }
+
+    /// Whether it is opaque, or has such a type inside.
+    #[inline]
+    pub fn has_opaque(&self) -> bool {
+        self.is_opaque() || self.children().iter().any(Self::has_opaque)
+    }
+
+    pub fn has_state(&self) -> bool {
+        *self == Self::State || self.children().iter().any(Self::has_state)
     }
 
     /// The type under `LowCardinality`, which changes the wire form and nothing else.
@@ -123,7 +165,7 @@ impl DataType {
         inner + usize::from(matches!(self, Self::Array(_) | Self::Tuple { .. }))
     }
 
-    /// The types directly inside this one.
+    /// The types of the columns directly inside this one's.
     pub fn children(&self) -> &[Self] {
         match self {
             Self::Nullable(inner)

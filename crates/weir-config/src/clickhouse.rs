@@ -1,5 +1,6 @@
 //! `[clickhouse]`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -19,6 +20,8 @@ pub struct Section {
     pub auth_grace: Optional<Span>,
     pub insert_timeout: Option<Spanned<Text<Span>>>,
     pub replicas: Option<Spanned<Vec<Replica>>>,
+    #[serde(default)]
+    pub address_map: BTreeMap<String, Text<Url<false>>>,
     pub ca_file: Optional<PathBuf>,
     pub cert_file: Optional<PathBuf>,
     pub key_file: Optional<PathBuf>,
@@ -42,28 +45,65 @@ pub struct ClickHouse {
     /// For what weir sends on a client's behalf.
     pub native: Vec<Endpoint>,
     pub http: Vec<Endpoint>,
+    /// By `host:port` or `host`, as `system.clusters` has them.
+    address_map: BTreeMap<String, Endpoint>,
 }
 
+const PLAIN_PORT: u16 = 9000;
+
 impl ClickHouse {
+    /// Where weir's own account reaches a replica that `system.clusters` lists. If the configured
+    /// replicas take TLS, so do these, and the port for TLS stands in for the plain one.
+    pub fn shard_endpoint(&self, host: &str, port: u16) -> Endpoint {
+        let mapped = [&format!("{host}:{port}"), host]
+            .into_iter()
+            .find_map(|name| self.address_map.get(name));
+        let secure = self.own.iter().find(|endpoint| endpoint.tls.is_some());
+        let own_port = secure
+            .filter(|_| port == PLAIN_PORT)
+            .and_then(|it| it.address.rsplit(':').next()?.parse().ok());
+        let host = if host.contains(':') && !host.starts_with('[') {
+            format!("[{host}]")
+        } else {
+            host.into()
+        };
+        mapped.cloned().unwrap_or_else(|| Endpoint {
+            address: format!("{host}:{}", own_port.unwrap_or(port)),
+            tls: secure.and_then(|endpoint| endpoint.tls.clone()),
+        })
+    }
+
     pub(super) fn new(section: &Section) -> Result<Self, Problem> {
         let password = secret("password", &section.password, &section.password_file)?;
         let password = password.or_else(|| std::env::var("WEIR_PASSWORD").ok()).unwrap_or_default();
         let account = Account { user: or(section.user.clone(), "default"), password };
-        let Some(list) = &section.replicas else {
-            let local = |port: u16| vec![Endpoint::plain(format!("127.0.0.1:{port}"))];
-            return Ok(Self { account, own: local(9000), native: local(9000), http: local(8123) });
+        let replicas = section.replicas.as_ref().map_or(&[][..], |list| list.get_ref());
+        let problem = |message: String| match &section.replicas {
+            Some(list) => Problem::at(list, message),
+            None => Problem { offset: None, message },
         };
-        let replicas = list.get_ref();
-        if replicas.is_empty() {
-            return Err(Problem::at(list, "list at least one replica"));
+        if section.replicas.is_some() && replicas.is_empty() {
+            return Err(problem("list at least one replica".into()));
         }
-        let secure = replicas.iter().any(|replica| replica.http.0.tls || replica.native.0.tls);
-        let (own, relay) = connectors(section, secure).map_err(|why| Problem::at(list, why))?;
+        let secure = replicas.iter().any(|replica| replica.http.0.tls || replica.native.0.tls)
+            || section.address_map.values().any(|url| url.0.tls);
+        let connects = secure || section.replicas.is_some();
+        let (own, relay) =
+            if connects { connectors(section, secure).map_err(problem)? } else { (None, None) };
+        let each = |port: u16, endpoint: &dyn Fn(&Replica) -> Endpoint| match replicas {
+            [] => vec![Endpoint::plain(format!("127.0.0.1:{port}"))],
+            listed => listed.iter().map(endpoint).collect(),
+        };
         Ok(Self {
             account,
-            own: replicas.iter().map(|replica| endpoint(&replica.native.0, &own)).collect(),
-            native: replicas.iter().map(|replica| endpoint(&replica.native.0, &relay)).collect(),
-            http: replicas.iter().map(|replica| endpoint(&replica.http.0, &relay)).collect(),
+            own: each(PLAIN_PORT, &|replica| endpoint(&replica.native.0, &own)),
+            native: each(PLAIN_PORT, &|replica| endpoint(&replica.native.0, &relay)),
+            http: each(8123, &|replica| endpoint(&replica.http.0, &relay)),
+            address_map: section
+                .address_map
+                .iter()
+                .map(|(name, url)| (name.clone(), endpoint(&url.0, &own)))
+                .collect(),
         })
     }
 }

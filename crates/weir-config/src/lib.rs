@@ -91,6 +91,13 @@ impl Config {
         NativeDialer { addresses: own.clone(), account: account.clone() }
     }
 
+    /// As [`Self::dialer`], to the replicas of a shard.
+    pub fn shard_dialer(&self, replicas: &[(String, u16)]) -> NativeDialer {
+        let addresses =
+            replicas.iter().map(|(host, port)| self.clickhouse.shard_endpoint(host, *port));
+        NativeDialer { addresses: addresses.collect(), account: self.clickhouse.account.clone() }
+    }
+
     /// Takes up certificates that have changed, and logs the outcome. It blocks.
     pub fn reload_tls(&self) {
         let acceptors = self.listen.all().into_iter().filter_map(|listener| listener.tls.as_ref());

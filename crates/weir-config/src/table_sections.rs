@@ -23,6 +23,7 @@ pub struct Batch {
 #[serde(deny_unknown_fields)]
 pub struct Table {
     pub key: Option<Vec<Text<String>>>,
+    pub lookup: Optional<String>,
     pub time: Optional<String>,
     pub time_unit: Optional<Unit>,
     pub horizon: Optional<Span>,

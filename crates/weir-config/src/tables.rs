@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use parking_lot::RwLock;
 use weir_delivery::{DeliveryMode, KeyPolicy, Policy, Upsert};
-use weir_upstream::TableName;
+use weir_upstream::{TableName, Topology};
 
 use crate::file::File;
 use crate::limits::{INSERT_BYTES_CEILING, Limits};
@@ -25,8 +25,55 @@ pub struct TableSettings(RwLock<Arc<Snapshot>>);
 
 struct Snapshot {
     listed: BTreeMap<TableName, Arc<TableConfig>>,
+    /// Each `Distributed` or `Buffer` table, with the table that stores its rows.
+    aliases: BTreeMap<TableName, TableName>,
+    /// `listed`, with each section under all names of its table.
+    effective: BTreeMap<TableName, Arc<TableConfig>>,
     keyed: Arc<[TableName]>,
     unlisted: Arc<TableConfig>,
+}
+
+/// The table that `lookup` names has the key too, so that INSERTs straight into it are checked.
+fn mode_of_lookup(mode: &DeliveryMode) -> Option<(TableName, DeliveryMode)> {
+    let mut mode = mode.clone();
+    let (DeliveryMode::Enforce(key) | DeliveryMode::Shadow(key)) = &mut mode else { return None };
+    Some((key.lookup.take()?, mode))
+}
+
+impl Snapshot {
+    /// Of several sections for one table, the first with a key counts, and its own before any alias's.
+    fn new(
+        listed: BTreeMap<TableName, Arc<TableConfig>>,
+        aliases: BTreeMap<TableName, TableName>,
+        unlisted: Arc<TableConfig>,
+    ) -> Arc<Self> {
+        let mut effective = listed.clone();
+        for section in listed.values() {
+            let Some((name, mode)) = mode_of_lookup(&section.policy.mode) else { continue };
+            let name = aliases.get(&name).unwrap_or(&name);
+            let own = effective.get(name).unwrap_or(&unlisted);
+            let is_keyed = |(other, section): (&TableName, &Arc<TableConfig>)| {
+                aliases.get(other).unwrap_or(other) == name && section.policy.key().is_some()
+            };
+            if !listed.iter().any(is_keyed) {
+                let inherited =
+                    TableConfig { ack: own.ack, policy: Policy { mode, ..own.policy.clone() } };
+                effective.insert(name.clone(), Arc::new(inherited));
+            }
+        }
+        let sections = effective.clone();
+        for (alias, table) in &aliases {
+            let names =
+                [table].into_iter().chain(aliases.keys().filter(|other| aliases[*other] == *table));
+            let sections = names.filter_map(|name| sections.get(name));
+            if let Some(section) = sections.min_by_key(|section| section.policy.key().is_none()) {
+                effective.extend([alias, table].map(|name| (name.clone(), section.clone())));
+            }
+        }
+        let keyed = effective.iter().filter(|(_, table)| table.policy.key().is_some());
+        let keyed = keyed.map(|(name, _)| name.clone()).collect();
+        Arc::new(Self { listed, aliases, effective, keyed, unlisted })
+    }
 }
 
 impl TableSettings {
@@ -41,14 +88,12 @@ impl TableSettings {
                 return Err(problem("it is listed twice".into()));
             }
         }
-        let keyed = tables.iter().filter(|(_, table)| table.policy.key().is_some());
-        let keyed = keyed.map(|(name, _)| name.clone()).collect();
-        Ok(Self(RwLock::new(Arc::new(Snapshot { listed: tables, keyed, unlisted }))))
+        Ok(Self(RwLock::new(Snapshot::new(tables, BTreeMap::new(), unlisted))))
     }
 
     pub fn get(&self, name: &TableName) -> Arc<TableConfig> {
         let now = self.now();
-        now.listed.get(name).unwrap_or(&now.unlisted).clone()
+        now.effective.get(name).unwrap_or(&now.unlisted).clone()
     }
 
     pub fn listed(&self) -> BTreeMap<TableName, Arc<TableConfig>> {
@@ -67,7 +112,33 @@ impl TableSettings {
     }
 
     pub fn replace(&self, new: &Self) {
-        *self.0.write() = new.now();
+        let (new, mut now) = (new.now(), self.0.write());
+        *now = Snapshot::new(new.listed.clone(), now.aliases.clone(), new.unlisted.clone());
+    }
+
+    /// Makes a section for a `Distributed` or `Buffer` table count for the table that stores its
+    /// rows, and the reverse.
+    pub fn follow(&self, topology: &Topology) {
+        let aliases =
+            topology.routes.iter().map(|(name, route)| (name.clone(), route.table.clone()));
+        let mut now = self.0.write();
+        *now = Snapshot::new(now.listed.clone(), aliases.collect(), now.unlisted.clone());
+    }
+
+    /// Says so if two sections give this table different keys.
+    pub fn contradiction(&self, name: &TableName) -> Option<String> {
+        let (now, own) = (self.now(), self.get(name));
+        let stored = |name| now.aliases.get(name).unwrap_or(name);
+        let differs = |section: &TableConfig| {
+            section.policy.key().is_some() && section.policy.mode != own.policy.mode
+        };
+        let (other, _) = now
+            .listed
+            .iter()
+            .find(|(other, section)| stored(*other) == stored(name) && differs(section))?;
+        Some(format!(
+            "{other} has another key in the configuration, and both names stand for one table: keep one section"
+        ))
     }
 
     fn now(&self) -> Arc<Snapshot> {
@@ -122,6 +193,7 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
     let name = |given: &Option<Text<String>>| given.as_ref().map(|name| name.0.clone());
     let Some(columns) = table.key.as_ref().map(names) else {
         let of_a_key = [
+            ("lookup", table.lookup.is_some()),
             ("time", table.time.is_some()),
             ("time_unit", table.time_unit.is_some()),
             ("horizon", table.horizon.is_some()),
@@ -154,7 +226,11 @@ fn key(table: &Table, mirror_bytes: usize) -> Result<Option<KeyPolicy>, String> 
     if deleted.is_some_and(|name| columns.iter().chain(&version).any(|other| other == name)) {
         return Err("`deleted` cannot be the `version` or a column of `key`".into());
     }
+    if table.lookup.is_some() && upsert.is_some() {
+        return Err("`on_conflict` changes stored rows, and a table with `lookup` has none".into());
+    }
     Ok(Some(KeyPolicy {
+        lookup: name(&table.lookup).map(|name| table_name(&name)).transpose()?,
         upsert,
         time_unit: table.time_unit.as_ref().map(|unit| unit.0.0),
         horizon: span(&table.horizon).unwrap_or(Duration::from_secs(24 * 3600)),

@@ -35,6 +35,7 @@ fn fingerprint(criterion: &mut Criterion) {
     };
     let table = TableInfo { columns: KEY.map(column).to_vec(), ..TableInfo::default() };
     let policy = KeyPolicy {
+        lookup: None,
         columns: KEY.map(|(name, _)| name.into()).to_vec(),
         time: Some("settle_ms".into()),
         time_unit: None,

@@ -91,7 +91,8 @@ fn is_blank(field: &Field, column: &Column) -> bool {
 
 /// A replica that is behind on an `ALTER` lacks a column just as one that has dropped it does.
 pub(crate) async fn confirm_columns(context: &Context, pinned: &mut Pinned) -> Result<(), Fault> {
-    let tables = context.replicas.quorum(&pinned.pin_state()).await?.describe().await?;
+    let tables =
+        context.replicas.quorum(&pinned.pin_state()).await?.describe(context.name()).await?;
     match tables.iter().all(|table| table.columns == pinned.table.columns) {
         true => Ok(()),
         false => Err(Fault::passing("the replicas disagree on the table's columns")),

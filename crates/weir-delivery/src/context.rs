@@ -25,6 +25,7 @@ use crate::persisted_state::PersistedState;
 use crate::policy::{KeyPolicy, Policy};
 use crate::quorum::QuorumCheck;
 use crate::refusals::Refusals;
+use crate::shards::{Reroutes, Shards, Siblings};
 use crate::views::Markers;
 
 /// Milliseconds since 1970. No guarantee depends on its being right.
@@ -41,6 +42,7 @@ pub struct Dependencies {
     /// Present with Redis.
     pub copies: Option<Copies>,
     pub peers: Option<Arc<dyn Peers>>,
+    pub shards: Option<Arc<dyn Shards>>,
     pub reports: Arc<dyn Reports>,
     pub clock: Clock,
     pub budget: Budget,
@@ -53,6 +55,9 @@ pub(crate) struct Context {
     pub journal: Box<dyn Journal>,
     pub copier: Option<Copier>,
     pub peers: Option<Arc<dyn Peers>>,
+    pub shards: Option<Arc<dyn Shards>>,
+    pub siblings: Mutex<Siblings>,
+    pub reroutes: Reroutes,
     pub replicas: Replicas,
     pub store: Store,
     pub dead_letters: DeadLetters,
@@ -90,6 +95,14 @@ impl Context {
         self.replicas.table()
     }
 
+    /// What instances remember its INSERTs under. Each shard has its own part of an INSERT.
+    pub fn label(&self) -> String {
+        match self.shards.as_ref().and_then(|shards| shards.number()) {
+            Some(number) => format!("{}#{number}", self.name()),
+            None => self.name().to_string(),
+        }
+    }
+
     pub fn policy(&self) -> Arc<Policy> {
         self.settings.lock().policy.clone()
     }
@@ -100,7 +113,7 @@ impl Context {
 
     /// It invalidates the table's slices before its first use.
     pub fn new_filter(&self, key: &KeyPolicy) -> Arc<Filter> {
-        Arc::new(self.store.filter(&self.name().to_string(), key.mirror_bytes))
+        Arc::new(self.store.filter(&self.replicas.keyed_table().to_string(), key.mirror_bytes))
     }
 
     /// Returns whether the key, or its being enforced, has changed.
@@ -108,6 +121,11 @@ impl Context {
         let mut settings = self.settings.lock();
         let Policy { quota_bytes, insert_life, .. } = *settings.policy;
         let changed = policy.mode != settings.policy.mode;
+        // It stays when the key goes, for the rows that came under that.
+        policy
+            .key()
+            .and_then(|key| key.lookup.as_ref())
+            .inspect(|name| self.replicas.set_lookup(name));
         if changed || settings.filter.is_none() {
             settings.filter = policy.key().map(|key| self.new_filter(key));
         }
@@ -145,7 +163,7 @@ impl Context {
     fn table_prefix(&self) -> String {
         match self.discard {
             true => format!("weir:discard:{}:", self.name()),
-            false => self.name().query_id_prefix(),
+            false => self.replicas.keyed_table().query_id_prefix(),
         }
     }
 
@@ -228,7 +246,8 @@ impl Context {
 
     /// An INSERT that was opened before `EXCHANGE TABLES` writes to the old table and succeeds.
     pub async fn confirm_table(&self, pinned: &mut Pinned) -> Result<(), Fault> {
-        let now = pinned.session.identity(self.name(), pinned.status.is_some()).await?;
+        let name = pinned.stored_name(self.name()).clone();
+        let now = pinned.session.identity(&name, pinned.status.is_some()).await?;
         if now != pinned.identity() {
             return Err(Fault::passing("the table was replaced during an INSERT"));
         }

@@ -28,7 +28,7 @@ impl DeadLetter {
         out.put_u64(self.written_ms);
         out.put_string(&self.reason);
         out.put_string(self.conditions.as_bytes());
-        native::write_block(&self.rows, Framing::Plain, &mut out);
+        native::write_block(&self.rows, Framing::Stored, &mut out);
         with_checksum(out)
     }
 
@@ -36,7 +36,7 @@ impl DeadLetter {
         let (version, mut input) = up_to_version(checked(bytes)?, VERSION)?;
         let (written_ms, reason) = (input.u64()?, input.text()?.to_owned());
         let conditions = Conditions::decode(if version == 1 { &[] } else { input.string()? })?;
-        let rows = native::read_block(&mut input, Framing::Plain)?;
+        let rows = native::read_block(&mut input, Framing::Stored)?;
         Ok(Self { written_ms, reason, conditions: Arc::new(conditions), rows })
     }
 }

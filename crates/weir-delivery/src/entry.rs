@@ -14,7 +14,7 @@ use crate::conditions::Conditions;
 
 const VERSION: u8 = 2;
 /// Each set of omitted columns needs an INSERT of its own.
-const SHAPES_MAX: usize = 64;
+pub(crate) const SHAPES_MAX: usize = 64;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
@@ -95,6 +95,30 @@ impl Rows {
         Some((Self { shapes, order }, taken))
     }
 
+    pub fn shapes(&self) -> &[Block] {
+        &self.shapes
+    }
+
+    /// The rows for which `is_kept` holds, given their shape and their place in it.
+    pub fn filter(&self, is_kept: impl Fn(usize, usize) -> bool) -> Self {
+        let (mut next, mut members) =
+            (vec![0; self.shapes.len()], vec![Vec::new(); self.shapes.len()]);
+        let mut order = Vec::new();
+        for shape in self.shape_numbers() {
+            if is_kept(shape, next[shape]) {
+                members[shape].push(next[shape]);
+                order.push(shape);
+            }
+            next[shape] += 1;
+        }
+        let used = Vec::from_iter((0..members.len()).filter(|shape| !members[*shape].is_empty()));
+        let order = order.into_iter().filter(|_| used.len() > 1);
+        Self {
+            order: order.map(|shape| used.partition_point(|other| *other < shape) as u8).collect(),
+            shapes: used.iter().map(|shape| self.shapes[*shape].take(&members[*shape])).collect(),
+        }
+    }
+
     pub fn count(&self) -> usize {
         self.shapes.iter().map(Block::rows).sum()
     }
@@ -152,7 +176,7 @@ impl Entry {
         out.put_string(self.conditions.as_bytes());
         out.put_size(self.rows.shapes.len());
         for shape in &self.rows.shapes {
-            native::write_block(shape, Framing::Plain, &mut out);
+            native::write_block(shape, Framing::Stored, &mut out);
         }
         out.put_string(&self.rows.order);
         out.into()
@@ -161,7 +185,7 @@ impl Entry {
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let (head, mut input) = Head::read(bytes)?;
         let input = &mut input;
-        let shapes = (0..input.size()?).map(|_| native::read_block(input, Framing::Plain));
+        let shapes = (0..input.size()?).map(|_| native::read_block(input, Framing::Stored));
         let rows =
             Rows { shapes: shapes.collect::<Result<_, _>>()?, order: input.string()?.into() };
         let counted = |(number, shape): (usize, &Block)| {

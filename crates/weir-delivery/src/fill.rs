@@ -16,7 +16,9 @@ pub(crate) fn fill(info: &ColumnInfo, zone: &str, now_ms: u64) -> Option<(Field,
     let mut column = Column::new(&field.data_type);
     match &info.default {
         // An omitted member of a Nested structure takes its length from its siblings.
-        ColumnDefault::None if !info.name.contains('.') => column.push_default(&field.data_type),
+        ColumnDefault::None if !info.name.contains('.') && !field.data_type.has_state() => {
+            column.push_default(&field.data_type)
+        }
         ColumnDefault::Expression(expression) => {
             let data_type = field.data_type.non_null();
             let value = clock(expression, data_type, zone, i64::try_from(now_ms).ok()?)?;

@@ -40,6 +40,8 @@ mod quorum;
 mod refusals;
 mod rejection;
 mod sending;
+mod shard_file;
+mod shards;
 mod table;
 #[cfg(test)]
 mod testing;
@@ -62,10 +64,14 @@ pub use fault::{Cause, DeliveryError, Fatal};
 #[doc(hidden)]
 pub use keyed::fingerprints;
 pub use metrics::Metrics;
-pub use open::{DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, VIEWS_DIRECTORY, open};
+pub use open::{
+    DEAD_LETTERS_DIRECTORY, LOG_DIRECTORIES, OpenError, STATE_DIRECTORY, VIEWS_DIRECTORY, open,
+};
 pub use peers::Peers;
 pub use policy::{DeliveryMode, KeyPolicy, Policy, TimeUnit, Upsert};
+pub use shard_file::ShardAddress;
+pub use shards::{Layout, OtherShard, Shards};
 pub use table::{AcceptError, Table};
 pub use view_status::ViewStatus;
-pub use views::{ANY_PARTITION, clear_markers, dirty_partitions};
+pub use views::{ANY_PARTITION, SIDE_VIEWS, clear_markers, dirty_partitions};
 pub use worker::Worker;

@@ -26,7 +26,7 @@ use crate::worker::Worker;
 pub const LOG_DIRECTORIES: [&str; 5] = ["journal", "outbox", "repeats", "state", "held"];
 pub const DEAD_LETTERS_DIRECTORY: &str = "dead-letters";
 pub const VIEWS_DIRECTORY: &str = "views";
-pub(crate) const STATE_DIRECTORY: &str = "state";
+pub const STATE_DIRECTORY: &str = "state";
 /// Those that hold small files, and no log.
 pub(crate) const FILE_DIRECTORIES: [&str; 4] =
     [STATE_DIRECTORY, "held", VIEWS_DIRECTORY, DEAD_LETTERS_DIRECTORY];
@@ -82,6 +82,9 @@ pub fn open(
         store: dependencies.shared_store.as_ref().unwrap_or(&dependencies.local_store).clone(),
         dead_letters: DeadLetters::new(letters),
         peers: dependencies.peers.clone(),
+        shards: dependencies.shards.clone(),
+        siblings: Default::default(),
+        reroutes: Default::default(),
         copier,
         view_markers: views.gaps.markers.clone(),
         reports: dependencies.reports.clone(),

@@ -113,6 +113,7 @@ impl PersistedState {
         let (time, time_unit, horizon) = (None, None, Duration::ZERO);
         let (verify_all, mirror_bytes) = (true, 0);
         let key = KeyPolicy {
+            lookup: None,
             columns,
             time,
             time_unit,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use weir_columns::{Column, DataType};
+use weir_upstream::TableName;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Policy {
@@ -45,6 +46,8 @@ impl Policy {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyPolicy {
     pub columns: Vec<String>,
+    /// For a `Null` table, the table that its view brings the keys to.
+    pub lookup: Option<TableName>,
     /// The key column that slices the filter. Without it, slices are hash shards.
     pub time: Option<String>,
     /// The unit of an integer `time`. Without it, each value's size tells.

@@ -68,7 +68,9 @@ impl QuorumCheck {
         let (wanted, path) = (Mutex::new(wanted), pinned.shared_identity().to_owned());
         let asked = Mutex::new(vec![pinned.session.server().to_owned()]);
         let others = pinned.status.as_ref().map_or(1, |status| status.total.max(2) - 1);
-        let watcher = CopyWatcher { replicas, keeper_path: &path, wanted: &wanted, asked: &asked };
+        let table = &pinned.stored_name(replicas.table()).clone();
+        let watcher =
+            CopyWatcher { replicas, table, keeper_path: &path, wanted: &wanted, asked: &asked };
         let mut copied = select_ok((0..others as u32).map(|nth| Box::pin(watcher.watch(nth))));
         while Instant::now() < deadline {
             tokio::select! {
@@ -93,6 +95,7 @@ impl QuorumCheck {
 /// Looks for the wanted parts on replicas other than the one that wrote them.
 struct CopyWatcher<'a> {
     replicas: &'a Replicas,
+    table: &'a TableName,
     keeper_path: &'a str,
     wanted: &'a Wanted,
     /// The writer, and the servers that are being watched.
@@ -120,7 +123,7 @@ impl CopyWatcher<'_> {
 
     /// False if the server is no replica of this table.
     async fn await_parts(&self, session: &mut PooledSession) -> Result<bool, Error> {
-        if session.replica_status(self.replicas.table()).await?.keeper_path != self.keeper_path {
+        if session.replica_status(self.table).await?.keeper_path != self.keeper_path {
             return Ok(false);
         }
         let (tables, mut pause) = (self.wanted.lock().len(), POLL_FIRST);

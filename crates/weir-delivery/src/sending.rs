@@ -51,6 +51,7 @@ pub(crate) fn can_mend_views(name: &TableName, table: &TableInfo, views: &[View]
             && table.deduplication_seconds.is_none_or(|limit| limit > 2 * WINDOW_MARGIN_SECONDS)
     };
     remembering(Written { place: "", name, table }, views)
+        .filter(|_| !table.is_null())
         .is_some_and(|all| all.iter().all(is_wide))
 }
 
@@ -63,9 +64,11 @@ impl Sending {
         views: &[View],
         pin_is_new: bool,
     ) -> Result<Self, Error> {
-        let (name, table) = (context.name(), pinned.table.clone());
+        let (table, store) = (pinned.table.clone(), pinned.store.clone());
+        let (name, table) =
+            store.as_ref().map_or((context.name(), &*table), |it| (&it.name, &it.table));
         let identity = pinned.shared_identity().to_owned();
-        let own = Written { place: &identity, name, table: &table };
+        let own = Written { place: &identity, name, table };
         let mut sending =
             Self { token: context.nonce(), sent_ms: (context.clock)(), ..Self::default() };
         for Written { place, name, .. } in remembering(own, views).unwrap_or_else(|| vec![own]) {
@@ -89,11 +92,11 @@ impl Sending {
         &self,
         context: &Context,
         replicas: &mut Survey,
-        identity: &str,
-        table: &TableInfo,
+        pinned: &Pinned,
         views: &[View],
     ) -> Result<bool, Error> {
-        let own = Written { place: identity, name: context.name(), table };
+        let (identity, name) = (pinned.shared_identity(), pinned.stored_name(context.name()));
+        let own = Written { place: identity, name, table: pinned.stored() };
         // In a table that has taken over the name, every block may have come since.
         let all_new = Watermarks::default();
         let all = remembering(own, views).filter(|_| !self.token.is_empty());

@@ -8,7 +8,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep_until, timeout_at};
 use weir_columns::Block;
 use weir_journal::{AppendError, Durable, Seq};
-use weir_upstream::{Server, TableInfo, TableName};
+use weir_upstream::{Error, Server, TableInfo, TableName};
 use weir_wire::Exception;
 
 use crate::accounting::Summary;
@@ -19,6 +19,7 @@ use crate::entry::Entry;
 use crate::fault::{DeliveryError, Fatal};
 use crate::fullness::Fullness;
 use crate::held::FOREIGN;
+use crate::shards::Rerouted;
 use crate::view_status::ViewStatus;
 
 /// A full disk, unlike a full quota, gives no sign when it has room again.
@@ -155,6 +156,11 @@ impl Table {
         Ok(durable)
     }
 
+    /// Returns once the journal's quota has room for this much. It reserves nothing.
+    pub async fn await_room(&self, bytes: usize) {
+        self.context.journal.room(bytes as u64).await;
+    }
+
     async fn admit<'a>(
         &self,
         copier: &'a Copier,
@@ -188,7 +194,15 @@ impl Table {
         if self.progress.borrow().delivery_error.is_none() {
             self.signals.wake.notify_one();
         }
-        self.committed(durable).await
+        self.committed(durable).await?;
+        for rerouted in self.context.reroutes.matching(|it| it.from.contains(&durable.seq())) {
+            let outcome = rerouted.to.committed(&rerouted.record).await;
+            // The refusal of a record that several INSERTs share may be another's.
+            if rerouted.from.start() == rerouted.from.end() {
+                outcome?;
+            }
+        }
+        Ok(())
     }
 
     /// Waits until an entry's rows are settled. An error says why some are in the dead letters.
@@ -202,6 +216,9 @@ impl Table {
     pub async fn flush(&self) {
         let end = self.hurry();
         self.wait(|now| now.done >= end && now.open.last().is_none_or(|seq| *seq < FOREIGN)).await;
+        for rerouted in self.context.reroutes.matching(Rerouted::is_pending) {
+            rerouted.to.wait(|now| now.done > rerouted.record.seq()).await;
+        }
     }
 
     /// Has every view gap tried again at once, and waits until each is mended or found to be stuck.
@@ -223,12 +240,30 @@ impl Table {
     }
 
     async fn flush_until(&self, reached: fn(&Progress) -> Seq) {
-        let end = self.hurry();
+        self.await_progress(reached, self.hurry()).await;
+        for rerouted in self.context.reroutes.matching(Rerouted::is_pending) {
+            rerouted.to.await_progress(reached, rerouted.record.seq() + 1).await;
+        }
+    }
+
+    async fn await_progress(&self, reached: fn(&Progress) -> Seq, end: Seq) {
         tokio::select! {
             biased;
             () = self.wait(|now| reached(now) >= end || now.is_blocked) => {}
             () = self.paused() => {}
         }
+    }
+
+    /// Returns once each replica that answers has fetched what was delivered before the call.
+    pub async fn await_replicas(&self) -> Result<(), Error> {
+        let replicas = &self.context.replicas;
+        let pinned = replicas.pinned().await?;
+        if pinned.copies() < 2 {
+            return Ok(());
+        }
+        let mut survey = replicas.quorum(&pinned.pin_state()).await?;
+        let answering = survey.sessions().len();
+        survey.await_copies(answering).await
     }
 
     /// Whether rows wait outside the journal, or an outbox may hold some.
@@ -244,6 +279,11 @@ impl Table {
 
     /// Whether this record, or one before it, may still have to be delivered.
     pub fn is_pending(&self, seq: Seq) -> bool {
+        let is_elsewhere = |it: &Rerouted| *it.from.start() <= seq && it.is_pending();
+        self.is_pending_here(seq) || !self.context.reroutes.matching(is_elsewhere).is_empty()
+    }
+
+    pub(crate) fn is_pending_here(&self, seq: Seq) -> bool {
         seq >= self.progress.borrow().done
     }
 
@@ -277,7 +317,7 @@ impl Table {
         self.signals.stopping.send_replace(true);
     }
 
-    fn hurry(&self) -> Seq {
+    pub(crate) fn hurry(&self) -> Seq {
         let end = self.end();
         if self.signals.urgent.fetch_max(end, Ordering::Relaxed) < end
             || self.delivery_error().is_some()

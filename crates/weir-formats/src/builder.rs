@@ -10,6 +10,7 @@ use crate::scalar::{Rules, Zone};
 use crate::settings::Settings;
 use crate::shape::Shape;
 use crate::storable;
+use crate::text::json_object::PathTypes;
 use crate::unsure::{Unsure, UnsureCause};
 
 const EXPECTED_ROWS_MAX: usize = 4096;
@@ -21,6 +22,7 @@ pub(crate) struct Context<'a> {
     pub rules: Rules<'a>,
     /// Holds a string while its escapes are resolved.
     pub scratch: Vec<u8>,
+    pub path_types: PathTypes,
     bytes_left: usize,
 }
 
@@ -31,6 +33,10 @@ impl Context<'_> {
     pub fn spend(&mut self, bytes: usize) -> Result<(), UnsureCause> {
         self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(UnsureCause::TooLarge)?;
         Ok(())
+    }
+
+    pub fn bytes_left(&self) -> usize {
+        self.bytes_left
     }
 
     /// Adds a NULL that stands inside an array, a map or a tuple, where no DEFAULT applies.
@@ -70,7 +76,8 @@ impl<'a> Builder<'a> {
         let one_zone = session.is_empty() || *session == layout.server_zone_name;
         let server_zone = if one_zone { &layout.server_zone } else { &Zone::Unknown };
         let rules = Rules { settings, server_zone };
-        let context = Context { rules, scratch: Vec::new(), bytes_left: bytes_max };
+        let (scratch, path_types) = Default::default();
+        let context = Context { rules, scratch, path_types, bytes_left: bytes_max };
         let rows = Rows {
             block: Block::recycled(layout.fields().clone()),
             deferred: vec![Vec::new(); layout.shapes.len()],

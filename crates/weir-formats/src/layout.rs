@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use weir_columns::{Column, DataType, Field};
 
+use crate::format::Family;
 use crate::key_order::KeyOrder;
 use crate::scalar::Zone;
 use crate::shape::Shape;
@@ -38,6 +39,8 @@ pub struct Layout {
     pub(crate) with_dictionaries: Vec<usize>,
     /// Groups of array columns, such as `n.a` and `n.b`, whose lengths must agree in each row.
     pub(crate) nested: Vec<Vec<usize>>,
+    /// If a column has an opaque type inside, the only families that can be decoded.
+    pub(crate) families: Option<&'static [Family]>,
     pub(crate) server_zone_name: String,
     pub(crate) server_zone: Zone,
     pub(crate) key: Vec<KeyColumn>,
@@ -75,6 +78,7 @@ impl Layout {
                 .filter(|at| has_dictionary(&fields[*at].data_type))
                 .collect(),
             nested: nested_groups(&fields),
+            families: crate::opaque::families(&fields),
             server_zone_name: server_zone.to_owned(),
             server_zone: Zone::named(server_zone),
             key: Vec::new(),
@@ -122,6 +126,10 @@ impl Layout {
 
     pub fn is_optional(&self, at: usize) -> bool {
         self.optional.get(at) == Some(&true)
+    }
+
+    pub fn has_opaque(&self) -> bool {
+        self.families.is_some()
     }
 
     pub fn server_zone(&self) -> &str {

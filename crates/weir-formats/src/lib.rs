@@ -10,6 +10,7 @@ pub mod encoding;
 mod format;
 mod key_order;
 mod layout;
+mod opaque;
 mod readers;
 mod resemblance;
 mod rows;

@@ -11,6 +11,8 @@ pub(crate) struct Shape {
     pub plain: Plain,
     /// A scalar that is not `Nullable`, and of which any bytes are a value.
     pub is_raw: bool,
+    /// Whether there is a `Variant`, `Dynamic`, `JSON` or state inside, which `kind` does not show.
+    pub has_opaque: bool,
     /// The memory that a cell takes, apart from its string bytes and array items.
     pub cell_bytes: usize,
     /// Whether the type's default is all zero bytes. In most places where the server makes up a
@@ -52,7 +54,7 @@ impl Shape {
         let default_is_zero = match (&kind, data_type) {
             (Kind::Tuple { items, .. }, _) => items.iter().all(|item| item.default_is_zero),
             (_, DataType::Enum { values, .. }) => matches!(values[..], [(_, 0), ..]),
-            _ => true,
+            (_, other) => !other.has_state(),
         };
         let is_raw = matches!(&kind, Kind::Scalar(scalar) if scalar.admits_all());
         let plain = match &kind {
@@ -60,7 +62,8 @@ impl Shape {
             Kind::Nullable(inner) => inner.plain,
             _ => Plain::Other,
         };
-        Self { data_type: data_type.clone(), kind, plain, is_raw, cell_bytes, default_is_zero }
+        let (has_opaque, data_type) = (data_type.has_opaque(), data_type.clone());
+        Self { data_type, kind, plain, is_raw, has_opaque, cell_bytes, default_is_zero }
     }
 
     pub fn is_nullable(&self) -> bool {

@@ -9,11 +9,14 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::future::select_all;
 use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 use hyper::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName, ORIGIN, WWW_AUTHENTICATE};
 use hyper::http::response::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
+use tokio::time::timeout;
 use weir_catalog::authorization::{
-    Caller, EXTERNAL, External, ResponseTemplate, TOKEN_SETTING, stand_in,
+    Blob, Caller, EXTERNAL, External, LARGE_PARSE_TIME_MAX, ResponseTemplate, Sink, TOKEN_SETTING,
+    stand_in,
 };
 use weir_catalog::cache::{Key, KeyBuilder, digest};
 use weir_catalog::{HttpRefusal, Refusal};
@@ -75,34 +78,31 @@ impl HttpCaller<'_> {
         })
     }
 
+    fn request(&self, sql: &str, external: Option<External<'_>>) -> Outgoing {
+        let mut headers: HeaderMap = self.headers().map(|(n, v)| (n.clone(), v.clone())).collect();
+        let (body, more) = match external {
+            None => (sql.as_bytes().to_vec().into(), Vec::new()),
+            Some(external) => form(sql, external, &mut headers),
+        };
+        let more = more.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+        let path_and_query = format!("/?{}", encode(self.parameters().chain(more)));
+        Outgoing { method: Method::POST, path_and_query, headers, body, address: None }
+    }
+
     async fn ask(
         &self,
         sql: &str,
         external: Option<External<'_>>,
     ) -> Result<(Parts, Bytes), Refusal> {
-        let mut headers: HeaderMap = self.headers().map(|(n, v)| (n.clone(), v.clone())).collect();
-        let (body, more) = match external {
-            None => (sql.as_bytes().to_vec(), Vec::new()),
-            Some(external) => form(sql, external, &mut headers),
-        };
-        let more = more.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let path_and_query = format!("/?{}", encode(self.parameters().chain(more)));
-        let body = Replay::from(body);
+        let request = self.request(sql, external);
         let exchange = |(attempt, address): (u32, usize)| {
-            let outgoing = Outgoing {
-                method: Method::POST,
-                path_and_query: path_and_query.clone(),
-                headers: headers.clone(),
-                body: body.clone(),
-                address: Some(address),
-            };
+            let outgoing = Outgoing { address: Some(address), ..request.clone() };
             Box::pin(async move {
                 if attempt > 0 {
                     tokio::time::sleep(SECOND_TRY_AFTER * attempt).await;
                 }
                 let (parts, body) = self.upstream.send(outgoing).await?.into_parts();
-                let body = Limited::new(body, ANSWER_BYTES_MAX).collect().await;
-                Ok::<_, Refusal>((parts, body.map_err(Refusal::unreachable)?.to_bytes()))
+                Ok::<_, Refusal>((parts, collect(body).await?))
             })
         };
         // A session lives on one replica and takes one query at a time, and parsing may be slow.
@@ -110,25 +110,39 @@ impl HttpCaller<'_> {
         let addresses: Vec<_> = self.upstream.cluster.addresses(None).collect();
         let addresses = addresses.into_iter().cycle().take(if alone { 1 } else { TRIES });
         let first = select_all((0..).zip(addresses).map(exchange));
-        let answer = tokio::time::timeout(ANSWER_TIME_MAX, first).await.map(|(answer, ..)| answer);
-        let (parts, body) =
-            answer.map_err(|_| Refusal::unreachable("ClickHouse does not answer")).flatten()?;
-        if parts.status == StatusCode::OK
-            && !parts.headers.contains_key("x-clickhouse-exception-code")
-        {
-            return Ok((parts, body));
-        }
-        Err(match Exception::parse(&String::from_utf8_lossy(&body)) {
-            Some(exception) => {
-                let challenge = parts.headers.get(WWW_AUTHENTICATE).map(copy);
-                Refusal {
-                    exception,
-                    http: Some(HttpRefusal { status: parts.status.as_u16(), challenge }),
-                }
+        let patience = ANSWER_TIME_MAX + external.map(|it| it.extra_time()).unwrap_or_default();
+        let (parts, body) = timeout(patience, first).await.map_err(|_| silent())?.0?;
+        if has_succeeded(&parts) { Ok((parts, body)) } else { Err(refusal(&parts, &body)) }
+    }
+}
+
+async fn collect(body: Incoming) -> Result<Bytes, Refusal> {
+    Ok(Limited::new(body, ANSWER_BYTES_MAX)
+        .collect()
+        .await
+        .map_err(Refusal::unreachable)?
+        .to_bytes())
+}
+
+fn silent() -> Refusal {
+    Refusal::unreachable("ClickHouse does not answer")
+}
+
+fn has_succeeded(parts: &Parts) -> bool {
+    parts.status == StatusCode::OK && !parts.headers.contains_key("x-clickhouse-exception-code")
+}
+
+fn refusal(parts: &Parts, body: &[u8]) -> Refusal {
+    match Exception::parse(&String::from_utf8_lossy(body)) {
+        Some(exception) => {
+            let challenge = parts.headers.get(WWW_AUTHENTICATE).map(copy);
+            Refusal {
+                exception,
+                http: Some(HttpRefusal { status: parts.status.as_u16(), challenge }),
             }
-            // A load balancer's answer.
-            None => Refusal::unreachable(format!("ClickHouse's address answers {}", parts.status)),
-        })
+        }
+        // A load balancer's answer.
+        None => Refusal::unreachable(format!("ClickHouse's address answers {}", parts.status)),
     }
 }
 
@@ -137,15 +151,15 @@ fn form(
     sql: &str,
     external: External<'_>,
     headers: &mut HeaderMap,
-) -> (Vec<u8>, Vec<(String, String)>) {
+) -> (Replay, Vec<(String, String)>) {
     let (data, format, structure, settings) = match external {
         External::Blob(data) => (data, "RawBLOB", "data String", &[][..]),
         External::Parsed { data, format, structure, settings } => {
             (data, format, structure, settings)
         }
     };
-    // Derived from the data by a keyed hash, so that the data cannot contain it.
-    let boundary = digest(data).to_hex();
+    // A keyed hash that no client sees, so the data cannot contain it.
+    let boundary = digest(&fastrand::u128(..).to_le_bytes()).to_hex();
     let content_type = format!("multipart/form-data; boundary={boundary}");
     headers.extend(content_type.parse().ok().map(|value| (CONTENT_TYPE, value)));
     let part = format!("--{boundary}\r\nContent-Disposition: form-data; name=");
@@ -159,7 +173,7 @@ fn form(
         ("wait_end_of_query".into(), "1".into()),
     ];
     parameters.extend_from_slice(settings);
-    ([opening.as_bytes(), data, format!("\r\n--{boundary}--\r\n").as_bytes()].concat(), parameters)
+    (Replay::around(opening, data, format!("\r\n--{boundary}--\r\n")), parameters)
 }
 
 #[async_trait]
@@ -189,11 +203,9 @@ impl Caller for HttpCaller<'_> {
         self.head.parts.uri.path() == "/" && self.head.form_boundary().is_none()
     }
 
-    /// Recent servers take an upload to a path such as `/database/table.csv`.
-    fn names_outside_sql(&self, table: &str) -> bool {
-        String::from_utf8_lossy(&decode(self.head.parts.uri.path())).split('/').any(|part| {
-            part.strip_prefix(table).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-        })
+    fn path(&self) -> Option<String> {
+        let path = Some(self.head.parts.uri.path()).filter(|path| *path != "/");
+        path.map(|path| String::from_utf8_lossy(&decode(path)).into())
     }
 
     fn settings(&self) -> Vec<&str> {
@@ -221,6 +233,27 @@ impl Caller for HttpCaller<'_> {
             }
         }
         Ok(rows)
+    }
+
+    async fn download(
+        &mut self,
+        sql: &str,
+        data: Blob<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Refusal> {
+        let request = self.request(&format!("{sql} FORMAT Native"), Some(External::Blob(data)));
+        let download = async {
+            let (parts, mut body) = self.upstream.send(request).await?.into_parts();
+            if !has_succeeded(&parts) {
+                return Err(refusal(&parts, &collect(body).await?));
+            }
+            while let Some(frame) = body.frame().await {
+                sink.push(&frame.map_err(Refusal::unreachable)?.into_data().unwrap_or_default())
+                    .await?;
+            }
+            Ok(())
+        };
+        timeout(LARGE_PARSE_TIME_MAX, download).await.map_err(|_| silent())?
     }
 
     async fn insert_nothing(&mut self, head: &str) -> Result<ResponseTemplate, Refusal> {

@@ -27,6 +27,7 @@ pub struct Upstream {
     pools: Vec<(String, Client<Dial, Replay>)>,
 }
 
+#[derive(Clone)]
 pub struct Outgoing {
     pub method: Method,
     pub path_and_query: String,

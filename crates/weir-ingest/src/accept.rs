@@ -3,19 +3,14 @@
 use tokio::time::Instant;
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{Caller, Fallback, FallbackReason};
-use weir_columns::{Block, Column, DataType};
 use weir_delivery::Rows;
-use weir_wire::Code;
 
 use crate::admit::Admitted;
-use crate::bounds;
 use crate::budget::Reservation;
 use crate::decoding::{Decoded, complete, scattered};
-use crate::large::in_part;
 use crate::payload::Payload;
 use crate::receipt::Receipt;
 use crate::server_parse::ServerParse;
-use crate::upserts::Changes;
 
 impl Admitted<'_> {
     /// `None` means that the INSERT must pass through after all. `reservation` covers the data's
@@ -42,7 +37,7 @@ impl Admitted<'_> {
     ) -> Result<Option<Receipt>, Refusal> {
         let Payload { format, data } = payload;
         let started = Instant::now();
-        let (handle, gate) = match self.ingest.tables.enter(&self.table).await {
+        let (handle, gate) = match self.ingest.tables.enter(self.destination()).await {
             Ok(entered) => entered,
             Err(error) => {
                 tracing::warn!(table = %self.table, "no journal can be created: {error:#}");
@@ -59,17 +54,25 @@ impl Admitted<'_> {
         match &decoded {
             Ok(rows) => {
                 self.check(rows)?;
-                self.ingest.counts.unknown_fields(&self.table, &rows.skipped);
+                self.ingest.counts.unknown_fields(self.destination(), &rows.skipped);
             }
-            Err(fallback) if fallback.reason == FallbackReason::TooLarge && self.is_keyed() => {
+            Err(fallback) if fallback.reason == FallbackReason::TooLarge && !self.may_pass() => {
                 drop(gate);
                 reservation.shrink(data.len());
                 return Box::pin(self.accept_in_pieces(caller, format, &data)).await.map(Some);
             }
             Err(_) => {}
         }
-        let Some(mut pieces) = self.rows(caller, decoded, payload, reservation).await? else {
-            return Ok(None);
+        let mut pieces = match self.rows(caller, decoded, payload, reservation).await? {
+            Taken::Rows(pieces) => pieces,
+            Taken::PassedThrough => return Ok(None),
+            Taken::TooLarge(why) => {
+                reservation.shrink(data.len());
+                let receipt =
+                    Box::pin(self.journal_parsed(caller, &handle, payload.into(), &why)).await?;
+                drop(gate);
+                return self.acknowledge(receipt, started).await.map(Some);
+            }
         };
         let (mut receipt, is_split) = (Receipt::empty(), pieces.len() > 1);
         pieces.retain(|rows| rows.count() > 0);
@@ -79,12 +82,20 @@ impl Admitted<'_> {
         for (number, rows) in pieces.into_iter().enumerate() {
             let entry = self.entry(rows, is_split.then_some(number));
             let journaled = self.journal(&handle, caller.user(), entry, &mut receipt).await;
-            journaled.map_err(|why| if number == 0 { why } else { in_part(&why) })?;
+            journaled.map_err(|why| self.midway(why, &receipt))?;
         }
         drop(gate);
-        self.await_commit(&handle, &receipt).await?;
-        self.ingest.counts.reply(&self.table, started.elapsed());
-        Ok(Some(receipt))
+        self.acknowledge(receipt, started).await.map(Some)
+    }
+
+    pub(super) async fn acknowledge(
+        &self,
+        receipt: Receipt,
+        started: Instant,
+    ) -> Result<Receipt, Refusal> {
+        self.await_commit(&receipt).await?;
+        self.ingest.counts.reply(self.destination(), started.elapsed());
+        Ok(receipt)
     }
 
     async fn rows(
@@ -93,51 +104,41 @@ impl Admitted<'_> {
         decoded: Decoded,
         payload: Payload<'_>,
         reservation: &mut Reservation,
-    ) -> Result<Option<Vec<Rows>>, Refusal> {
+    ) -> Result<Taken, Refusal> {
+        let pass = |fallback: &Fallback| self.decline(fallback).map(|()| Taken::PassedThrough);
         let schema = match self.schema() {
             Ok(schema) => schema,
-            Err(fallback) => return self.decline(&fallback).map(|()| None),
+            Err(fallback) => return pass(&fallback),
         };
         let fallback = match decoded.map(|rows| complete(schema, rows.block, rows.deferred)) {
-            Ok(Some(rows)) => return Ok(Some(rows)),
+            Ok(Some(rows)) => return Ok(Taken::Rows(rows)),
             Ok(None) => scattered(),
             Err(fallback) => fallback,
         };
-        if !self.is_keyed() {
-            return self.decline(&fallback).map(|()| None);
+        // Without a key, a parse is worth its cost only where most INSERTs need one.
+        let may_pass = self.may_pass();
+        if may_pass && (!schema.layout.has_opaque() || fallback.reason == FallbackReason::TooLarge)
+        {
+            return pass(&fallback);
         }
-        self.ingest.counts.server_parsed(&self.table, fallback.reason);
-        let parse = ServerParse { admitted: self, schema, payload };
-        let (block, mut omitted) =
-            Box::pin(parse.run(caller, reservation, &fallback.detail)).await?;
-        bounds::check(&self.ingest.config.limits, &block)?;
-        check_nested(&block)?;
-        if schema.upsert.is_some() {
-            let unknown = Box::pin(parse.find_omissions(caller, &block, &mut omitted)).await?;
-            Changes { block: &block, omitted: &omitted, unknown: &unknown }
-                .check(schema, &self.table)?;
-        }
-        // The omitted cells hold their DEFAULTs, which can stand if they must.
-        Ok(complete(schema, block.clone(), omitted).or_else(|| complete(schema, block, Vec::new())))
+        let parse = ServerParse { admitted: self, schema, payload: payload.into() };
+        let taken = match Box::pin(parse.rows(caller, reservation, &fallback.detail)).await {
+            Ok(Some(rows)) => Taken::Rows(rows),
+            Err(refusal) if !may_pass || refusal.is_outage() => {
+                self.ingest.counts.server_parsed(self.destination(), fallback.reason);
+                return Err(refusal);
+            }
+            Ok(None) if !may_pass => Taken::TooLarge(fallback.detail.clone()),
+            _ => return pass(&fallback),
+        };
+        self.ingest.counts.server_parsed(self.destination(), fallback.reason);
+        Ok(taken)
     }
 }
 
-/// The server checks this when it writes, and so not when it only parses.
-fn check_nested(block: &Block) -> Result<(), Refusal> {
-    let arrays = block.fields.iter().zip(&block.columns).filter_map(|(field, column)| {
-        match (field.name.split_once('.'), &field.data_type, column) {
-            (Some((nested, _)), DataType::Array(_), Column::Array { ends, .. }) => {
-                Some((nested, ends))
-            }
-            _ => None,
-        }
-    });
-    let mut first = std::collections::HashMap::new();
-    for (nested, ends) in arrays {
-        if *first.entry(nested).or_insert(ends) != ends {
-            let message = format!("the arrays of the Nested column {nested:?} differ in length");
-            return Err(Refusal::new(Code::SIZES_OF_ARRAYS_DONT_MATCH, message));
-        }
-    }
-    Ok(())
+enum Taken {
+    Rows(Vec<Rows>),
+    PassedThrough,
+    /// The server has to parse the data, for this reason, and the rows cannot all be held.
+    TooLarge(String),
 }

@@ -24,6 +24,8 @@ pub struct Admitted<'a> {
     pub(super) table: TableName,
     pub(super) token: Vec<u8>,
     arrived: Instant,
+    /// False once the front end has let go of the data as it came.
+    is_replayable: bool,
     /// Stands for the client, the statement's settings, the table and the column list.
     authorization_key: Key,
     pub profile: Arc<Profile>,
@@ -42,9 +44,8 @@ impl Ingest {
             Ok(None)
         };
         let Some(target) = &insert.table else { return pass(FallbackReason::Statement) };
-        let keyed_namesake =
-            || self.config.keyed().iter().find(|keyed| may_be(target, keyed)).cloned();
-        if insert.input.is_some() && keyed_namesake().is_none() {
+        let keyed_namesake = async || self.keyed_behind(|name| may_be(target, name)).await;
+        if insert.input.is_some() && keyed_namesake().await?.is_none() {
             return pass(FallbackReason::Statement);
         }
         let (arrived, settings) = (Instant::now(), own_settings(insert));
@@ -54,25 +55,32 @@ impl Ingest {
             Err(refusal) if refusal.is_outage() => return Err(refusal),
             Err(refusal) => {
                 check_version(&self.cluster, &refusal).await?;
-                let Some(keyed) = keyed_namesake() else { return pass(FallbackReason::Refused) };
+                let Some(keyed) = keyed_namesake().await? else {
+                    return pass(FallbackReason::Refused);
+                };
                 return Err(refuse_unread(caller, insert, &keyed, refusal).await);
             }
         };
         let Some(table) = resolve(target, &profile) else { return pass(FallbackReason::Engine) };
         let is_keyed = self.is_keyed(&table);
-        if insert.input.is_some() && !is_keyed {
+        if insert.input.is_some() && self.keyed_behind(|name| *name == table).await?.is_none() {
             return pass(FallbackReason::Statement);
         }
         let authorization_key = authorization_key(identity, &table, &insert.columns);
         let request = InsertRequest { name: &table, insert, profile: &profile };
         // A refusal is never kept, since its cause may have been mended a moment ago.
         let holds = |authorization: &Authorization| {
-            authorization.plan.is_ok() || !is_keyed || authorization.asked >= arrived
+            let refuses =
+                authorization.bypass.is_some() || (is_keyed && authorization.plan.is_err());
+            !refuses || authorization.asked >= arrived
         };
         let authorization =
             match self.authorizer.authorization(request, caller, authorization_key, holds).await {
                 Err(refusal) if !refusal.is_outage() && !is_keyed => {
-                    return pass(FallbackReason::Refused);
+                    return match self.keyed_behind(|name| *name == table).await? {
+                        Some(_) => Err(refusal),
+                        None => pass(FallbackReason::Refused),
+                    };
                 }
                 authorization => authorization?,
             };
@@ -85,10 +93,12 @@ impl Ingest {
             table,
             token,
             arrived,
+            is_replayable: true,
             authorization_key,
             profile,
             authorization,
         };
+        admitted.check_bypass()?;
         if let Err(fallback) = admitted.schema() {
             return admitted.decline(&fallback).map(|()| None);
         }
@@ -137,13 +147,36 @@ pub async fn is_surely_unkeyed(ingest: &Ingest, caller: &mut dyn Caller, insert:
     let settings = own_settings(insert);
     let identity = identity(caller, &settings);
     let profile = ingest.authorizer.profile(caller, identity, &settings).await;
-    profile
-        .is_ok_and(|profile| resolve(target, &profile).is_none_or(|table| !ingest.is_keyed(&table)))
+    match profile.map(|profile| resolve(target, &profile)) {
+        Ok(Some(table)) => matches!(ingest.keyed_behind(|name| *name == table).await, Ok(None)),
+        other => other.is_ok(),
+    }
 }
 
 impl Admitted<'_> {
     pub fn is_keyed(&self) -> bool {
         self.ingest.is_keyed(&self.table)
+    }
+
+    /// Whether the INSERT can still go to ClickHouse as it came.
+    pub fn may_pass(&self) -> bool {
+        self.is_replayable && !self.is_keyed()
+    }
+
+    pub fn forbid_passing(&mut self) {
+        self.is_replayable = false;
+    }
+
+    /// The table that stores the rows.
+    pub(super) fn destination(&self) -> &TableName {
+        &self.authorization.destination
+    }
+
+    fn check_bypass(&self) -> Result<(), Refusal> {
+        self.authorization
+            .bypass
+            .as_ref()
+            .map_or(Ok(()), |it| Err(Refusal::unchecked(&it.keyed, &it.why)))
     }
 
     pub fn schema(&self) -> Result<&Schema, Fallback> {
@@ -157,7 +190,7 @@ impl Admitted<'_> {
                 format!("the setting {setting} is changed"),
             ));
         }
-        if !self.ingest.tables.has_room_for(&self.table) {
+        if !self.ingest.tables.has_room_for(self.destination()) {
             return Err(Fallback::new(FallbackReason::MaxTables, "weir holds too many tables"));
         }
         self.authorization.plan.as_ref().map_err(Fallback::clone)
@@ -165,22 +198,26 @@ impl Admitted<'_> {
 
     /// Gives up on batching. `Ok` means that the INSERT may pass through.
     pub fn decline(&self, fallback: &Fallback) -> Result<(), Refusal> {
-        if self.is_keyed() {
+        if !self.may_pass() {
             return Err(self.refusal(fallback));
         }
-        if self.ingest.tables.is_paused(&self.table) {
+        if self.ingest.tables.is_paused(self.destination()) {
             let (table, why) = (&self.table, &fallback.detail);
             let message = format!("{table} is paused, and these rows cannot be journaled: {why}");
             return Err(Refusal::new(weir_wire::Code::TOO_MANY_PARTS, message));
         }
         tracing::debug!(table = %self.table, "not batched: {}", fallback.detail);
-        self.ingest.counts.unbatched(Some(&self.table), fallback.reason);
+        self.ingest.counts.unbatched(Some(self.destination()), fallback.reason);
         Ok(())
     }
 
-    /// For a table with a key.
+    /// For an INSERT that may not pass through.
     pub(super) fn refusal(&self, fallback: &Fallback) -> Refusal {
         match fallback.reason.is_temporary() {
+            _ if !self.is_keyed() => Refusal::unreachable(format!(
+                "{} cannot take these rows now: {}",
+                self.table, fallback.detail
+            )),
             true => {
                 Refusal::unreachable(format!("{} has a key, and {}", self.table, fallback.detail))
             }
@@ -201,7 +238,7 @@ impl Admitted<'_> {
             .authorizer
             .authorization(request, caller, self.authorization_key, holds)
             .await?;
-        Ok(())
+        self.check_bypass()
     }
 
     /// Makes sure that the authorization is for the table as it has been since the INSERT arrived,

@@ -34,10 +34,12 @@ impl Ingest {
             if let Err(refusal) = guard(self, caller, scan, outline).await {
                 return Err(unreadable.filter(|_| !refusal.is_failed_login()).unwrap_or(refusal));
             }
-            let keyed = self.config.keyed();
-            if let Some(table) = keyed.iter().find(|table| caller.names_outside_sql(&table.name)) {
+            if let Some(path) = caller.path()
+                && let Some(table) =
+                    self.keyed_behind(|table| is_in_path(&path, &table.name)).await?
+            {
                 return Err(
-                    refuse_unchecked(caller, None, table, "it needs a plain POST to /").await
+                    refuse_unchecked(caller, None, &table, "it needs a plain POST to /").await
                 );
             }
         }
@@ -49,6 +51,12 @@ impl Ingest {
         }
         Passthrough::enter(self, caller, outline, scan).await
     }
+}
+
+/// Recent servers take an upload to a path such as `/database/table.csv`.
+fn is_in_path(path: &str, table: &str) -> bool {
+    let mut rests = path.split('/').filter_map(|part| part.strip_prefix(table));
+    rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// Checks a statement that passes through without having been admitted: it is refused if it may
@@ -80,7 +88,7 @@ pub async fn guard(
         Some(target) => may_be(target, keyed),
         None => names(outline, &keyed.name),
     };
-    let mut keyed = ingest.config.keyed().iter().find(|keyed| may_reach(keyed)).cloned();
+    let mut keyed = ingest.keyed_behind(may_reach).await?;
     if let Some(insert) = insert.filter(|_| keyed.is_some())
         && is_surely_unkeyed(ingest, caller, insert).await
     {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use weir_catalog::authorization::Authorizer;
-use weir_catalog::{Changes, LineageCache, Tables};
+use weir_catalog::{Changes, LineageCache, Refusal, Tables, bypass};
 use weir_config::Config;
 use weir_fleet::Fleet;
 use weir_upstream::{Cluster, TableName};
@@ -56,6 +56,23 @@ impl Ingest {
     /// Statements then wait for the rows of the other instances too.
     pub fn with_fleet(self, fleet: Option<Arc<Fleet>>) -> Self {
         Self { fleet, ..self }
+    }
+
+    /// A keyed table that an INSERT into one of the tables that `is_meant` picks would write to.
+    pub(crate) async fn keyed_behind(
+        &self,
+        is_meant: impl Fn(&TableName) -> bool,
+    ) -> Result<Option<TableName>, Refusal> {
+        let find = || self.config.keyed().iter().find(|keyed| is_meant(keyed)).cloned();
+        if find().is_some() || self.config.keyed().is_empty() {
+            return Ok(find());
+        }
+        let topology = self.tables.routing.recent(Some(self.changes.last())).await?;
+        let sources = topology.feeds.iter().map(|feed| &feed.source).chain(topology.routes.keys());
+        let mut sources = sources.filter(|source| is_meant(source));
+        Ok(find().or_else(|| {
+            sources.find_map(|source| Some(bypass(&self.config, &topology, source)?.keyed))
+        }))
     }
 
     pub(crate) fn is_keyed(&self, table: &TableName) -> bool {

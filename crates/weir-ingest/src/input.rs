@@ -2,7 +2,7 @@
 //! be checked against the key like any other rows.
 
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{Caller, External, Schema};
+use weir_catalog::authorization::{Blob, Caller, External, Schema};
 use weir_columns::{Block, Field};
 use weir_formats::sql::{Input, outline};
 use weir_upstream::{quote_name, quote_text, texts};
@@ -73,7 +73,7 @@ impl Admitted<'_> {
     ) -> Result<Block, Refusal> {
         let Input { before, after, .. } = input;
         let from = format!("FROM ({before} {source}{after}\n){}", self.profile.select_clause(&[]));
-        let data = Some(External::Blob(payload.data));
+        let data = Some(External::Blob(Blob::Held(payload.data)));
         let size =
             caller.select(&format!("SELECT toString(sum(byteSize(*))) {from}"), data).await?;
         let bytes = texts(&size)?.pop().and_then(|[bytes]| bytes.parse().ok()).unwrap_or(0);
@@ -100,7 +100,7 @@ impl Admitted<'_> {
         if missed.is_empty() {
             return Ok(());
         }
-        let names = field_names(caller, &self.profile, payload).await?.unwrap_or_default();
+        let names = field_names(caller, &self.profile, payload.into()).await?.unwrap_or_default();
         let words = outline(structure.as_bytes(), &[]).names;
         let (known, unknown): (Vec<_>, Vec<_>) =
             names.into_iter().partition(|name| words.contains(name));

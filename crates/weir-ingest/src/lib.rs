@@ -34,3 +34,4 @@ pub use large::{Reader, Source};
 pub use passthrough::{Passthrough, StatementRequest};
 pub use payload::Payload;
 pub use receipt::Receipt;
+pub use server_parse::with_fields;

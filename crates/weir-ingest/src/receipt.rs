@@ -1,5 +1,8 @@
 //! The proof that an INSERT may be acknowledged.
 
+use std::sync::Arc;
+
+use weir_catalog::TableHandle;
 use weir_journal::Durable;
 
 /// A front end needs one to acknowledge an INSERT. It counts rows only together with the
@@ -7,7 +10,8 @@ use weir_journal::Durable;
 pub struct Receipt {
     rows: usize,
     bytes: usize,
-    records: Vec<Durable>,
+    /// Each with its journal.
+    records: Vec<(Arc<TableHandle>, Durable)>,
 }
 
 impl Receipt {
@@ -16,15 +20,13 @@ impl Receipt {
         Self { rows: 0, bytes: 0, records: Vec::new() }
     }
 
-    pub(crate) fn add(&mut self, record: Durable, rows: usize, bytes: usize) {
-        let is_later = self.records.last().is_none_or(|last| last.seq() < record.seq());
-        assert!(is_later, "the pieces of an INSERT are journaled in order");
+    pub(crate) fn add(&mut self, record: (Arc<TableHandle>, Durable), rows: usize, bytes: usize) {
         self.rows += rows;
         self.bytes += bytes;
         self.records.push(record);
     }
 
-    pub(crate) fn records(&self) -> &[Durable] {
+    pub(crate) fn records(&self) -> &[(Arc<TableHandle>, Durable)] {
         &self.records
     }
 

@@ -1,14 +1,18 @@
 //! Puts rows in the journal, and waits until they may be acknowledged.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{join_all, try_join_all};
 use tokio::time::{Instant, timeout, timeout_at};
-use weir_catalog::{Refusal, TableHandle, now_ms};
+use weir_catalog::{Refusal, Router, TableHandle, now_ms};
 use weir_config::Ack;
 use weir_delivery::{AcceptError, Entry, Rows};
+use weir_journal::Durable;
 use weir_wire::Code;
 
 use crate::admit::Admitted;
+use crate::budget::Spool;
 use crate::receipt::Receipt;
 
 // Each wait ends before the 30 s after which the Kafka sink gives up.
@@ -20,7 +24,10 @@ impl Admitted<'_> {
     /// from repeats by their tokens, so no two may share one, or be compared by their content.
     pub(super) fn entry(&self, rows: Rows, piece: Option<usize>) -> Entry {
         let mut token = self.token.clone();
-        let deduplicate = self.profile.deduplicates && (piece.is_none() || !token.is_empty());
+        // ClickHouse tells no repeat by its content on the way through a Null table, unless it is asked to.
+        let is_null = self.plan().is_ok_and(|plan| plan.is_null);
+        let by_content = piece.is_none() && (!is_null || self.profile.deduplicates_in_views);
+        let deduplicate = self.profile.deduplicates && (by_content || !token.is_empty());
         if let Some(number @ 1..) = piece.filter(|_| !token.is_empty()) {
             token.extend(format!("#{number}").bytes());
         }
@@ -28,38 +35,77 @@ impl Admitted<'_> {
         Entry { accepted_ms: now_ms(), token, deduplicate, conditions, rows }
     }
 
-    /// Adds the entry to the receipt once it is synced.
+    /// Adds the entry to the receipt once it is synced. `own` is the table's own journal, whose gate
+    /// the caller holds.
     pub(super) async fn journal(
         &self,
-        handle: &TableHandle,
+        own: &Arc<TableHandle>,
         user: &str,
         entry: Entry,
         receipt: &mut Receipt,
     ) -> Result<(), Refusal> {
-        let (disk_reserve, mut patience) =
-            (&self.ingest.tables.disk_reserve, Some(FULL_JOURNAL_WAIT));
-        if !disk_reserve.has_room() {
-            let deadline = Instant::now() + FULL_JOURNAL_WAIT;
-            let room = timeout_at(deadline, disk_reserve.wait()).await;
-            patience = room.ok().map(|()| deadline - Instant::now());
+        if own.table.name() != self.destination() {
+            return Err(Refusal::unreachable(format!("{} has just changed", self.table)));
+        }
+        if let Some(router) = self.plan().ok().and_then(|plan| plan.router.as_ref()) {
+            return Box::pin(self.journal_on_shards(router, user, entry, receipt)).await;
         }
         let (rows, bytes) = (entry.rows.count(), entry.rows.byte_size());
-        let accepted = match patience {
-            Some(patience) => handle.table.accept(entry, patience).await,
-            None => Err(AcceptError::Full),
-        };
-        match accepted {
+        let durable = self.append(own, user, entry, Instant::now() + FULL_JOURNAL_WAIT).await?;
+        receipt.add((own.clone(), durable), rows, bytes);
+        Ok(())
+    }
+
+    async fn journal_on_shards(
+        &self,
+        router: &Router,
+        user: &str,
+        entry: Entry,
+        receipt: &mut Receipt,
+    ) -> Result<(), Refusal> {
+        let (tables, deadline, mut parts) =
+            (&self.ingest.tables, Instant::now() + FULL_JOURNAL_WAIT, Vec::new());
+        for (shard, entry) in router.split(&tables.routing, entry).await? {
+            let entered = tables.enter_on(self.destination(), &shard).await;
+            let (handle, gate) =
+                entered.map_err(|error| Spool::failure(std::io::Error::other(error)))?;
+            // While one shard's journal is full, the others take no part of the INSERT either.
+            timeout_at(deadline, handle.table.await_room(entry.rows.byte_size()))
+                .await
+                .map_err(|_| full(&handle))?;
+            parts.push((handle, gate, entry));
+        }
+        let appends = parts.into_iter().map(async |(handle, _gate, entry)| {
+            let (rows, bytes) = (entry.rows.count(), entry.rows.byte_size());
+            self.append(&handle, user, entry, deadline)
+                .await
+                .map(|durable| ((handle, durable), rows, bytes))
+        });
+        let mut outcome = Ok(());
+        for appended in join_all(Vec::from_iter(appends)).await {
+            outcome =
+                outcome.and(appended.map(|(record, rows, bytes)| receipt.add(record, rows, bytes)));
+        }
+        outcome
+    }
+
+    async fn append(
+        &self,
+        handle: &TableHandle,
+        user: &str,
+        entry: Entry,
+        deadline: Instant,
+    ) -> Result<Durable, Refusal> {
+        let disk_reserve = &self.ingest.tables.disk_reserve;
+        if !disk_reserve.has_room() {
+            timeout_at(deadline, disk_reserve.wait()).await.map_err(|_| full(handle))?;
+        }
+        match handle.table.accept(entry, deadline - Instant::now()).await {
             Ok(durable) => {
                 handle.note_write(user, durable.seq());
-                receipt.add(durable, rows, bytes);
-                Ok(())
+                Ok(durable)
             }
-            Err(AcceptError::Full) => {
-                let why =
-                    handle.table.delivery_error().map_or(String::new(), |why| format!(": {why}"));
-                let message = format!("the journal of {} is full, or its disk is{why}", self.table);
-                Err(Refusal::new(Code::TOO_MANY_PARTS, message))
-            }
+            Err(AcceptError::Full) => Err(full(handle)),
             Err(error @ AcceptError::NoCopy(_)) => {
                 Err(Refusal::new(Code::TOO_MANY_PARTS, error.to_string()))
             }
@@ -74,22 +120,49 @@ impl Admitted<'_> {
     }
 
     /// Returns at once, unless the client or the table wants the reply after the commit.
-    pub(super) async fn await_commit(
-        &self,
-        handle: &TableHandle,
-        receipt: &Receipt,
-    ) -> Result<(), Refusal> {
+    pub(super) async fn await_commit(&self, receipt: &Receipt) -> Result<(), Refusal> {
         if !self.profile.wants_quorum && self.ingest.config.table(&self.table).ack != Ack::Commit {
             return Ok(());
         }
-        for durable in receipt.records() {
+        let mut journals = Vec::from_iter(receipt.records().iter().map(|(handle, _)| handle));
+        journals.sort_by_key(|handle| Arc::as_ptr(handle));
+        journals.dedup_by_key(|handle| Arc::as_ptr(handle));
+        try_join_all(journals.into_iter().map(|handle| commit(handle, receipt))).await.map(drop)
+    }
+
+    /// The refusal of an INSERT that has failed while it was journaled.
+    pub(super) fn midway(&self, why: Refusal, receipt: &Receipt) -> Refusal {
+        let safeguard = match self.is_keyed() {
+            _ if receipt.records().is_empty() => return why,
+            true => ": its key keeps rows from being stored twice",
+            false => "",
+        };
+        let why = why.exception.message;
+        let message =
+            format!("only a part of this INSERT is journaled. Send it again{safeguard}. {why}");
+        Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, message)
+    }
+}
+
+/// Waits for those of the records that are in this journal.
+async fn commit(handle: &Arc<TableHandle>, receipt: &Receipt) -> Result<(), Refusal> {
+    for (journal, durable) in receipt.records() {
+        if Arc::ptr_eq(journal, handle) {
             timeout(COMMIT_WAIT, handle.table.commit(durable)).await.map_err(|_| {
-                let why =
-                    handle.table.delivery_error().map_or(String::new(), |why| format!(": {why}"));
-                let message = format!("the rows are journaled, and not yet in ClickHouse{why}");
+                let message =
+                    format!("the rows are journaled, and not yet in ClickHouse{}", cause(handle));
                 Refusal::new(Code::UNKNOWN_STATUS_OF_INSERT, message)
             })??;
         }
-        Ok(())
     }
+    Ok(())
+}
+
+fn full(handle: &TableHandle) -> Refusal {
+    let message = format!("the journal of {handle} is full, or its disk is{}", cause(handle));
+    Refusal::new(Code::TOO_MANY_PARTS, message)
+}
+
+fn cause(handle: &TableHandle) -> String {
+    handle.table.delivery_error().map_or(String::new(), |why| format!(": {why}"))
 }

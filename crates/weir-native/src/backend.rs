@@ -8,17 +8,18 @@ use async_trait::async_trait;
 use tokio::time::timeout;
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{
-    Caller, EXTERNAL, External, ResponseTemplate, TOKEN_SETTING, stand_in,
+    Blob, Caller, EXTERNAL, External, LARGE_PARSE_TIME_MAX, ResponseTemplate, Sink, TOKEN_SETTING,
+    stand_in,
 };
 use weir_catalog::cache::{Key, KeyBuilder};
-use weir_columns::{Block, Field};
+use weir_columns::Block;
+use weir_columns::native::{Framing, write_block};
 use weir_upstream::{Connection, Error};
-use weir_wire::{
-    ClientHello, ClientPacket, Code, Data, Query, ServerPacket, Setting, SettingValue,
-};
+use weir_wire::{ClientHello, ClientPacket, Data, Query, ServerPacket, Setting, SettingValue};
 
 use crate::front_end::FrontEnd;
 
+const PIECE_BYTES: usize = 512 << 10;
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(20);
 /// What a Hello has in place of a user's name, or ahead of it, when a further exchange follows.
 const UNRELAYABLE: [(&str, &str); 3] = [
@@ -104,7 +105,7 @@ pub struct NativeCaller<'a> {
 }
 
 impl NativeCaller<'_> {
-    fn question(&self, sql: &str) -> Query {
+    pub fn question(&self, sql: &str) -> Query {
         let mut query = self.query.with_text(sql);
         for setting in &mut query.settings {
             if let Some(text) = stand_in_for(setting) {
@@ -163,15 +164,43 @@ impl Caller for NativeCaller<'_> {
         sql: &str,
         external: Option<External<'_>>,
     ) -> Result<Block, Refusal> {
-        let tables = match external {
-            None => Vec::new(),
-            Some(External::Blob(data)) => vec![blob(data)?],
+        let data = match external {
+            None => None,
+            Some(External::Blob(data)) => Some(data),
             // The native protocol carries no unparsed tables, so no error can be found this way.
             Some(External::Parsed { .. }) => return Ok(Block::default()),
         };
-        let mut connection = self.backend.take(None).await?;
-        let rows = timeout(ANSWER_TIME_MAX, connection.select(self.question(sql), tables)).await;
+        let (mut connection, query) = (self.backend.take(None).await?, self.question(sql));
+        let exchange = async {
+            start(&mut connection, query, data).await?;
+            connection.result().await
+        };
+        let patience = ANSWER_TIME_MAX + external.map(|it| it.extra_time()).unwrap_or_default();
+        let rows = timeout(patience, exchange).await;
         self.backend.put_back(connection, rows.map_err(Error::from).flatten()).await
+    }
+
+    async fn download(
+        &mut self,
+        sql: &str,
+        data: Blob<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Refusal> {
+        let (mut connection, query) = (self.backend.take(None).await?, self.question(sql));
+        let exchange = async {
+            start(&mut connection, query, Some(data)).await?;
+            let mut kept = Ok(());
+            while let Some(block) = connection.next_block().await? {
+                let mut bytes = Vec::new();
+                write_block(&block, Framing::Plain, &mut bytes);
+                if kept.is_ok() {
+                    kept = sink.push(&bytes).await;
+                }
+            }
+            Ok(kept)
+        };
+        let outcome = timeout(LARGE_PARSE_TIME_MAX, exchange).await;
+        self.backend.put_back(connection, outcome.map_err(Error::from).flatten()).await?
     }
 
     async fn insert_nothing(&mut self, head: &str) -> Result<ResponseTemplate, Refusal> {
@@ -197,10 +226,28 @@ impl Caller for NativeCaller<'_> {
     }
 }
 
-fn blob(data: &[u8]) -> Result<Data, Refusal> {
-    let field =
-        Field::new("data", "String").map_err(|error| Refusal::new(Code::BAD_ARGUMENTS, error))?;
-    let mut block = Block::new([field]);
-    block.columns[0].push_scalar(data);
-    Ok(Data { table: EXTERNAL.into(), block })
+/// Sends a query, with `data` as the table [`EXTERNAL`].
+async fn start(
+    connection: &mut Connection,
+    query: Query,
+    data: Option<Blob<'_>>,
+) -> Result<(), Error> {
+    let Some(data) = data else { return connection.start(query, Vec::new()).await };
+    connection.decoder.transport.compressed = query.compressed;
+    connection.send(vec![ClientPacket::Query(query)]).await?;
+    let (transport, mut out) = (connection.decoder.transport, Vec::new());
+    ClientPacket::begin_blob(EXTERNAL, "data", data.bytes(), transport, &mut out);
+    for start in (0..data.bytes()).step_by(PIECE_BYTES) {
+        match data {
+            Blob::Held(bytes) => {
+                transport.write(&bytes[start..bytes.len().min(start + PIECE_BYTES)], &mut out)
+            }
+            Blob::Spooled(spooled) => {
+                transport.write(&spooled.slice(start, PIECE_BYTES)?, &mut out)
+            }
+        }
+        connection.link.write(&std::mem::take(&mut out)).await?;
+    }
+    ClientPacket::Data(Data::default()).encode(transport, &mut out);
+    Ok(connection.link.write(&out).await?)
 }

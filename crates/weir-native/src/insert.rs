@@ -15,6 +15,7 @@ use crate::front_end::FrontEnd;
 use crate::opening::{Opening, prepare};
 use crate::relay::Answered;
 use crate::session::Session;
+use crate::states;
 
 enum Blocks {
     /// All of them, in the Native format.
@@ -45,6 +46,21 @@ impl Session<'_> {
         };
         let outcome = match inline {
             Some(inline) => accept(front, client, &mut admitted, &mut caller, inline).await,
+            None if opening.header.fields.iter().any(|field| field.data_type.has_state()) => {
+                client.send(&opening.packets()).await?;
+                let room = (Spool::new(&front.budget), front.limits.max_decompressed_bytes);
+                let spool = Box::pin(states::receive(
+                    client,
+                    &mut caller,
+                    &admitted,
+                    &opening.header,
+                    room,
+                ))
+                .await?;
+                // The blocks are gone, so they cannot pass through any more.
+                admitted.forbid_passing();
+                accept_blocks(front, client, &mut admitted, &mut caller, &spool).await
+            }
             None => match receive_blocks(front, client, &admitted, &opening, answered).await? {
                 Blocks::Complete(spool) => {
                     accept_blocks(front, client, &mut admitted, &mut caller, &spool).await
@@ -99,7 +115,7 @@ async fn accept_blocks(
     spool: &Spool,
 ) -> Result<Option<Receipt>, Refusal> {
     if spool.len() > front.limits.max_insert_bytes {
-        if !admitted.is_keyed() {
+        if admitted.may_pass() {
             return admitted.decline(&Fallback::too_large()).map(|()| None);
         }
         client.release();

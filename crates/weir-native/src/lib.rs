@@ -10,5 +10,6 @@ mod insert;
 mod opening;
 mod relay;
 mod session;
+mod states;
 
 pub use front_end::FrontEnd;

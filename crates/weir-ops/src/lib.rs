@@ -18,6 +18,7 @@ pub mod repair;
 mod runtime;
 mod selection;
 mod shard;
+mod sites;
 pub mod status;
 mod web;
 

@@ -7,6 +7,7 @@ use weir_config::{Config, Flags, table_name};
 use weir_upstream::TableName;
 
 use crate::outcome::Usage;
+use crate::sites::{Site, Sites};
 
 const DAYS: u32 = 14;
 
@@ -15,6 +16,9 @@ pub struct Selection {
     /// The tables [default: those that have a key]
     #[arg(value_name = "DB.TABLE", value_parser = table_name)]
     tables: Vec<TableName>,
+    /// Only the shard with this number, of a table that has several
+    #[arg(long, value_name = "NUMBER")]
+    pub shard: Option<u32>,
     /// Only this partition, by its name or id in system.parts; repeat it for more
     #[arg(long, value_name = "PARTITION")]
     pub partition: Vec<String>,
@@ -49,6 +53,30 @@ impl Selection {
             true => Err(Usage("name a table, or give one a key with --key or --config".into())),
             false => Ok(tables),
         }
+    }
+
+    /// Each site once, with the name that led to it.
+    pub fn sites(
+        &self,
+        sites: &Sites,
+        tables: &[TableName],
+    ) -> anyhow::Result<Vec<(TableName, Site)>> {
+        let mut all = Vec::<(TableName, Site)>::new();
+        for name in tables {
+            for site in sites.storing(name, self.shard)? {
+                if all.iter().all(|(_, known)| {
+                    (&known.table, &known.address) != (&site.table, &site.address)
+                }) {
+                    all.push((name.clone(), site));
+                }
+            }
+        }
+        Ok(all)
+    }
+
+    /// Whether no flag leaves a part of a table out.
+    pub fn is_whole(&self) -> bool {
+        self.shard.is_none() && self.partition.is_empty()
     }
 
     pub fn days(&self) -> Option<u32> {

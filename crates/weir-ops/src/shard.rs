@@ -1,4 +1,4 @@
-//! The servers behind the configured addresses, for the commands that ask each of them.
+//! The servers behind the configured addresses, or those of one shard, for the commands that ask each of them.
 
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use weir_views::Server;
 
 pub const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct Shard {
     pub cluster: Cluster,
     /// In order. There is at least one.
@@ -19,7 +20,10 @@ pub struct Shard {
 impl Shard {
     /// Dials until no address leads to a new server, since one address may front several.
     pub async fn find(config: &Config) -> Result<Self, Error> {
-        let cluster = Cluster::new(config.dialer());
+        Self::behind(Cluster::new(config.dialer())).await
+    }
+
+    pub async fn behind(cluster: Cluster) -> Result<Self, Error> {
         let mut names = vec![cluster.any().await?.server().to_owned()];
         while let Ok(found) = cluster.session(&|name| names.iter().all(|seen| seen != name)).await {
             names.push(found.server().to_owned());

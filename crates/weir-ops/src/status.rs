@@ -9,6 +9,7 @@ use crate::outcome::Outcome;
 use crate::output::{Screen, Tone, bytes, counted, grouped, print_json, span};
 use crate::remote::{ConfigFile, Target};
 use crate::runtime::block_on;
+use crate::sites::on_shard;
 
 /// Rates are averaged over this long.
 const RECENT_MS: u64 = 30_000;
@@ -104,7 +105,7 @@ fn show_table(screen: &mut Screen, table: &Table, status: &Status) {
         Mode::Shadow => format!("key {key}; SHADOW: duplicates are stored"),
     };
     let paused = if table.paused { ", PAUSED" } else { "" };
-    screen.heading(&format!("Table {} ({mode}){paused}", table.name));
+    screen.heading(&format!("Table {}{} ({mode}){paused}", table.name, on_shard(&table.shard)));
     troubles(screen, &table.troubles);
     let mut fact = |label, text: String| screen.item(Tone::Faint, label, &text);
     fact("books", books(table.books, status.discard));
@@ -160,7 +161,12 @@ fn show_instance(screen: &mut Screen, instance: &Instance, is_asked: bool, disca
         screen.item(
             Tone::Faint,
             label,
-            &format!("{}{flags}: {}", table.name, books(table.books, discard)),
+            &format!(
+                "{}{}{flags}: {}",
+                table.name,
+                on_shard(&table.shard),
+                books(table.books, discard)
+            ),
         );
         match instance.silent {
             true if !table.in_redis => show_offsets(screen, &table.kafka),
@@ -174,10 +180,15 @@ fn books(rows: Books, discard: bool) -> String {
     let counts =
         [rows.received, rows.stored, rows.duplicate, rows.stale, rows.dead_lettered, rows.pending];
     let [received, stored, duplicate, stale, dead, pending] = counts.map(grouped);
+    let rerouted = if rows.rerouted > 0 {
+        format!(" + {} rerouted", grouped(rows.rerouted))
+    } else {
+        String::new()
+    };
     let fate = if discard { "DISCARDED" } else { "stored" };
     format!(
         "{received} received = {stored} {fate} + {duplicate} duplicate + {stale} stale + \
-         {dead} dead-lettered + {pending} pending"
+         {dead} dead-lettered{rerouted} + {pending} pending"
     )
 }
 
@@ -192,6 +203,7 @@ fn rates(table: &Table, now_ms: u64) -> Option<String> {
 
 fn show_replica(screen: &mut Screen, replica: &Replica) {
     let mut facts = vec![replica.name.clone()];
+    facts.extend(replica.shard.as_ref().map(|shard| format!("shard {shard}")));
     facts.extend(replica.version.clone().into_iter().chain(replica.error.clone()));
     facts.extend(replica.keeper_requests.map(|count| counted(count, "Keeper request")));
     let episodes = Some(replica.read_only_episodes).filter(|count| *count > 0);

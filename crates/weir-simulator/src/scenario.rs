@@ -239,6 +239,7 @@ impl Scenario {
     pub(crate) fn policy(&self, shadow: Option<bool>) -> Policy {
         let timed = self.key != Key::Sharded;
         let key = KeyPolicy {
+            lookup: None,
             columns: ["id", "time"][..1 + usize::from(timed)]
                 .iter()
                 .map(|&column| column.into())

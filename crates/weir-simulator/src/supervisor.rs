@@ -81,6 +81,7 @@ fn start(world: &Shared, host: usize, life: u64) -> Result<(Table, Worker), Open
     let (reach, removed) = (Some((world.clone(), host)), scenario.removed);
     let store = Arc::new(copies::Store { world: reach, stored, life, removed });
     let dependencies = Dependencies {
+        shards: None,
         copies: scenario.adopts.then(|| Copies::new(store)),
         peers: None,
         cluster,

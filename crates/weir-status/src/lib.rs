@@ -62,6 +62,8 @@ impl Instance {
 #[serde(default)]
 pub struct HeldTable {
     pub name: String,
+    /// As in [`Table::shard`].
+    pub shard: Option<String>,
     /// Whether the journal was another instance's.
     pub adopted: bool,
     /// Whether Redis has a copy of it.
@@ -86,6 +88,8 @@ impl HeldTable {
 pub struct Table {
     /// `database.table`.
     pub name: String,
+    /// `cluster/number`. Such an entry has the rows for that shard, beside the table's own entry.
+    pub shard: Option<String>,
     pub mode: Mode,
     pub key: Vec<String>,
     pub paused: bool,
@@ -128,7 +132,7 @@ pub enum Mode {
     Shadow,
 }
 
-/// Rows. In every snapshot, `received` is the sum of the five that follow it.
+/// Rows. In every snapshot, `received` is the sum of the six that follow it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Books {
@@ -137,6 +141,8 @@ pub struct Books {
     pub duplicate: u64,
     pub stale: u64,
     pub dead_lettered: u64,
+    /// Moved to the journal of the shard that has their key, where they are received again.
+    pub rerouted: u64,
     pub pending: u64,
     /// Those of `received` that an earlier process acknowledged.
     pub recovered: u64,
@@ -226,6 +232,8 @@ pub enum Severity {
 #[serde(default)]
 pub struct Replica {
     pub name: String,
+    /// As in [`Table::shard`].
+    pub shard: Option<String>,
     pub up: bool,
     pub error: Option<String>,
     /// When it last answered.

@@ -47,6 +47,11 @@ impl Cluster {
         (first..first + count).map(move |address| address % count)
     }
 
+    /// Call when the addresses have changed, so that no further session leads to a former server.
+    pub fn forget_sessions(&self) {
+        self.0.idle.lock().clear();
+    }
+
     pub(crate) fn prefer(&self, server: Server) {
         *self.0.preferred.lock() = Some(server);
     }

@@ -1,5 +1,6 @@
 //! SQL that completes rows as an INSERT would.
 
+use weir_columns::{Block, Field};
 use weir_formats::sql::printed::References;
 
 use crate::quote::{quote_name, quote_text};
@@ -49,4 +50,27 @@ fn value(column: &ColumnInfo, supplied: &[String]) -> String {
 pub fn cast_column(column: &str, type_name: &str) -> String {
     let name = quote_name(column);
     format!("_CAST({name}, {}) AS {name}", quote_text(type_name))
+}
+
+/// An expression of the field's type, in a form that weir can read: with each state as a string.
+pub fn carried(expression: &str, field: &Field) -> String {
+    if !field.data_type.has_state() {
+        return expression.to_owned();
+    }
+    let [own, carrier] =
+        [field.versioned_type(), field.carrier_type()].map(|name| quote_text(&name));
+    format!("_CAST(_CAST({expression}, {own}), {carrier})")
+}
+
+/// Gives the columns of a result that were [`carried`] their fields back.
+pub fn restore_states(mut result: Block, selected: &[Field]) -> Block {
+    let has_state = |field: &Field| field.data_type.has_state();
+    if selected.iter().any(has_state) && selected.len() == result.fields.len() {
+        let restore = |(sent, field): (&Field, &Field)| {
+            let is_carrier = field.carrier_type().parse() == Ok(sent.data_type.clone());
+            if has_state(field) && is_carrier { field.clone() } else { sent.clone() }
+        };
+        result.fields = result.fields.iter().zip(selected).map(restore).collect();
+    }
+    result
 }

@@ -19,16 +19,17 @@ mod session;
 mod survey;
 mod table;
 mod text;
+mod topology;
 
 pub use blocking::blocking;
 pub use cluster::{Cluster, PooledSession, Server};
-pub use defaults::{cast_column, with_defaults};
+pub use defaults::{carried, cast_column, restore_states, with_defaults};
 pub use delete::{Delete, DeleteMethod, Mutations};
 pub use error::{Error, OLDEST_SERVER};
 pub use native::{Account, Connection, Link, NativeDialer};
 pub use part::{Part, PartName};
 pub use quote::{quote_name, quote_text};
-pub use replicas::{Pinned, Replicas};
+pub use replicas::{Pinned, Replicas, Store};
 pub use row_policy::has_row_policy;
 pub use session::{
     ClientContext, Computation, Current, Dialer, DryRun, Insert, KEEPER_RETRY_PAUSE, KeyRange,
@@ -37,3 +38,4 @@ pub use session::{
 pub use survey::{PinState, Survey};
 pub use table::{ColumnDefault, ColumnInfo, TableInfo, TableName, Target, View};
 pub use text::{number, select_text, texts};
+pub use topology::{Feed, Route, Shard, Sharding, Topology, TopologyRows};

@@ -10,7 +10,7 @@ use crate::cluster::{Cluster, PooledSession, Server};
 use crate::error::Error;
 use crate::session::ReplicaStatus;
 use crate::survey::Absence;
-use crate::table::{TableInfo, TableName};
+use crate::table::{TableInfo, TableName, View};
 
 /// A pinned replica that is further behind than this is compared with the others.
 const DELAY_SECONDS_MAX: u64 = 30;
@@ -21,21 +21,57 @@ const COMPARE_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Pinned {
     pub session: PooledSession,
     pub table: Arc<TableInfo>,
-    /// `None` for a table that is not replicated.
+    /// Present for a `Null` table.
+    pub store: Option<Arc<Store>>,
+    /// `None` if the table that stores the rows is not replicated.
     pub status: Option<ReplicaStatus>,
 }
 
+/// The table that a view of a `Null` table fills. Its replicas count as the `Null` table's.
+#[derive(Debug)]
+pub struct Store {
+    pub name: TableName,
+    pub table: TableInfo,
+    pub view: View,
+    /// Whether the `Null` table has further views.
+    pub has_side_views: bool,
+}
+
+impl Store {
+    /// The target `lookup`, or else the first of the MergeTree family, by preference one that keeps
+    /// each row.
+    pub fn among(views: &[View], lookup: Option<&TableName>) -> Option<Self> {
+        let targets = views.iter().filter_map(|view| Some((view, view.target.as_ref()?)));
+        let fitting = targets.filter(|(_, target)| {
+            target.table.is_merge_tree() && lookup.is_none_or(|name| *name == target.name)
+        });
+        let (view, target) = fitting.min_by_key(|(_, target)| target.table.combines_rows())?;
+        let (name, table) = (target.name.clone(), target.table.clone());
+        Some(Self { name, table, view: view.clone(), has_side_views: views.len() > 1 })
+    }
+}
+
 impl Pinned {
+    /// The table that stores the rows.
+    pub fn stored(&self) -> &TableInfo {
+        self.store.as_ref().map_or(&self.table, |store| &store.table)
+    }
+
+    /// Its name, given that of the table that the rows are sent to.
+    pub fn stored_name<'a>(&'a self, own: &'a TableName) -> &'a TableName {
+        self.store.as_ref().map_or(own, |store| &store.name)
+    }
+
     /// Differs between two tables that have borne one name. [`crate::Session::identity`] gives the
     /// same.
     pub fn identity(&self) -> String {
         let path = self.status.as_ref().map_or("", |status| &status.keeper_path);
-        format!("{}{path}", self.table.uuid)
+        format!("{}{path}", self.stored().uuid)
     }
 
     /// Like [`Self::identity`], but the same on every replica.
     pub fn shared_identity(&self) -> &str {
-        self.status.as_ref().map_or(&self.table.uuid, |status| &status.keeper_path)
+        self.status.as_ref().map_or(&self.stored().uuid, |status| &status.keeper_path)
     }
 
     /// How many replicas must hold a row before it counts as stored.
@@ -60,13 +96,26 @@ pub struct Replicas {
     pub(crate) table: TableName,
     /// How long one of weir's INSERTs can live, on any instance.
     pub(crate) insert_life: Duration,
+    lookup: Mutex<Option<TableName>>,
     pin: Mutex<Option<(Server, Instant)>>,
     pub(crate) absence: Absence,
 }
 
 impl Replicas {
     pub fn new(cluster: Cluster, table: TableName, insert_life: Duration) -> Self {
-        Self { cluster, table, insert_life, pin: Mutex::default(), absence: Absence::default() }
+        let (lookup, pin, absence) = Default::default();
+        Self { cluster, table, insert_life, lookup, pin, absence }
+    }
+
+    /// Names the table in which the keys of a `Null` table are found.
+    pub fn set_lookup(&self, lookup: &TableName) {
+        *self.lookup.lock() = Some(lookup.clone());
+    }
+
+    /// The table in which keys are looked up. All INSERTs that bring it keys bear its name in their
+    /// query ids, and share its filter.
+    pub fn keyed_table(&self) -> TableName {
+        self.lookup.lock().clone().unwrap_or_else(|| self.table.clone())
     }
 
     pub fn table(&self) -> &TableName {
@@ -136,12 +185,21 @@ impl Replicas {
     }
 
     async fn inspect(&self, mut session: PooledSession) -> Result<Pinned, Error> {
-        let table = Arc::new(session.describe(&self.table).await?);
-        let status = if table.is_replicated() {
-            Some(session.replica_status(&self.table).await?)
-        } else {
-            None
-        };
-        Ok(Pinned { session, table, status })
+        let (mut table, mut store) = (session.describe(&self.table).await?, None);
+        if table.is_null() {
+            let (views, lookup) = (session.views(&self.table).await?, self.lookup.lock().clone());
+            store = Store::among(&views, lookup.as_ref()).map(Arc::new);
+            // A repeated INSERT is dropped where its rows would be.
+            table.deduplication_window =
+                store.as_ref().map_or(0, |it| it.table.deduplication_window);
+            table.deduplication_seconds =
+                store.as_ref().and_then(|it| it.table.deduplication_seconds);
+        }
+        let mut pinned = Pinned { session, table: Arc::new(table), store, status: None };
+        if pinned.stored().is_replicated() {
+            let name = pinned.stored_name(&self.table).clone();
+            pinned.status = Some(pinned.session.replica_status(&name).await?);
+        }
+        Ok(pinned)
     }
 }

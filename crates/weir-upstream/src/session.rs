@@ -181,7 +181,7 @@ pub struct DryRun<'a> {
     pub computation: Computation<'a>,
 }
 
-/// What a dry run works out. All but `Views` give a row for each of the block's, in their order.
+/// What a dry run works out. All but `Output` and `Views` give a row for each of the block's, in their order.
 #[derive(Clone, Copy, Debug)]
 pub enum Computation<'a> {
     /// The values that the table would store in these columns, which the block lacks.
@@ -193,6 +193,8 @@ pub enum Computation<'a> {
     /// Defaults, keys, indexes and constraints. One `UInt16` column says which constraint a row
     /// breaks, counting from 1, or is 0.
     Table,
+    /// These columns of the rows that a view makes of the block's, in their target's types.
+    Output(&'a View, &'a [Field]),
     /// The views, their targets and so on, as far as weir's account can run them.
     Views(&'a [View]),
 }

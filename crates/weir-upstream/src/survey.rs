@@ -30,6 +30,7 @@ const CATCH_UP_PAUSE: Duration = Duration::from_millis(200);
 
 /// Sessions with a table's replicas, one each.
 pub struct Survey {
+    /// The one that stores the rows.
     table: TableName,
     sessions: Vec<PooledSession>,
 }
@@ -54,8 +55,8 @@ impl Survey {
         try_join_all(self.sessions.iter_mut().map(|session| session.list_parts(table))).await
     }
 
-    pub async fn describe(&mut self) -> Result<Vec<TableInfo>, Error> {
-        try_join_all(self.sessions.iter_mut().map(|session| session.describe(&self.table))).await
+    pub async fn describe(&mut self, table: &TableName) -> Result<Vec<TableInfo>, Error> {
+        try_join_all(self.sessions.iter_mut().map(|session| session.describe(table))).await
     }
 
     /// Hands every replica's keys to `sink`, so most come several times. Returns false if a
@@ -105,14 +106,18 @@ impl Survey {
         Ok(try_join_all(lists).await?.concat())
     }
 
-    async fn rule_out_other_inserts(&mut self, own_insert: Option<&str>) -> Result<(), Error> {
-        let prefix = self.table.query_id_prefix();
+    async fn rule_out_other_inserts(
+        &mut self,
+        prefix: &str,
+        own_insert: Option<&str>,
+        shows: bool,
+    ) -> Result<(), Error> {
         for _ in 0..RUNNING_INSERT_CHECKS {
             let running = self.running_inserts().await?;
-            if own_insert.is_some_and(|own| !running.iter().any(|id| id == own)) {
+            if own_insert.is_some_and(|own| shows && !running.iter().any(|id| id == own)) {
                 return Err(Error::NotNow("system.processes does not show weir's INSERT".into()));
             }
-            if !running.iter().any(|id| id.starts_with(&prefix) && Some(&**id) != own_insert) {
+            if !running.iter().any(|id| id.starts_with(prefix) && Some(&**id) != own_insert) {
                 return Ok(());
             }
             sleep(RIVAL_PAUSE).await;
@@ -131,11 +136,14 @@ impl Survey {
 pub struct PinState {
     server: String,
     status: Option<ReplicaStatus>,
+    store: Option<TableName>,
 }
 
 impl Pinned {
     pub fn pin_state(&self) -> PinState {
-        PinState { server: self.session.server().to_owned(), status: self.status.clone() }
+        let (server, store) =
+            (self.session.server().to_owned(), self.store.as_ref().map(|it| it.name.clone()));
+        PinState { server, status: self.status.clone(), store }
     }
 }
 
@@ -143,11 +151,31 @@ impl Replicas {
     /// All replicas that need asking, on none of which another INSERT of weir's was running.
     /// `own_insert` is the query id of the caller's open INSERT, which must show.
     pub async fn survey(&self, from: &PinState, own_insert: Option<&str>) -> Result<Survey, Error> {
+        self.survey_beside(from, own_insert, true).await
+    }
+
+    /// As [`Self::survey`], for a caller whose INSERT may be open on another shard.
+    pub async fn survey_from_afar(
+        &self,
+        from: &PinState,
+        own_insert: Option<&str>,
+    ) -> Result<Survey, Error> {
+        self.survey_beside(from, own_insert, false).await
+    }
+
+    async fn survey_beside(
+        &self,
+        from: &PinState,
+        own_insert: Option<&str>,
+        shows: bool,
+    ) -> Result<Survey, Error> {
         let (mut survey, absent) = self.gather(from).await?;
         if absent > 0 {
             self.excuse_absent(&mut survey).await?;
         }
-        survey.rule_out_other_inserts(own_insert).await?;
+        survey
+            .rule_out_other_inserts(&self.keyed_table().query_id_prefix(), own_insert, shows)
+            .await?;
         if absent > 0 {
             // Another INSERT that ended just now may have left its part on the absent replica
             // alone.
@@ -185,7 +213,10 @@ impl Replicas {
 
     /// One session for each replica that answers, and how many do not.
     async fn gather(&self, from: &PinState) -> Result<(Survey, usize), Error> {
-        let mut survey = Survey { table: self.table.clone(), sessions: Vec::new() };
+        let mut survey = Survey {
+            table: from.store.as_ref().unwrap_or(&self.table).clone(),
+            sessions: Vec::new(),
+        };
         let Some(pinned) = &from.status else {
             survey.sessions.push(self.cluster.session(&|name| name == from.server).await?);
             return Ok((survey, 0));
@@ -197,7 +228,7 @@ impl Replicas {
             let unseen = |name: &str| !seen.iter().any(|other| other == name);
             let Ok(mut session) = self.cluster.session(&unseen).await else { break };
             seen.push(session.server().to_owned());
-            match session.replica_status(&self.table).await {
+            match session.replica_status(&survey.table).await {
                 Ok(status)
                     if status.keeper_path == pinned.keeper_path
                         && statuses.iter().all(|other| other.name != status.name) =>
@@ -217,7 +248,7 @@ impl Replicas {
         let asked = Instant::now();
         let statuses = present.statuses().await?;
         let survivors = Survivors::new(present.servers(), &statuses);
-        self.absence.note(survivors, asked, &self.cluster, &self.table);
+        self.absence.note(survivors, asked, &self.cluster, &present.table);
         self.excuse(present, &statuses).map_err(|why| present.incomplete(why))
     }
 

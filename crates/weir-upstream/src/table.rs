@@ -105,6 +105,10 @@ impl TableInfo {
         self.engine.ends_with("MergeTree")
     }
 
+    pub fn is_null(&self) -> bool {
+        self.engine == "Null"
+    }
+
     pub fn is_replicated(&self) -> bool {
         self.is_merge_tree() && self.family().len() < self.engine.len()
     }

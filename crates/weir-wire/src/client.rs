@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use weir_columns::{Block, Cursor, DecodeError, Put};
 
-use crate::data::DataReader;
+use crate::data::{DataReader, blob_head};
 use crate::{BlockParts, ClientHello, Data, Query, Revision, Transport};
 
 const HELLO: u64 = 0;
@@ -55,6 +55,20 @@ impl ClientPacket {
         out.put_varint(DATA);
         out.put_string("");
         BlockParts::new(block, transport)
+    }
+
+    /// Begins the Data packet of an external table whose one cell is a string of `bytes` bytes.
+    /// [`Transport::write`] adds those.
+    pub fn begin_blob(
+        table: &str,
+        column: &str,
+        bytes: usize,
+        transport: Transport,
+        out: &mut Vec<u8>,
+    ) {
+        out.put_varint(DATA);
+        out.put_string(table);
+        transport.write(&blob_head(column, bytes, transport), out);
     }
 
     /// Whether `bytes`, which were copied without being decoded, end with the empty block.

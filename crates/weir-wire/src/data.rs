@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use weir_columns::native::{self, ColumnReader, Framing};
+use weir_columns::native::{self, ColumnReader, Framing, Serialization};
 use weir_columns::{Block, Column, Cursor, DataType, DecodeError, Field, Put};
 
 use crate::{Feature, Revision, frame};
@@ -26,6 +26,11 @@ impl Transport {
         } else {
             Framing::Plain
         }
+    }
+
+    /// Adds bytes of a block, in frames if need be.
+    pub fn write(self, raw: &[u8], out: &mut Vec<u8>) {
+        if self.compressed { frame::write(raw, out) } else { out.extend_from_slice(raw) }
     }
 
     pub(crate) fn uncompressed(self) -> Self {
@@ -134,6 +139,7 @@ impl DataReader {
             dimensions: None,
             columns: Vec::new(),
             reader: None,
+            whole: None,
             bytes_left: bytes_max,
         };
         let table = input.text()?.to_owned();
@@ -177,6 +183,8 @@ struct PartialBlock {
     columns: Vec<(Field, Column)>,
     /// Present while the last column is being read.
     reader: Option<ColumnReader>,
+    /// Present in its place if that column can be read only once it has all arrived.
+    whole: Option<Serialization>,
     /// Not counting the values of that column.
     bytes_left: usize,
 }
@@ -189,12 +197,17 @@ impl PartialBlock {
         };
         self.read_values(input)?;
         while self.columns.len() < columns {
-            let field = input.atomically(|input| match rows {
+            let (field, serialization) = input.atomically(|input| match rows {
                 0 => read_any_field(input, self.framing),
                 _ => native::read_field(input, self.framing),
             })?;
             self.spend(field.name.len() + field.type_name.len() + field.data_type.inner_bytes())?;
-            self.reader = Some(ColumnReader::new(&field.data_type, 0..rows));
+            match serialization {
+                Serialization::Plain => {
+                    self.reader = Some(ColumnReader::new(&field.data_type, 0..rows))
+                }
+                other => self.whole = Some(other),
+            }
             let column = Column::new(&field.data_type);
             self.columns.push((field, column));
             self.read_values(input)?;
@@ -205,6 +218,15 @@ impl PartialBlock {
     /// Goes on with the last column, unless it is complete.
     fn read_values(&mut self, input: &mut Cursor<'_>) -> Result<(), DecodeError> {
         let mut ahead = Cursor::with_expansion(input.rest(), self.room());
+        if let (Some(whole), Some((_, rows)), Some((field, column))) =
+            (&self.whole, self.dimensions, self.columns.last_mut())
+        {
+            let (values, as_text) = whole.read(&mut ahead, field, rows)?;
+            input.take(input.rest().len() - ahead.rest().len())?;
+            let bytes = values.byte_size();
+            (*field, *column, self.whole) = (as_text.unwrap_or(field.clone()), values, None);
+            return self.spend(bytes);
+        }
         let (Some(reader), Some((field, column))) = (&mut self.reader, self.columns.last_mut())
         else {
             return Ok(());
@@ -248,9 +270,21 @@ fn read_head(input: &mut Cursor<'_>) -> Result<(usize, usize), DecodeError> {
 }
 
 /// A column without rows may be of any type.
-fn read_any_field(input: &mut Cursor<'_>, framing: Framing) -> Result<Field, DecodeError> {
+fn read_any_field(
+    input: &mut Cursor<'_>,
+    framing: Framing,
+) -> Result<(Field, Serialization), DecodeError> {
     let (name, type_name) = (input.text()?.to_owned(), input.text()?.to_owned());
-    framing.read(input)?;
     let data_type = type_name.parse().unwrap_or(DataType::Nothing);
-    Ok(Field { name, type_name, data_type })
+    framing.read(input, &data_type)?;
+    Ok((Field { name, type_name, data_type }, Serialization::Plain))
+}
+
+/// The start of a block whose one cell is a string of `bytes` bytes, which come next.
+pub(crate) fn blob_head(column: &str, bytes: usize, transport: Transport) -> Vec<u8> {
+    let mut raw = [&BLOCK_INFO[..], &[1, 1]].concat();
+    [column, "String"].iter().for_each(|text| raw.put_string(text));
+    raw.extend((transport.framing() == Framing::WithSerializationFlag).then_some(0));
+    raw.put_size(bytes);
+    raw
 }

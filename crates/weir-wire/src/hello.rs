@@ -6,6 +6,9 @@ use weir_columns::{Cursor, DecodeError, Put};
 
 use crate::{Feature, Revision};
 
+/// weir frames no packets in chunks. Said so, the other side must do without them too.
+const NOT_CHUNKED: &str = "notchunked";
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct ClientHello {
     pub name: String,
@@ -42,6 +45,12 @@ impl ClientHello {
         if revision.has(Feature::HelloAddendum) {
             out.put_string(quota_key);
         }
+        if revision.has(Feature::Chunking) {
+            [NOT_CHUNKED; 2].iter().for_each(|each_way| out.put_string(each_way));
+        }
+        if revision.has(Feature::ParallelReplicasVersion) {
+            out.put_varint(0);
+        }
     }
 
     /// Returns the quota key.
@@ -52,7 +61,17 @@ impl ClientHello {
         if !revision.has(Feature::HelloAddendum) {
             return Ok(Vec::new());
         }
-        input.atomically(|input| input.string().map(<[u8]>::to_vec))
+        input.atomically(|input| {
+            let quota_key = input.string()?.to_vec();
+            if revision.has(Feature::Chunking) && [input.text()?, input.text()?] != [NOT_CHUNKED; 2]
+            {
+                return Err(DecodeError::invalid("the client insists on chunked packets"));
+            }
+            if revision.has(Feature::ParallelReplicasVersion) {
+                input.varint()?;
+            }
+            Ok(quota_key)
+        })
     }
 }
 
@@ -78,25 +97,49 @@ impl ServerHello {
         let [major, minor, patch] = self.version;
         out.put_string(&self.name);
         [major, minor, self.revision.0].into_iter().for_each(|part| out.put_varint(part));
+        if self.revision.has(Feature::ParallelReplicasVersion) {
+            out.put_varint(0);
+        }
         out.put_string(&self.time_zone);
         out.put_string(&self.display_name);
         out.put_varint(patch);
+        if self.revision.has(Feature::Chunking) {
+            [NOT_CHUNKED; 2].iter().for_each(|each_way| out.put_string(each_way));
+        }
+        // The server checks its rules for passwords itself, and the nonce is for other servers.
+        if self.revision.has(Feature::PasswordRules) {
+            out.put_varint(0);
+        }
+        if self.revision.has(Feature::Nonce) {
+            out.put_u64(0);
+        }
     }
 
-    pub(crate) fn decode(input: &mut Cursor<'_>) -> Result<Self, DecodeError> {
+    /// Its fields are those of the lower of its own revision and the client's.
+    pub(crate) fn decode(input: &mut Cursor<'_>, client: Revision) -> Result<Self, DecodeError> {
         let name = input.text()?.to_owned();
-        let (major, minor, revision) = (input.varint()?, input.varint()?, input.varint()?);
-        if Revision(revision) < Revision::OLDEST {
+        let (major, minor, revision) =
+            (input.varint()?, input.varint()?, Revision(input.varint()?));
+        if revision < Revision::OLDEST {
             return Err(DecodeError::invalid(
                 "the server is too old: weir needs ClickHouse 24.8 or later",
             ));
         }
-        Ok(Self {
-            name,
-            revision: Revision(revision),
-            time_zone: input.text()?.to_owned(),
-            display_name: input.text()?.to_owned(),
-            version: [major, minor, input.varint()?],
-        })
+        let has = |feature| revision.min(client).has(feature);
+        if has(Feature::ParallelReplicasVersion) {
+            input.varint()?;
+        }
+        let (time_zone, display_name) = (input.text()?.to_owned(), input.text()?.to_owned());
+        let version = [major, minor, input.varint()?];
+        if has(Feature::Chunking) && [input.text()?, input.text()?].contains(&"chunked") {
+            return Err(DecodeError::invalid("the server insists on chunked packets"));
+        }
+        if has(Feature::PasswordRules) {
+            (0..input.size()?).try_for_each(|_| input.string().and(input.string()).map(drop))?;
+        }
+        if has(Feature::Nonce) {
+            input.u64()?;
+        }
+        Ok(Self { name, version, revision, time_zone, display_name })
     }
 }

@@ -137,6 +137,9 @@ impl Query {
         out.put_string(&self.id);
         out.extend_from_slice(&self.client_info);
         Setting::encode_all(&self.settings, revision, out);
+        if revision.has(Feature::ExternalRoles) {
+            out.put_string("");
+        }
         if revision.has(Feature::InterserverSecret) {
             out.put_string("");
         }
@@ -158,6 +161,9 @@ impl Query {
         skip_client_info(input, revision)?;
         let client_info = start[..start.len() - input.rest().len()].to_vec();
         let settings = Setting::decode_all(input, revision, text_settings)?;
+        if revision.has(Feature::ExternalRoles) {
+            input.string()?;
+        }
         if revision.has(Feature::InterserverSecret) {
             input.string()?;
         }

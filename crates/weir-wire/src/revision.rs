@@ -20,13 +20,20 @@ pub enum Feature {
     HelloAddendum = 54458,
     Parameters = 54459,
     ElapsedInProgress = 54460,
+    PasswordRules = 54461,
+    Nonce = 54462,
+    TotalBytesInProgress = 54463,
+    RowsBeforeAggregation = 54469,
+    Chunking = 54470,
+    ParallelReplicasVersion = 54471,
+    ExternalRoles = 54472,
 }
 
 impl Revision {
     /// That of clickhouse-client 18.16, the oldest client that weir serves.
     pub const OLDEST: Self = Self(54412);
-    /// The last one before sparse columns and chunked framing. Newer peers step down to it.
-    pub const OURS: Self = Self(54460);
+    /// The first with today's layouts of `Dynamic` and `JSON`. Newer peers step down to it.
+    pub const OURS: Self = Self(54473);
 
     pub fn has(self, feature: Feature) -> bool {
         self.0 >= feature as u64

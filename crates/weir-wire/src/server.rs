@@ -17,6 +17,7 @@ const EXTREMES: u64 = 8;
 const LOG: u64 = 10;
 const TABLE_COLUMNS: u64 = 11;
 const PROFILE_EVENTS: u64 = 14;
+const TIME_ZONE: u64 = 17;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ServerPacket {
@@ -30,7 +31,7 @@ pub enum ServerPacket {
     /// Every column of the table that an INSERT names, with its default, as text.
     TableColumns(Vec<u8>),
     ProfileEvents(Data),
-    /// Profile info, totals, extremes or log lines, which weir reads past and never writes.
+    /// Profile info, totals, extremes, log lines or a time zone, which weir reads past and never writes.
     Aside,
 }
 
@@ -52,7 +53,13 @@ impl ServerPacket {
             Self::Progress(counts) => {
                 out.put_varint(PROGRESS);
                 let known = &counts[..progress_fields(transport.revision)];
-                known.iter().for_each(|count| out.put_varint(*count));
+                for (at, count) in known.iter().enumerate() {
+                    if at == TOTAL_BYTES_AT && transport.revision.has(Feature::TotalBytesInProgress)
+                    {
+                        out.put_varint(0);
+                    }
+                    out.put_varint(*count);
+                }
             }
             Self::Pong => out.put_varint(PONG),
             Self::EndOfStream => out.put_varint(END_OF_STREAM),
@@ -70,6 +77,9 @@ impl ServerPacket {
     }
 }
 
+/// Where later revisions have the bytes to read, which weir has no use for.
+const TOTAL_BYTES_AT: usize = 3;
+
 fn progress_fields(revision: Revision) -> usize {
     let one_if = |feature| usize::from(revision.has(feature));
     3 + 2 * one_if(Feature::WrittenInProgress) + one_if(Feature::ElapsedInProgress)
@@ -77,7 +87,7 @@ fn progress_fields(revision: Revision) -> usize {
 
 #[derive(Debug)]
 pub struct ServerDecoder {
-    /// The caller sets the revision after the Hellos, and the compression with each Query.
+    /// The caller sets the revision with each of the Hellos, and the compression with each Query.
     pub transport: Transport,
     block_bytes_max: usize,
     data: Option<(u64, DataReader)>,
@@ -109,11 +119,15 @@ impl ServerDecoder {
     /// Reads a whole packet, or the start of one that holds a block.
     fn start(&mut self, input: &mut Cursor<'_>) -> Result<Option<ServerPacket>, DecodeError> {
         Ok(Some(match input.varint()? {
-            HELLO => ServerPacket::Hello(ServerHello::decode(input)?),
+            HELLO => ServerPacket::Hello(ServerHello::decode(input, self.transport.revision)?),
             EXCEPTION => ServerPacket::Exception(Exception::decode(input)?),
             PROGRESS => {
                 let mut counts = [0; 6];
-                for count in &mut counts[..progress_fields(self.transport.revision)] {
+                let revision = self.transport.revision;
+                for (at, count) in counts[..progress_fields(revision)].iter_mut().enumerate() {
+                    if at == TOTAL_BYTES_AT && revision.has(Feature::TotalBytesInProgress) {
+                        input.varint()?;
+                    }
                     *count = input.varint()?;
                 }
                 ServerPacket::Progress(counts)
@@ -121,10 +135,12 @@ impl ServerDecoder {
             PONG => ServerPacket::Pong,
             END_OF_STREAM => ServerPacket::EndOfStream,
             PROFILE_INFO => {
-                // Four counts and two flags, and a flag reads as a varint.
-                (0..6).try_for_each(|_| input.varint().map(drop))?;
+                // Four counts and two flags, later one more of each, and a flag reads as a varint.
+                let more = usize::from(self.transport.revision.has(Feature::RowsBeforeAggregation));
+                (0..6 + 2 * more).try_for_each(|_| input.varint().map(drop))?;
                 ServerPacket::Aside
             }
+            TIME_ZONE => input.string().map(|_| ServerPacket::Aside)?,
             TABLE_COLUMNS => {
                 input.string()?;
                 ServerPacket::TableColumns(input.string()?.to_vec())

@@ -7,12 +7,12 @@ use futures_util::future::join_all;
 use tokio::signal::unix::Signal;
 use tokio::sync::OwnedRwLockWriteGuard;
 use tokio::task::block_in_place;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use weir_admin::Reporter;
 use weir_catalog::{Changes, TableHandle, Tables, check_key};
 use weir_config::{Config, Fixed, Flags};
 use weir_delivery::{Policy, Upsert};
-use weir_upstream::{Cluster, TableName};
+use weir_upstream::TableName;
 
 /// For each step that waits on ClickHouse. None of them is needed for the rows' safety.
 const STEP_TIME_MAX: Duration = Duration::from_secs(5);
@@ -22,7 +22,6 @@ pub struct Reloader {
     /// As they were at the start.
     pub fixed: Fixed,
     pub config: Arc<Config>,
-    pub cluster: Cluster,
     pub tables: Arc<Tables>,
     pub changes: Changes,
     pub reporter: Arc<Reporter>,
@@ -59,12 +58,16 @@ impl Reloader {
         if new.tables.need_redis() && self.config.redis.is_none() {
             return Err("`ack = \"redis\"` needs [redis], which takes a restart".into());
         }
+        let routing = &self.tables.routing;
+        let _ = timeout(STEP_TIME_MAX, routing.since(Instant::now())).await;
+        new.tables.follow(&routing.last());
         let mut rekeyed = new.keyed().to_vec();
         let old = self.config.keyed();
         let upserted = old.iter().filter(|name| self.config.table(name).policy.upsert().is_some());
         rekeyed.extend(upserted.filter(|name| !new.keyed().contains(name)).cloned());
         rekeyed.retain(|name| {
-            needs(&new.table(name).policy) != needs(&self.config.table(name).policy)
+            !routing.is_alias(name)
+                && needs(&new.table(name).policy) != needs(&self.config.table(name).policy)
         });
         let keyed = new.keyed();
         let checks = keyed.iter().map(async |name| self.check(name, &new.table(name).policy).await);
@@ -73,7 +76,7 @@ impl Reloader {
         for name in &rekeyed {
             handles.push(self.tables.enter(name).await.map_err(|error| format!("{error:#}"))?.0);
         }
-        let gates = join_all(handles.iter().map(|handle| settle(handle))).await;
+        let gates = join_all(handles.iter().map(|handle| settle(&self.tables, handle))).await;
         // The front ends decode rows by the rule, so no INSERT may be under way when it changes.
         for (name, _) in rekeyed.iter().zip(&gates).filter(|(_, gate)| gate.is_none()) {
             if new.table(name).policy.upsert() != self.config.table(name).policy.upsert() {
@@ -82,9 +85,9 @@ impl Reloader {
                 ));
             }
         }
-        block_in_place(|| self.tables.replace_settings(&new.tables));
-        let tables = self.tables.with_adopted();
-        join_all(tables.iter().map(|handle| self.reconfigure(handle))).await;
+        block_in_place(|| self.tables.change_settings(|settings| settings.replace(&new.tables)));
+        let tables = self.tables.every_journal();
+        join_all(tables.iter().map(|handle| self.tables.reconfigure(handle))).await;
         self.changes.note();
         drop(gates);
 
@@ -103,20 +106,13 @@ impl Reloader {
     /// A key that does not fit would have every INSERT refused. A table that cannot be seen now
     /// passes.
     async fn check(&self, name: &TableName, policy: &Policy) -> Result<(), String> {
-        let described = async { self.cluster.any().await?.describe(name).await };
+        let described = self.tables.routing.destination(name, policy.key());
         match (timeout(STEP_TIME_MAX, described).await, policy.key()) {
             (Ok(Ok(table)), Some(key)) => {
                 check_key(key, &table).map_err(|why| format!("{name}: {why}"))
             }
             _ => Ok(()),
         }
-    }
-
-    async fn reconfigure(&self, handle: &TableHandle) {
-        let (old, new) = (handle.table.policy(), self.config.table(handle.table.name()));
-        // Without a key, an INSERT may have passed through, and still be running.
-        let around = if old.key().is_none() { old.insert_life } else { Duration::ZERO };
-        handle.table.reconfigure(new.policy.clone(), around).await;
     }
 }
 
@@ -127,9 +123,13 @@ fn needs(policy: &Policy) -> (Vec<&String>, Option<&Upsert>) {
 }
 
 /// Delivers the rows that came before a new key, which may lack its columns, and holds back more.
-async fn settle(handle: &TableHandle) -> Option<OwnedRwLockWriteGuard<()>> {
-    timeout(STEP_TIME_MAX, handle.table.flush_unless_held()).await.ok()?;
+async fn settle(tables: &Tables, handle: &TableHandle) -> Option<OwnedRwLockWriteGuard<()>> {
+    let flush = async || {
+        let journals = tables.journals(|name| name == handle.table.name()).await;
+        join_all(journals.iter().map(|journal| journal.table.flush_unless_held())).await;
+    };
+    timeout(STEP_TIME_MAX, flush()).await.ok()?;
     let gate = timeout(STEP_TIME_MAX, handle.gate.clone().write_owned()).await.ok()?;
-    let _ = timeout(STEP_TIME_MAX, handle.table.flush_unless_held()).await;
+    let _ = timeout(STEP_TIME_MAX, flush()).await;
     Some(gate)
 }

@@ -107,7 +107,7 @@ async fn stop(
     let _ = timeout(DELIVERY_TIME_MAX, deliver_all(tables)).await;
     tables.stop(WORKERS_TIME_MAX).await;
     for TableHandle { table, .. } in
-        tables.with_adopted().iter().filter(|it| it.has_rows()).map(Arc::as_ref)
+        tables.every_journal().iter().filter(|it| it.has_rows()).map(Arc::as_ref)
     {
         match table.tenure() {
             Some(_) => {
@@ -128,5 +128,5 @@ async fn deliver_all(tables: &Tables) {
             && handle.table.delivery_error().is_none()
         {}
     };
-    join_all(tables.with_adopted().iter().map(|handle| deliver(handle))).await;
+    join_all(tables.every_journal().iter().map(|handle| deliver(handle))).await;
 }

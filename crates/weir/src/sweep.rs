@@ -35,7 +35,11 @@ async fn sweep(
     let listed = config.tables.listed();
     let mut idle = BTreeSet::from_iter(counts.tables());
     idle.extend(tables.all().iter().map(|handle| handle.table.name().clone()));
-    idle.retain(|name| !listed.contains_key(name));
+    let (keyed, on_shards, routing) = (config.keyed(), tables.on_shards(), &tables.routing);
+    idle.retain(|name| {
+        routing.is_alias(name) || !(listed.contains_key(name) || keyed.contains(name))
+    });
+    idle.retain(|name| on_shards.iter().all(|handle| handle.table.name() != name));
     idle.retain(|name| tables.get(name).is_none_or(|handle| handle.is_idle()));
     if idle.is_empty() {
         return Ok(());
@@ -43,7 +47,10 @@ async fn sweep(
     let rows = cluster.any().await?.select("SELECT database, name FROM system.tables").await?;
     let names = |row| Some((rows.columns.first()?.scalar(row)?, rows.columns.get(1)?.scalar(row)?));
     let existing: HashSet<_> = (0..rows.rows()).filter_map(names).collect();
-    idle.retain(|table| !existing.contains(&(table.database.as_bytes(), table.name.as_bytes())));
+    idle.retain(|table| {
+        routing.is_alias(table)
+            || !existing.contains(&(table.database.as_bytes(), table.name.as_bytes()))
+    });
     for table in idle {
         counts.forget(&table);
         if let Some(handle) = tables.get(&table) {

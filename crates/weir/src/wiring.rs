@@ -98,7 +98,7 @@ pub async fn start(
     ));
     let admin = Arc::new(Admin {
         reporter: reporter.clone(),
-        control: Control::new(config.clone(), tables.clone(), cluster.clone(), changes.clone()),
+        control: Control::new(config.clone(), tables.clone(), changes.clone()),
         token: config.listen.admin_token.clone(),
         limits: config.limits,
         budget,
@@ -110,13 +110,12 @@ pub async fn start(
     let front_ends = listen(&config, listeners, http, native, admin, stopping)?;
 
     tokio::spawn(watch_certificates(config.clone()));
-    tokio::spawn(startup::report_on_tables(config.clone(), cluster.clone()));
+    tokio::spawn(startup::report_on_tables(config.clone(), tables.clone()));
     tokio::spawn(sweep::run(config.clone(), cluster.clone(), tables.clone(), counts));
     tokio::spawn(reporter.clone().keep_history());
     tokio::spawn(watch_replicas(health.clone(), cluster.clone(), tables.clone()));
     tokio::spawn(watch_redis(health, config.clone(), tables.clone()));
-    let reloader =
-        Reloader { flags, fixed, config, cluster, tables: tables.clone(), changes, reporter };
+    let reloader = Reloader { flags, fixed, config, tables: tables.clone(), changes, reporter };
     tokio::spawn(reloader.run(hangups));
     Ok(Running { tables, front_ends, fleet })
 }
@@ -142,6 +141,7 @@ async fn open_tables(
         copies: fleet.map(|fleet| Copies::new(fleet.copies.clone())),
         peers: fleet.map(|fleet| fleet.clone() as Arc<dyn Peers>),
         cluster: cluster.clone(),
+        shards: None,
         shared_store,
         local_store: Store::memory(config.limits.filter_memory),
         reports: Arc::new(ServerReports::new(

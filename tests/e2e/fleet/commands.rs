@@ -57,7 +57,9 @@ fn dead_letters_are_listed_read_replayed_and_dropped_from_any_instance() {
         beside(&a, &[&["dead-letters"], words].concat()).exits(0).out.lines().count()
     };
     assert_eq!([lines(&["list"]), lines(&["list", "--local"])], [3, 1]);
-    beside(&a, &["dead-letters", "show", "--all"]).exits(0).says(r#""row":{"id":"3","note":"bad"}"#);
+    beside(&a, &["dead-letters", "show", "--all"])
+        .exits(0)
+        .says(r#""row":{"id":"3","note":"bad"}"#);
     let plain = format!("{}.plain", site.database);
     assert_eq!(lines(&["drop", "--all", "--table", &plain, "--yes"]), 1);
     site.sql("ALTER TABLE DB.keyed DROP CONSTRAINT c");

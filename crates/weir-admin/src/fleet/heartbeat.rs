@@ -28,7 +28,7 @@ impl Admin {
     }
 
     pub fn fleet_report(&self) -> Report {
-        let handles = self.control.tables.with_adopted();
+        let handles = self.control.tables.every_journal();
         let keys = handles
             .iter()
             .map(|handle| (handle.table.name().into(), key_description(&handle.table.policy())));

@@ -20,7 +20,7 @@ const LIST_TIME_MAX: Duration = Duration::from_secs(5);
 
 impl Admin {
     pub(crate) async fn list_letters(&self, parameters: &Parameters) -> Outcome {
-        let table = parameters.table()?;
+        let table = parameters.table(&self.control.tables)?;
         let own = block_in_place(|| self.control.letters(table.as_ref()))?;
         let of = |instance: &str, letters: Vec<Letter>| {
             Vec::from_iter(
@@ -52,7 +52,9 @@ impl Admin {
 
     /// Only the instance that has the letter does anything.
     pub(crate) async fn on_letter(&self, action: LetterAction, parameters: &Parameters) -> Outcome {
-        let (Some(table), Some(id)) = (parameters.table()?, parameters.get("id")) else {
+        let (Some(table), Some(id)) =
+            (parameters.table(&self.control.tables)?, parameters.get("id"))
+        else {
             return Err(bad("Give `table` and `id`."));
         };
         let membership = self.fleet_for(parameters)?;

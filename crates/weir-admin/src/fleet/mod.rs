@@ -30,7 +30,7 @@ impl Admin {
     }
 
     pub(crate) async fn flush(&self, parameters: &Parameters) -> Outcome {
-        let table = parameters.table()?;
+        let table = parameters.table(&self.control.tables)?;
         let table = table.as_ref();
         let Some(Membership { fleet, .. }) = self.fleet_for(parameters)? else {
             return self.control.flush(table).await.and_then(|()| ok());
@@ -53,7 +53,8 @@ impl Admin {
     }
 
     pub(crate) async fn pause_or_resume(&self, parameters: &Parameters, pauses: bool) -> Outcome {
-        let (table, membership) = (parameters.table()?, self.fleet_for(parameters)?);
+        let (table, membership) =
+            (parameters.table(&self.control.tables)?, self.fleet_for(parameters)?);
         let table = table.as_ref();
         if let Some(name) = table {
             self.control.check_known(name).await?;

@@ -57,6 +57,7 @@ function rows(instance, number) {
       html(
         "td",
         table.name,
+        table.shard && html("span.chip", `shard ${table.shard}`),
         table.adopted && html("span.chip", "adopted"),
         table.in_redis && html("span.chip", "in Redis"),
         table.paused && html("span.chip.warning", "paused"),

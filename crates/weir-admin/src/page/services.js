@@ -29,6 +29,7 @@ function rows(replica) {
   const name = [
     html(`span.chip.${replica.up ? "good" : "error"}`, replica.up ? "up" : "down"),
     html("strong", replica.name),
+    replica.shard && html("span.chip", `shard ${replica.shard}`),
     html("span.faint", replica.version),
     episodes > 0 && html("span.chip.warning", counted(episodes, "read-only episode")),
   ];

@@ -28,8 +28,9 @@ export function tableCard(table, status) {
   );
 }
 
-function chips({ key, paused, pin }) {
+function chips({ key, paused, pin, shard }) {
   return [
+    shard && html("span.chip", `shard ${shard}`),
     paused && html("span.chip.warning", "Paused"),
     html("span.chip", key.length ? `key: ${key.join(", ")}` : "no key"),
     pin && html("span.chip", `writes to ${pin}`),
@@ -47,13 +48,14 @@ function shadow(verdicts) {
   );
 }
 
-/** Each received row is in exactly one of the other five. */
+/** Each received row is in exactly one of the others. */
 function books(rows, discard) {
   const fates = [
     ["stored", discard ? "Discarded" : "Stored"],
     ["duplicate", "Duplicates"],
     ["stale", "Stale"],
     ["dead_lettered", "Dead-lettered"],
+    ...(rows.rerouted ? [["rerouted", "Rerouted"]] : []),
     ["pending", "Pending"],
   ];
   const figure = ([name, label]) =>

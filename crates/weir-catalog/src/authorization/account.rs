@@ -1,12 +1,13 @@
 //! Whether weir's own account can deliver what a client wants to insert.
 
-use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName, quote_name};
+use weir_upstream::{ClientContext, Error, Session, TableName, quote_name};
 use weir_wire::{Code, Exception};
 
 use super::fallback::{Fallback, FallbackReason};
 use super::profile::context_clause;
 use super::row_rights::RowRights;
 use super::verdict::{unless_refused, verdict};
+use crate::key::Destination;
 
 /// Each with a column that delivery reads. Only replicated tables need the last.
 const SYSTEM_TABLES: [(&str, &str); 3] =
@@ -20,8 +21,7 @@ const BEFORE_PRIVILEGE: &str = "necessary to have the grant ";
 /// What delivery will do with one kind of INSERT.
 pub struct Delivery<'a> {
     pub account: &'a str,
-    pub name: &'a TableName,
-    pub table: &'a TableInfo,
+    pub destination: &'a Destination,
     pub columns: Vec<String>,
     pub client: &'a ClientContext,
     pub rights: &'a RowRights,
@@ -33,16 +33,17 @@ impl Delivery<'_> {
         // A server may hang up without a word on a query that brings a forbidden setting.
         let inserted = async {
             session.select(&format!("SELECT 1{}", context_clause(self.client))).await?;
-            session.try_insert(self.name, &self.columns, self.client).await
+            session.try_insert(&self.destination.name, &self.columns, self.client).await
         };
         let inserted = inserted.await;
         match verdict(inserted, session).await? {
             Err(why) if why.code == Code::ACCESS_DENIED => {
                 // The server names one privilege at a time, and only for some columns.
-                let is_elsewhere = |privilege: &&str| !privilege.ends_with(&self.on_table(""));
+                let is_elsewhere =
+                    |privilege: &&str| !privilege.ends_with(&on_table("", &self.destination.name));
                 return Ok(Some(match privilege(&why).filter(is_elsewhere) {
                     Some(privilege) => self.lacks(privilege),
-                    None => no_access(self.account, self.name),
+                    None => no_access(self.account, &self.destination.name),
                 }));
             }
             Err(why) if SETTING_CODES.contains(&why.code) => {
@@ -66,24 +67,27 @@ impl Delivery<'_> {
 
     /// Queries that need what delivery needs, each with that privilege where it is known.
     fn reads(&self) -> Vec<(String, Option<String>)> {
-        let stored = self.table.columns.iter().filter(|column| column.default.is_stored());
-        let stored = Vec::from_iter(stored.map(|column| quote_name(&column.name))).join(", ");
-        let lookup = format!("SELECT ignore({stored}) FROM {} LIMIT 0", self.name.quoted());
-        let mut reads = vec![
-            (lookup, Some(self.on_table("SELECT"))),
-            (format!("DESCRIBE TABLE {}", self.name.quoted()), Some(self.on_table("SHOW COLUMNS"))),
-        ];
-        let needed = SYSTEM_TABLES.len() - usize::from(!self.table.is_replicated());
+        let Destination { name, table, store } = self.destination;
+        let (mut reads, mut needed) = (Vec::new(), SYSTEM_TABLES.len() - 1);
+        for (name, table) in
+            [(name, table)].into_iter().chain(store.iter().map(|it| (&it.name, &it.table)))
+        {
+            let stored = table.columns.iter().filter(|column| column.default.is_stored());
+            let stored = Vec::from_iter(stored.map(|column| quote_name(&column.name))).join(", ");
+            let lookup = format!("SELECT ignore({stored}) FROM {} LIMIT 0", name.quoted());
+            reads.push((lookup, Some(on_table("SELECT", name))));
+            reads.push((
+                format!("DESCRIBE TABLE {}", name.quoted()),
+                Some(on_table("SHOW COLUMNS", name)),
+            ));
+            needed += usize::from(table.is_replicated());
+        }
         reads.extend(SYSTEM_TABLES[..needed].iter().map(|(table, column)| {
             let sql = format!("SELECT {column} FROM system.{table} LIMIT 0");
             (sql, Some(format!("SELECT ON system.{table}")))
         }));
         reads.extend(self.rights.queries().map(|sql| (sql.to_owned(), None)));
         reads
-    }
-
-    fn on_table(&self, privilege: &str) -> String {
-        format!("{privilege} ON {}", spell(self.name))
     }
 
     fn lacks(&self, privilege: &str) -> Fallback {
@@ -94,6 +98,10 @@ impl Delivery<'_> {
 /// For a table that the client may insert into, and weir's account may not.
 pub fn no_access(account: &str, table: &TableName) -> Fallback {
     missing_grant(account, &format!("INSERT, SELECT ON {}", spell(table)))
+}
+
+fn on_table(privilege: &str, table: &TableName) -> String {
+    format!("{privilege} ON {}", spell(table))
 }
 
 fn missing_grant(account: &str, privilege: &str) -> Fallback {

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use weir_config::Config;
-use weir_formats::sql::Insert;
-use weir_upstream::{Cluster, ColumnInfo, Error, TableInfo, TableName};
+use weir_formats::sql::{Insert, outline};
+use weir_upstream::{Cluster, ColumnInfo, Error, TableInfo, TableName, Topology};
 use weir_wire::Code;
 
 use super::account::no_access;
-use super::caller::{Caller, ResponseTemplate};
+use super::caller::{Caller, ResponseTemplate, lists};
 use super::fallback::{Fallback, FallbackReason};
 use super::insert_head::insert_head;
 use super::plan::{Failure, Plan, Planner};
@@ -19,6 +19,7 @@ use super::profile::Profile;
 use super::row_rights::RowRights;
 use super::watch::{Observation, Watch, Watches};
 use crate::refusal::Refusal;
+use crate::routing::{Bypass, bypass};
 use crate::tables::Tables;
 
 /// A read-only table, too many parts, too few replicas, an unfinished quorum, Keeper. The server
@@ -51,6 +52,12 @@ pub struct Sources {
 pub struct Authorization {
     pub template: ResponseTemplate,
     pub plan: Result<Plan, Fallback>,
+    /// The table that stores the rows, and whose journals they go to.
+    pub destination: TableName,
+    /// Present if the INSERT must be refused, since its rows would go around another table's key.
+    pub bypass: Option<Bypass>,
+    /// The one that it was made for, or the last that was found to be the same to it.
+    topology: Mutex<Arc<Topology>>,
     pub watch: Arc<Watch>,
     /// All that it knows of the table was read after this.
     pub asked: Instant,
@@ -74,8 +81,19 @@ impl Authorization {
         let watch = sources.watches.for_table(request.name);
         let (observation, plan) =
             (None, Err(no_access(&sources.config.clickhouse.account.user, request.name)));
-        let mut authorization =
-            Self { template, plan, watch, asked, observation, table: None, seen };
+        let topology = sources.tables.routing.since(asked).await.map_err(Refusal::unreachable)?;
+        let mut authorization = Self {
+            destination: topology.destination(request.name).clone(),
+            bypass: bypass(&sources.config, &topology, request.name),
+            topology: Mutex::new(topology),
+            template,
+            plan,
+            watch,
+            asked,
+            observation,
+            table: None,
+            seen,
+        };
         let rights = match authorization.read(sources, request).await {
             Ok((plan, rights)) => {
                 authorization.plan = Ok(plan);
@@ -84,7 +102,10 @@ impl Authorization {
             Err(Failure::Fallback(fallback)) => {
                 return Ok(Self { plan: Err(fallback), ..authorization });
             }
-            Err(Failure::Server(Error::NoTable)) => return Ok(authorization),
+            Err(Failure::Server(Error::NoTable)) => {
+                let bypass = hidden_front(&sources.config, request.name, caller).await?;
+                return Ok(Self { bypass: bypass.or(authorization.bypass), ..authorization });
+            }
             // This is no fault of the client's, so it gets a code that it retries.
             Err(Failure::Server(error)) => {
                 let why = format!("its own account cannot read {}: {error}", request.name);
@@ -92,7 +113,9 @@ impl Authorization {
             }
         };
         if let Ok(Plan { schema, .. }) = &mut authorization.plan {
-            rights.check(caller, schema).await?;
+            if let Some(rights) = rights {
+                rights.check(caller, schema).await?;
+            }
             schema.layout.allow_leaving_out(&schema.required);
         }
         authorization.settle_header(request, caller).await?;
@@ -104,7 +127,7 @@ impl Authorization {
         &mut self,
         sources: &Sources,
         request: InsertRequest<'_>,
-    ) -> Result<(Plan, RowRights), Failure> {
+    ) -> Result<(Plan, Option<RowRights>), Failure> {
         let InsertRequest { name, insert, profile } = request;
         loop {
             self.observation = self.watch.look(self.asked).await;
@@ -115,10 +138,19 @@ impl Authorization {
                 None => sources.cluster.any().await?,
             };
             let table = self.table.insert(session.describe(name).await?);
+            let topology = self.topology.get_mut();
+            if ["Distributed", "Buffer"].contains(&&*table.engine)
+                != topology.routes.contains_key(name)
+                && sources.tables.routing.is_behind(self.asked)
+            {
+                return Err(Error::NotNow("the server is slow to list its tables".into()).into());
+            }
             // The other replicas have not been asked yet.
             if !self.watch.note_replicated(table.is_replicated()) {
                 let planner = Planner {
                     config: &sources.config,
+                    routing: &sources.tables.routing,
+                    topology,
                     name,
                     table,
                     list: &insert.columns,
@@ -179,6 +211,17 @@ impl Authorization {
             // Until the next batch, comparing the two pointers is then enough.
             *seen = now;
         }
+        matches && self.matches_topology(tables, name)
+    }
+
+    fn matches_topology(&self, tables: &Tables, name: &TableName) -> bool {
+        let (now, mut then) = (tables.routing.last(), self.topology.lock());
+        let matches = Arc::ptr_eq(&now, &then)
+            || (now.routes.get(name) == then.routes.get(name)
+                && now.views_of(name) == then.views_of(name));
+        if matches {
+            *then = now;
+        }
         matches
     }
 
@@ -203,6 +246,38 @@ impl InsertRequest<'_> {
             other => other,
         }
     }
+}
+
+/// A table that weir's account cannot see may stand in front of one with a key.
+async fn hidden_front(
+    config: &Config,
+    name: &TableName,
+    caller: &mut dyn Caller,
+) -> Result<Option<Bypass>, Refusal> {
+    let keyed = config.keyed();
+    if keyed.is_empty() {
+        return Ok(None);
+    }
+    let condition = name.condition("name");
+    let sql = format!(
+        "SELECT [engine_full] FROM system.tables WHERE {condition} AND engine IN ('Distributed', 'Buffer')"
+    );
+    let answer = match caller.select(&sql, None).await {
+        Err(refusal) if refusal.is_outage() => return Err(refusal),
+        answer => answer.ok().as_ref().and_then(lists),
+    };
+    let words = answer
+        .map(|[engine]| outline(format!("SELECT {}", engine.concat()).as_bytes(), &[]).names)
+        .unwrap_or_default();
+    let keyed =
+        keyed.iter().find(|keyed| words.contains(&keyed.database) && words.contains(&keyed.name));
+    Ok(keyed.map(|keyed| Bypass {
+        keyed: keyed.clone(),
+        why: format!(
+            "{name} writes into it, and {}",
+            no_access(&config.clickhouse.account.user, name).detail
+        ),
+    }))
 }
 
 fn last_seen(tables: &Tables, name: &TableName) -> Option<Arc<TableInfo>> {

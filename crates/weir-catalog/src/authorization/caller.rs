@@ -1,5 +1,10 @@
 //! A client, as far as authorization needs it: someone in whose name ClickHouse can be asked.
 
+use std::borrow::Cow;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use weir_columns::{Block, Column};
@@ -9,6 +14,7 @@ use crate::refusal::Refusal;
 
 /// The external table that carries an INSERT's bytes to the server.
 pub const EXTERNAL: &str = "_weir";
+pub const LARGE_PARSE_TIME_MAX: Duration = Duration::from_secs(600);
 pub const TOKEN_SETTING: &str = "insert_deduplication_token";
 
 /// What weir's own queries send in place of a value that differs from one INSERT to the next, and
@@ -17,13 +23,54 @@ pub fn stand_in(setting: &str, value: &[u8]) -> Option<&'static str> {
     ([TOKEN_SETTING, "log_comment"].contains(&setting) && !value.is_empty()).then_some("weir")
 }
 
+/// Bytes that may lie on disk.
+pub trait Spooled: Send + Sync {
+    fn bytes(&self) -> usize;
+
+    /// At most `bytes_max` from `start` on.
+    fn slice(&self, start: usize, bytes_max: usize) -> io::Result<Cow<'_, [u8]>>;
+}
+
+#[derive(Clone, Copy)]
+pub enum Blob<'a> {
+    Held(&'a [u8]),
+    Spooled(&'a Arc<dyn Spooled>),
+}
+
+impl Blob<'_> {
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Held(bytes) => bytes.len(),
+            Self::Spooled(spooled) => spooled.bytes(),
+        }
+    }
+}
+
+/// Takes a result in the Native format, a piece at a time.
+#[async_trait]
+pub trait Sink: Send {
+    async fn push(&mut self, bytes: &[u8]) -> Result<(), Refusal>;
+}
+
 /// Bytes that a query reads as the table [`EXTERNAL`].
 #[derive(Clone, Copy)]
 pub enum External<'a> {
     /// One row, with the bytes in the column `data`.
-    Blob(&'a [u8]),
+    Blob(Blob<'a>),
     /// The server parses the bytes itself, with `settings` on top of the client's.
-    Parsed { data: &'a [u8], format: &'a str, structure: &'a str, settings: &'a [(String, String)] },
+    Parsed { data: Blob<'a>, format: &'a str, structure: &'a str, settings: &'a [(String, String)] },
+}
+
+impl External<'_> {
+    /// How much longer than usual the server may take to answer.
+    pub fn extra_time(&self) -> Duration {
+        match self {
+            Self::Blob(Blob::Spooled(_)) | Self::Parsed { data: Blob::Spooled(_), .. } => {
+                LARGE_PARSE_TIME_MAX
+            }
+            _ => Duration::ZERO,
+        }
+    }
 }
 
 /// What the server said to an empty INSERT, so that weir can answer as it would.
@@ -48,16 +95,25 @@ pub trait Caller: Send {
     fn shows_database(&self) -> bool {
         true
     }
-    /// Whether the request names this table outside its SQL, as an upload to a path does.
-    fn names_outside_sql(&self, _table: &str) -> bool {
-        false
+    /// A path other than `/`, by which the request may name a table outside its SQL.
+    fn path(&self) -> Option<String> {
+        None
     }
+
     /// The names of the settings that came with the request.
     fn settings(&self) -> Vec<&str>;
     fn token(&self) -> Option<&[u8]>;
 
     async fn select(&mut self, sql: &str, external: Option<External<'_>>)
     -> Result<Block, Refusal>;
+    /// As [`Self::select`], for a result that is too large to hold.
+    async fn download(
+        &mut self,
+        sql: &str,
+        data: Blob<'_>,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Refusal>;
+
     /// Runs an INSERT with no rows. `head` is the statement up to its `FORMAT` or `VALUES`.
     async fn insert_nothing(&mut self, head: &str) -> Result<ResponseTemplate, Refusal>;
 }

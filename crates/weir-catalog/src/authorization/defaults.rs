@@ -21,7 +21,10 @@ pub async fn fills(
     };
     let mut fills: Vec<_> = columns.iter().map(unevaluated).collect();
     let cast = |(at, column): (usize, &&ColumnInfo)| {
-        let literal = column.default.expression().filter(|text| is_literal(text))?;
+        let literal = column
+            .default
+            .expression()
+            .filter(|text| is_literal(text) && !fields[at].data_type.has_opaque())?;
         Some((at, format!("CAST({literal}, {}) AS c{at}", quote_text(&column.type_name))))
     };
     let (places, casts): (Vec<_>, Vec<_>) = columns.iter().enumerate().filter_map(cast).unzip();

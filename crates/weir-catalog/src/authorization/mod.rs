@@ -11,6 +11,7 @@ mod columns;
 mod context;
 mod defaults;
 mod fallback;
+mod front;
 mod insert_head;
 mod plan;
 mod profile;
@@ -23,10 +24,12 @@ mod watch;
 pub use self::authorizer::{Authorizer, authorization_key, identity};
 pub use self::cached::{Authorization, InsertRequest};
 pub use self::caller::{
-    Caller, EXTERNAL, External, ResponseTemplate, TOKEN_SETTING, lists, stand_in,
+    Blob, Caller, EXTERNAL, External, LARGE_PARSE_TIME_MAX, ResponseTemplate, Sink, Spooled,
+    TOKEN_SETTING, lists, stand_in,
 };
 pub use self::defaults::same_layout;
 pub use self::fallback::{Fallback, FallbackReason};
+pub use self::front::Front;
 pub use self::insert_head::{insert_head, own_settings};
 pub use self::plan::Plan;
 pub use self::profile::{AGGREGATE_SHAPING, Profile};

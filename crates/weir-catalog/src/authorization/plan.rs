@@ -3,24 +3,30 @@
 use std::sync::Arc;
 
 use weir_config::Config;
-use weir_delivery::Conditions;
+use weir_delivery::{Conditions, KeyPolicy};
 use weir_formats::sql::Columns;
-use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName};
+use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName, Topology};
 
-use super::account::{Delivery, may_miss_views};
+use super::account::{Delivery, may_miss_views, no_access};
 use super::columns::listed;
 use super::context::{AccountSettings, Computation};
 use super::fallback::{Fallback, FallbackReason};
+use super::front::Front;
 use super::profile::Profile;
 use super::row_rights::RowRights;
 use super::schema::Schema;
 use super::verdict::unless_refused;
 use super::view_graph::ViewGraph;
-use crate::key::{check_engine, check_key};
+use crate::key::{Destination, check_key};
+use crate::routing::{Router, Routing, ShardingRule};
 
 pub struct Plan {
     pub schema: Schema,
     pub conditions: Arc<Conditions>,
+    /// Present if the rows go to shards.
+    pub router: Option<Router>,
+    /// Whether the rows are stored by views alone.
+    pub is_null: bool,
 }
 
 pub enum Failure {
@@ -42,6 +48,9 @@ impl From<Error> for Failure {
 
 pub struct Planner<'a> {
     pub config: &'a Config,
+    pub routing: &'a Routing,
+    pub topology: &'a Topology,
+    /// The table that the client names.
     pub name: &'a TableName,
     pub table: &'a TableInfo,
     pub list: &'a Columns,
@@ -50,41 +59,108 @@ pub struct Planner<'a> {
 
 impl Planner<'_> {
     /// Also returns what the client has yet to be tried on.
-    pub async fn plan(&self, session: &mut dyn Session) -> Result<(Plan, RowRights), Failure> {
-        let Self { name, table, profile, .. } = *self;
+    pub async fn plan(
+        &self,
+        session: &mut dyn Session,
+    ) -> Result<(Plan, Option<RowRights>), Failure> {
+        let Self { name, table, .. } = *self;
         let config = self.config.table(name);
         let key = config.policy.key();
-        check_engine(table).map_err(|why| Fallback::new(FallbackReason::Engine, why))?;
-        key.map_or(Ok(()), |key| check_key(key, table))
-            .map_err(|why| Fallback::new(FallbackReason::Key, why))?;
-        let listed = listed(session, name, table, self.list).await??;
-
-        let (view_graph, account) =
-            (self.view_graph(session).await?, AccountSettings::read(session).await?);
-        let computation =
-            Computation { table, view_graph: &view_graph, client: profile, account: &account };
-        let (client, unrepeatable) = (computation.context()?, computation.unrepeatable(&listed)?);
-        let mut schema = Schema::new(session, table, &listed, key, &client).await??;
-        schema.required.extend(unrepeatable.iter().map(|(column, _)| column.clone()));
-        schema.unrepeatable = unrepeatable;
-
-        let rights = RowRights::new(table, &view_graph);
-        self.check_account(session, &schema, &client, &rights).await?;
-        let conditions = Conditions::new(client, table).with_listed(schema.layout.fields().len());
-        Ok((Plan { schema, conditions: Arc::new(conditions) }, rights))
+        if let Some(why) = self.config.tables.contradiction(name) {
+            return Err(Fallback::new(FallbackReason::Key, why).into());
+        }
+        let Some(route) = self.topology.routes.get(name) else {
+            let destination = Destination::complete(session, name, table.clone(), key).await?;
+            return self
+                .plan_for(session, &destination, None, key)
+                .await
+                .map(|(plan, rights)| (plan, Some(rights)));
+        };
+        let front = Front { route, table };
+        front.check_route(self.topology, key.is_some())?;
+        if self.profile.picks_shard {
+            return Err(Fallback::new(
+                FallbackReason::Setting,
+                "the setting insert_shard_id is changed",
+            )
+            .into());
+        }
+        let mut session = self.routing.session(Some(route)).await?;
+        let destination = match Destination::read(&mut *session, &route.table, key).await {
+            Err(Error::NoTable) => {
+                Err(no_access(&self.config.clickhouse.account.user, &route.table))?
+            }
+            destination => destination?,
+        };
+        // Behind the front, rows go on with the server's own rights.
+        self.plan_for(&mut *session, &destination, Some(front), key)
+            .await
+            .map(|(plan, _)| (plan, None))
     }
 
-    async fn view_graph(&self, session: &mut dyn Session) -> Result<ViewGraph, Error> {
-        let view_graph = ViewGraph::read(session, self.name).await;
-        let mut view_graph = unless_refused(view_graph, session).await?.unwrap_or_default();
-        view_graph.is_partial |=
-            view_graph.members.is_empty() || may_miss_views(session, &self.name.database).await?;
-        Ok(view_graph)
+    /// `session` is with a server that has the destination.
+    async fn plan_for(
+        &self,
+        session: &mut dyn Session,
+        destination: &Destination,
+        front: Option<Front<'_>>,
+        key: Option<&KeyPolicy>,
+    ) -> Result<(Plan, RowRights), Failure> {
+        let (&Self { name, table, profile, .. }, stored) = (self, &destination.table);
+        match key {
+            Some(key) => check_key(key, destination)
+                .map_err(|why| Fallback::new(FallbackReason::Key, why))?,
+            None => destination
+                .check_engine()
+                .map_err(|why| Fallback::new(FallbackReason::Engine, why))?,
+        }
+        let listed = listed(session, name, table, self.list).await??;
+        let (mut router, mut pinned) = (None, Vec::new());
+        if let Some(front) = &front {
+            front.check_destination(destination, &listed)?;
+            if let Some(column) = key
+                .iter()
+                .flat_map(|key| key.columns.iter().chain(&key.version))
+                .find(|name| table.column(name).is_none())
+            {
+                return Err(Fallback::new(
+                    FallbackReason::Key,
+                    format!("the table has no column {column:?}"),
+                )
+                .into());
+            }
+            router = Router::new(self.routing, front.route, table, key)?;
+            pinned = front.pinned(
+                stored,
+                router.as_ref().map_or(&ShardingRule::Any, |router| &router.rule),
+                key,
+            )?;
+        }
+        let (view_graph, account) =
+            (view_graph(session, &destination.name).await?, AccountSettings::read(session).await?);
+        let computation = Computation {
+            table: stored,
+            view_graph: &view_graph,
+            client: profile,
+            account: &account,
+        };
+        let (client, unrepeatable) = (computation.context()?, computation.unrepeatable(&listed)?);
+        let mut schema = Schema::new(session, table, (&listed, &pinned), key, &client).await??;
+        schema.required.extend(unrepeatable.iter().map(|(column, _)| column.clone()));
+        schema.unrepeatable = unrepeatable;
+        let rights = RowRights::new(stored, &view_graph);
+        self.check_account(session, destination, &schema, &client, &rights).await?;
+        let conditions = Conditions::new(client, stored).with_listed(schema.layout.fields().len());
+        Ok((
+            Plan { schema, conditions: Arc::new(conditions), router, is_null: stored.is_null() },
+            rights,
+        ))
     }
 
     async fn check_account(
         &self,
         session: &mut dyn Session,
+        destination: &Destination,
         schema: &Schema,
         client: &ClientContext,
         rights: &RowRights,
@@ -96,12 +172,19 @@ impl Planner<'_> {
         let fields = schema.layout.fields().iter().chain(implied).chain(&schema.derived);
         let delivery = Delivery {
             account: &self.config.clickhouse.account.user,
-            name: self.name,
-            table: self.table,
+            destination,
             columns: fields.map(|field| field.name.clone()).collect(),
             client,
             rights,
         };
         delivery.fallback(session).await?.map_or(Ok(()), |fallback| Err(fallback.into()))
     }
+}
+
+async fn view_graph(session: &mut dyn Session, name: &TableName) -> Result<ViewGraph, Error> {
+    let view_graph = ViewGraph::read(session, name).await;
+    let mut view_graph = unless_refused(view_graph, session).await?.unwrap_or_default();
+    view_graph.is_partial |=
+        view_graph.members.is_empty() || may_miss_views(session, &name.database).await?;
+    Ok(view_graph)
 }

@@ -31,19 +31,30 @@ const AGGREGATE_CODES: [Code; 2] =
 
 /// Settings under which a SELECT could read other rows than an INSERT, or in another order, each
 /// with its harmless value.
-const SELECT_SHAPING: [(&str, &str); 4] = [
+const SELECT_SHAPING: [(&str, &str); 7] = [
+    ("output_format_native_write_json_as_string", "0"),
+    ("output_format_native_encode_types_in_binary_format", "0"),
+    ("output_format_native_use_flattened_dynamic_and_json_serialization", "0"),
     ("use_query_cache", "0"),
     ("read_overflow_mode", "throw"),
     ("timeout_overflow_mode", "throw"),
     ("parallelize_output_from_storages", "0"),
 ];
 
+/// As [`SELECT_SHAPING`], for a result of many rows.
+const RESULT_SHAPING: [(&str, &str); 4] =
+    [("limit", "0"), ("offset", "0"), ("result_overflow_mode", "throw"), ("extremes", "0")];
+
 /// In a request with external data, servers up to 25.5 take a URL parameter with one of these
 /// endings for a description of that data, and ignore the setting of that name.
 const EXTERNAL_DATA_SUFFIXES: [&str; 3] = ["_format", "_types", "_structure"];
 
 /// A table can have types that `format()` takes only under one of these.
-const TYPE_SWITCHES: [&str; 5] = [
+const TYPE_SWITCHES: [&str; 9] = [
+    "allow_experimental_json_type",
+    "allow_experimental_variant_type",
+    "allow_experimental_dynamic_type",
+    "allow_suspicious_variant_types",
     "allow_suspicious_low_cardinality_types",
     "allow_suspicious_fixed_string_types",
     "allow_experimental_bfloat16_type",
@@ -69,6 +80,12 @@ pub struct Profile {
     pub unknown: Option<String>,
     pub wants_quorum: bool,
     pub deduplicates: bool,
+    /// Whether the targets of views drop a repeated INSERT too.
+    pub deduplicates_in_views: bool,
+    /// Whether it names the shard that a `Distributed` table is to use.
+    pub picks_shard: bool,
+    /// What it takes for a result to have all its rows, and no others.
+    pub result_resets: Vec<(&'static str, &'static str)>,
     pub sends_profile_events: bool,
     /// Whether a NULL that a query selects for a column without NULLs stands for its DEFAULT.
     pub selects_null_as_default: bool,
@@ -129,9 +146,10 @@ impl Profile {
         let unknown = requested.filter(|name| *name != "database").find(|name| {
             value.contains_key(name) && classify_setting(name) == SettingClass::Unknown
         });
-        let resets = SELECT_SHAPING
-            .into_iter()
-            .filter(|(name, harmless)| value.get(name).is_some_and(|value| value != harmless));
+        let is_changed = |(name, harmless): &(&str, &str)| {
+            value.get(name).is_some_and(|value| value != harmless)
+        };
+        let resets = SELECT_SHAPING.into_iter().filter(is_changed);
         let repeated = caller
             .settings()
             .into_iter()
@@ -157,6 +175,9 @@ impl Profile {
                 _ if on("async_insert") => on("async_insert_deduplicate"),
                 _ => on("insert_deduplicate"),
             },
+            deduplicates_in_views: on("deduplicate_blocks_in_dependent_materialized_views"),
+            picks_shard: on("insert_shard_id"),
+            result_resets: RESULT_SHAPING.into_iter().filter(is_changed).collect(),
             sends_profile_events: value.get("send_profile_events") != Some(&"0"),
             selects_null_as_default: on("insert_null_as_default"),
             token: value.get(TOKEN_SETTING).copied().unwrap_or_default().to_owned(),

@@ -16,6 +16,8 @@ pub struct Schema {
     pub key: Vec<String>,
     /// The key columns and the version.
     pub identifying: Vec<String>,
+    /// Those, and the others whose DEFAULTs cannot be left to delivery.
+    pub pinned: Vec<String>,
     /// The columns that every row must have a value for when it is acknowledged.
     pub required: Vec<String>,
     /// Those of them that the INSERT does not name, each with its one constant value.
@@ -53,13 +55,15 @@ impl Schema {
     pub async fn new(
         session: &mut dyn Session,
         table: &TableInfo,
-        listed: &[&ColumnInfo],
+        (listed, pinned): (&[&ColumnInfo], &[&ColumnInfo]),
         key: Option<&KeyPolicy>,
         client: &ClientContext,
     ) -> Result<Result<Self, Fallback>, Error> {
         let identifying = key.iter().flat_map(|key| key.columns.iter().chain(&key.version));
         let identifying = Vec::from_iter(identifying.filter_map(|name| table.column(name)));
-        let unlisted = identifying.iter().filter(|column| !listed.contains(column));
+        let others = pinned.iter().filter(|column| !identifying.contains(column));
+        let pinned = Vec::from_iter(identifying.iter().chain(others).copied());
+        let unlisted = pinned.iter().filter(|column| !listed.contains(column));
         let columns = Vec::from_iter(listed.iter().chain(unlisted).copied());
         let fields = match columns.iter().map(|column| field(column)).collect::<Result<Vec<_>, _>>()
         {
@@ -68,7 +72,9 @@ impl Schema {
         };
         let mut fills = fills(session, &columns, &fields, client).await?;
         let unlisted_fills = fills.split_off(listed.len());
-        let names = Vec::from_iter(identifying.iter().map(|column| column.name.clone()));
+        let names = |columns: &[&ColumnInfo]| {
+            Vec::from_iter(columns.iter().map(|column| column.name.clone()))
+        };
         let mut schema = Self {
             defaults: listed
                 .iter()
@@ -77,8 +83,9 @@ impl Schema {
                 .collect(),
             layout: Layout::new(fields[..listed.len()].into(), fills, &table.time_zone),
             key: key.map(|key| key.columns.clone()).unwrap_or_default(),
-            required: names.clone(),
-            identifying: names,
+            required: names(&pinned),
+            pinned: names(&pinned),
+            identifying: names(&identifying),
             implied: Vec::new(),
             unrepeatable: Vec::new(),
             derived: Vec::new(),
@@ -91,9 +98,8 @@ impl Schema {
             .iter()
             .zip(unlisted_fills)
             .for_each(|(field, fill)| schema.imply(field, fill));
-        let Some(key) = key else { return Ok(Ok(schema)) };
-        schema.layout.set_key(&key.columns, key.version.as_ref());
-        if let Some(Upsert { merges, .. }) = schema.upsert {
+        key.inspect(|key| schema.layout.set_key(&key.columns, key.version.as_ref()));
+        if let (Some(key), Some(Upsert { merges, .. })) = (key, schema.upsert.clone()) {
             // In a partial row, a key's DEFAULT could read a column that was left out.
             let is_mandatory = |column: &&&ColumnInfo| {
                 column.default == ColumnDefault::None
@@ -108,7 +114,7 @@ impl Schema {
             });
         }
         schema.note_unlisted(table, listed, &columns);
-        Ok(schema.note_key_sources(&needed_by(table, &identifying), listed).map(|()| schema))
+        Ok(schema.note_key_sources(&needed_by(table, &pinned), listed).map(|()| schema))
     }
 
     fn imply(&mut self, field: &Field, fill: Fill) {
@@ -138,7 +144,7 @@ impl Schema {
             if listed.contains(column) {
                 self.key_sources.push(column.name.clone());
             } else if matches!(&column.default, ColumnDefault::Expression(text) if !is_literal(text))
-                && !self.identifying.contains(&column.name)
+                && !self.pinned.contains(&column.name)
             {
                 self.derived.push(field(column)?);
             }
@@ -150,9 +156,9 @@ impl Schema {
         self.upsert.as_ref().is_some_and(|upsert| upsert.merges)
     }
 
-    /// A key column that the INSERT does not name, and that only the server can work out.
+    /// A pinned column that the INSERT does not name, and that only the server can work out.
     pub fn derived_key(&self) -> Option<&Field> {
-        self.derived.iter().find(|field| self.identifying.contains(&field.name))
+        self.derived.iter().find(|field| self.pinned.contains(&field.name))
     }
 }
 

@@ -21,13 +21,12 @@ impl DataDir {
 
     /// Each with its journal's id.
     pub fn adoptions(&self) -> io::Result<Vec<(u64, Self)>> {
-        let id = |path: &PathBuf| u64::from_str_radix(path.file_name()?.to_str()?, 16).ok();
-        Ok(self.entries()?.into_iter().filter_map(|path| Some((id(&path)?, Self(path)))).collect())
+        self.numbered(ADOPTED)
     }
 
     pub(crate) fn remove_unfinished(&self) -> io::Result<()> {
         let is_unfinished = |path: &&PathBuf| path.extension().is_some_and(|end| end == UNFINISHED);
-        self.entries()?.iter().filter(is_unfinished).try_for_each(fs::remove_dir_all)
+        self.entries(ADOPTED)?.iter().filter(is_unfinished).try_for_each(fs::remove_dir_all)
     }
 
     /// An empty directory, which [`Self::finish_adoption`] puts in place.
@@ -75,13 +74,6 @@ impl DataDir {
             fs::remove_dir_all(&path)?;
         }
         Ok(path)
-    }
-
-    fn entries(&self) -> io::Result<Vec<PathBuf>> {
-        match fs::read_dir(self.0.join(ADOPTED)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-            entries => entries?.map(|entry| Ok(entry?.path())).collect(),
-        }
     }
 }
 

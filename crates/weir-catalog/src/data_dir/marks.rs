@@ -10,28 +10,31 @@ use anyhow::{Context, ensure};
 use weir_config::Config;
 use weir_journal::{Directory, Disk};
 
-use super::DataDir;
 use super::adopted::{ADOPTED, SUPERSEDED};
+use super::{DataDir, SHARDS};
 
 const DISCARD: &str = "discard";
-const INSTANCE: &str = "instance";
-const INSTANCE_DRAFT: &str = "instance.new";
+pub(crate) const INSTANCE: &str = "instance";
+pub(crate) const ROUTES: &str = "routes";
 const PAUSED: &str = "paused";
 const REAL: &str = "real";
 const VERSION: u8 = 1;
 /// All that a directory of weir's alone may hold.
-const OWN_NAMES: [&str; 10] = [
+const OWN_NAMES: [&str; 11] = [
     "tables",
     "trash",
     ADOPTED,
     SUPERSEDED,
+    SHARDS,
     INSTANCE,
-    INSTANCE_DRAFT,
+    ROUTES,
     DISCARD,
     PAUSED,
     REAL,
     "lost+found",
 ];
+/// Ends the name of a file that is being written.
+const DRAFT: &str = ".new";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
@@ -95,17 +98,17 @@ impl DataDir {
         self.mark(PAUSED, paused)
     }
 
-    /// What [`Self::write_instance`] wrote last.
-    pub(crate) fn read_instance(&self) -> io::Result<Option<Vec<u8>>> {
-        self.has(INSTANCE)?.then(|| fs::read(self.0.join(INSTANCE))).transpose()
+    /// What [`Self::write_file`] wrote last.
+    pub(crate) fn read_file(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        self.has(name)?.then(|| fs::read(self.0.join(name))).transpose()
     }
 
-    pub(crate) fn write_instance(&self, content: &[u8]) -> io::Result<()> {
-        let directory = Directory::create(&self.0)?;
-        let file = directory.create(INSTANCE_DRAFT)?;
+    pub(crate) fn write_file(&self, name: &str, content: &[u8]) -> io::Result<()> {
+        let (directory, draft) = (Directory::create(&self.0)?, format!("{name}{DRAFT}"));
+        let file = directory.create(&draft)?;
         file.write_at(0, content)?;
         file.sync()?;
-        directory.rename(INSTANCE_DRAFT, INSTANCE)?;
+        directory.rename(&draft, name)?;
         directory.sync()
     }
 
@@ -132,7 +135,7 @@ impl DataDir {
     /// also holds other things, as `/tmp` does, keeps its own mode.
     pub(super) fn make_private(&self) -> io::Result<()> {
         let names = Directory::create(&self.0)?.list()?;
-        let own = |name: &&String| OWN_NAMES.contains(&name.as_str());
+        let own = |name: &&String| OWN_NAMES.contains(&name.trim_end_matches(DRAFT));
         for name in names.iter().filter(own).filter(|name| *name != "lost+found") {
             close_all(&self.0.join(name))?;
         }

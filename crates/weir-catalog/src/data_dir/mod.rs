@@ -10,11 +10,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
-use weir_delivery::{DEAD_LETTERS_DIRECTORY, DeadLetters, LOG_DIRECTORIES};
+use weir_delivery::{
+    DEAD_LETTERS_DIRECTORY, DeadLetters, LOG_DIRECTORIES, STATE_DIRECTORY, ShardAddress,
+};
 use weir_journal::{Directory, Disk};
 use weir_upstream::TableName;
 
 pub use self::marks::Purpose;
+pub(crate) use self::marks::{INSTANCE, ROUTES};
 
 /// How long a process that is just going away gets to let go.
 const LOCK_WAIT: Duration = Duration::from_secs(2);
@@ -22,6 +25,8 @@ const LOCK_WAIT: Duration = Duration::from_secs(2);
 const NAME_BYTES_MAX: usize = 255;
 const NAME_BYTES_KEPT: usize = 150;
 const NAME_FILE: &str = "name";
+/// `shards/<id>/`, each of which is laid out as a data directory.
+const SHARDS: &str = "shards";
 
 #[derive(Clone)]
 pub struct DataDir(PathBuf);
@@ -48,6 +53,46 @@ impl DataDir {
                 Err(TryLockError::WouldBlock) => bail!("another weir is using {path}"),
                 locked => return locked.map(|()| handle).context(format!("cannot lock {path}")),
             }
+        }
+    }
+
+    pub(crate) fn shard(&self, id: u64) -> Self {
+        Self(self.0.join(SHARDS).join(format!("{id:016x}")))
+    }
+
+    /// Each with its id.
+    pub fn shards(&self) -> io::Result<Vec<(u64, Self)>> {
+        let mut shards = self.numbered(SHARDS)?;
+        shards.retain(|(_, shard)| shard.0.join("tables").is_dir());
+        Ok(shards)
+    }
+
+    /// The shard that the table's journal in this directory is for.
+    pub fn shard_address(&self, table: &TableName) -> io::Result<Option<ShardAddress>> {
+        if !self.table(table).join(STATE_DIRECTORY).is_dir() {
+            return Ok(None);
+        }
+        ShardAddress::read(self.disk(table, STATE_DIRECTORY)?)
+    }
+
+    pub(crate) fn mark_shard(&self, table: &TableName, address: &ShardAddress) -> io::Result<()> {
+        address.write(self.disk(table, STATE_DIRECTORY)?)
+    }
+
+    /// The directories in `parent` that are named by an id.
+    fn numbered(&self, parent: &str) -> io::Result<Vec<(u64, Self)>> {
+        let id = |path: &PathBuf| u64::from_str_radix(path.file_name()?.to_str()?, 16).ok();
+        Ok(self
+            .entries(parent)?
+            .into_iter()
+            .filter_map(|path| Some((id(&path)?, Self(path))))
+            .collect())
+    }
+
+    fn entries(&self, parent: &str) -> io::Result<Vec<PathBuf>> {
+        match std::fs::read_dir(self.0.join(parent)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            entries => entries?.map(|entry| Ok(entry?.path())).collect(),
         }
     }
 

@@ -9,4 +9,5 @@ mod tracker;
 
 pub use self::redis::{claim_namespace, watch_redis};
 pub use self::replicas::watch_replicas;
+pub(crate) use self::replicas::watch_shard;
 pub use self::state::Health;

@@ -5,13 +5,16 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use tokio::time::{Instant, timeout};
-use weir_upstream::Cluster;
+use tokio::sync::Notify;
+use tokio::time::{Instant, sleep, timeout};
+use weir_upstream::{Cluster, TableName};
 
 use super::poll::poll;
 use super::state::{Health, INTERVAL};
 use super::tracker::ReplicaTracker;
 use crate::clock::now_ms;
+use crate::routing::KnownShard;
+use crate::table_handle::TableHandle;
 use crate::tables::Tables;
 
 /// A search that finds nothing new costs two dozen connections.
@@ -20,22 +23,49 @@ const SEARCH_INTERVAL: Duration = Duration::from_secs(60);
 const REPLICAS_MAX: usize = 64;
 
 pub async fn watch_replicas(health: Arc<Health>, cluster: Cluster, tables: Arc<Tables>) {
+    watch(&health, &cluster, || tables.all(), &tables.opened).await;
+}
+
+/// Ends when the shard leaves its cluster.
+pub(crate) async fn watch_shard(shard: Arc<KnownShard>, tables: Arc<Tables>) {
+    let is_own =
+        |handle: &Arc<TableHandle>| handle.shard.as_ref().is_some_and(|it| it.id == shard.id);
+    let (journals, never) =
+        (|| tables.on_shards().into_iter().filter(is_own).collect(), Notify::new());
+    let leaving = async {
+        while !shard.has_left() {
+            sleep(INTERVAL).await;
+        }
+    };
+    tokio::select! {
+        () = watch(&shard.health, &shard.cluster, journals, &never) => {}
+        () = leaving => {}
+    }
+}
+
+async fn watch(
+    health: &Health,
+    cluster: &Cluster,
+    journals: impl Fn() -> Vec<Arc<TableHandle>>,
+    opened: &Notify,
+) {
     let (mut searched, mut sought) = (Instant::now(), 0);
     loop {
         let (up, counted) = (health.names_up().len(), health.counted());
         let expected = counted.max(cluster.addresses(None).count());
         let is_due = expected > sought || searched.elapsed() >= SEARCH_INTERVAL;
         if (up < expected && is_due) || health.names().is_empty() {
-            search(&health, &cluster, expected - up).await;
+            search(health, cluster, expected - up).await;
             (searched, sought) = (Instant::now(), expected);
         }
-        join_all(health.names().into_iter().map(|name| visit(&health, &cluster, &tables, name)))
+        let tables = Vec::from_iter(journals().iter().map(|handle| handle.table.name().clone()));
+        join_all(health.names().into_iter().map(|name| visit(health, cluster, &tables, name)))
             .await;
         health.forget_replaced(now_ms());
         // Replicas that a table has just been found to have are sought at once, and a new table may
         // have more.
         if health.counted() <= counted {
-            let _ = timeout(INTERVAL, tables.opened.notified()).await;
+            let _ = timeout(INTERVAL, opened.notified()).await;
         }
     }
 }
@@ -53,11 +83,10 @@ pub async fn search(health: &Health, cluster: &Cluster, missing: usize) {
     }
 }
 
-async fn visit(health: &Health, cluster: &Cluster, tables: &Tables, name: String) {
-    let tables: Vec<_> = tables.all().iter().map(|handle| handle.table.name().clone()).collect();
+async fn visit(health: &Health, cluster: &Cluster, tables: &[TableName], name: String) {
     let polled = async {
         let mut session = cluster.session(&|server| server == name).await?;
-        poll(&mut *session, &tables).await
+        poll(&mut *session, tables).await
     };
     let polled = polled.await;
     if let Some(tracker) = health.trackers.lock().get_mut(&name) {

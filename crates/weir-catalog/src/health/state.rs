@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use weir_status::{Redis, Replica};
 
 use super::tracker::ReplicaTracker;
+use crate::tables::Tables;
 
 pub const INTERVAL: Duration = Duration::from_secs(5);
 
@@ -28,6 +29,20 @@ impl Health {
         let trackers = self.trackers.lock();
         let shown = trackers.values().map(|tracker| tracker.shown.clone());
         shown.filter(|replica| replica.up || replica.error.is_some()).collect()
+    }
+
+    /// As [`Self::replicas`], with those of the shards that have journals.
+    pub fn replicas_with_shards(&self, tables: &Tables) -> Vec<Replica> {
+        let mut all = self.replicas();
+        for shard in tables.routing.shards.all().iter().filter(|shard| !shard.has_left()) {
+            for replica in shard.health.replicas() {
+                let at =
+                    all.iter().position(|known| known.name == replica.name).unwrap_or(all.len());
+                all.extend((at == all.len()).then_some(replica));
+                all[at].shard.get_or_insert(shard.label());
+            }
+        }
+        all
     }
 
     /// Whether weir's own account has connected to a replica since the start.

@@ -12,6 +12,7 @@ mod function;
 mod numbers;
 mod parse;
 mod round;
+mod sharding;
 mod zone;
 
 use std::collections::HashMap;
@@ -19,6 +20,7 @@ use std::collections::HashMap;
 use self::arithmetic::{Modulo, Operator};
 use self::expr::Expr;
 use self::numbers::Numbers;
+pub use self::sharding::ShardingKey;
 use crate::block::Block;
 use crate::column::Column;
 use crate::sort::{Direction, SortKeys};

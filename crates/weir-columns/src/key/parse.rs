@@ -20,6 +20,18 @@ pub(super) fn key(text: &str) -> Option<Vec<(Expr, Direction)>> {
     whole(text).or_else(|| whole(inside()?))
 }
 
+pub(super) fn expression(text: &str) -> Option<Expr> {
+    let mut parser = Parser { rest: text, operands: 0 };
+    parser.sum().filter(|_| parser.rest.trim().is_empty())
+}
+
+/// The name and the arguments, if the text is one call of any function.
+pub(super) fn outer_call(text: &str) -> Option<(String, Vec<Expr>)> {
+    let mut parser = Parser { rest: text, operands: 0 };
+    let name = parser.name().filter(|_| parser.eat("("))?;
+    Some((name, parser.list()?)).filter(|_| parser.rest.trim().is_empty())
+}
+
 fn flatten(expr: Expr, direction: Direction, parts: &mut Vec<(Expr, Direction)>) {
     match expr {
         Expr::Tuple(items) => items.into_iter().for_each(|item| flatten(item, direction, parts)),

@@ -30,11 +30,13 @@ pub struct RowCounts {
     pub duplicate: u64,
     pub stale: u64,
     pub dead_lettered: u64,
+    /// Moved to the journal of the shard that has their keys.
+    pub rerouted: u64,
 }
 
 impl RowCounts {
     pub fn settled(&self) -> u64 {
-        self.stored + self.duplicate + self.stale + self.dead_lettered
+        self.stored + self.duplicate + self.stale + self.dead_lettered + self.rerouted
     }
 
     pub fn pending(&self) -> u64 {

@@ -114,10 +114,11 @@ impl Keyed {
             ..context.insert(round.pinned, &group.block, &group.client, check.as_ref())
         };
         sending.iter().for_each(|sending| insert.token.clone_from(&sending.token));
+        let store = round.pinned.store.clone();
         let key_check = KeyCheck {
             context,
             scheme: &round.scheme,
-            table: &table,
+            table: store.as_ref().map_or(&table, |store| &store.table),
             copies: round.pinned.copies(),
             group,
             compared,
@@ -214,7 +215,7 @@ impl Keyed {
         if block.is_some() {
             context.checkpoint().await?;
         }
-        let standby = match sending.filter(|_| block.is_some()) {
+        let standby = match sending.filter(|_| block.is_some() && store.is_none()) {
             Some(sending) => {
                 let server = round.pinned.session.server();
                 let life = insert.life.saturating_sub(opened.elapsed());
@@ -262,14 +263,28 @@ impl Keyed {
         }
         if open.role != Role::NewKeys && (suspects_all || !suspects.is_empty()) {
             *lookup_fault = lookup_fault.take().or(self.resting().map(Fault::DeliveryError));
-            let started = Instant::now();
+            let (started, mut shard_fault) = (Instant::now(), None);
             let looking_up = async {
                 let replicas = &key_check.context.replicas;
                 let mut survey = replicas.survey(open.pin_state, Some(open.query_id)).await?;
                 let servers = Servers::AllReplicas(&mut survey);
-                key_check
-                    .decide_suspects(servers, &suspects, &mut verdicts, resends_hidden)
-                    .await?;
+                let mut absent = Vec::new();
+                let decided = key_check
+                    .decide_suspects(
+                        servers,
+                        &suspects,
+                        &mut verdicts,
+                        (resends_hidden, &mut absent),
+                    )
+                    .await;
+                // A step has looked at the other shards already.
+                if open.role == Role::Dedup {
+                    shard_fault = key_check
+                        .decide_absent(&self.policy, open.query_id, &absent, &mut verdicts)
+                        .await
+                        .err();
+                }
+                decided?;
                 note_lone_replicas(&verdicts, &survey.servers(), lone_replicas);
                 match &mut corrections {
                     Some(check) => check.look_up(&mut survey, &verdicts).await,
@@ -283,6 +298,10 @@ impl Keyed {
             }
             if let Some(check) = corrections.as_ref().filter(|_| lookup_fault.is_some()) {
                 check.give_up(&mut verdicts);
+            }
+            if let Some(fault) = shard_fault.filter(|_| lookup_fault.is_none()) {
+                self.rest(&fault, started.elapsed());
+                *lookup_fault = Some(fault);
             }
         }
         if let Some(check) = corrections {

@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use weir_columns::{Block, Field};
-use weir_upstream::{ColumnDefault, Computation, Current, Error, Pinned, TableInfo, TableName};
+use weir_upstream::{
+    ColumnDefault, Computation, Current, Error, Pinned, Store, TableInfo, TableName,
+};
 use weir_views::Versioning;
 
 use super::keys::Scheme;
+use super::through_view::{outputs, repeatable_columns};
 use crate::bad_rows::Trial;
 use crate::batch::Batch;
 use crate::context::same_types;
@@ -30,9 +33,24 @@ pub(super) struct Compared {
     pub derived: Block,
     /// The columns of `derived` that only the server can work out.
     pub computed: Vec<Field>,
+    /// Present for a `Null` table, all of whose `columns` are derived by its view: the key.
+    pub through_view: Option<Vec<String>>,
 }
 
 impl Compared {
+    pub fn for_table(
+        policy: &KeyPolicy,
+        pinned: &Pinned,
+        batch: &Batch,
+        group: &Group,
+        versioning: Option<&Versioning>,
+    ) -> Result<Self, Fault> {
+        match &pinned.store {
+            Some(store) => Self::of_store(policy, &pinned.table, store, batch, group),
+            None => Self::new(policy, &pinned.table, batch, group, versioning),
+        }
+    }
+
     pub fn new(
         policy: &KeyPolicy,
         table: &TableInfo,
@@ -40,14 +58,7 @@ impl Compared {
         group: &Group,
         versioning: Option<&Versioning>,
     ) -> Result<Self, Fault> {
-        let current = match &policy.version {
-            Some(version) if group.block.position(version).is_none() => {
-                return Err(Fault::held(format!("rows lack the version column {version:?}")));
-            }
-            Some(version) => Current::Highest(version.clone()),
-            None if table.is_replacing() => Current::Final,
-            None => Current::Any,
-        };
+        let current = current(policy, table, group)?;
         let counted = |shape: usize| {
             let rows = &batch.shapes[shape];
             let is_stored = |name: &&String| {
@@ -74,7 +85,9 @@ impl Compared {
             };
             match (group.block.position(&field.name), &column.default) {
                 (Some(_), _) => {}
-                (None, ColumnDefault::None) => blanks.push((field.clone(), blank(&field))),
+                (None, ColumnDefault::None) if !field.data_type.has_state() => {
+                    blanks.push((field.clone(), blank(&field)))
+                }
                 (None, _) => computed.push(field.clone()),
             }
             columns.push(field);
@@ -83,14 +96,61 @@ impl Compared {
             (shape, (0..columns.len()).filter(|at| names.contains(&columns[*at].name)).collect())
         };
         let by_shape = counted.into_iter().map(places).collect();
-        Ok(Self { columns, current, by_shape, derived: blanks.into_iter().collect(), computed })
+        Ok(Self {
+            columns,
+            current,
+            by_shape,
+            derived: blanks.into_iter().collect(),
+            computed,
+            through_view: None,
+        })
+    }
+
+    /// For a `Null` table.
+    fn of_store(
+        policy: &KeyPolicy,
+        table: &TableInfo,
+        store: &Store,
+        batch: &Batch,
+        group: &Group,
+    ) -> Result<Self, Fault> {
+        let shapes = BTreeSet::from_iter(group.rows.iter().map(|row| batch.rows[*row].shape));
+        let counted = |shape: usize| {
+            (shape, repeatable_columns(store, table, &batch.shapes[shape], &policy.ignore))
+        };
+        let counted = BTreeMap::from_iter(shapes.into_iter().map(counted));
+        let mut columns = Vec::new();
+        for name in policy.columns.iter().chain(&policy.version) {
+            let column = store.table.column(name).filter(|_| store.view.columns.contains(name));
+            let field = column.and_then(|column| Field::new(name, &column.type_name).ok());
+            columns.push(field.ok_or_else(|| {
+                Fault::held(format!("no view brings {name:?} to {}", store.name))
+            })?);
+        }
+        for field in counted.values().flatten() {
+            columns.extend((!columns.contains(field)).then(|| field.clone()));
+        }
+        let places = |(shape, own): (&usize, &Vec<Field>)| {
+            (*shape, (0..columns.len()).filter(|at| own.contains(&columns[*at])).collect())
+        };
+        let (by_shape, current) =
+            (counted.iter().map(places).collect(), current(policy, &store.table, group)?);
+        let (derived, computed) = Default::default();
+        Ok(Self {
+            columns,
+            current,
+            by_shape,
+            derived,
+            computed,
+            through_view: Some(policy.columns.clone()),
+        })
     }
 
     /// Any stored row with the key counts as a duplicate.
     pub fn of_key(scheme: &Scheme, batch: &Batch, group: &Group) -> Self {
         let by_shape = group.rows.iter().map(|row| (batch.rows[*row].shape, Vec::new())).collect();
         let (columns, derived, computed) = (scheme.fields.clone(), Block::default(), Vec::new());
-        Self { columns, current: Current::Any, by_shape, derived, computed }
+        Self { columns, current: Current::Any, by_shape, derived, computed, through_view: None }
     }
 
     /// Has the server work out the computed columns. Rows can be judged only after this.
@@ -100,6 +160,9 @@ impl Compared {
         pinned: &mut Pinned,
         group: &Group,
     ) -> Result<(), Error> {
+        if let Some(key) = &self.through_view {
+            self.derived = outputs(name, pinned, group, (key, &self.columns)).await?;
+        }
         if self.computed.is_empty() {
             return Ok(());
         }
@@ -119,5 +182,16 @@ impl Compared {
     pub fn keys_per_lookup(&self) -> usize {
         let row_bytes: usize = self.columns.iter().map(|field| blank(field).byte_size()).sum();
         (LOOKUP_BYTES_MAX / row_bytes.max(1)).clamp(1, KEYS_PER_LOOKUP_MAX)
+    }
+}
+
+fn current(policy: &KeyPolicy, stored: &TableInfo, group: &Group) -> Result<Current, Fault> {
+    match &policy.version {
+        Some(version) if group.block.position(version).is_none() => {
+            Err(Fault::held(format!("rows lack the version column {version:?}")))
+        }
+        Some(version) => Ok(Current::Highest(version.clone())),
+        None if stored.is_replacing() => Ok(Current::Final),
+        None => Ok(Current::Any),
     }
 }

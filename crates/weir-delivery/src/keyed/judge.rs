@@ -29,13 +29,15 @@ pub(crate) enum Verdict {
     /// The replicas do not agree yet. These, by their place in the survey, show the key in a part
     /// that may not be committed.
     Unconfirmed(Vec<usize>),
+    /// The shard with this id has the key, and this one has not.
+    Elsewhere(u64),
     /// Nothing can be decided yet.
     Wait,
 }
 
 impl Verdict {
     pub fn waits(&self) -> bool {
-        matches!(self, Self::Wait | Self::Unconfirmed(_))
+        matches!(self, Self::Wait | Self::Unconfirmed(_) | Self::Elsewhere(_))
     }
 }
 
@@ -53,6 +55,10 @@ pub(super) struct ReplicaAnswer<'a> {
 }
 
 impl ReplicaAnswer<'_> {
+    pub fn has(&self, key: &[u8]) -> bool {
+        self.rows.contains_key(key)
+    }
+
     fn parts_of(&self, key: &[u8]) -> Vec<PartName> {
         self.rows
             .get(key)
@@ -74,7 +80,7 @@ pub(super) struct Judge<'a> {
 
 impl<'a> Judge<'a> {
     pub fn new(compared: &'a Compared, batch: &'a Batch, group: &'a Group, inherited: Seq) -> Self {
-        let own = Side::new(&[&group.block, &compared.derived], compared);
+        let own = Side::new(&[&compared.derived, &group.block], compared);
         Self { compared, own, batch, group, inherited }
     }
 

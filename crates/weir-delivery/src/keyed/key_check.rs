@@ -6,6 +6,7 @@ use weir_filter::Claim;
 use weir_upstream::{Lookup, Session, Survey, TableInfo};
 
 use super::compared::Compared;
+use super::elsewhere::{Found, find};
 use super::judge::{Judge, Verdict};
 use super::keys::{Keys, Mark, Scheme};
 use super::state::Keyed;
@@ -13,10 +14,12 @@ use crate::context::{Context, blocking, same_types};
 use crate::fault::Fault;
 use crate::parts::part_field;
 use crate::plan::{Group, indexed};
+use crate::policy::KeyPolicy;
 
 pub(super) struct KeyCheck<'a> {
     pub context: &'a Context,
     pub scheme: &'a Scheme,
+    /// The one that stores the rows.
     pub table: &'a TableInfo,
     /// How many replicas must show a row before another with its key is dropped.
     pub copies: usize,
@@ -95,13 +98,14 @@ impl Keyed {
 
 impl KeyCheck<'_> {
     /// Decides the suspects by what the table holds under their keys. Sets `resends_hidden` if a
-    /// row goes again whose first INSERT the views may have counted, or missed.
-    pub async fn decide_suspects(
+    /// row goes again whose first INSERT the views may have counted, or missed. Adds those that no
+    /// replica has to `absent`.
+    pub async fn decide_suspects<'r>(
         &self,
         mut servers: Servers<'_>,
-        suspects: &[&[usize]],
+        suspects: &[&'r [usize]],
         verdicts: &mut [Verdict],
-        resends_hidden: &mut bool,
+        (resends_hidden, absent): (&mut bool, &mut Vec<&'r [usize]>),
     ) -> Result<(), Fault> {
         let key = Vec::from_iter(self.scheme.fields.iter().map(|field| field.name.as_str()));
         for suspects in suspects.chunks(self.compared.keys_per_lookup()) {
@@ -115,19 +119,47 @@ impl KeyCheck<'_> {
             self.context.metrics.lookups.inc();
             let answers = match &mut servers {
                 Servers::AllReplicas(survey) => survey.lookup(&lookup).await?,
-                Servers::One(session) => vec![session.lookup(self.context.name(), &lookup).await?],
+                Servers::One(session) => {
+                    vec![session.lookup(&self.context.replicas.keyed_table(), &lookup).await?]
+                }
             };
-            *resends_hidden |= blocking(|| self.judge_answers(&answers, suspects, verdicts))?;
+            *resends_hidden |=
+                blocking(|| self.judge_answers(&answers, suspects, verdicts, absent))?;
         }
         Ok(())
     }
 
+    /// Lets the rows of keys that this shard lacks go only if no other shard has them.
+    pub async fn decide_absent(
+        &self,
+        policy: &KeyPolicy,
+        own_insert: &str,
+        absent: &[&[usize]],
+        verdicts: &mut [Verdict],
+    ) -> Result<(), Fault> {
+        if absent.is_empty() || self.context.siblings().all.is_empty() {
+            return Ok(());
+        }
+        let firsts = Vec::from_iter(absent.iter().map(|rows| rows[0]));
+        let keys =
+            self.scheme.project(&self.group.block, &firsts).expect("the keys were looked up");
+        let Found { holders, fault } = find(self.context, policy, &keys, Some(own_insert)).await;
+        for (rows, holder) in absent.iter().zip(holders) {
+            let verdict = holder
+                .map(|shard| Verdict::Elsewhere(shard.id))
+                .or(fault.as_ref().map(|_| Verdict::Wait));
+            verdict.inspect(|verdict| rows.iter().for_each(|row| verdicts[*row] = verdict.clone()));
+        }
+        fault.map_or(Ok(()), Err)
+    }
+
     /// Returns whether a row that a correction hides from lookups is sent again.
-    fn judge_answers(
+    fn judge_answers<'r>(
         &self,
         answers: &[Block],
-        suspects: &[&[usize]],
+        suspects: &[&'r [usize]],
         verdicts: &mut [Verdict],
+        absent: &mut Vec<&'r [usize]>,
     ) -> Result<bool, Fault> {
         let expected = Block::new(self.columns());
         if !answers.iter().all(|answer| same_types(answer, &expected)) {
@@ -141,6 +173,7 @@ impl KeyCheck<'_> {
         for rows in suspects {
             let key = self.keys.of(rows[0]);
             self.judge.decide(key, rows, &replica_answers, self.copies, verdicts);
+            absent.extend((!replica_answers.iter().any(|answer| answer.has(key))).then_some(*rows));
             resends_hidden |= self.judge.resends_hidden(key, rows, &replica_answers, verdicts);
         }
         Ok(resends_hidden)

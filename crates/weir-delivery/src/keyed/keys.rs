@@ -3,11 +3,12 @@
 mod time;
 
 use weir_columns::{Block, Column, Field, Put};
-use weir_upstream::{ColumnDefault, TableInfo};
+use weir_upstream::{ColumnDefault, Pinned, TableInfo};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::time::TimeColumn;
 use super::upsert::ChangeLog;
+use crate::context::Context;
 use crate::fault::Fault;
 use crate::policy::KeyPolicy;
 
@@ -27,6 +28,21 @@ pub(super) struct Scheme {
 }
 
 impl Scheme {
+    /// All shards share one filter, and each has a change log of its own.
+    pub fn for_filter(
+        context: &Context,
+        policy: &KeyPolicy,
+        pinned: &Pinned,
+    ) -> Result<Self, Fault> {
+        let own = Self::new(policy, &pinned.table, pinned.shared_identity())?;
+        Ok(match &*context.siblings().identity {
+            "" => own,
+            cluster => {
+                Self { definition: Self::new(policy, &pinned.table, cluster)?.definition, ..own }
+            }
+        })
+    }
+
     pub fn new(policy: &KeyPolicy, table: &TableInfo, identity: &str) -> Result<Self, Fault> {
         let field = |name: &String| {
             let stored = |default: &ColumnDefault| !matches!(default, ColumnDefault::Ephemeral(_));

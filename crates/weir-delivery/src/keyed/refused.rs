@@ -24,6 +24,12 @@ impl Round<'_> {
         if bad_rows.is_empty() {
             return Ok(None);
         }
+        if self.pinned.table.is_null() {
+            // No table would keep the rows for the view.
+            let key = Vec::from_iter(self.scheme.fields.iter().map(|field| field.name.clone()));
+            let left = self.reject(group, bad_rows, &key)?.into_iter();
+            return Ok(Some(left.map(|group| Task { group, views_refuse: Some(false) }).collect()));
+        }
         let (keys, ties) = (self.scheme.keys(&group.block)?, group.ties());
         let numbers = match self.pinned.table.combines_rows() {
             true => separate(group.rows.len(), &bad_rows, |row| Some(ties[row])),
@@ -89,6 +95,16 @@ impl Round<'_> {
         if bad_rows.is_empty() {
             return Err(error.into());
         }
+        self.reject(group, bad_rows, key)
+    }
+
+    /// Returns what is left of the group.
+    fn reject(
+        &mut self,
+        group: &Group,
+        bad_rows: BadRows,
+        key: &[String],
+    ) -> Result<Vec<Group>, Fault> {
         let refused = bad_rows.into_iter().map(|(at, reason)| (group.rows[at], reason)).collect();
         self.context.dead_letter_refused(self.batch, refused, key)?;
         let is_left = |at: &usize| self.batch.rows[group.rows[*at]].state != State::Settled;

@@ -33,13 +33,13 @@ impl Keyed {
         batch: &mut Batch,
         views: &mut ViewWatch,
     ) -> Result<(), Fault> {
-        let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
+        let scheme = Scheme::for_filter(context, &self.policy, pinned)?;
         if self.policy.upsert.is_some() {
             return self.deliver_new_keys(context, pinned, batch, views, scheme).await;
         }
         let groups =
             blocking(|| plan(batch, &pinned.table, &self.policy.columns, (context.clock)()));
-        let is_followed = views.readers().aggregate && !context.discard;
+        let is_followed = views.readers().aggregate && !context.discard && pinned.store.is_none();
         let versioning =
             Versioning::of(&pinned.table, &self.policy.for_views()).filter(|_| is_followed);
         let round = Round::new(context, scheme, Role::Dedup, pinned, batch, views);
@@ -56,7 +56,9 @@ impl Keyed {
         let attempted = self.attempt_all(&mut round, groups).await;
         if attempted.is_ok() && round.lookup_fault.is_none() {
             let pin_state = round.pinned.pin_state();
-            self.warmer.warm_if_due(context, &self.filter, &round.scheme, &pin_state).await;
+            self.warmer
+                .warm_if_due(context, &self.filter, (&self.policy, &round.scheme), &pin_state)
+                .await;
         }
         self.filter.end_lease().await;
         attempted?;
@@ -64,7 +66,7 @@ impl Keyed {
         self.report_lone_replicas(round.lone_replicas)
     }
 
-    async fn await_lease(&self) -> Result<(), Fault> {
+    pub(super) async fn await_lease(&self) -> Result<(), Fault> {
         let deadline = Instant::now() + LEASE_WAIT_MAX;
         loop {
             match self.filter.take_lease(LEASE_TTL).await {
@@ -91,7 +93,7 @@ impl Keyed {
             let parts = self.work_on(round, &task).await?;
             let unsettled = |row: &usize| round.batch.rows[*row].state != State::Settled;
             if parts.is_empty() && task.group.rows.iter().any(unsettled) {
-                queue.stall(&task.group, round.pinned.table.combines_rows());
+                queue.stall(&task.group, round.pinned.stored().combines_rows());
             }
             queue.put_next(parts);
         }
@@ -107,9 +109,11 @@ impl Keyed {
             return Ok(parts);
         }
         let views_refuse = *views_refuse == Some(true);
-        let (table, versioning) = (&round.pinned.table, round.versioning.as_ref());
+        let versioning = round.versioning.as_ref();
         let mut compared = match round.role {
-            Role::Dedup => Compared::new(&self.policy, table, round.batch, group, versioning)?,
+            Role::Dedup => {
+                Compared::for_table(&self.policy, round.pinned, round.batch, group, versioning)?
+            }
             Role::NewKeys | Role::Resolved => Compared::of_key(&round.scheme, round.batch, group),
         };
         let parts = match compared.derive(round.context.name(), round.pinned, group).await {

@@ -28,7 +28,10 @@ impl Round<'_> {
             let state = &mut self.batch.rows[group.rows[at]].state;
             match (verdict, &*state) {
                 (
-                    Verdict::Duplicate | Verdict::Stale | Verdict::Collapsed,
+                    Verdict::Duplicate
+                    | Verdict::Stale
+                    | Verdict::Collapsed
+                    | Verdict::Elsewhere(_),
                     State::Sent | State::Refused(_),
                 ) => is_dirty = true,
                 (Verdict::Send, State::Refused(_)) => {}
@@ -49,7 +52,9 @@ impl Round<'_> {
             }
         }
         let resends = outgoing.iter().any(|(_, before)| *before == State::Sent);
-        is_dirty |= resends && self.views.has_lost_a_writer().await;
+        // The views of a `Null` table run in no order, so another may have the rows already.
+        let has_side_views = self.pinned.store.as_ref().is_some_and(|store| store.has_side_views);
+        is_dirty |= resends && (has_side_views || self.views.has_lost_a_writer().await);
         if let Some(partition) = partition.filter(|_| is_dirty) {
             self.views.mark_dirty(&partition);
         }
@@ -57,7 +62,18 @@ impl Round<'_> {
             Ok(()) => {
                 self.context.confirm_table(self.pinned).await?;
                 self.context.metrics.note_block(outgoing.len());
-                self.release(group, &verdicts, key).map(|()| Vec::new())
+                self.release(group, &verdicts, key)?;
+                for sibling in self.context.siblings().all {
+                    let own = group
+                        .rows
+                        .iter()
+                        .zip(&verdicts)
+                        .filter(|(_, verdict)| **verdict == Verdict::Elsewhere(sibling.id));
+                    self.context
+                        .reroute(self.batch, own.map(|(row, _)| *row).collect(), &sibling)
+                        .await?;
+                }
+                Ok(Vec::new())
             }
             Err(error) if outgoing.is_empty() => Err(error.into()),
             Err(error) => self.narrow_down(group, outgoing, error).await,
@@ -76,7 +92,7 @@ impl Round<'_> {
         for (row, verdict) in group.rows.iter().copied().zip(verdicts) {
             let state = &mut self.batch.rows[row].state;
             match (verdict, &*state) {
-                (Verdict::Wait | Verdict::Unconfirmed(_), _) => continue,
+                (Verdict::Wait | Verdict::Unconfirmed(_) | Verdict::Elsewhere(_), _) => continue,
                 (Verdict::Send, State::Refused(refusal)) => {
                     refused.push((row, refusal.clone()));
                     continue;

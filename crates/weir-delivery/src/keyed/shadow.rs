@@ -39,7 +39,7 @@ impl Keyed {
             resting.clone().map_or(Ok(()), |why| Err(Fault::DeliveryError(why)))?;
             // A session of its own, since the timeout may cut it off.
             let pinned = &mut context.replicas.pinned().await?;
-            let scheme = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())?;
+            let scheme = Scheme::for_filter(context, &self.policy, pinned)?;
             for (group, verdicts) in groups.iter().zip(&mut verdicts) {
                 self.watch_group(context, pinned, &scheme, batch, group, verdicts).await?;
             }
@@ -81,9 +81,11 @@ impl Keyed {
     /// Call once the watched rows are in the table.
     pub async fn warm_if_due(&mut self, context: &Context, pinned: &mut Pinned) {
         if self.resting().is_none()
-            && let Ok(scheme) = Scheme::new(&self.policy, &pinned.table, pinned.shared_identity())
+            && let Ok(scheme) = Scheme::for_filter(context, &self.policy, pinned)
         {
-            self.warmer.warm_if_due(context, &self.filter, &scheme, &pinned.pin_state()).await;
+            self.warmer
+                .warm_if_due(context, &self.filter, (&self.policy, &scheme), &pinned.pin_state())
+                .await;
         }
     }
 
@@ -101,7 +103,7 @@ impl Keyed {
             self.needs_invalidation = false;
         }
         let table = pinned.table.clone();
-        let mut compared = Compared::new(&self.policy, &table, batch, group, None)?;
+        let mut compared = Compared::for_table(&self.policy, pinned, batch, group, None)?;
         compared.derive(context.name(), pinned, group).await?;
         let key_check = KeyCheck {
             context,
@@ -117,7 +119,9 @@ impl Keyed {
         let runs = key_check.keys.runs(&order);
         let suspects = self.decide_new(&key_check, &runs, verdicts).await?;
         let servers = Servers::One(&mut *pinned.session);
-        key_check.decide_suspects(servers, &suspects, verdicts, &mut false).await?;
+        key_check
+            .decide_suspects(servers, &suspects, verdicts, (&mut false, &mut Vec::new()))
+            .await?;
         let mut twins = runs.iter().filter(|rows| rows.len() > 1);
         twins.try_for_each(|rows| follow_up(&key_check, rows, verdicts))
     }

@@ -64,11 +64,11 @@ impl Standby {
         block: &Block,
     ) -> Result<(), Error> {
         let sent = self.stay_open(context.finish(pinned, Some(block), None)).await;
-        let (pin_state, identity) = (pinned.pin_state(), pinned.shared_identity());
+        let pin_state = pinned.pin_state();
         let sending = self.sending.clone();
         let is_remembered = async {
             let mut replicas = context.replicas.quorum(&pin_state).await?;
-            sending.is_remembered(context, &mut replicas, identity, &pinned.table, views).await
+            sending.is_remembered(context, &mut replicas, pinned, views).await
         };
         let resends = sent.as_ref().is_err_and(is_of_quorum)
             && matches!(self.stay_open(is_remembered).await, Ok(true));

@@ -19,6 +19,7 @@ use weir_upstream::{KeyRange, PinState, Survey, TableName};
 pub(super) use self::schedule::seconds;
 use self::schedule::{Schedule, SliceRange};
 use super::keys::{Mark, Scheme};
+use super::upsert::ChangeLog;
 use crate::context::{Context, blocking};
 use crate::fault::Fault;
 use crate::policy::KeyPolicy;
@@ -53,7 +54,7 @@ impl Warmer {
         &mut self,
         context: &Context,
         filter: &Arc<Filter>,
-        scheme: &Scheme,
+        (policy, scheme): (&KeyPolicy, &Scheme),
         pin_state: &PinState,
     ) {
         if let Some(Ok(not_before)) = self.job.try_join_next() {
@@ -76,9 +77,16 @@ impl Warmer {
             let tickets = filter.begin_warming(scheme.definition, &slices).await?;
             if !tickets.is_empty() {
                 let survey = context.replicas.survey(pin_state, None).await?;
+                let mut shards = vec![(survey, scheme.change_log.clone())];
+                for sibling in context.siblings().all {
+                    let pinned = sibling.replicas.pinned().await?;
+                    let log =
+                        Scheme::new(policy, &pinned.table, pinned.shared_identity())?.change_log;
+                    shards.push((sibling.replicas.survey(&pinned.pin_state(), None).await?, log));
+                }
                 let (filter, scheme) = (filter.clone(), scheme.clone());
                 let warmed = context.metrics.warmed.clone();
-                let job = Job { survey, table: context.name().clone(), filter, scheme, warmed };
+                let job = Job { shards, table: context.name().clone(), filter, scheme, warmed };
                 self.job.spawn(job.run(slice_ranges, tickets));
             }
             Ok::<_, Fault>(())
@@ -92,7 +100,8 @@ impl Warmer {
 }
 
 struct Job {
-    survey: Survey,
+    /// The replicas of each, and its change log.
+    shards: Vec<(Survey, Option<ChangeLog>)>,
     table: TableName,
     filter: Arc<Filter>,
     scheme: Scheme,
@@ -133,28 +142,35 @@ impl Job {
             rows_max: keys_max.min(self.filter.room()).min(SLICE_FINGERPRINTS_MAX * tickets.len()),
         };
         let (mut marks, mut mismatch) = (Vec::<Mark>::new(), None);
-        let has_copies = self.survey.servers().len() > 1;
-        let mut collect = |block| match blocking(|| self.scheme.keys(&block)) {
-            Ok(keys) => {
-                // Each replica sends the same keys, so compacting when full keeps one copy's worth.
-                if has_copies && marks.len() + keys.marks.len() > marks.capacity() {
-                    blocking(|| compact(&mut marks));
+        for (survey, log) in &mut self.shards {
+            let has_copies = survey.servers().len() > 1;
+            let mut collect = |block| match blocking(|| self.scheme.keys(&block)) {
+                Ok(keys) => {
+                    // Each replica sends the same keys, so compacting when full keeps one copy's worth.
+                    if has_copies && marks.len() + keys.marks.len() > marks.capacity() {
+                        blocking(|| compact(&mut marks));
+                    }
+                    marks.extend(keys.marks);
                 }
-                marks.extend(keys.marks);
+                Err(fault) => mismatch = Some(fault),
+            };
+            if !survey.scan(&range, &mut collect).await? {
+                return Ok(false);
             }
-            Err(fault) => mismatch = Some(fault),
-        };
-        if !self.survey.scan(&range, &mut collect).await? {
-            return Ok(false);
-        }
-        mismatch.map_or(Ok(()), Err)?;
-        // After the table, since a key enters the log before its row is deleted.
-        if let Some(log) = &self.scheme.change_log {
-            let slices = first..last + 1;
-            let found =
-                log.marks(&mut self.survey, &self.table, &self.scheme, slices, range.rows_max);
-            let Some(absent) = found.await? else { return Ok(false) };
-            marks.extend(absent);
+            mismatch.take().map_or(Ok(()), Err)?;
+            // After the table, since a key enters the log before its row is deleted.
+            if let Some(log) = log {
+                let found =
+                    log.marks(survey, &self.table, &self.scheme, first..last + 1, range.rows_max);
+                let Some(absent) = found.await? else { return Ok(false) };
+                marks.extend(absent);
+            }
+            if marks.len() >= range.rows_max {
+                blocking(|| compact(&mut marks));
+            }
+            if marks.len() >= 2 * range.rows_max {
+                return Ok(false);
+            }
         }
         blocking(|| compact(&mut marks));
         for ticket in tickets {

@@ -61,7 +61,7 @@ impl Unkeyed {
         };
         let shares = blocking(|| shares(&source, batch, groups));
         let candidates: Vec<_> = shares.iter().map(|share| (share.id, share.token_entry)).collect();
-        let name = context.name().to_string();
+        let name = context.label();
         let firsts = self.token_cache.first_entries(&name, &candidates, not_before_ms).await?;
         let known: Vec<Known<'_>> = shares
             .iter()

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 use weir_columns::Block;
-use weir_upstream::{Computation, Survey};
+use weir_upstream::{Computation, Store, Survey};
 use weir_wire::{Code, Exception};
 
 use super::evidence::{Evidence, Finding};
@@ -13,6 +13,7 @@ use super::sealed::{SealedBlock, Step};
 use super::send::Sender;
 use crate::derived::Derived;
 use crate::fault::{Cause, Fault, may_blame_rows};
+use crate::keyed::repeatable_columns;
 use crate::parts::visible;
 use crate::plan::sole_partition;
 use crate::sending::Sending;
@@ -39,13 +40,17 @@ impl Sender<'_> {
             replicas.await_copies(copies).await?;
         }
         let views = self.views.definitions();
-        let identity = self.pinned.shared_identity().to_owned();
         let may_resend = !self.latest.was_resent_in_vain
-            && sending
-                .is_remembered(self.context, &mut replicas, &identity, &table, &views)
-                .await?;
-        let mut finding =
-            self.examine(&mut replicas, sealed_block.seqs.len(), block, sending).await?;
+            && sending.is_remembered(self.context, &mut replicas, self.pinned, &views).await?;
+        let store = self.pinned.store.clone();
+        let mut finding = match &store {
+            // What the other views have shows nowhere.
+            Some(store) if store.has_side_views && may_resend => return Ok(None),
+            Some(store) => {
+                (self.examine_store(&mut replicas, store, sealed_block, sending).await?, true)
+            }
+            None => self.examine(&mut replicas, sealed_block.seqs.len(), block, sending).await?,
+        };
         if sole_partition(&table, &sealed_block.block).is_none()
             && !matches!(finding, (Finding::NotStored, true))
         {
@@ -80,7 +85,8 @@ impl Sender<'_> {
                 let may_cancel =
                     table.combines_rows() && !table.is_replacing() && !self.latest.was_answered;
                 let is_lost = self.latest.has_finished || self.views.has_lost_a_writer().await;
-                self.mark_dirty_if(sealed_block, is_lost || may_cancel).await?;
+                let is_unseen = store.as_ref().map_or(may_cancel, |store| store.has_side_views);
+                self.mark_dirty_if(sealed_block, is_lost || is_unseen).await?;
                 Ok(Some(Step::Reset))
             }
             (Finding::Stored, Ok(())) if self.latest.has_finished || !table.has_views => {
@@ -122,6 +128,34 @@ impl Sender<'_> {
         }
     }
 
+    /// For a `Null` table: looks for the rows that its view makes of the block.
+    async fn examine_store(
+        &mut self,
+        replicas: &mut Survey,
+        store: &Store,
+        sealed_block: &SealedBlock,
+        sending: &Sending,
+    ) -> Result<Finding, Fault> {
+        let fields = repeatable_columns(store, &self.pinned.table, &sealed_block.block, &[]);
+        let output = match self
+            .trial(sealed_block, Computation::Output(&store.view, &fields))
+            .run(self.pinned)
+            .await
+        {
+            Err(error) if may_blame_rows(&error).is_some() => None,
+            output => Some(output?),
+        };
+        let output = output.unwrap_or_default();
+        Ok(match self.examine(replicas, output.rows(), &output, sending).await? {
+            (finding, true) => finding,
+            _ if output.rows() == 0 => Finding::Unknown,
+            (Finding::NotStored, _) if sole_partition(&store.table, &output).is_none() => {
+                Finding::Unknown
+            }
+            (finding, _) => finding,
+        })
+    }
+
     /// Also says whether the finding holds for a block of several partitions.
     async fn examine(
         &mut self,
@@ -130,13 +164,14 @@ impl Sender<'_> {
         block: &Block,
         sending: &Sending,
     ) -> Result<(Finding, bool), Fault> {
-        let (context, table) = (self.context, &*self.pinned.table.clone());
+        let (context, table) = (self.context, self.pinned.stored());
+        let name = self.pinned.stored_name(context.name());
         let mut evidence = Evidence {
             table,
             rows,
             copies: self.pinned.copies(),
             watermarks: sending.watermarks.get(self.pinned.shared_identity()),
-            parts: visible(replicas.list_parts(context.name()).await)?.map(|parts| parts.concat()),
+            parts: visible(replicas.list_parts(name).await)?.map(|parts| parts.concat()),
             whole_rows: None,
             surviving: None,
         };
@@ -152,7 +187,7 @@ impl Sender<'_> {
         }
         // Listed again, so that the parts in which the rows were seen are among them.
         if let Some(parts) = &mut evidence.parts {
-            parts.extend(replicas.list_parts(context.name()).await?.concat());
+            parts.extend(replicas.list_parts(name).await?.concat());
         }
         Ok((evidence.finding(), false))
     }

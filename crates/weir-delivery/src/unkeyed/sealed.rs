@@ -142,7 +142,7 @@ impl SealedBatch {
         for sealed_block in &self.sealed_blocks {
             out.put_string(&sealed_block.name);
             out.put_string(sealed_block.conditions.as_bytes());
-            native::write_block(&sealed_block.block, Framing::Plain, &mut out);
+            native::write_block(&sealed_block.block, Framing::Stored, &mut out);
             sealed_block
                 .seqs
                 .iter()
@@ -209,7 +209,7 @@ impl SealedBatch {
             let name = input.text()?.to_owned();
             let conditions =
                 Conditions::decode(if version == 1 { &[] } else { input.string()? })?.into();
-            let block = native::read_block(input, Framing::Plain)?;
+            let block = native::read_block(input, Framing::Stored)?;
             let seqs = (0..block.rows()).map(|_| Ok(through.wrapping_sub(input.varint()?)));
             let seqs = seqs.collect::<Result<_, DecodeError>>()?;
             Ok(SealedBlock { name, block, conditions, seqs, ..SealedBlock::default() })

@@ -139,7 +139,10 @@ impl<'a> Sender<'a> {
                 .trial(sealed_block, Computation::Views(&views))
                 .bad_rows(self.pinned, &sealed_block.seqs)
                 .await?;
-            if !bad_rows.is_empty() {
+            if !bad_rows.is_empty() && self.pinned.table.is_null() {
+                // No table would keep the rows for the view.
+                return self.reject(sealed_block, bad_rows);
+            } else if !bad_rows.is_empty() {
                 let tie =
                     |row| self.pinned.table.combines_rows().then(|| sealed_block.ties.get(row));
                 return Ok(Step::Split {

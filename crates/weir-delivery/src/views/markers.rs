@@ -12,6 +12,8 @@ const INTENT: &str = ".doubt";
 const MARKER: &str = ".gap";
 /// Stands for a block whose partitions weir cannot work out.
 pub const ANY_PARTITION: &str = "*";
+/// Stands for the views of a `Null` table that store no keys, and so cannot be compared with any.
+pub const SIDE_VIEWS: &str = "(views of the Null table)";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Marker {

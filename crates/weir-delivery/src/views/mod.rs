@@ -24,7 +24,7 @@ pub(crate) use self::corrections::{Corrections, Identity};
 use self::gaps::Gaps;
 pub use self::gaps::{clear_markers, dirty_partitions};
 use self::intents::IntentFiles;
-pub use self::markers::ANY_PARTITION;
+pub use self::markers::{ANY_PARTITION, SIDE_VIEWS};
 pub(crate) use self::markers::{Marker, Markers};
 pub(crate) use self::record::ViewRecord;
 use crate::atomic_files::AtomicFiles;
@@ -127,7 +127,9 @@ impl ViewWatch {
         let running = visible(session.running_inserts().await)?.unwrap_or_default();
         let message = match &self.lock {
             Some(lock) if !lock.shows_in(&running) => "the lock on the table has expired",
-            None if is_locked(&running, context.name()) => "another weir has the lock on the table",
+            None if is_locked(&running, pinned.stored_name(context.name())) => {
+                "another weir has the lock on the table"
+            }
             _ => return Ok(()),
         };
         context.finish(pinned, None, None).await?;

@@ -49,7 +49,7 @@ impl LogRecord for ViewRecord {
             out.put_size(names.len());
             names.iter().for_each(|name| out.put_string(name));
         }
-        native::write_block(&self.rows, Framing::Plain, &mut out);
+        native::write_block(&self.rows, Framing::Stored, &mut out);
         with_checksum(out).into()
     }
 
@@ -66,7 +66,7 @@ impl LogRecord for ViewRecord {
             written_ms,
             partitions,
             omitted,
-            rows: native::read_block(input, Framing::Plain)?,
+            rows: native::read_block(input, Framing::Stored)?,
         })
     }
 }

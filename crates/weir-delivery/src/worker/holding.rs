@@ -98,7 +98,7 @@ impl Worker {
             return Ok(false);
         }
         let mut replicas = self.context.replicas.quorum(&pinned.pin_state()).await?;
-        let parts = replicas.list_parts(self.context.name()).await?;
+        let parts = replicas.list_parts(pinned.stored_name(self.context.name())).await?;
         Ok(parts.iter().flatten().any(|part| part.active && part_label(&part.name) == *stray))
     }
 }

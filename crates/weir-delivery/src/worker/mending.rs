@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use weir_upstream::Store;
 use weir_views::{Doubt, DoubtKind, Outcome, Pass, Problem, ProblemKind, Work};
 
 use super::Worker;
 use super::schedule::Retry;
 use crate::fault::Fault;
-use crate::views::{ANY_PARTITION, Marker, ViewRecord};
+use crate::views::{ANY_PARTITION, Marker, SIDE_VIEWS, ViewRecord};
 
 /// For this long, groups that the table does not reproduce may be waiting for another instance.
 /// Then they are raised to an operator.
@@ -31,6 +32,31 @@ impl Worker {
     pub(super) fn read_gaps(&mut self) -> Result<Vec<(u64, ViewRecord)>, Fault> {
         let read = self.views.references();
         self.views.gaps.read(|record| !record.omitted.iter().any(|name| read.may_read(name)))
+    }
+
+    /// The rows of a `Null` table are stored in another form, so its gaps become markers: of all
+    /// partitions for the reports of the table that stores them, and a raised one for its own views.
+    pub(super) fn mark_gaps_of_null(&mut self, store: &Store) -> Result<(), Fault> {
+        let gaps = &mut self.views.gaps;
+        while let Some((number, is_suspect)) =
+            gaps.list.first().map(|gap| (gap.number, gap.is_suspect()))
+        {
+            if store.table.has_views && is_suspect {
+                gaps.mark(ANY_PARTITION, None)?;
+            }
+            if store.has_side_views && is_suspect {
+                let reason = format!(
+                    "an INSERT failed midway, and the views of {} that do not fill {} may lack its rows \
+                     or have them twice",
+                    self.context.name(),
+                    store.name
+                );
+                tracing::error!(table = %self.context.name(), "{reason}");
+                gaps.mark(SIDE_VIEWS, Some(((self.context.clock)(), reason)))?;
+            }
+            gaps.remove(number)?;
+        }
+        Ok(())
     }
 
     /// Leaves markers for what no later try at these gaps can mend.
@@ -156,7 +182,10 @@ impl Worker {
 
     async fn check_marker(&mut self, pass: &dyn Pass, marker: &Marker) -> Result<(), Fault> {
         let (started, Marker { partition, raised }) = (Instant::now(), marker);
-        if partition == ANY_PARTITION {
+        if partition == SIDE_VIEWS {
+            self.schedule.markers.entry(partition.clone()).or_default().give_up(started);
+            return Ok(());
+        } else if partition == ANY_PARTITION {
             for name in pass.partitions().await? {
                 self.views.gaps.mark(&name, raised.clone())?;
             }

@@ -107,6 +107,9 @@ impl Worker {
     pub(super) async fn tend_reports(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         self.schedule.see_request(self.signals.views_wanted.load(Ordering::Relaxed));
         self.release().await?;
+        if let Some(store) = pinned.store.as_ref().filter(|_| self.may_heal()) {
+            self.mark_gaps_of_null(store)?;
+        }
         self.list_markers()?;
         self.schedule.is_crowded = self.is_crowded();
         let is_rested = self.schedule.rests_until.is_none_or(|until| until <= Instant::now());
@@ -144,10 +147,13 @@ impl Worker {
         }
         let mut pass: Option<Box<dyn Pass>> = None;
         if pinned.table.has_views || !upserts {
-            pass = Some(context.reports.begin(pinned.session.server(), context.name()).await?);
+            let root = pinned.stored_name(context.name());
+            pass = Some(context.reports.begin(pinned.session.server(), root).await?);
         }
         let own = || vec![context.name().clone()];
-        let sources = pass.as_ref().map_or_else(own, |pass| pass.sources());
+        let mut sources = pass.as_ref().map_or_else(own, |pass| pass.sources());
+        // Without a key, its INSERTs bear its own name.
+        sources.extend(pinned.store.is_some().then(|| context.name().clone()));
         self.views.lock = Some(Lock::take(&context.replicas, pinned, &sources).await?);
         let replicated = pass.as_ref().map_or_else(own, |pass| pass.replicated());
         await_copies(&context.replicas, pinned, pinned.session.server(), &replicated).await?;

@@ -35,8 +35,11 @@ impl Worker {
     async fn deliver_batch(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
         let context = self.context.clone();
         self.table = Some(pinned.table.clone());
-        if !pinned.table.is_merge_tree() {
-            return Err(Fault::held("the table is no longer of the MergeTree family"));
+        if !pinned.stored().is_merge_tree() {
+            return Err(Fault::held(match pinned.table.is_null() {
+                true => "no view takes the Null table's rows to the table that should store them",
+                false => "the table is no longer of the MergeTree family",
+            }));
         }
         self.measure_load(pinned).await?;
         self.held.save_moves(&context, &self.reading.batch, self.reading.next)?;
@@ -48,6 +51,11 @@ impl Worker {
             context.invalidate(Duration::ZERO).await;
         }
         self.restore_held(pinned).await?;
+        let has_key = context.policy().key().is_some()
+            || context.settings.lock().persisted.former_key().is_some();
+        if has_key {
+            context.find_siblings(pinned.shared_identity()).await?;
+        }
         let (policy, end) =
             self.mode.update(&context, self.first_in_batch(), self.first_undelivered())?;
         self.cover(end).await?;
@@ -87,7 +95,7 @@ impl Worker {
         let (context, batch) = (&*self.context, &mut self.reading.batch);
         let mut shadow = match &mut self.mode {
             // Taking a key out of the configuration is how an operator frees the rows that lack it.
-            ActiveMode::FormerKey { keyed, until } if !keyed.applies(&pinned.table, batch) => {
+            ActiveMode::FormerKey { keyed, until } if !keyed.applies(pinned.stored(), batch) => {
                 tracing::warn!(table = %context.name(), "the former key does not fit, and is let go");
                 context.settings.lock().persisted.forget_former_key(*until);
                 return Ok(());
@@ -115,7 +123,8 @@ impl Worker {
             return Ok(());
         }
         self.parts_counted = Some(Instant::now());
-        let parts = match pinned.session.parts(self.context.name()).await {
+        let name = pinned.stored_name(self.context.name()).clone();
+        let parts = match pinned.session.parts(&name).await {
             // Without the grant on system.parts, the pace stays as configured.
             Err(Error::Refused(_)) => pinned.session.ping().await.map(|()| 0)?,
             parts => parts?,
@@ -165,10 +174,7 @@ impl Worker {
             (self.applied_tokens(), self.signals.changed_ms.load(Ordering::Relaxed));
         self.drop_settled();
         let (context, batch) = (&*self.context, &self.reading.batch);
-        self.unkeyed
-            .token_cache
-            .note_applied(&context.name().to_string(), applied, changed_ms)
-            .await?;
+        self.unkeyed.token_cache.note_applied(&context.label(), applied, changed_ms).await?;
         self.held.release(context, batch, self.reading.next).await?;
         assert!(
             context.journal.released() <= self.reading.next,

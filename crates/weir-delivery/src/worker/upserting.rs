@@ -47,7 +47,11 @@ impl Worker {
                 (&self.reading.batch, self.signals.changed_ms.load(Ordering::Relaxed));
             let repeats =
                 Repeats::find(&context, batch, &self.unkeyed.token_cache, changed_ms).await;
-            let step = keyed.plan_step(&context, pinned, batch, &repeats).await?;
+            if keyed.reroute_changes(&context, pinned, &mut self.reading.batch, &repeats).await? {
+                self.release().await?;
+                continue;
+            }
+            let step = keyed.plan_step(&context, pinned, &self.reading.batch, &repeats).await?;
             let gap = self.retract_step(pass, pinned, &step).await?;
             let keyed = self.mode.upserting().expect("the mode lasts for the round");
             keyed

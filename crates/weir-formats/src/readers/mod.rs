@@ -56,6 +56,8 @@ fn read(
     UnsureCause::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
     UnsureCause::Unsupported.unless(!rows.layout.shapes.is_empty())?;
     let (family, header) = format.parts();
+    UnsureCause::Unsupported
+        .unless(rows.layout.families.is_none_or(|only| only.contains(&family)))?;
     if family != Family::Native {
         rows.expect_rows(data.len() / short_row_bytes(format, rows.layout) + 1, data.len());
     }

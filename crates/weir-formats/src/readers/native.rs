@@ -8,7 +8,9 @@ use weir_columns::{Block, Column, Cursor, DataType};
 use super::order::Order;
 use super::progress::Progress;
 use crate::builder::Builder;
+use crate::opaque::check_column;
 use crate::shape::{Kind, Shape};
+use crate::text::json_object;
 use crate::unsure::UnsureCause;
 
 pub(super) fn read(
@@ -47,6 +49,13 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
             continue;
         };
         let (context, shape, column) = rows.cell(at);
+        if let (DataType::String, DataType::Json(json)) = (&field.data_type, &shape.data_type) {
+            UnsureCause::OtherType.unless(context.rules.settings.native_converts_types)?;
+            for text in (0..count).filter_map(|row| values.scalar(row)) {
+                json_object::read_whole(text, context, (at, json, column))?;
+            }
+            continue;
+        }
         // Only the server knows whether a function that the type names exists.
         let names_function = || field.type_name.contains("SimpleAggregateFunction");
         let converts = || context.rules.settings.native_converts_types && !names_function();
@@ -54,6 +63,10 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
         UnsureCause::OtherType
             .unless(same || (converts() && alike(&field.data_type, &shape.data_type)))?;
         UnsureCause::Value.unless(admitted(shape, &values, &[]))?;
+        if shape.has_opaque {
+            UnsureCause::OtherType.unless(same)?;
+            check_column(&shape.data_type, &values)?;
+        }
         context.spend(values.byte_size().saturating_sub(count * shape.cell_bytes))?;
         if column.is_empty() {
             *column = values;

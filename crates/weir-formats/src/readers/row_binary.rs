@@ -1,6 +1,6 @@
 //! RowBinary, with or without default markers and a header.
 
-use weir_columns::{Column, Cursor, Put};
+use weir_columns::{Column, Cursor, DataType, Put, dynamic};
 
 use super::header;
 use super::header::{HeaderReader, Texts};
@@ -8,7 +8,9 @@ use super::positional::{RowReader, read_rows};
 use super::progress::Progress;
 use crate::builder::{Builder, Context};
 use crate::format::Header;
+use crate::opaque::check_types;
 use crate::shape::{Place, Shape};
+use crate::text::json_object;
 use crate::unsure::UnsureCause;
 
 pub(super) fn read(
@@ -78,6 +80,9 @@ impl RowReader for Reader<'_> {
                 self.input.take(*width)?;
                 data.put_prefix(rest, *width);
             }
+            (column, _) if shape.has_opaque => {
+                opaque(&mut self.input, context, (at, shape, column))?
+            }
             (Column::String { ends, data }, [length @ ..0x80, rest @ ..]) => {
                 self.input.take(1 + usize::from(*length))?;
                 data.put_prefix(rest, (*length).into());
@@ -86,6 +91,29 @@ impl RowReader for Reader<'_> {
             (column, _) => value(&mut self.input, context, shape, column)?,
         }
         Ok(())
+    }
+}
+
+#[inline(never)]
+fn opaque(
+    input: &mut Cursor<'_>,
+    context: &mut Context<'_>,
+    (at, shape, column): (usize, &Shape, &mut Column),
+) -> Result<(), UnsureCause> {
+    match (&shape.data_type, context.rules.settings.json.binary_is_text) {
+        (DataType::Json(json), true) => {
+            json_object::read_whole(input.string()?, context, (at, json, column))
+        }
+        (_, true) => Err(UnsureCause::Unsupported),
+        (data_type, false) => {
+            UnsureCause::Unsupported.unless(context.rules.settings.infers_as_usual)?;
+            let (mut reader, before) = (dynamic::RowReader::default(), column.byte_size());
+            let mut ahead = Cursor::with_expansion(input.rest(), context.bytes_left());
+            reader.read(&mut ahead, data_type, column)?;
+            input.take(input.rest().len() - ahead.rest().len())?;
+            context.spend(column.byte_size() - before)?;
+            check_types(&reader)
+        }
     }
 }
 

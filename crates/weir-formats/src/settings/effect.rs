@@ -47,6 +47,17 @@ const RELIED_ON: &[(&str, &str)] = &[
     ("input_format_tsv_skip_trailing_empty_lines", "0"),
 ];
 
+/// They concern data without a table, or the values of `JSON` and `Dynamic` columns. Where one is
+/// changed, only such values are unsure.
+const OF_OBJECTS: &str =
+    "*_infer_* *_inference *_inference_* schema_inference_* type_json_* json_type_*
+     max_dynamic_subcolumns_in_json_type_parsing format_binary_max_object_size
+     input_format_binary_max_type_complexity";
+
+pub(super) fn concerns_objects(name: &str) -> bool {
+    Patterns::new(&[OF_OBJECTS]).contain(name)
+}
+
 /// Settings that cannot change the result for input that a decoder is sure of.
 const HARMLESS: &[&str] = &[
     // The settings that it changes are listed as changed themselves.
@@ -56,11 +67,8 @@ const HARMLESS: &[&str] = &[
      input_format_record_errors_file_path *_default_on_conversion_error
      input_format_json_throw_on_bad_escape_sequence input_format_json_ignore_unnecessary_fields
      input_format_with_types_use_header",
-    // They concern types that weir holds no columns of, or data without a table.
-    "*_infer_* *_inference *_inference_* schema_inference_* type_json_* json_type_*
-     max_dynamic_subcolumns_in_json_type_parsing format_binary_max_object_size
-     input_format_binary_max_type_complexity input_format_binary_read_json_as_string
-     input_format_json_validate_types_from_metadata",
+    "input_format_json_validate_types_from_metadata",
+    OF_OBJECTS,
     // They concern other formats.
     "*_arrow_* *_avro_* *_bson_* *_capn_* *_custom_* *_freeform_* *_geojson_* *_hive_* *_msgpack_*
      *_mysql_* *_npy_* *_orc_* *_parquet_* *_protobuf_* *_sqlite_* *_vortex_* format_regexp*

@@ -76,6 +76,8 @@ pub struct Settings {
     pub(crate) recent: bool,
     pub(crate) session_zone: String,
     pub(crate) values_take_expressions: bool,
+    /// Whether no setting is changed that concerns the values of `JSON` and `Dynamic` columns.
+    pub(crate) infers_as_usual: bool,
     pub(crate) json: Json,
     pub(crate) csv: Csv,
     pub(crate) tsv: Tsv,
@@ -94,6 +96,8 @@ pub(crate) struct Json {
     pub tuples_as_objects: bool,
     pub tuples_skip_unknown: bool,
     pub tuples_fill_missing: bool,
+    /// Whether RowBinary has each object as its text.
+    pub binary_is_text: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -164,6 +168,8 @@ impl Settings {
                 .collect(),
         );
         let era = Era::of(&listed);
+        let infers_as_usual =
+            !listed.0.iter().any(|(name, (_, changed))| *changed && effect::concerns_objects(name));
         let matching = "input_format_column_name_matching_mode";
         let best_effort = ["best_effort", "best_effort_us"];
         Self {
@@ -179,6 +185,7 @@ impl Settings {
             recent: era == Era::Recent,
             session_zone: listed.take("session_timezone", Some).unwrap_or_default().to_owned(),
             values_take_expressions: listed.on("input_format_values_interpret_expressions"),
+            infers_as_usual,
             json: Json::new(&mut listed),
             csv: Csv::new(&mut listed),
             tsv: Tsv::new(&mut listed),
@@ -196,8 +203,10 @@ impl Settings {
 
 impl Json {
     fn new(listed: &mut Listed<'_>) -> Self {
+        let binary_is_text = listed.on("input_format_binary_read_json_as_string");
         let mut on = |name| listed.on(&format!("input_format_json_{name}"));
         Self {
+            binary_is_text,
             bools_as_numbers: on("read_bools_as_numbers"),
             bools_as_strings: on("read_bools_as_strings"),
             numbers_as_strings: on("read_numbers_as_strings"),

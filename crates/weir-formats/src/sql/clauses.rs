@@ -57,6 +57,53 @@ pub fn plain_name(expression: &str) -> Option<String> {
     }
 }
 
+/// The arguments in `engine_full`. A string or a name comes without its quotes too.
+pub fn engine_arguments(text: &str) -> Vec<(String, Option<String>)> {
+    let all = lexemes(text);
+    let inside = all.iter().skip(2).take_while(|lexeme| lexeme.depth > 0).count();
+    let argument = |argument: &[Lexeme<'_>]| {
+        let bare = if let [only] = argument { only.token.text() } else { None };
+        Some((text_of(text, argument)?, bare))
+    };
+    split(all.get(2..2 + inside).unwrap_or_default(), 1).filter_map(argument).collect()
+}
+
+/// Whether a query gives this name to anything but the column of that name, or has several parts.
+pub fn redefines(query: &str, column: &str) -> bool {
+    let all = lexemes(query);
+    let is_name =
+        |at: usize| all.get(at).and_then(|it| it.token.name()).is_some_and(|name| name == column);
+    let opens_element =
+        |at: usize| is_symbol(all.get(at), b',') || is_keyword(all.get(at), "SELECT");
+    (0..all.len()).any(|at| {
+        let is_same = is_name(at.wrapping_sub(1)) && opens_element(at.wrapping_sub(2));
+        is_keyword(all.get(at), "UNION")
+            || (is_keyword(all.get(at), "AS") && is_name(at + 1) && !is_same)
+    })
+}
+
+/// `names`, and each alias in the query whose value may follow from one of them or from a volatile
+/// function.
+pub fn following(query: &str, mut names: Vec<String>) -> Vec<String> {
+    let all = lexemes(query);
+    let alias = |at: usize| {
+        let name = all.get(at + 1)?.token.name().filter(|_| is_keyword(all.get(at), "AS"))?;
+        let is_before = |it: &Lexeme<'_>| {
+            let separates = is_symbol(Some(it), b',') || it.token.is_any("SELECT WITH JOIN");
+            it.depth < all[at].depth || (it.depth == all[at].depth && separates)
+        };
+        let start = all[..at].iter().rposition(is_before).map_or(0, |before| before + 1);
+        Some((name, References::of(&text_of(query, &all[start..at])?)))
+    };
+    let mut aliases = Vec::from_iter((0..all.len()).filter_map(alias));
+    while let Some(at) = aliases.iter().position(|(_, read)| {
+        read.volatile_function().is_some() || names.iter().any(|name| read.may_read(name))
+    }) {
+        names.push(aliases.swap_remove(at).0);
+    }
+    names
+}
+
 /// `engine_full` of a table of the MergeTree family.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Engine {
@@ -169,6 +216,23 @@ mod tests {
             ["ORDER BY d", "TTL d + 1", "SETTINGS s = 'TTL'"]
         );
         assert_eq!(Engine::parse("MergeTree ORDER BY (a, b)").keys, "ORDER BY (a, b)");
+    }
+
+    #[test]
+    fn a_column_passes_unchanged_unless_its_name_is_given_anew() {
+        let is_new = |query| redefines(query, "id");
+        assert!(
+            !["SELECT * FROM d.t", "SELECT a, id AS id, id AS b FROM d.t"]
+                .map(is_new)
+                .contains(&true)
+        );
+        assert!(
+            ["SELECT a + id AS id FROM d.t", "SELECT id FROM (SELECT a AS id FROM d.t)"]
+                .into_iter()
+                .all(is_new)
+        );
+        let query = "SELECT f(b, 1) AS c, g(a, k) AS b, now() AS at, k AS l FROM d.t";
+        assert_eq!(following(query, vec!["a".into()]), ["a", "b", "c", "at"]);
     }
 
     #[test]

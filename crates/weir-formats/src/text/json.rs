@@ -1,10 +1,10 @@
 //! JSON values, read as a column's type.
 
-use weir_columns::Column;
+use weir_columns::{Column, DataType};
 
 use super::escape::json_string;
 use super::scanner::Scanner;
-use super::{json_syntax, shortcut};
+use super::{json_object, json_syntax, shortcut};
 use crate::builder::{Builder, Context, push_zero};
 use crate::scalar::Scalar;
 use crate::shape::{Place, Shape};
@@ -19,6 +19,7 @@ pub(crate) fn cell(
 ) -> Result<(), UnsureCause> {
     let (_, shape, column) = rows.cell(at);
     let is_done = match input.peek() {
+        _ if shape.has_opaque => false,
         Some(b'"') => {
             shortcut::string(input, b'"', column)
                 || shortcut::quoted_number(input, b'"', shape, column)
@@ -30,6 +31,12 @@ pub(crate) fn cell(
 
 #[inline(never)]
 fn any_cell(input: &mut Scanner<'_>, rows: &mut Builder<'_>, at: usize) -> Result<(), UnsureCause> {
+    match rows.cell(at) {
+        (context, Shape { data_type: DataType::Json(json), .. }, column) => {
+            return json_object::read(input, context, (at, json, column), true);
+        }
+        (_, shape, _) => UnsureCause::Unsupported.unless(!shape.has_opaque)?,
+    }
     if input.eat_word(b"null") {
         return rows.null(at);
     }

@@ -3,7 +3,9 @@
 pub(crate) use self::scanner::{BOM, Scanner};
 
 pub(crate) mod escape;
+mod inference;
 pub(crate) mod json;
+pub(crate) mod json_object;
 pub(crate) mod json_syntax;
 pub(crate) mod literal;
 mod scanner;

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tokio::task::block_in_place;
 use tokio::time::timeout;
 use weir_catalog::Refusal;
+use weir_catalog::authorization::Spooled;
 use weir_wire::Code;
 
 use super::{Budget, Reservation};
@@ -91,6 +92,16 @@ impl Spool {
     /// Clients retry this code, as they do for a full journal.
     pub fn failure(error: io::Error) -> Refusal {
         Refusal::new(Code::TOO_MANY_PARTS, format!("the request cannot be kept on disk: {error}"))
+    }
+}
+
+impl Spooled for Spool {
+    fn bytes(&self) -> usize {
+        self.len
+    }
+
+    fn slice(&self, start: usize, bytes_max: usize) -> io::Result<Cow<'_, [u8]>> {
+        Spool::slice(self, start, bytes_max)
     }
 }
 

@@ -32,7 +32,13 @@ pub async fn drain(
 ) -> Result<(), Undelivered> {
     let flush = |handle: Arc<TableHandle>| async move {
         let table = &handle.table;
-        if strict { table.flush_unless_held().await } else { table.flush_for_read().await }
+        let end = table.end();
+        if strict {
+            table.flush_unless_held().await;
+        } else {
+            table.flush_for_read().await;
+            handle.await_replicas(end).await;
+        }
     };
     let flushes = tables.iter().map(|handle| timeout_at(deadline, flush(handle.clone())));
     let late = join_all(flushes).await.iter().position(Result::is_err);

@@ -4,6 +4,7 @@
 mod drain;
 mod grants;
 mod intent;
+mod named;
 mod peers;
 mod rights;
 mod spelling;
@@ -23,6 +24,7 @@ use weir_wire::Code;
 
 use self::drain::{GATE_TIME_MAX, Undelivered, close_gates, drain};
 use self::intent::{Awaits, Intent};
+use self::named::Named;
 use self::peers::Peers;
 pub use self::peers::{PeerGates, StatementRequest};
 use self::rights::Rights;
@@ -65,6 +67,7 @@ struct Wait<'a> {
     ingest: &'a Ingest,
     intent: &'a Intent<'a>,
     rights: &'a Rights,
+    named: &'a Named<'a>,
     strict: bool,
     deadline: Instant,
     tables: BTreeSet<TableName>,
@@ -75,6 +78,7 @@ impl<'a> Wait<'a> {
         ingest: &'a Ingest,
         intent: &'a Intent<'a>,
         rights: &'a Rights,
+        named: &'a Named<'a>,
         started: Instant,
         awaited: Vec<Awaited>,
     ) -> Self {
@@ -85,13 +89,14 @@ impl<'a> Wait<'a> {
             None => !matches!(rights, Rights::None),
         };
         let tables = awaited.into_iter().filter(reached).map(|awaited| awaited.table).collect();
-        Self { ingest, intent, rights, strict, deadline, tables }
+        Self { ingest, intent, rights, named, strict, deadline, tables }
     }
 
     /// Whether INSERTs into the table must stop for the statement.
     fn gates(&self, table: &TableName) -> bool {
-        let is_named = names(self.intent.outline, &table.name);
-        self.strict && self.intent.changes && is_named && self.rights.reshape(table)
+        self.strict
+            && self.intent.changes
+            && self.named.names_of(table).any(|name| self.rights.reshape(name))
     }
 }
 
@@ -124,15 +129,16 @@ impl Passthrough {
         }
         let mut holding = BTreeSet::from_iter(peers.iter().flat_map(Peers::tables).cloned());
         holding.extend(ingest.tables.adopting());
-        let mut named = ingest.tables.with_adopted();
+        let mut named = ingest.tables.every_journal();
         let own = named.iter().filter(|handle| awaits.are_in(handle));
         holding.extend(own.map(|handle| handle.table.name().clone()));
-        named.retain(|handle| names(outline, &handle.table.name().name));
+        let reached = Named::new(ingest, &intent).await;
+        named.retain(|handle| reached.sources_of(handle.table.name()).next().is_some());
         let awaited = awaited(ingest, &intent, holding).await;
         let disturbs =
             !awaited.is_empty() || (!named.is_empty() && (intent.changes || intent.adds_rows));
         let rights = if disturbs { Rights::ask(caller, &intent).await? } else { Rights::None };
-        let wait = Wait::new(ingest, &intent, &rights, started, awaited);
+        let wait = Wait::new(ingest, &intent, &rights, &reached, started, awaited);
         let waited = passthrough.await_rows(&wait, &awaits, &named, peers.as_ref()).await;
         if let Some(peers) = peers.filter(|_| passthrough.changes) {
             let is_emptied = |table: &&TableName| {
@@ -146,7 +152,7 @@ impl Passthrough {
             passthrough.finish(false).await;
             return Err(undelivered(why, &rights));
         }
-        passthrough.watch(ingest, &intent, &rights, named).await;
+        passthrough.watch(&wait, named).await;
         Ok(passthrough)
     }
 
@@ -181,13 +187,13 @@ impl Passthrough {
             let mut own = ingest.tables.journals(|table| tables.contains(table)).await;
             own.retain(|handle| awaits.are_in(handle));
             let drained = drain(&own, deadline, strict).await;
-            (drained, own.iter().find_map(|handle| handle.table.pin()))
+            (drained, own.iter().find_map(|handle| handle.pin()))
         };
         let reading = peers.filter(|_| !strict).map(|peers| peers.drain_for_read(tables, deadline));
         let ((drained, pin), read_pin) = tokio::join!(own, OptionFuture::from(reading));
         let is_known = |address: &usize| *address < ingest.config.clickhouse.native.len();
         let peers_pin = peers_pin.or(read_pin.flatten()).filter(is_known);
-        let named_pin = || named.iter().find_map(|handle| Some(handle.table.pin()?.address));
+        let named_pin = || named.iter().find_map(|handle| Some(handle.pin()?.address));
         self.address = pin.map(|pin| pin.address).or(peers_pin).or_else(named_pin);
         if strict {
             drained?;
@@ -205,19 +211,16 @@ impl Passthrough {
         Ok(())
     }
 
-    async fn watch(
-        &mut self,
-        ingest: &Ingest,
-        intent: &Intent<'_>,
-        rights: &Rights,
-        named: Vec<Arc<TableHandle>>,
-    ) {
-        for handle in named {
+    async fn watch(&mut self, wait: &Wait<'_>, handles: Vec<Arc<TableHandle>>) {
+        let Wait { ingest, intent, rights, named, .. } = wait;
+        for handle in handles {
             let table = handle.table.name();
             let is_keyed = ingest.is_keyed(table);
-            let is_target = intent.target.is_none_or(|name| name == table.name);
-            let gains_rows = is_keyed && intent.adds_rows && is_target;
-            if gains_rows && rights.fill(table) {
+            let is_target =
+                |source: &&TableName| intent.target.is_none_or(|name| name == source.name);
+            let targets = Vec::from_iter(named.sources_of(table).filter(is_target));
+            let gains_rows = is_keyed && intent.adds_rows && !targets.is_empty();
+            if gains_rows && targets.iter().any(|target| rights.fill(target)) {
                 self.keep_cold(handle).await;
             } else if gains_rows
                 || (!is_keyed && intent.empties(&table.name) && rights.reshape(table))

@@ -168,7 +168,7 @@ impl Ingest {
         match request {
             StatementRequest::Holding(awaits) => {
                 reply.holding.extend(self.tables.adopting().as_ref().map(Name::from));
-                let mut handles = self.tables.with_adopted();
+                let mut handles = self.tables.every_journal();
                 handles.retain(|handle| matches!(awaits, Awaits::All) || awaits.are_in(handle));
                 reply.holding.extend(handles.iter().map(|handle| Name::from(handle.table.name())));
             }
@@ -177,7 +177,7 @@ impl Ingest {
                 let mut handles =
                     self.tables.journals(|table| tables.contains(&table.into())).await;
                 let mut drained = drain(&handles, deadline, strict).await;
-                reply.pin = handles.iter().find_map(|handle| Some(handle.table.pin()?.address));
+                reply.pin = handles.iter().find_map(|handle| Some(handle.pin()?.address));
                 handles.retain(|handle| gated.contains(&handle.table.name().into()));
                 if drained.is_ok() && !handles.is_empty() {
                     self.peer_gates.0.lock().remove(&statement);
@@ -191,7 +191,7 @@ impl Ingest {
                 if outdates {
                     self.changes.note();
                 }
-                let mut handles = self.tables.with_adopted();
+                let mut handles = self.tables.every_journal();
                 handles.retain(|handle| changed.contains(&handle.table.name().into()));
                 join_all(handles.iter().map(|handle| handle.table.note_change(Duration::ZERO)))
                     .await;

@@ -2,13 +2,13 @@
 
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{Caller, DefaultClause, External, Profile};
-use weir_columns::Block;
 
+use super::defaults::Tally;
 use super::parse::ServerParse;
 use super::query::format_call;
 use super::structure::Structure;
 use crate::key_fields::KeyFields;
-use crate::payload::Payload;
+use crate::payload::Unparsed;
 
 /// A field may first appear in the last row, or have a type that the server cannot infer.
 const WHOLE_DATA: [(&str, &str); 5] = [
@@ -27,7 +27,7 @@ pub(super) const FIELDS_BY_ROW: [&str; 3] = ["json", "tskv", "bson"];
 pub async fn field_names(
     caller: &mut dyn Caller,
     profile: &Profile,
-    payload: Payload<'_>,
+    payload: Unparsed<'_>,
 ) -> Result<Option<Vec<String>>, Refusal> {
     let (call, clause) = (format_call(payload.format, None), profile.select_clause(&WHOLE_DATA));
     let sql = format!("DESCRIBE {call}{clause}");
@@ -45,18 +45,15 @@ pub async fn field_names(
 }
 
 impl ServerParse<'_> {
-    /// `block` is the first parse, in which a key that no field has reached holds its default.
+    /// In the first parse, a key that no field has reached holds its default.
     pub(super) async fn check_fields(
         &self,
         caller: &mut dyn Caller,
         structure: &Structure<'_>,
-        block: &Block,
+        tally: &Tally,
     ) -> Result<(), Refusal> {
-        let (schema, rows) = (self.schema, block.rows());
-        let defaulted = |name: &str| match block.position(name) {
-            Some(_) => self.default_rows(block, name).len(),
-            None => rows,
-        };
+        let (schema, rows, defaulted) =
+            (self.schema, tally.rows, |name: &str| tally.defaulted(name));
         let suspects = Vec::from_iter(schema.identifying.iter().filter(|name| defaulted(name) > 0));
         if suspects.is_empty() || self.admitted.insert.input.is_some() {
             return Ok(());
@@ -74,7 +71,7 @@ impl ServerParse<'_> {
         let is_unreached = |name: &String| !known.contains(name) && defaulted(name) == rows;
         let is_missed =
             |name: &String| is_unreached(name) || (varies && (known.contains(name) || !is_whole));
-        let matches_nothing = block.fields.iter().all(|field| is_unreached(&field.name));
+        let matches_nothing = tally.fields.iter().all(|field| is_unreached(&field.name));
         let is_derived = |name: &String| schema.derived.iter().any(|field| field.name == *name);
         let missed = suspects
             .into_iter()

@@ -3,6 +3,8 @@
 //! Passing it through would take its rows around the table's key. This gives the very rows that it
 //! would have stored, or the very error.
 
+mod defaults;
+mod download;
 mod fields;
 mod omissions;
 mod parse;
@@ -11,16 +13,22 @@ mod structure;
 mod wide;
 
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{Caller, DefaultClause};
-use weir_columns::{Block, Column, Field};
+use weir_catalog::authorization::Caller;
+use weir_columns::{Block, Column, DataType};
+use weir_delivery::Rows;
 use weir_upstream::quote_name;
 use weir_wire::Code;
 
+use self::defaults::Tally;
+pub use self::defaults::blank_rows;
 pub use self::fields::field_names;
 pub use self::parse::ServerParse;
-pub use self::query::{format_call, has_no_rows};
+pub use self::query::{format_call, has_no_rows, with_fields};
 use self::structure::Structure;
+use crate::bounds;
 use crate::budget::Reservation;
+use crate::decoding::{complete, scattered};
+use crate::upserts::Changes;
 
 /// No such function, a read-only profile, no grant: `format()` cannot be used.
 const UNAVAILABLE_CODES: [Code; 3] = [Code::UNKNOWN_FUNCTION, Code::READONLY, Code::ACCESS_DENIED];
@@ -29,141 +37,120 @@ const UNAVAILABLE_CODES: [Code; 3] = [Code::UNKNOWN_FUNCTION, Code::READONLY, Co
 type RowsByColumn = Vec<Vec<usize>>;
 
 impl ServerParse<'_> {
-    /// The rows, and for each column those whose cell is left to its DEFAULT.
-    pub async fn run(
+    /// `None` if the rows are too many to hold. `why` is why weir does not read them.
+    pub async fn rows(
         &self,
         caller: &mut dyn Caller,
         reservation: &mut Reservation,
         why: &str,
-    ) -> Result<(Block, RowsByColumn), Refusal> {
+    ) -> Result<Option<Vec<Rows>>, Refusal> {
+        let structure = self.structure(caller).await?;
+        if self.payload.data.bytes() == 0 {
+            return self.find_error(caller, &structure).await.map(|()| Some(Vec::new()));
+        }
+        let parsed = async {
+            let fields = self.fields_in_use(caller, &structure).await?;
+            self.parse(caller, reservation, &structure.with_constants(), fields).await
+        };
+        let blank = match parsed.await {
+            Ok(Some(blank)) => blank,
+            Ok(None) => return Ok(None),
+            Err(refusal) => {
+                return self
+                    .explain(caller, &structure, refusal, why)
+                    .await
+                    .map(|()| Some(Vec::new()));
+            }
+        };
+        let mut tally = Tally::default();
+        self.count(&blank, &mut tally);
+        self.check_fields(caller, &structure, &tally).await?;
+        let (block, mut omitted) = match self.second_parse(&tally)? {
+            Some(second) => {
+                let (text, fields) = (structure.with_all_defaults(), second.fields.clone());
+                let Some(filled) = self.parse(caller, reservation, &text, fields).await? else {
+                    return Ok(None);
+                };
+                let omitted = self.left_to_defaults(&second, &blank, &filled)?;
+                (filled, omitted)
+            }
+            None => (blank, Vec::new()),
+        };
+        let omissions = Box::pin(self.find_omissions(caller, &block.fields, &tally)).await?;
+        omissions.apply(block.rows(), &mut omitted);
+        Box::pin(self.probe(caller, &block, &omissions.by_row, &mut omitted)).await?;
+        self.finish(block, omitted, &omissions.unknown).map(Some)
+    }
+
+    async fn structure(&self, caller: &mut dyn Caller) -> Result<Structure<'_>, Refusal> {
         let structure = Structure::new(self, self.columns_in_file(caller).await?)?;
         if self.needs_server_zone() && self.payload.format.to_ascii_lowercase().ends_with("types") {
             // The parse will skip the header's types, so they are checked here.
             let own = Structure::of_table(self.schema, structure.is_parsed.clone());
             self.find_error(caller, &own).await?;
         }
-        let blank = match self.first_parse(caller, reservation, &structure).await {
-            Ok(None) => {
-                self.find_error(caller, &structure).await?;
-                return Ok((Block::new(self.schema.layout.fields().clone()), Vec::new()));
-            }
-            Err(refusal) if UNAVAILABLE_CODES.contains(&refusal.code()) => {
-                self.find_error(caller, &structure).await?;
-                return Err(self.needs_grant(caller, why));
-            }
-            Ok(Some(blank)) => blank,
-            Err(refusal) => return Err(refusal),
-        };
-        // Without its DEFAULT, an omitted cell comes back blank. So do some given ones, and only a
-        // second parse with the DEFAULTs tells the two apart.
-        let doubtful = Vec::from_iter(blank.fields.iter().map(|field| match self.default(field) {
-            DefaultClause::Deferred(_) => self.default_rows(&blank, &field.name),
-            _ => Vec::new(),
-        }));
-        self.check_fields(caller, &structure, &blank).await?;
-        self.apply_defaults(caller, reservation, &structure, blank, doubtful).await
+        Ok(structure)
     }
 
-    /// With the constant DEFAULTs alone. `None` if the data holds no rows.
-    async fn first_parse(
+    /// What the client is told of a first parse that has failed. `Ok` if the data has no rows.
+    async fn explain(
         &self,
         caller: &mut dyn Caller,
-        reservation: &mut Reservation,
         structure: &Structure<'_>,
-    ) -> Result<Option<Block>, Refusal> {
-        if self.payload.data.is_empty() {
-            return Ok(None);
+        refusal: Refusal,
+        why: &str,
+    ) -> Result<(), Refusal> {
+        if has_no_rows(&refusal) {
+            return self.find_error(caller, structure).await;
+        } else if !UNAVAILABLE_CODES.contains(&refusal.code()) {
+            return Err(refusal);
         }
-        let parsed = async {
-            let fields = self.fields_in_use(caller, structure).await?;
-            self.parse(caller, reservation, &structure.with_constants(), fields).await
-        };
-        match parsed.await {
-            Err(refusal) if has_no_rows(&refusal) => Ok(None),
-            parsed => parsed.map(Some),
-        }
-    }
-
-    async fn apply_defaults(
-        &self,
-        caller: &mut dyn Caller,
-        reservation: &mut Reservation,
-        structure: &Structure<'_>,
-        blank: Block,
-        doubtful: RowsByColumn,
-    ) -> Result<(Block, RowsByColumn), Refusal> {
-        let schema = self.schema;
-        let is_doubtful =
-            |name: &str| blank.position(name).is_some_and(|at| !doubtful[at].is_empty());
-        if let Some((_, fallback)) = schema.unrepeatable.iter().find(|(name, _)| is_doubtful(name))
-        {
-            return Err(self.admitted.refusal(fallback));
-        }
-        let derives_key = schema.derived_key().is_some()
-            || schema.identifying.iter().any(|name| is_doubtful(name));
-        if blank.rows() == 0 || (!derives_key && doubtful.iter().all(Vec::is_empty)) {
-            return Ok((blank, Vec::new()));
-        }
-        let derived = schema.derived.iter().filter(|_| derives_key);
-        let fields = blank.fields.iter().chain(derived).cloned().collect();
-        let filled =
-            self.parse(caller, reservation, &structure.with_all_defaults(), fields).await?;
-        if filled.rows() != blank.rows() {
-            return Err(Refusal::unchecked(
-                &self.admitted.table,
-                "they parse differently each time",
-            ));
-        }
-        let omitted = doubtful.into_iter().enumerate().map(|(at, mut rows)| {
-            let name = &blank.fields[at].name;
-            let stands = schema.required.contains(name)
-                || (derives_key && schema.key_sources.contains(name));
-            rows.retain(|row| {
-                !stands && cell(&blank.columns[at], *row) != cell(&filled.columns[at], *row)
-            });
-            rows
-        });
-        let omitted = omitted.collect();
-        Ok((filled, omitted))
-    }
-
-    fn needs_grant(&self, caller: &dyn Caller, why: &str) -> Refusal {
+        self.find_error(caller, structure).await?;
         let why = format!(
             "weir cannot read them itself ({why}), and having ClickHouse parse them needs \
              GRANT CREATE TEMPORARY TABLE ON *.* TO {}",
             quote_name(caller.user())
         );
-        Refusal::unchecked(&self.admitted.table, why)
+        Err(Refusal::unchecked(&self.admitted.table, why))
     }
 
-    fn default(&self, field: &Field) -> &DefaultClause {
-        let at = self.schema.layout.position(field.name.as_bytes());
-        at.map_or(&DefaultClause::None, |at| &self.schema.defaults[at])
+    fn finish(
+        &self,
+        block: Block,
+        omitted: RowsByColumn,
+        unknown: &[String],
+    ) -> Result<Vec<Rows>, Refusal> {
+        bounds::check(&self.admitted.ingest.config.limits, &block)?;
+        check_nested(&block)?;
+        Changes { block: &block, omitted: &omitted, unknown }
+            .check(self.schema, &self.admitted.table)?;
+        // The omitted cells hold their DEFAULTs, which can stand if they must.
+        let rows = complete(self.schema, block.clone(), omitted)
+            .or_else(|| complete(self.schema, block, Vec::new()));
+        rows.ok_or_else(|| self.admitted.refusal(&scattered()))
     }
 
-    /// The rows of the first parse in which a column holds what an omitted cell gets.
-    fn default_rows(&self, block: &Block, name: &str) -> Vec<usize> {
-        let Some((field, column)) = block.column(name) else { return Vec::new() };
-        match self.default(field) {
-            DefaultClause::Constant(_, value) => rows_with(column, value),
-            _ => blank_rows(field, column),
+    fn unsteady(&self) -> Refusal {
+        Refusal::unchecked(&self.admitted.table, "they parse differently each time")
+    }
+}
+
+/// The server checks this when it writes, and so not when it only parses.
+fn check_nested(block: &Block) -> Result<(), Refusal> {
+    let arrays = block.fields.iter().zip(&block.columns).filter_map(|(field, column)| {
+        match (field.name.split_once('.'), &field.data_type, column) {
+            (Some((nested, _)), DataType::Array(_), Column::Array { ends, .. }) => {
+                Some((nested, ends))
+            }
+            _ => None,
+        }
+    });
+    let mut first = std::collections::HashMap::new();
+    for (nested, ends) in arrays {
+        if *first.entry(nested).or_insert(ends) != ends {
+            let message = format!("the arrays of the Nested column {nested:?} differ in length");
+            return Err(Refusal::new(Code::SIZES_OF_ARRAYS_DONT_MATCH, message));
         }
     }
-}
-
-pub fn blank_rows(field: &Field, column: &Column) -> Vec<usize> {
-    let mut blank = Column::new(&field.data_type);
-    blank.push_default(&field.data_type);
-    rows_with(column, &blank)
-}
-
-fn rows_with(column: &Column, value: &Column) -> Vec<usize> {
-    let value = cell(value, 0);
-    (0..column.len()).filter(|row| cell(column, *row) == value).collect()
-}
-
-fn cell(column: &Column, row: usize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    column.write_cell(row, &mut bytes);
-    bytes
+    Ok(())
 }

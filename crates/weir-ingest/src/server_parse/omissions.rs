@@ -3,12 +3,13 @@
 //! A parse fills them in. Under `on_conflict` they keep their stored values, or refuse the INSERT.
 
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{Caller, DefaultClause};
-use weir_columns::{Block, Column};
+use weir_catalog::authorization::Caller;
+use weir_columns::{Block, Column, Field};
 use weir_formats::Format;
 use weir_upstream::quote_name;
 
 use super::RowsByColumn;
+use super::defaults::Tally;
 use super::fields::{FIELDS_BY_ROW, field_names};
 use super::parse::ServerParse;
 use super::query::format_call;
@@ -26,40 +27,67 @@ const AS_TEXT: [(&str, &str); 7] = [
 /// In lower case: a row of these can leave a column out, and no parse tells that from a value.
 const UNTOLD: [&str; 4] = ["bsoneachrow", "rowbinarywithdefaults", "protobuf", "capnproto"];
 
+/// What data leaves out of the columns whose omissions count. Each number is a column's place.
+#[derive(Default)]
+pub struct Omissions {
+    /// The fields that match no column.
+    pub unknown: Vec<String>,
+    reported: Vec<usize>,
+    /// No row has these.
+    absent: Vec<usize>,
+    /// Some rows may lack these, which takes [`ServerParse::probe`].
+    pub by_row: Vec<usize>,
+}
+
+impl Omissions {
+    /// Rewrites what the DEFAULTs have shown of a block's columns.
+    pub fn apply(&self, rows: usize, omitted: &mut RowsByColumn) {
+        omitted.resize(omitted.len().max(self.reported.last().map_or(0, |at| at + 1)), Vec::new());
+        for at in &self.reported {
+            omitted[*at] = Vec::from_iter((0..rows).filter(|_| self.absent.contains(at)));
+        }
+    }
+}
+
 impl ServerParse<'_> {
-    /// Rewrites `omitted` for the columns whose omissions count, and returns the unknown fields.
-    pub async fn find_omissions(
+    /// `fields` are those of the last parse.
+    pub(super) async fn find_omissions(
         &self,
         caller: &mut dyn Caller,
-        block: &Block,
-        omitted: &mut RowsByColumn,
-    ) -> Result<Vec<String>, Refusal> {
+        fields: &[Field],
+        tally: &Tally,
+    ) -> Result<Omissions, Refusal> {
         let (layout, format) = (&self.schema.layout, self.payload.format.to_lowercase());
-        let position = |name: &str| layout.position(name.as_bytes());
         let is_reported = |at: &usize| {
-            position(&block.fields[*at].name).is_some_and(|at| layout.reports_omissions(at))
+            layout
+                .position(fields[*at].name.as_bytes())
+                .is_some_and(|at| layout.reports_omissions(at))
         };
-        let mut doubtful = Vec::from_iter((0..block.fields.len()).filter(is_reported));
-        omitted.resize(block.fields.len(), Vec::new());
-        doubtful.iter().for_each(|at| omitted[*at].clear());
-        if block.rows() == 0
-            || matches!(Format::from_name(self.payload.format), Some(Format::Values))
-        {
-            return Ok(Vec::new());
+        let mut found = Omissions {
+            reported: (0..fields.len()).filter(is_reported).collect(),
+            ..Omissions::default()
+        };
+        let is_values = matches!(Format::from_name(self.payload.format), Some(Format::Values));
+        if self.schema.upsert.is_none() || tally.rows == 0 || is_values {
+            return Ok(found);
         }
-        let defaulted = |at: usize| match self.default(&block.fields[at]) {
-            DefaultClause::Deferred(_) => block.rows(),
-            _ => self.default_rows(block, &block.fields[at].name).len(),
+        let defaulted = |at: usize| {
+            if self.is_deferred(&fields[at]) {
+                tally.rows
+            } else {
+                tally.defaulted(&fields[at].name)
+            }
         };
-        doubtful.retain(|at| defaulted(*at) > 0);
+        let doubtful =
+            Vec::from_iter(found.reported.iter().copied().filter(|at| defaulted(*at) > 0));
         let names = field_names(caller, &self.admitted.profile, self.payload).await?;
         let unknown = names
             .iter()
             .flatten()
             .filter(|name| !layout.fields().iter().any(|field| reads(&field.name, name)));
-        let unknown = Vec::from_iter(unknown.cloned());
+        found.unknown = unknown.cloned().collect();
         let untold = |at: usize| {
-            let (name, format) = (&block.fields[at].name, self.payload.format);
+            let (name, format) = (&fields[at].name, self.payload.format);
             let why = format!(
                 "it has `on_conflict`, and weir cannot tell whether this {format} data leaves {name:?} out"
             );
@@ -68,24 +96,23 @@ impl ServerParse<'_> {
         if let Some(at) =
             doubtful.first().filter(|_| UNTOLD.iter().any(|name| format.starts_with(name)))
         {
-            return if self.schema.merges() { Err(untold(*at)) } else { Ok(unknown) };
+            return if self.schema.merges() { Err(untold(*at)) } else { Ok(found) };
         }
         if FIELDS_BY_ROW.iter().any(|part| format.contains(part)) && !format.contains("compact") {
-            self.probe(caller, block, &doubtful, omitted).await?;
-            return Ok(unknown);
+            return Ok(Omissions { by_row: doubtful, ..found });
         }
-        for at in doubtful.into_iter().filter(|at| defaulted(*at) == block.rows()) {
+        for at in doubtful.into_iter().filter(|at| defaulted(*at) == tally.rows) {
             match &names {
                 Some(names) if !names.is_empty() => {
-                    let is_named = names.iter().any(|name| reads(&block.fields[at].name, name));
-                    omitted[at].extend((0..block.rows()).filter(|_| !is_named));
+                    let is_named = names.iter().any(|name| reads(&fields[at].name, name));
+                    found.absent.extend((!is_named).then_some(at));
                 }
                 _ if format.starts_with("rowbinary") && !format.contains("names") => {}
                 _ if self.is_positional(caller, &format).await? => {}
                 _ => return Err(untold(at)),
             }
         }
-        Ok(unknown)
+        Ok(found)
     }
 
     /// Whether each row has a cell for each listed column: read without a header, the data has that
@@ -102,7 +129,7 @@ impl ServerParse<'_> {
 
     /// Reads the fields as text, without a DEFAULT and with one. Only an omitted cell is NULL in the
     /// first reading alone.
-    async fn probe(
+    pub(super) async fn probe(
         &self,
         caller: &mut dyn Caller,
         block: &Block,
@@ -128,12 +155,7 @@ impl ServerParse<'_> {
                 {
                     nulls.push(items)
                 }
-                _ => {
-                    return Err(Refusal::unchecked(
-                        &self.admitted.table,
-                        "they parse differently each time",
-                    ));
-                }
+                _ => return Err(self.unsteady()),
             }
         }
         for cell in

@@ -3,10 +3,10 @@
 use weir_catalog::authorization::Schema;
 
 use crate::admit::Admitted;
-use crate::payload::Payload;
+use crate::payload::Unparsed;
 
 pub struct ServerParse<'a> {
     pub admitted: &'a Admitted<'a>,
     pub schema: &'a Schema,
-    pub payload: Payload<'a>,
+    pub payload: Unparsed<'a>,
 }

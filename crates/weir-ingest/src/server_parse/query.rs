@@ -3,17 +3,17 @@
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{AGGREGATE_SHAPING, Caller, EXTERNAL, External, same_layout};
 use weir_columns::{Block, Column, Field};
-use weir_upstream::{quote_name, quote_text};
+use weir_upstream::{carried, quote_name, quote_text};
 use weir_wire::Code;
 
 use super::parse::ServerParse;
 use super::structure::Structure;
-use crate::bounds::past;
 use crate::budget::Reservation;
 use crate::decoding::room;
 
 /// An experimental or a suspicious type.
-const TYPE_CODES: [Code; 2] = [Code::ILLEGAL_COLUMN, Code::SUSPICIOUS_TYPE_FOR_LOW_CARDINALITY];
+pub(super) const TYPE_CODES: [Code; 2] =
+    [Code::ILLEGAL_COLUMN, Code::SUSPICIOUS_TYPE_FOR_LOW_CARDINALITY];
 /// How many times its own room compressed data is first allowed to parse to.
 const EXPANSION: usize = 2;
 /// Parsed rows are held as the answer's bytes, as a block, and as a second parse or a record.
@@ -34,13 +34,9 @@ pub fn has_no_rows(refusal: &Refusal) -> bool {
 }
 
 impl ServerParse<'_> {
-    pub(super) async fn select(
-        &self,
-        caller: &mut dyn Caller,
-        query: &str,
-        overrides: &[(&str, &str)],
-    ) -> Result<Block, Refusal> {
-        let (profile, mut overrides) = (&self.admitted.profile, overrides.to_vec());
+    /// `own`, and what it takes for a query to read the data as the INSERT would.
+    pub(super) fn overrides<'a>(&self, own: &[(&'a str, &'a str)]) -> Vec<(&'a str, &'a str)> {
+        let (profile, mut overrides) = (&self.admitted.profile, own.to_vec());
         overrides.extend(
             AGGREGATE_SHAPING.iter().filter(|setting| profile.changed.contains_key(setting.0)),
         );
@@ -57,6 +53,16 @@ impl ServerParse<'_> {
             // A header names the table's types, and the structure has added zones to them.
             overrides.push(("input_format_with_types_use_header", "0"));
         }
+        overrides
+    }
+
+    pub(super) async fn select(
+        &self,
+        caller: &mut dyn Caller,
+        query: &str,
+        overrides: &[(&str, &str)],
+    ) -> Result<Block, Refusal> {
+        let (profile, mut overrides) = (&self.admitted.profile, self.overrides(overrides));
         let sql = |overrides: &[_]| format!("{query}{}", profile.select_clause(overrides));
         let data = Some(External::Blob(self.payload.data));
         match caller.select(&sql(&overrides), data).await {
@@ -69,18 +75,20 @@ impl ServerParse<'_> {
         }
     }
 
-    /// The server holds back rows for which there is no memory yet.
+    /// The server holds back rows for which there is no memory yet. `None` if there never will be.
     pub(super) async fn parse(
         &self,
         caller: &mut dyn Caller,
         reservation: &mut Reservation,
         structure: &str,
         fields: Vec<Field>,
-    ) -> Result<Block, Refusal> {
-        let (ingest, data_bytes) = (self.admitted.ingest, self.payload.data.len());
-        let names = Vec::from_iter(fields.iter().map(|field| quote_name(&field.name))).join(", ");
+    ) -> Result<Option<Block>, Refusal> {
+        let (ingest, data_bytes) = (self.admitted.ingest, self.payload.data.bytes());
+        let names =
+            Vec::from_iter(fields.iter().map(|field| carried(&quote_name(&field.name), field)))
+                .join(", ");
         let from = format_call(self.payload.format, Some(structure));
-        let most = ingest.config.limits.max_block_bytes.max(room(data_bytes));
+        let most = ingest.config.limits.max_insert_bytes.max(room(data_bytes));
         let mut bytes_max = most.min(EXPANSION * room(data_bytes));
         loop {
             ingest.budget.grow(reservation, data_bytes + COPIES * bytes_max).await?;
@@ -92,10 +100,12 @@ impl ServerParse<'_> {
             let answer = self.select(caller, &sql, &[]).await?;
             if answer.rows() > 0 {
                 let why = "ClickHouse parsed them into something unexpected";
-                return unpack(answer, fields).ok_or(Refusal::unchecked(&self.admitted.table, why));
+                return unpack(answer, fields)
+                    .map(Some)
+                    .ok_or(Refusal::unchecked(&self.admitted.table, why));
             }
             if bytes_max == most {
-                return Err(past("what ClickHouse parses this INSERT into", "max_block_bytes"));
+                return Ok(None);
             }
             bytes_max = most.min(8 * bytes_max);
         }
@@ -120,7 +130,12 @@ impl ServerParse<'_> {
 fn unpack(mut answer: Block, fields: Vec<Field>) -> Option<Block> {
     let Column::Array { ends, items } = answer.columns.pop()? else { return None };
     let Column::Tuple(columns) = *items else { return None };
-    let fits = (ends.len(), columns.len()) == (1, fields.len())
+    with_fields(columns, fields).filter(|_| ends.len() == 1)
+}
+
+/// The columns of a result as these fields, if they fit them.
+pub fn with_fields(columns: Vec<Column>, fields: Vec<Field>) -> Option<Block> {
+    let fits = columns.len() == fields.len()
         && columns.iter().zip(&fields).all(|(column, field)| same_layout(column, field));
     fits.then(|| Block { fields: fields.into(), columns })
 }

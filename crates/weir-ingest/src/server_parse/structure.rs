@@ -1,13 +1,14 @@
 //! The columns that `format()` is given, so that it reads data as an INSERT into the table does.
 
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{DefaultClause, Schema};
+use weir_catalog::authorization::{Blob, DefaultClause, Schema};
 use weir_columns::Field;
 use weir_formats::Format;
 use weir_formats::sql::values_cells;
 use weir_upstream::{quote_name, quote_text};
 
 use super::parse::ServerParse;
+use crate::bounds::past;
 
 pub struct Structure<'a> {
     schema: &'a Schema,
@@ -30,8 +31,11 @@ impl<'a> Structure<'a> {
             return Ok(structure);
         }
         let (fields, zone) = (parse.schema.layout.fields(), parse.schema.layout.server_zone());
-        let cells = match Format::from_name(parse.payload.format) {
-            Some(Format::Values) => values_cells(parse.payload.data, fields.len()),
+        let cells = match (Format::from_name(parse.payload.format), parse.payload.data) {
+            (Some(Format::Values), Blob::Held(data)) => values_cells(data, fields.len()),
+            (Some(Format::Values), Blob::Spooled(_)) => {
+                return Err(past("under session_timezone, this Values INSERT", "max_insert_bytes"));
+            }
             _ => vec![Default::default(); fields.len()],
         };
         for ((type_name, field), cells) in structure.types.iter_mut().zip(&**fields).zip(cells) {

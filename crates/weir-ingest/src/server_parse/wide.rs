@@ -81,6 +81,7 @@ fn is_given(field: &Field, default: &DefaultClause) -> Option<String> {
     let name = quote_name(&field.name);
     let differs = |value: String| format!("ifNull(cityHash64({name}) != cityHash64({value}), 1)");
     match (default, field.data_type.plain()) {
+        _ if field.data_type.has_opaque() => None,
         (DefaultClause::None, DataType::Nullable(_)) => Some(format!("isNotNull({name})")),
         (DefaultClause::None, DataType::Array(_) | DataType::Map(_)) => {
             Some(format!("notEmpty({name})"))

@@ -28,6 +28,15 @@ pub struct Slice {
     pub count: u64,
 }
 
+/// What counts as a further copy of a key.
+#[derive(Clone, Copy)]
+pub enum Among<'a> {
+    /// Each row of the partition with this id.
+    RowsOf(&'a str),
+    Partitions,
+    Shards,
+}
+
 impl<'a> Reader<'a> {
     pub fn new(
         shard: &'a Shard,
@@ -37,8 +46,18 @@ impl<'a> Reader<'a> {
         limit: Duration,
     ) -> Self {
         let source = table.quoted() + if info.combines_rows() { " FINAL" } else { "" };
+        Self { source, ..Self::of_front(shard, table, key, limit) }
+    }
+
+    /// For a `Distributed` table.
+    pub fn of_front(
+        shard: &'a Shard,
+        table: &'a TableName,
+        key: &[String],
+        limit: Duration,
+    ) -> Self {
         let key = Vec::from_iter(key.iter().map(|name| quote_name(name))).join(", ");
-        Self { shard, table, source, key, limit }
+        Self { shard, table, source: table.quoted(), key, limit }
     }
 
     /// The id, name and rows of each partition that a server holds.
@@ -58,24 +77,30 @@ impl<'a> Reader<'a> {
         Ok(Contents { replica: server.to_owned(), rows: number(&rows)?, checksum })
     }
 
-    /// The keys that a partition holds more than once, or else those that several partitions hold.
     pub async fn duplicates(
         &self,
         server: &str,
-        partition: Option<&str>,
+        among: Among<'_>,
         slice: Slice,
     ) -> anyhow::Result<Duplicates> {
-        let (copies, mut condition) = match partition {
-            Some(id) => ("count()", format!("_partition_id = {}", quote_text(id))),
-            None => ("uniqExact(_partition_id)", "1".to_owned()),
+        let (copies, mut condition) = match among {
+            Among::RowsOf(id) => ("count()", format!("_partition_id = {}", quote_text(id))),
+            Among::Partitions => ("uniqExact(_partition_id)", "1".to_owned()),
+            Among::Shards => ("uniqExact(_shard_num)", "1".to_owned()),
         };
         if slice.count > 1 {
             condition += &format!(" AND {} % {} = {}", self.hash(), slice.count, slice.number);
         }
         let Self { source, key, .. } = self;
+        // The server would trust the sharding key to keep each group on one shard.
+        let more = if matches!(among, Among::Shards) {
+            ", optimize_distributed_group_by_sharding_key = 0, skip_unavailable_shards = 0"
+        } else {
+            ""
+        };
         let from = format!(
             "FROM (SELECT {key}, {copies} AS _weir_copies FROM {source} WHERE {condition} \
-             GROUP BY {key} HAVING _weir_copies > 1) {SETTINGS}"
+             GROUP BY {key} HAVING _weir_copies > 1) {SETTINGS}{more}"
         );
         // The text of a tuple holds no line end.
         let examples =

@@ -6,6 +6,7 @@ use serde::Serialize;
 use weir_views::audit::{GroupDifference, ReportAudit};
 
 use crate::output::{Screen, Tone, counted};
+use crate::sites::on_shard;
 
 pub const EXAMPLES_MAX: usize = 3;
 /// Of each report. The JSON has more.
@@ -20,6 +21,8 @@ pub struct Report {
 #[derive(Serialize)]
 pub struct TableReport {
     pub table: String,
+    /// `cluster/number`.
+    pub shard: Option<String>,
     pub key: Vec<String>,
     /// Those that were read.
     pub replicas: Vec<String>,
@@ -29,6 +32,8 @@ pub struct TableReport {
     #[serde(skip)]
     pub keys_can_stray: bool,
     pub across_partitions: Option<Duplicates>,
+    /// With the last of a table's shards.
+    pub across_shards: Option<Duplicates>,
     pub views_to_recompute: Vec<Recompute>,
     pub reports: Vec<ReportAudit>,
 }
@@ -128,6 +133,9 @@ impl TableReport {
                 .iter()
                 .filter_map(|duplicates| duplicates.line("across partitions")),
         );
+        lines.extend(
+            self.across_shards.iter().filter_map(|duplicates| duplicates.line("across shards")),
+        );
         let (read, expected) = (self.replicas.len(), self.replicas_expected);
         if read < expected {
             lines.push(Line(
@@ -220,7 +228,7 @@ impl Report {
             let rows =
                 counted(report.partitions.iter().map(|partition| partition.rows).sum(), "row");
             let partitions = counted(report.partitions.len() as u64, "partition");
-            screen.heading(&format!("Table {}", report.table));
+            screen.heading(&format!("Table {}{}", report.table, on_shard(&report.shard)));
             let read = format!("{rows} in {partitions}, on {}", report.replicas.join(", "));
             screen.item(Tone::Faint, "read", &read);
             for Line(tone, label, text) in report.lines() {
@@ -233,6 +241,13 @@ impl Report {
         };
         if self.tables.iter().any(is_wrong) {
             screen.advice("`weir repair`, with the same flags, shows how it would mend them");
+        }
+        if self
+            .tables
+            .iter()
+            .any(|table| table.across_shards.as_ref().is_some_and(|found| found.keys > 0))
+        {
+            screen.advice("for a key on two shards, DELETE one of its rows first");
         }
         screen.print()
     }

@@ -8,16 +8,17 @@ use anyhow::ensure;
 use futures_util::future::try_join_all;
 use weir_config::Config;
 use weir_delivery::KeyPolicy;
-use weir_upstream::{TableInfo, TableName};
+use weir_upstream::{Sharding, TableInfo, TableName};
 use weir_views::{Lineage, Scope};
 
 use super::Arguments;
-use super::queries::{Reader, Slice};
+use super::queries::{Among, Reader, Slice};
 use super::report::{Agreement, Contents, Duplicates, Partition, Recompute, TableReport};
 use crate::dirty_partitions;
 use crate::key_text::columns_by_element;
 use crate::progress::Progress;
 use crate::shard::Shard;
+use crate::sites::{Site, Sites};
 
 /// Replicas that differ are read again, to tell replication at work from a lasting difference.
 const LOOKS_MAX: usize = 4;
@@ -32,9 +33,10 @@ struct Walk<'a> {
 pub async fn audit(
     config: &Arc<Config>,
     shard: &Shard,
-    table: &TableName,
+    site: &Site,
     arguments: &Arguments,
 ) -> anyhow::Result<TableReport> {
+    let table = &site.table;
     let policy = config.table(table).policy.key().map(KeyPolicy::for_views).unwrap_or_default();
     let (identity, key) = (policy.unique_columns(), policy.columns);
     let (info, replicas_expected) = describe(shard, table, &key).await?;
@@ -56,7 +58,7 @@ pub async fn audit(
     let mut across_partitions = None;
     if across {
         progress.show(partitions.len(), steps, "across partitions");
-        across_partitions = Some(walk.duplicates(&shard.names[0], None, rows).await?);
+        across_partitions = Some(walk.duplicates(&shard.names[0], Among::Partitions, rows).await?);
     }
     let servers = shard.servers(arguments.query_time_max());
     let lineage = Lineage::read(&servers[0], table, config.keys()).await?;
@@ -67,15 +69,16 @@ pub async fn audit(
     };
     let show = |done, total, next: &str| progress.show(done, total, next);
     let reports = weir_views::audit::audit(&lineage, &servers, &scope, &show).await?;
-    let mut gaps = Vec::from_iter(
-        dirty_partitions::read(&config.data_dir, table)?.into_iter().map(|(name, _)| name),
-    );
+    let mut gaps =
+        Vec::from_iter(dirty_partitions::read(config, site)?.into_iter().map(|(name, _)| name));
     let is_read =
         |gap: &String| gap == "*" || partitions.iter().any(|partition| partition.partition == *gap);
     gaps.retain(|gap| arguments.partition.is_empty() || is_read(gap));
     Ok(TableReport {
         views_to_recompute: recompute(&info, &partitions, across_partitions.as_ref(), gaps),
         table: table.to_string(),
+        shard: site.label(),
+        across_shards: None,
         replicas: shard.names.clone(),
         keys_can_stray,
         key,
@@ -84,6 +87,34 @@ pub async fn audit(
         across_partitions,
         reports,
     })
+}
+
+/// The keys that several shards hold. It reads through a `Distributed` table, so it is `None` if
+/// none stands in front of this one. `last` is what one shard has shown.
+pub async fn across_shards(
+    sites: &Sites,
+    sharding: &Sharding,
+    last: &TableReport,
+    site: &Site,
+    arguments: &Arguments,
+) -> anyhow::Result<Option<Duplicates>> {
+    let front =
+        sites.topology.shardings(&site.table).find(|(_, other)| other.cluster == sharding.cluster);
+    let Some((route, _)) = front.filter(|_| !last.key.is_empty()) else { return Ok(None) };
+    let reader = Reader::of_front(
+        &sites.configured,
+        &route.fronts[0],
+        &last.key,
+        arguments.query_time_max(),
+    );
+    let rows = last.partitions.iter().map(|partition| partition.rows).sum::<u64>()
+        * sharding.shards.len() as u64;
+    let walk = Walk {
+        reader,
+        servers: &sites.configured.names,
+        keys_per_query: arguments.keys_per_query.get(),
+    };
+    walk.duplicates(&walk.servers[0], Among::Shards, rows).await.map(Some)
 }
 
 /// The table, and how many replicas it has.
@@ -139,7 +170,7 @@ impl Walk<'_> {
             fullest.map_or((&self.servers[0], 0), |fullest| (&fullest.replica, fullest.rows));
         let mut duplicates = None;
         if keyed {
-            duplicates = Some(self.duplicates(server, Some(&id), rows).await?);
+            duplicates = Some(self.duplicates(server, Among::RowsOf(&id), rows).await?);
         }
         Ok(Partition { partition, id, rows: held, duplicates, agreement, replicas })
     }
@@ -168,12 +199,12 @@ impl Walk<'_> {
     async fn duplicates(
         &self,
         server: &str,
-        partition: Option<&str>,
+        among: Among<'_>,
         rows: u64,
     ) -> anyhow::Result<Duplicates> {
         let (count, mut found) = (rows.div_ceil(self.keys_per_query).max(1), Duplicates::default());
         for number in 0..count {
-            found.add(self.reader.duplicates(server, partition, Slice { number, count }).await?);
+            found.add(self.reader.duplicates(server, among, Slice { number, count }).await?);
         }
         Ok(found)
     }

@@ -1,6 +1,6 @@
 //! The business key against the table's own keys, and what weir can make of the table's layout.
 
-use weir_catalog::check_key;
+use weir_catalog::{Destination, check_key};
 use weir_columns::{DataType, KeyExpr};
 use weir_delivery::KeyPolicy;
 use weir_filter::FINGERPRINT_BYTES;
@@ -12,22 +12,25 @@ use crate::output::{bytes, grouped};
 
 const TOPIC: &str = "key";
 
-pub fn check(
-    table: &TableName,
-    key: &KeyPolicy,
-    info: &TableInfo,
-    rows: u64,
-    findings: &mut Findings,
-) {
-    if let Err(why) = check_key(key, info) {
-        return findings
-            .fault(TOPIC, format!("INSERTs will be refused: {why}"))
-            .fix("correct the table's section of the configuration")
-            .affects(&[Promise::Once, Promise::DropIn]);
+pub fn refuse(why: &str, findings: &mut Findings) {
+    findings
+        .fault(TOPIC, format!("INSERTs will be refused: {why}"))
+        .fix("correct the table's section of the configuration")
+        .affects(&[Promise::Once, Promise::DropIn]);
+}
+
+pub fn check(destination: &Destination, key: &KeyPolicy, rows: u64, findings: &mut Findings) {
+    if let Err(why) = check_key(key, destination) {
+        return refuse(&why, findings);
     }
+    let (table, info) = destination.stored();
     check_lookups(table, key, info, findings);
     check_merges(key, info, findings);
-    for name in key.ignore.iter().filter(|name| info.column(name).is_none()) {
+    for name in key
+        .ignore
+        .iter()
+        .filter(|name| info.column(name).or(destination.table.column(name)).is_none())
+    {
         findings
             .warning(TOPIC, format!("the table has no column {name:?}"))
             .fix("correct `ignore`");

@@ -6,6 +6,7 @@ mod keys;
 mod replicas;
 mod report;
 mod reports;
+mod routes;
 mod services;
 mod table;
 mod upserts;
@@ -22,7 +23,7 @@ use self::report::{Findings, Report};
 use crate::outcome::Outcome;
 use crate::output::{counted, print_json};
 use crate::runtime::block_on;
-use crate::shard::Shard;
+use crate::sites::Sites;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -62,12 +63,12 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
 async fn check(config: &Arc<Config>, tables: &[TableName]) -> Report {
     let mut findings = Findings::default();
     let reached = services::check_addresses(config, &mut findings).await;
-    let shard = if reached { Some(Shard::find(config).await) } else { None };
-    if let Some(Err(error)) = &shard {
+    let sites = if reached { Some(Sites::read(config).await) } else { None };
+    if let Some(Err(error)) = &sites {
         findings.fault("native", error.to_string());
     }
-    let shard = shard.and_then(Result::ok);
-    if let Some(shard) = &shard {
+    let sites = sites.and_then(Result::ok);
+    if let Some(Sites { configured: shard, .. }) = &sites {
         services::check_servers(shard, &mut findings).await;
         Grants { shard, user: &config.clickhouse.account.user }.check_system(&mut findings).await;
     }
@@ -79,15 +80,36 @@ async fn check(config: &Arc<Config>, tables: &[TableName]) -> Report {
     }
     let mut report = Report::new(findings);
     for name in tables {
-        let mut findings = Findings::default();
-        let examined = match &shard {
-            Some(shard) => table::check(config, shard, name, &mut findings).await,
-            None => Ok(false),
-        };
-        if let Err(error) = &examined {
-            findings.fault("table", format!("{error:#}"));
+        match &sites {
+            Some(sites) => check_table(config, sites, name, &mut report).await,
+            None => report.add(name.to_string(), None, Findings::default(), false),
         }
-        report.add(name.to_string(), findings, examined.unwrap_or(false));
     }
     report
+}
+
+/// Adds an entry for each of the table's shards.
+async fn check_table(config: &Arc<Config>, sites: &Sites, name: &TableName, report: &mut Report) {
+    let all = sites.of(name).unwrap_or_else(|error| {
+        let mut findings = Findings::default();
+        routes::refuse(config, name, error.to_string(), &mut findings);
+        report.add(name.to_string(), None, findings, true);
+        Vec::new()
+    });
+    for site in all {
+        let mut findings = Findings::default();
+        let examining = async {
+            let shard = sites.connect(&site).await?;
+            routes::check(config, sites, (name, &shard), &mut findings).await?;
+            table::check(config, &sites.topology, &shard, &site, &mut findings).await
+        };
+        let examined = examining.await;
+        if let Err(error) = &examined {
+            let fault = findings.fault("table", format!("{error:#}"));
+            if site.address.is_some() {
+                fault.fix("if weir knows the shard's servers by other names, set [clickhouse] address_map");
+            }
+        }
+        report.add(name.to_string(), site.label(), findings, examined.unwrap_or(false));
+    }
 }

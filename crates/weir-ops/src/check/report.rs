@@ -5,6 +5,7 @@ use std::io;
 use serde::Serialize;
 
 use crate::output::{Screen, Tone, counted};
+use crate::sites::on_shard;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -118,6 +119,8 @@ struct Promises {
 #[derive(Serialize)]
 struct TableReport {
     table: String,
+    /// `cluster/number`.
+    shard: Option<String>,
     promises: Promises,
     findings: Findings,
 }
@@ -137,7 +140,13 @@ impl Report {
         Self { faults, warnings, findings, tables: Vec::new() }
     }
 
-    pub fn add(&mut self, table: String, findings: Findings, examined: bool) {
+    pub fn add(
+        &mut self,
+        table: String,
+        shard: Option<String>,
+        findings: Findings,
+        examined: bool,
+    ) {
         self.faults += count(&findings, Level::Fault);
         self.warnings += count(&findings, Level::Warning);
         let verdict = |promise| {
@@ -160,7 +169,7 @@ impl Report {
             few_parts: verdict(Promise::FewParts),
             exact_reports: verdict(Promise::ExactReports),
         };
-        self.tables.push(TableReport { table, promises, findings });
+        self.tables.push(TableReport { table, shard, promises, findings });
     }
 
     pub fn print(&self) -> io::Result<()> {
@@ -168,7 +177,7 @@ impl Report {
         screen.heading("Services");
         self.findings.show(&mut screen);
         for report in &self.tables {
-            screen.heading(&format!("Table {}", report.table));
+            screen.heading(&format!("Table {}{}", report.table, on_shard(&report.shard)));
             report.findings.show(&mut screen);
             report.promises.show(&mut screen);
         }

@@ -9,15 +9,17 @@ use weir_views::{Grant, Lineage, Upkeep, needed_grants};
 use super::report::{Findings, Promise};
 use crate::dirty_partitions;
 use crate::shard::{ANSWER_TIME_MAX, Shard};
+use crate::sites::Site;
 
 const TOPIC: &str = "reports";
 
 pub async fn check(
     config: &Arc<Config>,
     shard: &Shard,
-    table: &TableName,
+    site: &Site,
     findings: &mut Findings,
 ) -> anyhow::Result<()> {
+    let table = &site.table;
     let lineage = Lineage::read(&shard.servers(ANSWER_TIME_MAX)[0], table, config.keys()).await?;
     let (versioning, user) = (lineage.versioning(table), &config.clickhouse.account.user);
     let corrects = |key: &weir_views::Key| {
@@ -67,7 +69,7 @@ pub async fn check(
                 .fix(statements(&needed).trim_end());
         }
     }
-    for (partition, reason) in dirty_partitions::read(&config.data_dir, table)? {
+    for (partition, reason) in dirty_partitions::read(config, site)? {
         let (message, fix) = match reason {
             Some(reason) => {
                 (format!("partition {partition}: {reason}"), format!("weir repair {table}"))

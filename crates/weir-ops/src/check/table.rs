@@ -2,31 +2,51 @@
 
 use std::sync::Arc;
 
-use weir_config::{Config, TableConfig};
+use weir_catalog::{Destination, check_key};
+use weir_config::Config;
 use weir_delivery::DeliveryMode;
-use weir_upstream::{Error, TableInfo, TableName};
+use weir_upstream::{Error, TableInfo, TableName, Topology};
 
 use super::grants::Grants;
 use super::report::{Findings, Promise};
 use super::{keys, replicas, reports, upserts, views};
 use crate::shard::{Shard, number};
+use crate::sites::Site;
 
 /// Returns whether the table was there to be examined.
 pub async fn check(
     config: &Arc<Config>,
+    topology: &Topology,
     shard: &Shard,
-    table: &TableName,
+    site: &Site,
     findings: &mut Findings,
 ) -> anyhow::Result<bool> {
-    let settings = config.table(table);
-    let copies = describe(shard, table, findings).await?;
-    let Some((_, info)) = copies.first() else { return Ok(false) };
-    if !info.is_merge_tree() {
-        refuse_engine(info, settings.policy.key().is_some(), findings);
+    let (table, settings) = (&site.table, config.table(&site.table));
+    let (key, mut copies) = (settings.policy.key(), describe(shard, table, findings).await?);
+    let Some((server, info)) = copies.first().cloned() else { return Ok(false) };
+    let destination =
+        Destination::complete(&mut *shard.session(server).await?, table, info, key).await?;
+    let info = &destination.table;
+    if let Some(Err(why)) = key.filter(|_| info.is_null()).map(|key| check_key(key, &destination)) {
+        keys::refuse(&why, findings);
+        return Ok(true);
+    } else if let Err(why) = destination.check_engine() {
+        refuse_engine(&why, key.is_some(), findings);
         return Ok(true);
     }
-    keys::check_layout(info, settings.policy.key().is_some(), findings);
-    if let Err(error) = replicas::check(shard, table, &copies, findings).await {
+    keys::check_layout(info, key.is_some(), findings);
+    let (stored, stored_info) = destination.stored();
+    if stored != table {
+        findings.ok(
+            "lookup",
+            format!(
+                "a view stores its rows in {stored}{}",
+                if key.is_some() { ", with their keys unchanged" } else { "" }
+            ),
+        );
+        copies = describe(shard, stored, findings).await?;
+    }
+    if let Err(error) = replicas::check(shard, stored, &copies, findings).await {
         findings
             .fault("replicas", format!("their state cannot be read. {error}"))
             .fix("see that weir's account has SELECT on system.replicas")
@@ -36,12 +56,32 @@ pub async fn check(
         let user = &config.clickhouse.account.user;
         Grants { shard, user }.check_table(table, info, findings).await;
     }
-    let fed = check_duplicates(shard, table, info, &settings, findings).await?;
+    if let Some(key) = key {
+        keys::check(&destination, key, rows(shard, stored).await.unwrap_or(0), findings);
+    }
+    let fed = views::fed_by(shard, table).await?;
+    match &settings.policy.mode {
+        DeliveryMode::Enforce(key) => {
+            views::check_keyed(config, topology, (stored, key.verify_all), findings)
+        }
+        mode => {
+            if let DeliveryMode::Shadow(_) = mode {
+                findings
+                    .warning("key", "`dedup = \"shadow\"` counts duplicate keys, and stores them")
+                    .fix("set `dedup = \"enforce\"` once the count looks right")
+                    .affects(&[Promise::Once]);
+            }
+            let all = views::all(shard).await?;
+            views::check_windows(shard, stored, stored_info, &views::named(&all, &fed), findings)
+                .await;
+        }
+    }
     if settings.policy.upsert().is_some() {
         upserts::check(shard, table, info, &config.clickhouse.account.user, findings).await;
     }
     views::list(&fed, findings);
-    reports::check(config, shard, table, findings).await?;
+    reports::check(config, shard, &Site { table: stored.clone(), ..site.clone() }, findings)
+        .await?;
     Ok(true)
 }
 
@@ -66,8 +106,8 @@ async fn describe<'a>(
     Ok(copies)
 }
 
-fn refuse_engine(info: &TableInfo, keyed: bool, findings: &mut Findings) {
-    let engine = format!("weir batches only MergeTree tables, and this is a {}", info.engine);
+fn refuse_engine(why: &str, keyed: bool, findings: &mut Findings) {
+    let engine = format!("weir batches only rows that end in a MergeTree table, and {why}");
     match keyed {
         true => findings
             .fault("layout", format!("{engine}: INSERTs will be refused"))
@@ -77,34 +117,6 @@ fn refuse_engine(info: &TableInfo, keyed: bool, findings: &mut Findings) {
             .warning("layout", format!("{engine}: INSERTs pass through"))
             .affects(&[Promise::Once, Promise::FewParts]),
     }
-}
-
-/// Checks what keeps a repeated row from being counted twice: the key, or the deduplication
-/// windows. Returns the views it feeds.
-async fn check_duplicates(
-    shard: &Shard,
-    table: &TableName,
-    info: &TableInfo,
-    settings: &TableConfig,
-    findings: &mut Findings,
-) -> anyhow::Result<Vec<TableName>> {
-    let (all, fed) = (views::all(shard).await?, views::fed_by(shard, table).await?);
-    if let Some(key) = settings.policy.key() {
-        keys::check(table, key, info, rows(shard, table).await.unwrap_or(0), findings);
-    }
-    match &settings.policy.mode {
-        DeliveryMode::Enforce(key) => views::check_keyed(table, key.verify_all, &all, findings),
-        mode => {
-            if let DeliveryMode::Shadow(_) = mode {
-                findings
-                    .warning("key", "`dedup = \"shadow\"` counts duplicate keys, and stores them")
-                    .fix("set `dedup = \"enforce\"` once the count looks right")
-                    .affects(&[Promise::Once]);
-            }
-            views::check_windows(shard, table, info, &views::named(&all, &fed), findings).await;
-        }
-    }
-    Ok(fed)
 }
 
 async fn rows(shard: &Shard, table: &TableName) -> Option<u64> {

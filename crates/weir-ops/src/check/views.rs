@@ -1,6 +1,8 @@
 //! Deduplication windows, and the materialized views that read or write a table.
 
-use weir_upstream::{Error, TableInfo, TableName};
+use weir_catalog::bypass;
+use weir_config::Config;
+use weir_upstream::{Error, Feed, TableInfo, TableName, Topology};
 
 use super::report::{Findings, Promise};
 use crate::shard::Shard;
@@ -39,15 +41,25 @@ pub async fn fed_by(shard: &Shard, table: &TableName) -> Result<Vec<TableName>, 
 }
 
 /// For a table whose rows weir looks up.
-pub fn check_keyed(table: &TableName, verify_all: bool, views: &[View], findings: &mut Findings) {
+pub fn check_keyed(
+    config: &Config,
+    topology: &Topology,
+    (table, verify_all): (&TableName, bool),
+    findings: &mut Findings,
+) {
     findings.ok("window", "not relied on: only the table says that a key is stored");
-    for view in views.iter().filter(|view| view.target.as_ref() == Some(table)) {
-        let around = format!("{} writes to this table around weir", view.name);
+    let feeds = topology.feeds.iter().filter(|feed| topology.destination(&feed.target) == table);
+    for Feed { view, source, .. } in
+        feeds.filter(|feed| bypass(config, topology, &feed.source).is_some())
+    {
+        let around = format!(
+            "{view} writes to this table, so weir refuses INSERTs into {source}. Others go around weir"
+        );
         match verify_all {
             true => drop(findings.note(TOPIC, around)),
             false => findings
-                .warning(TOPIC, format!("{around}, and the filter misses its keys"))
-                .fix("set `verify = \"all\"`")
+                .warning(TOPIC, format!("{around}, and the filter misses their keys"))
+                .fix(format!("if {source} is a Null table, give it `key` and `lookup`; otherwise set `verify = \"all\"`"))
                 .affects(&[Promise::Once]),
         }
     }

@@ -8,7 +8,8 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::ops::Range;
 
 use uuid::Uuid;
-use weir_columns::{Block, Column, DataType};
+use weir_columns::dynamic::{RowReader, json_entries};
+use weir_columns::{Block, Column, Cursor, DataType};
 
 const DAY_SECONDS: i128 = 86_400;
 
@@ -63,6 +64,26 @@ impl Writer {
         }
     }
 
+    /// A value in RowBinary.
+    fn value(&mut self, data_type: &DataType, bytes: &[u8]) {
+        let mut column = Column::new(data_type);
+        match RowReader::of_cells().read(&mut Cursor::new(bytes), data_type, &mut column) {
+            // In an object or a `Dynamic` value, a quoted number would be read as a string.
+            Ok(()) if matches!(data_type, DataType::Int { .. } | DataType::UInt { .. }) => {
+                self.bare(decimal(bytes, data_type.is_signed_integer(), 0));
+            }
+            Ok(()) => self.cell(data_type, &column, 0),
+            Err(_) => self.bare("null"),
+        }
+    }
+
+    fn dynamic(&mut self, cell: &[u8]) {
+        match RowReader::of_cells().open(cell) {
+            Some((member, bytes)) => self.value(&member.data_type, bytes),
+            None => self.bare("null"),
+        }
+    }
+
     fn entry(&mut self, entry: &DataType, pairs: &Column, row: usize) {
         let ([key_type, value_type], Column::Tuple(pair)) = (entry.children(), pairs) else {
             return;
@@ -95,7 +116,26 @@ impl Writer {
         let signed = data_type.is_signed_integer();
         let value = small(bytes, signed);
         let text = match data_type {
-            DataType::String | DataType::FixedString(_) => return self.string(bytes),
+            DataType::String | DataType::FixedString(_) | DataType::State => {
+                return self.string(bytes);
+            }
+            DataType::Dynamic { .. } => return self.dynamic(bytes),
+            DataType::Variant(members) => {
+                return match bytes.first().and_then(|number| members.get(usize::from(*number))) {
+                    Some(member) => self.value(member, &bytes[1..]),
+                    None => self.bare("null"),
+                };
+            }
+            DataType::Json(json) => {
+                return self.list(['{', '}'], json_entries(bytes), |out, (path, value)| {
+                    out.string(path);
+                    out.json.push(':');
+                    match json.position(path) {
+                        Some(at) => out.value(&json.typed[at].1, value),
+                        None => out.dynamic(value),
+                    }
+                });
+            }
             DataType::Int { bytes: ..8 } | DataType::UInt { bytes: ..8 } => {
                 return self.bare(value);
             }

@@ -19,6 +19,7 @@ use crate::progress::Progress;
 use crate::runtime::block_on;
 use crate::selection::Selection;
 use crate::shard::Shard;
+use crate::sites::{Site, Sites, on_shard};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,6 +43,7 @@ struct Job<'a> {
     arguments: &'a Arguments,
     config: Arc<Config>,
     shard: Shard,
+    site: Site,
 }
 
 pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
@@ -49,31 +51,17 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     let named = arguments.undo.as_ref().or(arguments.discard_snapshot.as_ref());
     let tables = if named.is_some() { Vec::new() } else { arguments.selection.tables(&config)? };
     let report = block_on(async {
-        let (job, mut report) =
-            (Job { arguments, shard: Shard::find(&config).await?, config }, Report::default());
-        let mut snapshots = Snapshot::list(&job.servers(None)).await?;
+        let (sites, mut report) = (Sites::read(&config).await?, Report::default());
         if let Some(id) = named {
-            let snapshot = snapshots.iter_mut().find(|snapshot| snapshot.id == *id);
-            let snapshot = snapshot
-                .with_context(|| format!("no server has the snapshot of a repair {id:?}"))?;
-            report.tables.push(job.on_table(&snapshot.table.clone(), snapshot).await?);
+            let (job, mut snapshot) = find_snapshot(arguments, &config, &sites, id).await?;
+            report.tables.push(job.on_table(&mut snapshot).await?);
+            report.tables[0].shard = job.site.label();
         }
-        for table in &tables {
-            let open = snapshots
-                .iter()
-                .position(|snapshot| snapshot.table == *table && snapshot.is_open());
-            let mut snapshot = open.map_or_else(
-                || Snapshot::new(table, &job.servers(None)[0]),
-                |at| snapshots.remove(at),
-            );
-            let mut done =
-                job.on_table(table, &mut snapshot).await.with_context(|| table.to_string())?;
-            done.earlier = snapshots
-                .iter()
-                .filter(|other| other.table == *table)
-                .map(|other| other.id.clone())
-                .collect();
-            report.tables.push(done);
+        for (_, site) in arguments.selection.sites(&sites, &tables)? {
+            let place = format!("{}{}", site.table, on_shard(&site.label()));
+            let job =
+                Job { arguments, config: config.clone(), shard: sites.connect(&site).await?, site };
+            report.tables.push(job.repair().await.context(place)?);
         }
         Ok(report)
     })?;
@@ -81,18 +69,51 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<Outcome> {
     Ok(Outcome::found(report.tables.iter().any(TableReport::needs_operator)))
 }
 
+/// Looks on the configured replicas, and then on each shard that answers.
+async fn find_snapshot<'a>(
+    arguments: &'a Arguments,
+    config: &Arc<Config>,
+    sites: &Sites,
+    id: &str,
+) -> anyhow::Result<(Job<'a>, Snapshot)> {
+    let configured = Site { table: TableName::new("", ""), address: None, is_configured: true };
+    let shards = sites.topology.routes.keys().flat_map(|front| sites.of(front).unwrap_or_default());
+    for site in [configured].into_iter().chain(shards) {
+        let Ok(shard) = sites.connect(&site).await else { continue };
+        let mut job = Job { arguments, config: config.clone(), shard, site };
+        if let Some(snapshot) =
+            Snapshot::list(&job.servers(None)).await?.into_iter().find(|it| it.id == id)
+        {
+            job.site.table = snapshot.table.clone();
+            return Ok((job, snapshot));
+        }
+    }
+    bail!("no server has the snapshot of a repair {id:?}")
+}
+
 impl Job<'_> {
+    /// Goes on with a repair that was cut short, or begins one.
+    async fn repair(&self) -> anyhow::Result<TableReport> {
+        let (table, servers) = (&self.site.table, self.servers(None));
+        let mut snapshots = Snapshot::list(&servers).await?;
+        snapshots.retain(|snapshot| snapshot.table == *table);
+        let open = snapshots.iter().position(Snapshot::is_open);
+        let mut snapshot =
+            open.map_or_else(|| Snapshot::new(table, &servers[0]), |at| snapshots.remove(at));
+        let mut done = self.on_table(&mut snapshot).await?;
+        (done.shard, done.earlier) =
+            (self.site.label(), snapshots.into_iter().map(|other| other.id).collect());
+        Ok(done)
+    }
+
     fn servers(&self, first: Option<&str>) -> Vec<Server> {
         let mut servers = self.shard.servers(self.arguments.selection.query_time_max());
         servers.sort_by_key(|server| Some(&*server.name) != first);
         servers
     }
 
-    async fn on_table(
-        &self,
-        table: &TableName,
-        snapshot: &mut Snapshot,
-    ) -> anyhow::Result<TableReport> {
+    async fn on_table(&self, snapshot: &mut Snapshot) -> anyhow::Result<TableReport> {
+        let table = &self.site.table;
         let (Arguments { selection, force, .. }, servers) =
             (self.arguments, self.servers(Some(&snapshot.server)));
         if self.arguments.discard_snapshot.is_some() {
@@ -115,7 +136,7 @@ impl Job<'_> {
         };
         let partitions: Vec<String> =
             selection.partition.iter().map(id_of).collect::<Result<_, _>>()?;
-        let gaps = dirty_partitions::read(&self.config.data_dir, table)?;
+        let gaps = dirty_partitions::read(&self.config, &self.site)?;
         let chosen = Vec::from_iter(
             known.iter().filter(|[id, _]| partitions.is_empty() || partitions.contains(id)),
         );
@@ -152,7 +173,7 @@ impl Job<'_> {
             let is_repaired = |gap: &str| {
                 selection.partition.is_empty() || chosen.iter().any(|[_, name]| name == gap)
             };
-            dirty_partitions::clear(&self.config.data_dir, table, is_repaired)?;
+            dirty_partitions::clear(&self.config, &self.site, is_repaired)?;
         }
         Ok(TableReport::new(state, snapshot, Some(plan)))
     }

@@ -7,6 +7,7 @@ use weir_views::repair::{Plan, ReportPlan, Snapshot};
 
 use crate::audit::report::{GROUPS_SHOWN_MAX, difference_text};
 use crate::output::{Screen, Tone, bytes, counted};
+use crate::sites::on_shard;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -26,6 +27,8 @@ pub enum State {
 #[derive(Serialize)]
 pub struct TableReport {
     table: String,
+    /// `cluster/number`.
+    pub shard: Option<String>,
     state: State,
     /// The repair's, once it has started.
     id: Option<String>,
@@ -39,7 +42,15 @@ impl TableReport {
     pub fn new(state: State, snapshot: &Snapshot, plan: Option<Plan>) -> Self {
         let has_started = snapshot.is_open() || !matches!(state, State::Clean | State::Planned);
         let (table, id) = (snapshot.table.to_string(), has_started.then(|| snapshot.id.clone()));
-        Self { table, state, id, snapshot: snapshot.tables(), plan, earlier: Vec::new() }
+        Self {
+            table,
+            shard: None,
+            state,
+            id,
+            snapshot: snapshot.tables(),
+            plan,
+            earlier: Vec::new(),
+        }
     }
 
     pub fn needs_operator(&self) -> bool {
@@ -48,7 +59,7 @@ impl TableReport {
     }
 
     fn show(&self, screen: &mut Screen) {
-        screen.heading(&format!("Table {}", self.table));
+        screen.heading(&format!("Table {}{}", self.table, on_shard(&self.shard)));
         self.plan.iter().for_each(|plan| show_plan(plan, screen));
         let id = self.id.as_deref().unwrap_or_default();
         match self.state {

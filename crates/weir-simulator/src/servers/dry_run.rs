@@ -29,6 +29,7 @@ impl World {
                 let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
                 Ok(one_column("UInt16", numbers.into_iter().map(u16::to_le_bytes)))
             }
+            Computation::Output(..) => unreachable!("no scenario has a Null table"),
             Computation::Views([]) => Ok(Block::default()),
             Computation::Views(_) => {
                 self.refuse_flawed(&rows, Flaw::BreaksView).map(|()| Block::default())

@@ -49,6 +49,7 @@ impl Connection {
     ) -> Result<Self, Error> {
         let mut link = Link::new(address.connect().await?);
         let mut decoder = ServerDecoder::new(RESULT_BYTES_MAX);
+        decoder.transport.revision = ours.revision;
         let mut out = Vec::new();
         ClientPacket::Hello(ours.clone()).encode(decoder.transport, &mut out);
         link.write(&out).await?;
@@ -151,6 +152,11 @@ impl Connection {
     /// Runs a query and returns its rows as one block.
     pub async fn select(&mut self, query: Query, tables: Vec<Data>) -> Result<Block, Error> {
         self.start(query, tables).await?;
+        self.result().await
+    }
+
+    /// The rows of the query that was started, as one block.
+    pub async fn result(&mut self) -> Result<Block, Error> {
         let mut result = Block::default();
         while let Some(block) = self.next_block().await? {
             if result.rows() == 0 {

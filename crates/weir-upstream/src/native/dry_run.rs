@@ -5,7 +5,7 @@ use weir_formats::sql::printed::{References, replace_source, without_parentheses
 
 use super::session::{NativeSession, READ_SETTINGS, READ_TIME_MAX};
 use super::sql::EXTERNAL;
-use crate::defaults::{cast_column, with_defaults};
+use crate::defaults::{carried, cast_column, restore_states, with_defaults};
 use crate::error::Error;
 use crate::quote::{quote_name, quote_text};
 use crate::session::{Computation, DryRun, Session};
@@ -21,10 +21,10 @@ impl NativeSession {
         let input = Input { name: run.name, table: run.table, supplied, from: EXTERNAL.into() };
         let sql = match run.computation {
             Computation::Derive(fields) => {
-                input.select(&list(fields, |field| quote_name(&field.name)))
+                input.select(&list(fields, |field| carried(&quote_name(&field.name), field)))
             }
             Computation::Convert(fields) => {
-                let values = list(fields, |field| converted(run, field));
+                let values = list(fields, |field| carried(&converted(run, field), field));
                 format!("SELECT {values} FROM {EXTERNAL}")
             }
             Computation::PartitionIds => {
@@ -35,6 +35,35 @@ impl NativeSession {
                 input.select(&format!("_CAST(materialize({id}), 'String')"))
             }
             Computation::Table => input.select(&input.violation(false)),
+            Computation::Output(view, fields) => {
+                let output =
+                    input.output(view).ok_or(Error::NotNow("the view has changed".into()))?;
+                let cast = |field: &Field| {
+                    carried(
+                        &format!(
+                            "_CAST({}, {})",
+                            quote_name(&field.name),
+                            quote_text(&field.type_name)
+                        ),
+                        field,
+                    )
+                };
+                let answer = self
+                    .select_from_rows(
+                        run,
+                        &format!("SELECT {} FROM ({output})", list(fields, cast)),
+                    )
+                    .await?;
+                let Block { fields: sent, columns } = restore_states(answer, fields);
+                let is_same = sent
+                    .iter()
+                    .map(|it| it.data_type.plain())
+                    .eq(fields.iter().map(|it| it.data_type.plain()));
+                let changing = || Error::NotNow("the view's columns are changing".into());
+                return is_same
+                    .then(|| Block { fields: fields.into(), columns })
+                    .ok_or_else(changing);
+            }
             Computation::Views(views) => {
                 for variants in input.view_checks(views) {
                     self.check_view(run, &variants).await?;
@@ -46,7 +75,12 @@ impl NativeSession {
         if answer.rows() != run.block.rows() {
             return Err(Error::Protocol("a dry run changed the number of rows".into()));
         }
-        Ok(answer)
+        Ok(match run.computation {
+            Computation::Derive(fields) | Computation::Convert(fields) => {
+                restore_states(answer, fields)
+            }
+            _ => answer,
+        })
     }
 
     /// Runs the first variant that the server can analyse. One that it cannot, for want of a grant
@@ -127,16 +161,19 @@ impl Input<'_> {
         format!("_CAST(materialize({first}) + ignore(0{computed}), 'UInt16')")
     }
 
+    /// The view's query over these rows. `None` if it does not read their table.
+    fn output(&self, view: &View) -> Option<String> {
+        let (source, TableName { database, name }) =
+            (self.completed(&References::of(&view.select)), self.name);
+        replace_source(&view.select, database, name, &source)
+    }
+
     /// For each view in the cascade, queries that fail if it refuses a row, the most thorough
     /// first.
     fn view_checks(&self, views: &[View]) -> Vec<Vec<String>> {
         let mut checks = Vec::new();
         for view in views {
-            let source = self.completed(&References::of(&view.select));
-            let TableName { database, name } = self.name;
-            let Some(output) = replace_source(&view.select, database, name, &source) else {
-                continue;
-            };
+            let Some(output) = self.output(view) else { continue };
             let columns = list(&view.columns, |name| quote_name(name));
             let alone = format!("SELECT sum(ignore({columns})) FROM ({output})");
             let Some(target) = &view.target else {

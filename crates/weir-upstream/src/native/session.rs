@@ -11,6 +11,7 @@ use weir_wire::{ClientHello, ClientPacket, Data, Query, Revision, Setting};
 use super::connection::Connection;
 use super::sql;
 use crate::change_log::{KeeperPlace, definition};
+use crate::defaults::restore_states;
 use crate::delete::Mutations;
 use crate::error::Error;
 use crate::part::Part;
@@ -21,6 +22,8 @@ use crate::session::{
 use crate::table::{TableInfo, TableName, View};
 use crate::text::{number, texts};
 
+/// The last one in which no result is sparse. Such a column could be read only whole.
+const REVISION: Revision = Revision(54460);
 /// For questions about the catalog. A server that takes longer is frozen, or waits for Keeper.
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(10);
 /// For reads of the table itself.
@@ -90,7 +93,7 @@ impl Dialer for NativeDialer {
         let hello = ClientHello {
             name: "weir".into(),
             version: [0, 0],
-            revision: Revision::OURS,
+            revision: REVISION,
             database: String::new(),
             user: self.account.user.clone(),
             password: self.account.password.clone().into(),
@@ -297,7 +300,10 @@ impl Session for NativeSession {
             settings.push(("transform_null_in", "1"));
         }
         let query = self.own_query(&sql::lookup(table, lookup), &settings);
-        self.read(query, lookup.keys.clone(), READ_TIME_MAX).await
+        Ok(restore_states(
+            self.read(query, lookup.keys.clone(), READ_TIME_MAX).await?,
+            &lookup.columns,
+        ))
     }
 
     async fn scan(

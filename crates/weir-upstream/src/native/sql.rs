@@ -2,6 +2,7 @@
 
 use weir_columns::{DataType, Field};
 
+use crate::defaults::carried;
 use crate::quote::quote_name;
 use crate::session::{Current, KeyRange, Lookup};
 use crate::table::TableName;
@@ -33,10 +34,11 @@ pub(super) fn lookup(table: &TableName, lookup: &Lookup) -> String {
         Current::Final => (" FINAL", String::new(), ROWS_PER_KEY_MAX),
         Current::Highest(column) => ("", format!(" ORDER BY {} DESC", quote_name(column)), 1),
     };
+    let columns = lookup.columns.iter().map(|field| carried(&quote_name(&field.name), field));
     let part = if lookup.current == Current::EachPart { ", _part" } else { "" };
     format!(
         "SELECT {} FROM {}{modifier} WHERE {}{order} LIMIT {rows} BY {key}{part}",
-        names(&lookup.columns),
+        Vec::from_iter(columns).join(", "),
         table.quoted(),
         conditions.join(" AND ")
     )

@@ -27,6 +27,7 @@ fn answer(held: &[Row], part: &str) -> Block {
 
 fn policy() -> KeyPolicy {
     KeyPolicy {
+        lookup: None,
         columns: vec!["id".into()],
         time: None,
         time_unit: None,

@@ -42,7 +42,7 @@ pub(in crate::keyed) struct ChangeLog {
 
 /// What the replicas' logs say of the last step.
 #[derive(Default)]
-pub(super) struct Head {
+pub(in crate::keyed) struct Head {
     pub serial: u64,
     pub unfinished: Option<Intent>,
     /// How many replicas show it. What only one shows may never have been committed, and an older
@@ -66,7 +66,11 @@ impl ChangeLog {
     }
 
     /// Each write reaches two replicas, so the newest answer of all is right.
-    pub(super) async fn head(&self, survey: &mut Survey, table: &TableName) -> Result<Head, Fault> {
+    pub(in crate::keyed) async fn head(
+        &self,
+        survey: &mut Survey,
+        table: &TableName,
+    ) -> Result<Head, Fault> {
         let (mut head, mut holder) = (Head::default(), None);
         for (at, session) in survey.sessions().iter_mut().enumerate() {
             let found = newest(&mut **session, table, &[Vec::new()], ROWS).await?;
@@ -90,7 +94,7 @@ impl ChangeLog {
     }
 
     /// The version that each of these keys was last deleted with, if it was.
-    pub(super) async fn tombstones(
+    pub(in crate::keyed) async fn tombstones(
         &self,
         survey: &mut Survey,
         table: &TableName,

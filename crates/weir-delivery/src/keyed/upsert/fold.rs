@@ -3,7 +3,7 @@
 use super::images::RowRef;
 
 /// A value of the `version` column in a form that sorts. Empty in a table without one.
-pub(super) type Version = Vec<u8>;
+pub(in crate::keyed) type Version = Vec<u8>;
 
 /// What a key has before the changes.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -12,7 +12,7 @@ use crate::entry::versioned;
 const VERSION: u8 = 1;
 
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Intent {
+pub(in crate::keyed) struct Intent {
     /// Whether a new row may equal the old one, so that finding it does not show that it was stored.
     pub is_ambiguous: bool,
     /// The keys that get no new row.
@@ -27,10 +27,10 @@ impl Intent {
 
     pub fn encode(&self) -> Vec<u8> {
         let mut out = vec![VERSION, self.is_ambiguous.into()];
-        native::write_block(&self.removed, Framing::Plain, &mut out);
+        native::write_block(&self.removed, Framing::Stored, &mut out);
         for (block, conditions) in &self.rows {
             out.put_string(conditions.as_bytes());
-            native::write_block(block, Framing::Plain, &mut out);
+            native::write_block(block, Framing::Stored, &mut out);
         }
         out
     }
@@ -38,11 +38,11 @@ impl Intent {
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let input = &mut versioned(bytes, VERSION)?;
         let (is_ambiguous, removed) =
-            (input.u8()? != 0, native::read_block(input, Framing::Plain)?);
+            (input.u8()? != 0, native::read_block(input, Framing::Stored)?);
         let mut rows = Vec::new();
         while !input.is_empty() {
             let conditions = Arc::new(Conditions::decode(input.string()?)?);
-            rows.push((native::read_block(input, Framing::Plain)?, conditions));
+            rows.push((native::read_block(input, Framing::Stored)?, conditions));
         }
         Ok(Self { is_ambiguous, removed, rows })
     }

@@ -21,6 +21,10 @@ pub(crate) struct Repeats {
 }
 
 impl Repeats {
+    pub fn has(&self, seq: Seq) -> bool {
+        self.of_batch.contains(&seq) || self.of_delivered.contains(&seq)
+    }
+
     /// Call under the lock. INSERTs that were delivered before `not_before_ms` no longer count.
     pub async fn find(
         context: &Context,
@@ -38,8 +42,7 @@ impl Repeats {
                 None => {}
             }
         }
-        let (name, ids) =
-            (context.name().to_string(), Vec::from_iter(firsts.iter().map(|(_, id)| *id)));
+        let (name, ids) = (context.label(), Vec::from_iter(firsts.iter().map(|(_, id)| *id)));
         let entries = cache.recall(&name, &ids, (context.clock)(), not_before_ms).await;
         for ((seq, _), entry) in firsts.into_iter().zip(entries) {
             // After a crash the journal is read again from some earlier record, and all of it counts.

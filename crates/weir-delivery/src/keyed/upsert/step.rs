@@ -56,7 +56,7 @@ impl Keyed {
         repeats: &Repeats,
     ) -> Result<Step, Fault> {
         let (table, policy) = (pinned.table.clone(), self.policy.clone());
-        let scheme = Scheme::new(&policy, &table, pinned.shared_identity())?;
+        let scheme = Scheme::for_filter(context, &policy, pinned)?;
         let (log, upsert) =
             scheme.change_log.as_ref().zip(policy.upsert.as_ref()).expect("it upserts");
         let mut survey = context.replicas.everyone(&pinned.pin_state()).await?;

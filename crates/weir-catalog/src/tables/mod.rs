@@ -1,8 +1,10 @@
 //! The tables that have a journal, each with its delivery task.
 
+mod on_shards;
+
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::anyhow;
@@ -14,15 +16,24 @@ use weir_config::{Config, TableSettings};
 use weir_delivery::{Dependencies, Fatal, OpenError};
 use weir_filter::Store;
 use weir_upstream::TableName;
+use weir_views::ServerReports;
 
 use crate::data_dir::DataDir;
 use crate::disk_reserve::DiskReserve;
+use crate::routing::{JournalShards, KnownShard, Routing, follow};
 use crate::table_handle::TableHandle;
 
+/// How long a first start waits to learn which tables stand for others.
+const ROUTES_WAIT_MAX: Duration = Duration::from_secs(1);
+
 pub struct Tables {
-    config: Arc<Config>,
+    me: Weak<Self>,
+    pub(crate) config: Arc<Config>,
+    pub routing: Routing,
     dependencies: Dependencies,
     handles: DashMap<TableName, Arc<TableHandle>>,
+    /// By the table and the shard's id.
+    on_shards: DashMap<(TableName, u64), Arc<TableHandle>>,
     /// By the journal's id.
     adopted: DashMap<u64, Arc<TableHandle>>,
     /// The table of the journal that is being adopted.
@@ -44,14 +55,17 @@ impl Tables {
         dependencies: Dependencies,
     ) -> anyhow::Result<Arc<Self>> {
         let data = DataDir::new(&config.data_dir);
-        let (mut names, pausing) = (data.tables()?, data.is_paused()?.into());
-        names.extend(config.keyed().iter().cloned());
-        let (handles, adopted, adopting, workers, fatal, opened) = Default::default();
+        let (routing, pausing) =
+            (Routing::open(&config, dependencies.cluster.clone())?, data.is_paused()?.into());
+        let (handles, on_shards, adopted, adopting, workers, fatal, opened) = Default::default();
         let disk_reserve = DiskReserve::new(config.data_dir.clone());
-        let tables = Arc::new(Self {
+        let tables = Arc::new_cyclic(|me| Self {
+            me: me.clone(),
             config,
+            routing,
             dependencies,
             handles,
+            on_shards,
             adopted,
             adopting,
             workers,
@@ -60,16 +74,39 @@ impl Tables {
             opened,
             disk_reserve,
         });
-        for name in &names {
-            tables.host(name).await?;
+        let on_shards = tables.recover_shards()?;
+        for name in data.tables()? {
+            tables.host(&name).await?;
+        }
+        for (name, shard) in on_shards {
+            tables.host_on(&name, &shard).await?;
         }
         data.remove_unfinished()?;
         for (journal_id, _) in data.adoptions()? {
             tokio::task::block_in_place(|| tables.open_adopted(journal_id))?;
         }
+        tokio::spawn(follow(tables.clone()));
+        tokio::spawn(tables.clone().tend_shards());
+        if tables.config.keyed().iter().any(|name| tables.lacks_journal(name)) {
+            let _ = tokio::time::timeout(ROUTES_WAIT_MAX, tables.routing.recent(None)).await;
+        }
+        tables.host_keyed().await?;
         Ok(tables)
     }
 
+    fn lacks_journal(&self, name: &TableName) -> bool {
+        self.get(name).is_none() && !self.routing.is_alias(name)
+    }
+
+    /// Opens each table with a key, so that its filter is loaded before rows come.
+    pub async fn host_keyed(self: &Arc<Self>) -> anyhow::Result<()> {
+        for name in self.config.keyed().iter().filter(|name| self.lacks_journal(name)) {
+            self.host(name).await?;
+        }
+        Ok(())
+    }
+
+    /// A table's own journal, which is for the configured replicas.
     pub fn get(&self, name: &TableName) -> Option<Arc<TableHandle>> {
         self.handles.get(name).map(|handle| handle.clone())
     }
@@ -81,9 +118,11 @@ impl Tables {
         all
     }
 
-    /// As [`Self::all`], and then the adopted journals, which bear the names of tables too.
-    pub fn with_adopted(&self) -> Vec<Arc<TableHandle>> {
-        self.all().into_iter().chain(self.adopted.iter().map(|handle| handle.clone())).collect()
+    /// As [`Self::all`], and then the journals for shards and the adopted ones, which bear the
+    /// names of tables too.
+    pub fn every_journal(&self) -> Vec<Arc<TableHandle>> {
+        let adopted = self.adopted.iter().map(|handle| handle.clone());
+        self.all().into_iter().chain(self.on_shards()).chain(adopted).collect()
     }
 
     /// A table whose rows are on their way from Redis to an adopted journal.
@@ -98,13 +137,13 @@ impl Tables {
             .subscribe()
             .wait_for(|table| !table.as_ref().is_some_and(&concerns))
             .await;
-        self.with_adopted().into_iter().filter(|handle| concerns(handle.table.name())).collect()
+        self.every_journal().into_iter().filter(|handle| concerns(handle.table.name())).collect()
     }
 
     /// Of all that are open or being opened. It blocks.
     pub(crate) fn journal_ids(&self) -> HashSet<u64> {
         let _none_opens = self.workers.lock();
-        self.with_adopted().iter().map(|handle| handle.table.journal_id()).collect()
+        self.every_journal().iter().map(|handle| handle.table.journal_id()).collect()
     }
 
     pub(crate) fn data_dir(&self) -> DataDir {
@@ -138,9 +177,17 @@ impl Tables {
     }
 
     /// Tables that are opened from now on get the new settings. It blocks.
-    pub fn replace_settings(&self, new: &TableSettings) {
+    pub fn change_settings(&self, change: impl FnOnce(&TableSettings)) {
         let _none_opens = self.workers.lock();
-        self.config.tables.replace(new);
+        change(&self.config.tables);
+    }
+
+    /// Has a journal follow its table's settings.
+    pub async fn reconfigure(&self, handle: &TableHandle) {
+        let (old, new) = (handle.table.policy(), self.config.table(handle.table.name()));
+        // Without a key, an INSERT may have passed through, and still be running.
+        let around = if old.key().is_none() { old.insert_life } else { Duration::ZERO };
+        handle.table.reconfigure(new.policy.clone(), around).await;
     }
 
     pub fn shared_store(&self) -> Option<&Store> {
@@ -176,9 +223,13 @@ impl Tables {
         if gate.is_err() || !handle.is_idle() || handle.has_copied_files() {
             return Ok(());
         }
-        self.handles.remove(handle.table.name());
+        let name = handle.table.name();
+        match &handle.shard {
+            Some(shard) => drop(self.on_shards.remove(&(name.clone(), shard.id))),
+            None => drop(self.handles.remove(name)),
+        }
         handle.table.stop();
-        self.data_dir().remove_logs(handle.table.name())
+        self.directory(handle.shard.as_deref(), None).remove_logs(name)
     }
 
     /// The table, opened if need be. Without its gate, it may be retired at any time.
@@ -195,13 +246,17 @@ impl Tables {
         if let Some(handle) = self.get(&name) {
             return Ok(handle);
         }
-        self.open_in(&mut workers, name, None, self.all_are_paused())
+        self.open_in(&mut workers, name, None, None, self.all_are_paused())
     }
 
     /// Opens a journal whose directory is in place. It blocks.
     pub(crate) fn open_adopted(&self, journal_id: u64) -> anyhow::Result<Arc<TableHandle>> {
-        let name = self.data_dir().adopted(journal_id).sole_table()?;
-        self.open_in(&mut self.workers.lock(), name, Some(journal_id), false)
+        let data = self.data_dir().adopted(journal_id);
+        let name = data.sole_table()?;
+        let shard = data
+            .shard_address(&name)?
+            .map(|address| self.routing.shards.adopt(address, &self.routing.last()));
+        self.open_in(&mut self.workers.lock(), name, shard, Some(journal_id), false)
     }
 
     /// Deletes the directory of a journal whose worker has ended, or sets it aside. A table's own
@@ -215,21 +270,56 @@ impl Tables {
             self.adopted.remove(&id);
             return Ok(());
         }
-        data.discard(&data.table(name), id, keeps)?;
-        self.open_in(&mut workers, name.clone(), None, handle.table.is_paused()).map(drop)
+        data.discard(&self.directory(handle.shard.as_deref(), None).table(name), id, keeps)?;
+        self.open_in(
+            &mut workers,
+            name.clone(),
+            handle.shard.clone(),
+            None,
+            handle.table.is_paused(),
+        )
+        .map(drop)
+    }
+
+    fn directory(&self, shard: Option<&KnownShard>, adopted: Option<u64>) -> DataDir {
+        match (adopted, shard) {
+            (Some(journal_id), _) => self.data_dir().adopted(journal_id),
+            (None, Some(shard)) => self.data_dir().shard(shard.id),
+            (None, None) => self.data_dir(),
+        }
+    }
+
+    fn dependencies(&self, table: &TableName, own: Option<Arc<KnownShard>>) -> Dependencies {
+        let mut dependencies = self.dependencies.clone();
+        if let Some(KnownShard { cluster, .. }) = own.as_deref() {
+            let (keys, user) = (self.config.keys(), self.config.clickhouse.account.user.clone());
+            dependencies.reports = Arc::new(ServerReports::new(cluster.clone(), keys, user));
+            dependencies.cluster = cluster.clone();
+        }
+        dependencies.shards =
+            Some(Arc::new(JournalShards { tables: self.me.clone(), table: table.clone(), own }));
+        dependencies
     }
 
     fn open_in(
         &self,
         workers: &mut JoinSet<()>,
         name: TableName,
+        shard: Option<Arc<KnownShard>>,
         adopted: Option<u64>,
         pauses: bool,
     ) -> anyhow::Result<Arc<TableHandle>> {
-        let data = adopted.map_or(self.data_dir(), |id| self.data_dir().adopted(id));
+        let (data, dependencies) =
+            (self.directory(shard.as_deref(), adopted), self.dependencies(&name, shard.clone()));
+        if let Some(address) =
+            shard.as_ref().filter(|_| adopted.is_none()).map(|shard| shard.address())
+            && data.shard_address(&name)?.as_ref() != Some(&address)
+        {
+            data.mark_shard(&name, &address)?;
+        }
         let (root, disk) = (data.table(&name), |part: &str| data.disk(&name, part));
         let policy = self.config.table(&name).policy.clone();
-        let (table, worker) = weir_delivery::open(name.clone(), policy, &self.dependencies, &disk)
+        let (table, worker) = weir_delivery::open(name.clone(), policy, &dependencies, &disk)
             .map_err(|error| match &error {
                 OpenError::Journal { cause: weir_journal::Error::Damaged { .. }, directory } => anyhow!(
                     "{error}. Restore the file, or run `weir journal salvage {}`, which keeps every \
@@ -238,16 +328,22 @@ impl Tables {
                 ),
                 _ => anyhow!("{}: {error}", root.display()),
             })?;
-        let handle = Arc::new(TableHandle::new(table, adopted.is_some()));
+        let handle = Arc::new(TableHandle::new(table, shard.clone(), adopted.is_some()));
         // Listed first, so that a pause of the table either finds it or is found.
-        adopted.map(|id| self.adopted.insert(id, handle.clone()));
-        if (pauses || (handle.is_adopted && self.would_pause(&name))) && !handle.table.is_paused() {
+        match (adopted, &shard) {
+            (Some(id), _) => drop(self.adopted.insert(id, handle.clone())),
+            (None, Some(shard)) => {
+                drop(self.on_shards.insert((name.clone(), shard.id), handle.clone()))
+            }
+            (None, None) => {}
+        }
+        if (pauses || (!handle.is_own() && self.would_pause(&name))) && !handle.table.is_paused() {
             handle.table.pause()?;
         }
         if handle.table.is_paused() {
             tracing::warn!(table = %name, "delivery is paused");
         }
-        if !handle.is_adopted {
+        if handle.is_own() {
             self.handles.insert(name, handle.clone());
         }
         let (fatal, ended) = (self.fatal.clone(), handle.ended.clone());
@@ -285,7 +381,7 @@ impl Tables {
     /// Lets each worker finish its round. One that takes too long is left as a crash would leave
     /// it.
     pub async fn stop(&self, patience: Duration) {
-        self.with_adopted().iter().for_each(|handle| handle.table.stop());
+        self.every_journal().iter().for_each(|handle| handle.table.stop());
         let workers = std::mem::take(&mut *self.workers.lock());
         let _ = tokio::time::timeout(patience, workers.join_all()).await;
     }
