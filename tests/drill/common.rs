@@ -151,8 +151,20 @@ pub fn flush_patiently(weir: &Weir) {
     wait_until("a flush to succeed", || flushes(weir));
 }
 
+/// For a fleet in which another instance is dead or frozen, and so cannot be flushed.
+#[track_caller]
+pub fn flush_locally(weir: &Weir) {
+    wait_until("a local flush to succeed", || {
+        Request::post("/flush?local=1").succeeds(weir.admin_port())
+    });
+}
+
 pub fn flushes(weir: &Weir) -> bool {
-    weir.admin(&Request::post("/flush")).status == 200
+    let reply = weir.admin(&Request::post("/flush"));
+    if reply.status != 200 {
+        eprintln!("/flush: {}", reply.text().trim());
+    }
+    reply.status == 200
 }
 
 #[track_caller]

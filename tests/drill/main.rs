@@ -15,3 +15,4 @@ mod replicated;
 mod reported;
 mod schema;
 mod sender;
+mod sharded;

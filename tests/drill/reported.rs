@@ -49,7 +49,7 @@ fn a_key_that_only_redis_knows_is_still_stored() {
 
     let (id, before) = (kill_after_the_claim(), counter(&with_empty_disk, "suspects"));
     insert(&with_empty_disk, [id]);
-    with_empty_disk.flush();
+    flush_locally(&with_empty_disk);
     assert!(counter(&with_empty_disk, "suspects") > before, "Redis did not know the key");
     bed.assert_holds(0..=id);
 

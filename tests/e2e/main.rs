@@ -8,6 +8,7 @@ mod common;
 mod crash;
 mod dedup;
 mod differential;
+mod files;
 mod fleet;
 #[expect(unused_imports, reason = "shared with the tests of weir-formats")]
 #[path = "../../crates/weir-formats/tests/formats/generate/mod.rs"]
@@ -22,10 +23,13 @@ mod native;
 mod operate;
 mod parts;
 mod reports;
+mod shards;
 mod sink;
 mod sorting;
+mod sources;
 mod statements;
 mod twins;
+mod types;
 mod unkeyed;
 mod unsure;
 mod upserts;

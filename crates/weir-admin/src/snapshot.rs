@@ -65,8 +65,11 @@ fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
 pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
     let table = &handle.table;
     let (policy, metrics) = (table.policy(), table.metrics());
-    let counts =
-        handle.shard.is_none().then(|| reporter.counts.for_table(table.name())).unwrap_or_default();
+    let counts = if handle.shard.is_none() {
+        reporter.counts.for_table(table.name())
+    } else {
+        Default::default()
+    };
     let Report { row_counts, shadow, backlog_start, counting, journal_bytes } = table.report();
     let RowCounts { received, recovered, stored, duplicate, stale, dead_lettered, rerouted } =
         row_counts;

@@ -65,7 +65,10 @@ pub fn check_key(key: &KeyPolicy, destination: &Destination) -> Result<(), Strin
         }
         (None, _) => destination.check_engine()?,
         (Some(_), _) if !table.is_null() => {
-            return Err(format!("`lookup` is for a Null table, and its engine is {}", table.engine));
+            return Err(format!(
+                "`lookup` is for a Null table, and its engine is {}",
+                table.engine
+            ));
         }
         (Some(lookup), None) => {
             return Err(format!(

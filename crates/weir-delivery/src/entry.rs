@@ -283,6 +283,32 @@ mod tests {
     }
 
     #[test]
+    fn the_fixture_has_a_cell_of_each_opaque_type() {
+        let cells: [(&str, &[u8]); 4] = [
+            ("Variant(String, UInt8)", b"\x01\x07"),
+            ("Dynamic", b"\x15\x01x"),
+            ("JSON(a UInt8)", b"\x01a\x01\x05\x01b\x03\x15\x01y"),
+            ("AggregateFunction(count)", b"\x02"),
+        ];
+        let column = |(type_name, cell): (&str, &[u8])| {
+            let field = Field::new(&type_name[..1], type_name).unwrap();
+            let mut column = weir_columns::Column::new(&field.data_type);
+            column.push_scalar(cell);
+            (field, column)
+        };
+        let rows = Block::from_iter(cells.map(column)).into();
+        let entry = Entry {
+            accepted_ms: NOW_MS,
+            token: Vec::new(),
+            deduplicate: false,
+            conditions: Arc::default(),
+            rows,
+        };
+        assert_fixture("entry-cells.bin", &entry.encode());
+        assert_eq!(Entry::decode(&fixture_v2("entry-cells.bin")).unwrap(), entry);
+    }
+
+    #[test]
     fn a_cut_longer_newer_or_miscounted_entry_is_refused() {
         let whole = fixture("entry.bin");
         let mut damaged: Vec<_> = (0..whole.len()).map(|end| whole[..end].to_vec()).collect();

@@ -140,7 +140,7 @@ impl RedisCopies {
         };
         let link = &self.links[journal_id as usize % CONNECTIONS];
         let ((verdict, value, usage, wanted, confirmed), address) =
-            link.call(TAG, limit, |connection| ask(connection)).await.map_err(unavailable)?;
+            link.call(TAG, limit, ask).await.map_err(unavailable)?;
         self.note_usage(&usage);
         match &*verdict {
             _ if confirmed < wanted => Err(unavailable(format!(

@@ -33,8 +33,7 @@ impl Durability {
             let fsync = get.arg("GET").arg("appendfsync").query_async(&mut connection).await;
             Ok((info, fsync.ok().map(|(_, value): (String, String)| value)))
         };
-        let ((info, fsync), address) =
-            link.call(TAG, TIMEOUT, |connection| ask(connection)).await?;
+        let ((info, fsync), address) = link.call(TAG, TIMEOUT, ask).await?;
         let server = Probe::read(&info, address, link.has_tls, link.has_sentinels());
         let limit_bytes = limit(options.quota_bytes, server.max_bytes);
         Ok(Self { server, fsync, min_replicas: options.min_replicas, limit_bytes })

@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use weir_columns::dynamic::write_value;
 use weir_columns::native::{Framing, write_block};
 use weir_columns::{Block, Column, Field};
 use weir_formats::Format::{self, *};
@@ -154,6 +155,8 @@ fn check_binary_forms(block: &Block, layout: &Layout, settings: &Settings) {
     for (format, body) in [(RowBinary, &cells), (Native, &native)] {
         match decode(format, body, layout, settings, usize::MAX) {
             Ok(again) => assert_eq!(row_binary_of(&again.block), cells, "{format:?}"),
+            // Some types of `JSON` are read from Native alone.
+            Err(_) if layout.has_opaque() && format == RowBinary => {}
             // A default may stand where no input could: `Nothing` has no values.
             Err(unsure) => assert_eq!(unsure.reason.label(), "value", "{format:?}: {unsure}"),
         }
@@ -163,7 +166,9 @@ fn check_binary_forms(block: &Block, layout: &Layout, settings: &Settings) {
 fn row_binary_of(block: &Block) -> Vec<u8> {
     let mut cells = Vec::new();
     for row in 0..block.rows() {
-        block.columns.iter().for_each(|column| column.write_cell(row, &mut cells));
+        for (field, column) in block.fields.iter().zip(&block.columns) {
+            write_value(&field.data_type, column, row, &mut cells);
+        }
     }
     cells
 }

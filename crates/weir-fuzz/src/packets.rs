@@ -14,7 +14,11 @@ use crate::{BYTES_MAX, bounded};
 const REVISIONS: [u64; 4] = [54412, 54429, 54454, 54460];
 
 fn transport(options: u8) -> Transport {
-    let revision = Revision(REVISIONS[usize::from(options & 3)]);
+    let revision = if options & 0x80 == 0 {
+        Revision(REVISIONS[usize::from(options & 3)])
+    } else {
+        Revision::OURS
+    };
     Transport { revision, compressed: options & 4 != 0 }
 }
 

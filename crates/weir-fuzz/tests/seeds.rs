@@ -29,3 +29,25 @@ macro_rules! replay {
 
 replay!(client_packets server_packets frames encodings type_names sql journal);
 replay!(native row_binary json csv tsv values);
+
+#[test]
+fn damaged_dynamic_values_break_no_property() {
+    let targets: [fn(&[u8]) -> bool; 3] =
+        [weir_fuzz::native, weir_fuzz::row_binary, weir_fuzz::json];
+    for (seed, target) in
+        ["native/dynamic", "row_binary/dynamic", "json/json-column"].into_iter().zip(targets)
+    {
+        let input =
+            fs::read(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../fuzz/seeds").join(seed))
+                .unwrap();
+        let body = input.iter().position(|byte| *byte == b'\n').unwrap() + 1;
+        let mut taken = 0;
+        for (at, byte) in
+            (body..input.len()).flat_map(|at| [0, 1, 2, 3, 0x7F, 0xFF].map(|byte| (at, byte)))
+        {
+            println!("{seed}: {byte} at {at}");
+            taken += usize::from(target(&[&input[..at], &[byte], &input[at + 1..]].concat()));
+        }
+        assert!(taken > 0 || seed.starts_with("json"), "{seed}");
+    }
+}

@@ -16,7 +16,7 @@ use hyper::{HeaderMap, Method, StatusCode};
 use tokio::time::timeout;
 use weir_catalog::authorization::{
     Blob, Caller, EXTERNAL, External, LARGE_PARSE_TIME_MAX, ResponseTemplate, Sink, TOKEN_SETTING,
-    stand_in,
+    shapes_results, stand_in,
 };
 use weir_catalog::cache::{Key, KeyBuilder, digest};
 use weir_catalog::{HttpRefusal, Refusal};
@@ -78,14 +78,23 @@ impl HttpCaller<'_> {
         })
     }
 
-    fn request(&self, sql: &str, external: Option<External<'_>>) -> Outgoing {
+    /// It leaves out the parameters that `is_dropped` picks.
+    fn request(
+        &self,
+        sql: &str,
+        external: Option<External<'_>>,
+        is_dropped: fn(&str) -> bool,
+    ) -> Outgoing {
         let mut headers: HeaderMap = self.headers().map(|(n, v)| (n.clone(), v.clone())).collect();
         let (body, more) = match external {
             None => (sql.as_bytes().to_vec().into(), Vec::new()),
             Some(external) => form(sql, external, &mut headers),
         };
         let more = more.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
-        let path_and_query = format!("/?{}", encode(self.parameters().chain(more)));
+        let path_and_query = format!(
+            "/?{}",
+            encode(self.parameters().filter(|(name, _)| !is_dropped(name)).chain(more))
+        );
         Outgoing { method: Method::POST, path_and_query, headers, body, address: None }
     }
 
@@ -94,7 +103,7 @@ impl HttpCaller<'_> {
         sql: &str,
         external: Option<External<'_>>,
     ) -> Result<(Parts, Bytes), Refusal> {
-        let request = self.request(sql, external);
+        let request = self.request(sql, external, |_| false);
         let exchange = |(attempt, address): (u32, usize)| {
             let outgoing = Outgoing { address: Some(address), ..request.clone() };
             Box::pin(async move {
@@ -241,7 +250,11 @@ impl Caller for HttpCaller<'_> {
         data: Blob<'_>,
         sink: &mut dyn Sink,
     ) -> Result<(), Refusal> {
-        let request = self.request(&format!("{sql} FORMAT Native"), Some(External::Blob(data)));
+        let request = self.request(
+            &format!("{sql} FORMAT Native"),
+            Some(External::Blob(data)),
+            shapes_results,
+        );
         let download = async {
             let (parts, mut body) = self.upstream.send(request).await?.into_parts();
             if !has_succeeded(&parts) {

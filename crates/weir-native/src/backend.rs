@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{
     Blob, Caller, EXTERNAL, External, LARGE_PARSE_TIME_MAX, ResponseTemplate, Sink, TOKEN_SETTING,
-    stand_in,
+    shapes_results, stand_in,
 };
 use weir_catalog::cache::{Key, KeyBuilder};
 use weir_columns::Block;
@@ -105,6 +105,13 @@ pub struct NativeCaller<'a> {
 }
 
 impl NativeCaller<'_> {
+    /// As [`Self::question`], for one whose result must have all its rows.
+    pub fn question_for_rows(&self, sql: &str) -> Query {
+        let mut query = self.question(sql);
+        query.settings.retain(|setting| !shapes_results(&setting.name));
+        query
+    }
+
     pub fn question(&self, sql: &str) -> Query {
         let mut query = self.query.with_text(sql);
         for setting in &mut query.settings {
@@ -186,7 +193,7 @@ impl Caller for NativeCaller<'_> {
         data: Blob<'_>,
         sink: &mut dyn Sink,
     ) -> Result<(), Refusal> {
-        let (mut connection, query) = (self.backend.take(None).await?, self.question(sql));
+        let (mut connection, query) = (self.backend.take(None).await?, self.question_for_rows(sql));
         let exchange = async {
             start(&mut connection, query, Some(data)).await?;
             let mut kept = Ok(());

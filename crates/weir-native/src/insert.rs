@@ -15,7 +15,7 @@ use crate::front_end::FrontEnd;
 use crate::opening::{Opening, prepare};
 use crate::relay::Answered;
 use crate::session::Session;
-use crate::states;
+use crate::states::States;
 
 enum Blocks {
     /// All of them, in the Native format.
@@ -47,19 +47,36 @@ impl Session<'_> {
         let outcome = match inline {
             Some(inline) => accept(front, client, &mut admitted, &mut caller, inline).await,
             None if opening.header.fields.iter().any(|field| field.data_type.has_state()) => {
-                client.send(&opening.packets()).await?;
-                let room = (Spool::new(&front.budget), front.limits.max_decompressed_bytes);
-                let spool = Box::pin(states::receive(
-                    client,
-                    &mut caller,
-                    &admitted,
-                    &opening.header,
-                    room,
-                ))
-                .await?;
-                // The blocks are gone, so they cannot pass through any more.
-                admitted.forbid_passing();
-                accept_blocks(front, client, &mut admitted, &mut caller, &spool).await
+                let mut states =
+                    States { caller: &mut caller, admitted: &admitted, header: &opening.header };
+                match states.prepare().await {
+                    Err(_) if admitted.may_pass() => {
+                        let fallback = Fallback::new(
+                            FallbackReason::Type,
+                            "the client can make no temporary table",
+                        );
+                        admitted.decline(&fallback).map(|()| None)
+                    }
+                    Err(refusal) => Err(refusal),
+                    Ok(()) => {
+                        client.send(&opening.packets()).await?;
+                        let (mut spool, most) =
+                            (Spool::new(&front.budget), front.limits.max_decompressed_bytes);
+                        let Some(received) =
+                            Box::pin(states.receive(client, &mut spool, most)).await?
+                        else {
+                            return Ok(true);
+                        };
+                        admitted.forbid_passing();
+                        match received {
+                            Ok(()) => {
+                                accept_blocks(front, client, &mut admitted, &mut caller, &spool)
+                                    .await
+                            }
+                            Err(refusal) => Err(refusal),
+                        }
+                    }
+                }
             }
             None => match receive_blocks(front, client, &admitted, &opening, answered).await? {
                 Blocks::Complete(spool) => {

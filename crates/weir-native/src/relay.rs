@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use weir_formats::sql::{Insert, Scan, Source};
 use weir_ingest::Passthrough;
 use weir_upstream::Connection;
-use weir_wire::{ClientPacket, ServerPacket};
+use weir_wire::{ClientPacket, Query, ServerPacket};
 
 use crate::client::{Client, SILENCE_MAX, unexpected};
 
@@ -75,6 +75,37 @@ pub async fn relay(
         relay.finish_failed_insert().await?;
     }
     Ok(())
+}
+
+/// Gives the blocks that the client has been asked for to an INSERT of weir's own. Returns whether
+/// the server has taken them all, and otherwise has told the client how the INSERT ended.
+pub async fn divert(
+    client: &mut Client,
+    server: &mut Connection,
+    query: Query,
+) -> io::Result<bool> {
+    server.start(query, Vec::new()).await.map_err(io::Error::other)?;
+    let (echo, outgoing, tail) = (Answered { header: true, blocks: 0 }, Vec::new(), Vec::new());
+    let mut relay = Relay {
+        client,
+        server,
+        outgoing,
+        written: 0,
+        tail,
+        may_take_blocks: true,
+        takes_blocks: true,
+        echo,
+    };
+    let (succeeded, last_packet) = relay.until_end().await?;
+    // An INSERT that is cancelled can end without an error.
+    if succeeded && ClientPacket::ends_stream(&relay.tail, relay.client.decoder.transport) {
+        return Ok(true);
+    }
+    relay.client.write(&last_packet).await?;
+    if !succeeded {
+        relay.finish_failed_insert().await?;
+    }
+    Ok(false)
 }
 
 impl Relay<'_> {

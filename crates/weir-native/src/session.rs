@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use weir_catalog::Refusal;
 use weir_catalog::cache::KeyBuilder;
-use weir_formats::sql::{Kind, Scan, has_inline_data, outline, scan};
+use weir_formats::sql::{Insert, Kind, Scan, Source, has_inline_data, outline, scan};
 use weir_ingest::{Forwarded, Payload, plain_insert};
 use weir_listener::{EXCESS_TIME_MAX, too_many_connections};
 use weir_upstream::Connection;
@@ -168,13 +168,21 @@ impl<'a> Session<'a> {
         let parameters = parameters(query);
         let scan = scan(&query.text, true, &parameters);
         let mut answered = Answered::default();
-        let batchable = plain_insert(&scan).filter(|_| !has_tables);
-        if let Some((insert, format, offset)) = batchable {
-            let inline = has_inline_data(&query.text, insert)
-                .then(|| Payload { format, data: &query.text[offset..] });
-            if self.insert(query, insert, inline, &mut answered).await? {
-                return Ok(());
+        let batchable = match (&scan, plain_insert(&scan)) {
+            _ if has_tables => None,
+            (_, Some((insert, format, offset))) => {
+                let inline = || Payload { format, data: &query.text[offset..] };
+                Some((insert, has_inline_data(&query.text, insert).then(inline)))
             }
+            (Scan::Insert(insert @ Insert { table: Some(_), source: Source::File, .. }), _) => {
+                Some((insert, None))
+            }
+            _ => None,
+        };
+        if let Some((insert, inline)) = batchable
+            && self.insert(query, insert, inline, &mut answered).await?
+        {
+            return Ok(());
         }
         let outline = outline(&query.text, &parameters);
         let was_declined = batchable.is_some();

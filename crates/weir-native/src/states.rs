@@ -1,108 +1,90 @@
 //! Takes blocks with aggregate states, whose ends only the server can find.
 //!
-//! They are copied blindly into the external table of a query that selects them back, with each
-//! state as a string.
+//! They are copied blindly into a temporary table, and selected back with each state as a string.
 
 use std::io;
 
 use tokio::time::timeout;
 use weir_catalog::Refusal;
-use weir_columns::Block;
+use weir_catalog::authorization::Caller;
+use weir_columns::{Block, Field};
 use weir_ingest::{Admitted, Spool, past, with_fields};
-use weir_upstream::{Connection, Error, carried, quote_name};
-use weir_wire::{ClientPacket, Code, ServerPacket};
+use weir_upstream::{Error, carried, quote_name};
+use weir_wire::Code;
 
 use crate::backend::NativeCaller;
 use crate::client::{Client, SILENCE_MAX};
+use crate::relay::divert;
 
-/// What the server calls an external table that has no name, as an INSERT's blocks have none.
-const UNNAMED: &str = "_data";
+const TABLE: &str = "_weir_states";
 
-/// The blocks in the Native format. After a refusal the client has been told, and is cut off.
-pub async fn receive(
-    client: &mut Client,
-    caller: &mut NativeCaller<'_>,
-    admitted: &Admitted<'_>,
-    header: &Block,
-    (mut spool, bytes_max): (Spool, usize),
-) -> io::Result<Spool> {
-    let values =
-        Vec::from_iter(header.fields.iter().map(|field| carried(&quote_name(&field.name), field)));
-    let clause = admitted.profile.select_clause(&admitted.profile.result_resets);
-    let query = caller.question(&format!("SELECT {} FROM {UNNAMED}{clause}", values.join(", ")));
-    let mut tail = Vec::new();
-    let exchange = async {
-        let mut server = caller.backend.take(None).await?;
-        server.decoder.transport.compressed = query.compressed;
-        server.send(vec![ClientPacket::Query(query)]).await?;
-        let mut packet = copy_until_answer(client, &mut server, &mut tail, bytes_max).await;
-        // Only the client's end mark shows that the server has had all of the INSERT.
-        if packet.is_ok() && !ClientPacket::ends_stream(&tail, client.decoder.transport) {
-            return Err(Refusal::new(Code::UNEXPECTED_PACKET_FROM_CLIENT, "unexpected packet"));
-        }
-        loop {
-            match packet {
-                Ok(ServerPacket::EndOfStream) => break,
-                Ok(ServerPacket::Data(data)) if data.block.rows() > 0 => {
-                    let block = with_fields(data.block.columns, header.fields.to_vec());
-                    let block = block.ok_or(Refusal::new(
-                        Code::TYPE_MISMATCH,
-                        "the blocks do not have the header's types",
-                    ))?;
-                    admitted.spool_block(header, &block, &mut spool).await?;
-                }
-                Ok(_) => {}
-                // The client has sent no block at all.
-                Err(refusal)
-                    if refusal.code() == Code::UNKNOWN_TABLE && server.ping().await.is_ok() =>
-                {
-                    break;
-                }
-                Err(refusal) => return Err(refusal),
-            }
-            packet = timeout(SILENCE_MAX, server.receive())
-                .await
-                .map_err(Error::from)
-                .flatten()
-                .map_err(Refusal::from);
-        }
-        caller.backend.connection = Some(server);
-        Ok(())
-    };
-    match exchange.await {
-        Ok(()) => Ok(spool),
-        Err(refusal) => {
-            let error = io::Error::other(refusal.exception.clone());
-            client.refuse(refusal).await?;
-            client.discard_until_end(tail).await?;
-            Err(error)
-        }
-    }
+pub struct States<'a, 'b> {
+    pub caller: &'a mut NativeCaller<'b>,
+    pub admitted: &'a Admitted<'a>,
+    pub header: &'a Block,
 }
 
-/// The server says nothing before the end mark, unless it refuses the blocks.
-async fn copy_until_answer(
-    client: &mut Client,
-    server: &mut Connection,
-    tail: &mut Vec<u8>,
-    bytes_max: usize,
-) -> Result<ServerPacket, Refusal> {
-    let mut copied = 0;
-    loop {
-        let mut bytes = Vec::new();
-        client.take_undecoded(&mut bytes, tail);
-        copied += bytes.len();
-        if copied > bytes_max {
-            return Err(past("the INSERT", "max_decompressed_bytes"));
-        }
-        timeout(SILENCE_MAX, server.link.write(&bytes))
+impl States<'_, '_> {
+    /// Call before the client is sent the header.
+    pub async fn prepare(&mut self) -> Result<(), Refusal> {
+        let column =
+            |field: &Field| format!("{} {}", quote_name(&field.name), field.versioned_type());
+        let columns = Vec::from_iter(self.header.fields.iter().map(column)).join(", ");
+        self.caller
+            .select(&format!("CREATE TEMPORARY TABLE {TABLE} ({columns}) ENGINE = Memory"), None)
             .await
-            .map_err(Error::from)?
-            .map_err(Error::from)?;
-        tokio::select! {
-            biased;
-            packet = server.receive() => return Ok(packet?),
-            filled = timeout(SILENCE_MAX, client.link.fill()) => filled.map_err(Error::from)?.map_err(Error::from)?,
+            .map(drop)
+    }
+
+    /// Adds the blocks to `spool`. `None` if the server has ended the INSERT, and the client knows.
+    pub async fn receive(
+        &mut self,
+        client: &mut Client,
+        spool: &mut Spool,
+        bytes_max: usize,
+    ) -> io::Result<Option<Result<(), Refusal>>> {
+        let query =
+            self.caller.question(&format!("INSERT INTO {TABLE} SETTINGS async_insert = 0 VALUES"));
+        let mut server = self.caller.backend.take(None).await.map_err(io::Error::other)?;
+        let is_whole = divert(client, &mut server, query).await?;
+        self.caller.backend.connection = server.ping().await.is_ok().then_some(server);
+        let outcome = if is_whole { Some(self.select(spool, bytes_max).await) } else { None };
+        if self
+            .caller
+            .select(&format!("DROP TEMPORARY TABLE IF EXISTS {TABLE}"), None)
+            .await
+            .is_err()
+        {
+            self.caller.backend.connection = None;
         }
+        Ok(outcome)
+    }
+
+    async fn select(&mut self, spool: &mut Spool, bytes_max: usize) -> Result<(), Refusal> {
+        let (profile, fields) = (&self.admitted.profile, &self.header.fields);
+        let values =
+            Vec::from_iter(fields.iter().map(|field| carried(&quote_name(&field.name), field)));
+        // One thread keeps the rows in their order.
+        let clause =
+            profile.select_clause(&[&profile.result_resets[..], &[("max_threads", "1")]].concat());
+        let query = self
+            .caller
+            .question_for_rows(&format!("SELECT {} FROM {TABLE}{clause}", values.join(", ")));
+        let lost = || Refusal::unreachable("the connection to ClickHouse was lost");
+        let mut server = self.caller.backend.connection.take().ok_or_else(lost)?;
+        server.start(query, Vec::new()).await?;
+        while let Some(block) =
+            timeout(SILENCE_MAX, server.next_block()).await.map_err(Error::from)??
+        {
+            let mismatch =
+                || Refusal::new(Code::TYPE_MISMATCH, "the blocks do not have the header's types");
+            let block = with_fields(block.columns, fields.to_vec()).ok_or_else(mismatch)?;
+            self.admitted.spool_block(self.header, &block, spool).await?;
+            if spool.len() > bytes_max {
+                return Err(past("the INSERT", "max_decompressed_bytes"));
+            }
+        }
+        self.caller.backend.connection = Some(server);
+        Ok(())
     }
 }

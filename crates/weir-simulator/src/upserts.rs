@@ -99,7 +99,7 @@ impl World {
             serial,
             extra: gives(0),
             note: gives(1),
-            gone: !is_flawed && !(is_shared && merges) && one_in(5),
+            gone: !(is_flawed || (is_shared && merges)) && one_in(5),
             flaw: is_flawed.then_some(Flaw::BreaksConstraint),
         };
         self.history.rows.push(row);

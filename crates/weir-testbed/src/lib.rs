@@ -32,7 +32,10 @@ pub use http::ServerError;
 pub use port::Port;
 pub use redis::Redis;
 pub use relay::{HeldReply, HeldRequest, Relay, Trap};
-pub use replicated::{CommitTrap, HeldCommit, Replica, Shard, ZooKeeper};
+pub use replicated::{
+    CommitTrap, HeldCommit, Layout, Replica, Shard, Sharded, ZooKeeper, define_cluster,
+    unreplicated_servers,
+};
 pub use sink::{Client, Sink, SinkError};
 pub use terminator::Terminator;
 pub use wait::wait_until;

@@ -44,7 +44,7 @@ fn a_sentinel_failover_that_loses_the_last_writes() {
     sentinels.servers[1].run("CLIENT KILL USER watcher");
     wait_until("both to ask the sentinels again", || {
         pair.await_warm();
-        asked() == 2
+        asked() >= 2
     });
     pair.assert_exact();
 }

@@ -54,6 +54,6 @@ fn each_mistake_is_named_and_the_rows_wait_until_it_is_mended() {
     let environment = [("SSL_CERT_FILE", ca_file.as_os_str())];
     let weir = Weir::start_with_environment(WEIR, &bed.config(&[&section, KEYED]), &environment);
     insert(&weir, 0..sent + 1);
-    flush_patiently(&weir);
+    flush_locally(&weir);
     bed.assert_holds(0..sent + 1);
 }

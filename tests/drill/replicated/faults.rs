@@ -8,7 +8,7 @@ use weir_testbed::{HeldReply, HeldRequest, Relay, Replica, Weir, wait_until};
 use super::drill::Drill;
 use super::keeper::{await_answer, lose_the_commit, running_inserts_have_ended};
 use super::tables::{TABLE, VIEW_TARGET, insert};
-use crate::common::{MARK, counter, flush_patiently, flushes, gauge, rows_counted};
+use crate::common::{MARK, counter, flush_locally, flushes, gauge, rows_counted};
 
 /// Longer than the sender waits, and shorter than a replica does.
 const SHORT_STALL: Duration = Duration::from_millis(1500);
@@ -173,7 +173,7 @@ impl Drill {
     pub fn replay_to(&self, weir: &Weir) {
         let (before, ids) = (counter(weir, "lookups"), self.sender.ids());
         insert(weir, ids);
-        flush_patiently(weir);
+        flush_locally(weir);
         assert!(counter(weir, "lookups") > before, "nothing was looked up");
     }
 

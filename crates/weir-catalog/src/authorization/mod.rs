@@ -32,6 +32,6 @@ pub use self::fallback::{Fallback, FallbackReason};
 pub use self::front::Front;
 pub use self::insert_head::{insert_head, own_settings};
 pub use self::plan::Plan;
-pub use self::profile::{AGGREGATE_SHAPING, Profile};
+pub use self::profile::{AGGREGATE_SHAPING, Profile, shapes_results};
 pub use self::schema::{DefaultClause, Schema};
 pub use self::watch::Watches;

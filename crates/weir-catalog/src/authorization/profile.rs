@@ -42,8 +42,21 @@ const SELECT_SHAPING: [(&str, &str); 7] = [
 ];
 
 /// As [`SELECT_SHAPING`], for a result of many rows.
-const RESULT_SHAPING: [(&str, &str); 4] =
-    [("limit", "0"), ("offset", "0"), ("result_overflow_mode", "throw"), ("extremes", "0")];
+const RESULT_SHAPING: [(&str, &str); 8] = [
+    ("limit", "0"),
+    ("offset", "0"),
+    ("page", "0"),
+    ("filter", ""),
+    ("order", ""),
+    ("sort", ""),
+    ("result_overflow_mode", "throw"),
+    ("extremes", "0"),
+];
+
+/// Recent servers apply such a setting of the request, whatever the statement sets it to.
+pub fn shapes_results(setting: &str) -> bool {
+    RESULT_SHAPING.iter().any(|(name, _)| *name == setting)
+}
 
 /// In a request with external data, servers up to 25.5 take a URL parameter with one of these
 /// endings for a description of that data, and ignore the setting of that name.

@@ -34,6 +34,8 @@ pub enum Source {
         /// Where the data starts. The length of the text if there is none.
         offset: usize,
     },
+    /// `FROM INFILE`: a native client reads the file, and sends blocks.
+    File,
     Select {
         /// The query reads `input(...)` in a way that [`Input`] cannot describe, so data from the
         /// client follows.

@@ -45,11 +45,12 @@ fn head(parser: &mut Parser<'_>, opens_statement: bool) -> Result<Insert, Stop> 
         let columns = columns(parser, Some(&table))?;
         (Some(table), columns)
     };
+    let has_file = opens_statement && eat_file(parser)?;
     let clause =
         if parser.eat_keyword("SETTINGS")? { settings(parser)? } else { Clause::default() };
     let Clause { mut settings, mut unquoted } = clause;
     let mut again = *parser;
-    let source = source(parser)?;
+    let source = if has_file { after_file(parser)? } else { source(parser)? };
     if source == (Source::Select { takes_data: true })
         && opens_statement
         && table.is_some()
@@ -93,6 +94,26 @@ fn table_function(parser: &mut Parser<'_>) -> Result<Columns, Stop> {
             return Ok(Columns::Pattern);
         }
     }
+}
+
+/// `FROM INFILE 'name' COMPRESSION 'method'`. Any other `FROM` opens a query.
+fn eat_file(parser: &mut Parser<'_>) -> Result<bool, Stop> {
+    let mut ahead = *parser;
+    if !(ahead.eat_keyword("FROM")? && ahead.eat_keyword("INFILE")?) {
+        return Ok(false);
+    }
+    *parser = ahead;
+    require(matches!(parser.advance()?, Token::String(_)))?;
+    require(!parser.eat_keyword("COMPRESSION")? || matches!(parser.advance()?, Token::String(_)))?;
+    Ok(true)
+}
+
+fn after_file(parser: &mut Parser<'_>) -> Result<Source, Stop> {
+    if parser.eat_keyword("FORMAT")? {
+        parser.name()?;
+    }
+    while parser.eat(b';')? {}
+    require(parser.advance()? == Token::End).map(|()| Source::File)
 }
 
 fn source(parser: &mut Parser<'_>) -> Result<Source, Stop> {

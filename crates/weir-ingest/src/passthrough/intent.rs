@@ -42,7 +42,11 @@ pub struct Intent<'a> {
 impl<'a> Intent<'a> {
     pub fn new(outline: &'a Outline, scan: &'a Scan) -> Self {
         let (target, adds_rows) = match scan {
-            Scan::Insert(Insert { source: Source::Data { .. }, input: None, .. }) => (None, false),
+            Scan::Insert(Insert {
+                source: Source::Data { .. } | Source::File,
+                input: None,
+                ..
+            }) => (None, false),
             Scan::Insert(insert) => (insert.table.as_ref().map(|table| &*table.name), true),
             _ => (None, outline.adds_rows),
         };

@@ -139,8 +139,16 @@ impl ServerParse<'_> {
         why: &str,
     ) -> Result<Parsed, Refusal> {
         let structure = self.structure(caller).await?;
-        let fields = match self.fields_in_use(caller, &structure).await {
-            Ok(fields) => fields,
+        let count = format!(
+            "SELECT count() FROM {}",
+            format_call(self.payload.format, Some(&structure.with_constants()))
+        );
+        let counted = match self.select(caller, &count, &[]).await {
+            Ok(answer) => answer
+                .columns
+                .first()
+                .filter(|_| answer.rows() == 1)
+                .and_then(|it| it.integer(0, false)),
             Err(refusal) => {
                 return self
                     .explain(caller, &structure, refusal, why)
@@ -148,20 +156,18 @@ impl ServerParse<'_> {
                     .map(|()| Parsed::default());
             }
         };
+        let fields = self.fields_in_use(caller, &structure).await?;
         for block_rows in BLOCK_ROWS {
-            let blank =
-                match self.download(caller, &structure.with_constants(), &fields, block_rows).await
-                {
-                    Ok(Some(blank)) => blank,
-                    Ok(None) => continue,
-                    Err(refusal) => {
-                        return self
-                            .explain(caller, &structure, refusal, why)
-                            .await
-                            .map(|()| Parsed::default());
-                    }
-                };
+            let Some(blank) =
+                self.download(caller, &structure.with_constants(), &fields, block_rows).await?
+            else {
+                continue;
+            };
             let tally = self.tally(&blank).await?;
+            // No setting of the client's may cut the result short unnoticed.
+            if counted != Some(tally.rows as i128) {
+                return Err(self.unsteady());
+            }
             self.check_fields(caller, &structure, &tally).await?;
             let mut filled = None;
             if let Some(second) = self.second_parse(&tally)? {

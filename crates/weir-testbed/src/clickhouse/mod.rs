@@ -153,6 +153,17 @@ impl ClickHouse {
         self.restart();
     }
 
+    /// Gives a full server more settings, in place of those that it was given under this name.
+    pub fn reconfigure(&self, name: &str, xml: &str) {
+        let (directory, draft) =
+            (self.server.directory().join("config.d"), self.server.directory().join(name));
+        fs::create_dir_all(&directory)
+            .and_then(|()| fs::write(&draft, format!("<clickhouse>{xml}</clickhouse>")))
+            .and_then(|()| fs::rename(&draft, directory.join(format!("{name}.xml"))))
+            .expect("the configuration cannot be written");
+        self.query("SYSTEM RELOAD CONFIG");
+    }
+
     /// Stops the server with SIGSTOP: connections open, but nothing is answered.
     pub fn freeze(&self) {
         self.server.signal(Signal::STOP);

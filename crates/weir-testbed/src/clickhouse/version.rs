@@ -1,6 +1,7 @@
 //! The versions of ClickHouse that the tests can start.
 
 use std::path::PathBuf;
+use std::process::Command;
 use std::str::FromStr;
 use std::{env, fmt};
 
@@ -74,6 +75,20 @@ impl Version {
     /// installation has none.
     pub fn stamp(self) -> PathBuf {
         self.venv().join("installed.txt")
+    }
+
+    /// The `clickhouse-client` of a full server's wheel, for a port of this machine.
+    pub fn client(self, port: u16) -> Command {
+        let mut command = Command::new(self.python());
+        command.args([
+            "-c",
+            include_str!("client.py"),
+            "--host",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+        ]);
+        command
     }
 
     /// The interpreter of the virtual environment.

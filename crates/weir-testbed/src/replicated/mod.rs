@@ -3,6 +3,7 @@
 mod commit;
 mod replica;
 mod room;
+mod sharded;
 mod zookeeper;
 
 use std::thread;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub use self::commit::{CommitTrap, HeldCommit};
 pub use self::replica::Replica;
 use self::room::Room;
+pub use self::sharded::{Layout, Sharded, define_cluster, unreplicated_servers};
 pub use self::zookeeper::ZooKeeper;
 use crate::manual;
 use crate::relay::Relay;
@@ -43,7 +45,7 @@ impl Shard {
         let zookeeper = ZooKeeper::start();
         let port = zookeeper.port();
         let replicas = thread::scope(|scope| {
-            let start = |name| scope.spawn(move || Replica::start(name, port, keeper_timeout));
+            let start = |name| scope.spawn(move || Replica::start(name, 1, port, keeper_timeout));
             ["r1", "r2", "r3"].map(start).map(|start| start.join().expect("no replica"))
         });
         let http_front = Relay::to(&replicas.each_ref().map(|replica| replica.http_port()));

@@ -19,10 +19,16 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub(super) fn start(name: &'static str, keeper_port: u16, keeper_timeout: Duration) -> Self {
+    pub(super) fn start(
+        name: &'static str,
+        shard: usize,
+        keeper_port: u16,
+        keeper_timeout: Duration,
+    ) -> Self {
         let (_interserver, keeper_link) = (Port::reserve(), Relay::to(&[keeper_port]));
         let config = include_str!("replica.xml")
             .replace("{name}", name)
+            .replace("{number}", &shard.to_string())
             .replace("{interserver_port}", &_interserver.number().to_string())
             .replace("{keeper_port}", &keeper_link.port().to_string())
             .replace("{operation_ms}", &keeper_timeout.as_millis().to_string())

@@ -1,6 +1,6 @@
 <logger><level>information</level><console>1</console></logger>
 <display_name>{name}</display_name>
-<macros><shard>1</shard><replica>{name}</replica></macros>
+<macros><shard>{number}</shard><replica>{name}</replica></macros>
 <interserver_http_host>127.0.0.1</interserver_http_host>
 <interserver_http_port>{interserver_port}</interserver_http_port>
 <zookeeper>

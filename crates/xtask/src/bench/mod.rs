@@ -14,6 +14,7 @@ mod report;
 mod rig;
 mod scenario;
 mod server;
+mod shards;
 mod targets;
 mod trial;
 mod upserts;
@@ -68,6 +69,8 @@ enum Command {
     Upserts(upserts::Options),
     /// Each `ack`, beside direct INSERTs and `async_insert`
     Acks(acks::Options),
+    /// A Distributed table on two shards of two replicas, directly and through weir
+    Shards(shards::Options),
     /// Only run a ClickHouse, until Ctrl-C, so that another proxy can be pointed at it
     Server,
 }
@@ -84,6 +87,7 @@ pub fn run(options: Options) -> Result<()> {
         }
         Some(Command::Upserts(own)) => upserts::run(&own, &generator()?.binary)?,
         Some(Command::Acks(own)) => acks::run(&own, &generator()?)?,
+        Some(Command::Shards(own)) => shards::run(&own, &generator()?)?,
         Some(Command::Server) => return server::serve(),
     };
     if options.json {

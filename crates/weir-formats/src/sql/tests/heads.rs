@@ -148,7 +148,8 @@ fn doubtful_inserts_are_unreadable() {
         "INSERT INTO {table:String} VALUES (1)",
         r"INSERT INTO `\xFF` VALUES (1)",
         "INSERT INTO t RETURNING (SELECT 1) VALUES (1)",
-        "INSERT INTO t FROM INFILE 'x' FORMAT CSV",
+        "INSERT INTO t FROM INFILE 'x' FORMAT CSV 1",
+        "INSERT INTO t FROM INFILE 'x' SELECT * FROM input('a UInt8') FORMAT CSV",
         "INSERT INTO t SETTINGS a = DEFAULT VALUES (1)",
         "INSERT INTO t SETTINGS database = 'other' VALUES (1)",
         "INSERT INTO t SELECT * FROM input() SETTINGS database = 'other' FORMAT CSV 1",
@@ -180,5 +181,16 @@ fn the_limit_is_on_the_head_and_not_on_the_data() {
         assert_eq!(scan(format!("{padding}INSERT INTO t VALUES (1)")), Scan::Unreadable);
         assert_eq!(scan(format!("INSERT INTO t {}", "(".repeat(HEAD_BYTES_MAX))), Scan::Unreadable);
         assert!(matches!(scan(format!("INSERT INTO t VALUES (1){padding}")), Scan::Insert(_)));
+    }
+}
+
+#[test]
+fn a_file_that_the_client_reads_is_a_source() {
+    for rest in ["", " FORMAT Parquet;", " COMPRESSION 'gzip' SETTINGS max_threads = 1 FORMAT CSV"]
+    {
+        assert_eq!(
+            insert(&format!("INSERT INTO t (a) FROM INFILE 'x'{rest}")).source,
+            Source::File
+        );
     }
 }

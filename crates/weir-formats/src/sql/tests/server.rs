@@ -90,6 +90,9 @@ fn the_server_reads_heads_as_scan_does() {
         let from_client =
             outcome.as_ref().is_ok_and(|rows| !rows.is_empty() && !rows.contains("own"));
         match scan(text.as_bytes(), true, &parameters()) {
+            Scan::Insert(Insert { source: Source::File, .. }) => {
+                assert!(outcome.is_err(), "{text}")
+            }
             Scan::Insert(
                 ref insert @ Insert { source: Source::Data { ref format, offset }, .. },
             ) => {
