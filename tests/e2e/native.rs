@@ -106,7 +106,9 @@ impl Raw {
         };
         raw.send(ClientPacket::Hello(hello));
         assert!(matches!(raw.receive(), ServerPacket::Hello(_)));
-        raw.stream.write_all(&[0]).unwrap();
+        let mut addendum = Vec::new();
+        ClientHello::encode_addendum(Revision::OURS, b"", &mut addendum);
+        raw.stream.write_all(&addendum).unwrap();
         raw
     }
 
@@ -260,21 +262,56 @@ fn blocks_are_matched_by_name_and_cast_as_the_server_does() {
 fn a_block_that_weir_cannot_read_passes_and_the_connection_stays_watched() {
     let twins = Twins::start(&keyed("t", &["id"]));
     twins.create("t", TABLE);
-    twins.create("rich", "(n AggregateFunction(count)) ENGINE MergeTree ORDER BY ()");
+    twins.create("rich", "(n IntervalSecond) ENGINE Memory");
     let mut client = Raw::connect(twins.weir.native_port(), "behind");
-    // The state of count() is a varint, so it is spelled here as a UInt8 with another type's name.
-    let mut state = Block::new([Field {
-        type_name: "AggregateFunction(count)".into(),
-        ..Field::new("n", "UInt8").unwrap()
+    // An interval is spelled here as an Int64 with another type's name.
+    let mut interval = Block::new([Field {
+        type_name: "IntervalSecond".into(),
+        ..Field::new("n", "Int64").unwrap()
     }]);
-    state.columns[0].push_scalar(&[5]);
-    assert_eq!(client.insert("rich", ClientPacket::Data(Data::of(state))), None);
+    interval.columns[0].push_scalar(&5_i64.to_le_bytes());
+    assert_eq!(client.insert("rich", ClientPacket::Data(Data::of(interval))), None);
     for _ in 0..2 {
         assert_eq!(client.insert("t", plain_row(1)), None);
     }
     twins.weir.flush();
-    let stored = "SELECT (SELECT countMerge(n) FROM behind.rich), (SELECT count() FROM behind.t)";
+    let stored = "SELECT (SELECT toInt64(n) FROM behind.rich), (SELECT count() FROM behind.t)";
     assert_eq!(twins.bed.server.query(stored), "5\t1");
+}
+
+#[test]
+fn blocks_with_states_are_stored_whole_or_not_at_all() {
+    let twins = Twins::start(&keyed("t", &["id"]));
+    twins.create("t", "(id UInt8, n AggregateFunction(count)) ENGINE MergeTree ORDER BY id");
+    // The state of count() is a varint, so it is spelled here as a UInt8 with another type's name.
+    let state = |id: u8| {
+        let count = Field {
+            type_name: "AggregateFunction(count)".into(),
+            ..Field::new("n", "UInt8").unwrap()
+        };
+        let mut block = Block::new([Field::new("id", "UInt8").unwrap(), count]);
+        block
+            .columns
+            .iter_mut()
+            .zip([id, 5])
+            .for_each(|(column, value)| column.push_scalar(&[value]));
+        ClientPacket::Data(Data::of(block))
+    };
+    let connect = || Raw::connect(twins.weir.native_port(), "behind");
+    let mut client = connect();
+    for id in [1, 2, 1] {
+        assert_eq!(client.insert("t", state(id)), None);
+    }
+    client.open("t");
+    client.send(ClientPacket::Data(Data::default()));
+    assert_eq!(client.end(), None);
+    client.open("t");
+    client.send(state(3));
+    client.send(ClientPacket::Cancel);
+    client.end();
+    assert_eq!(connect().insert("t", state(4)), None);
+    twins.weir.flush();
+    assert_eq!(twins.bed.server.query("SELECT sum(id), countMerge(n) FROM behind.t"), "7\t15");
 }
 
 #[test]

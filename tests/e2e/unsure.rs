@@ -53,26 +53,18 @@ fn without_a_key_they_pass_through_and_are_counted_by_reason() {
     let twins = Twins::start("");
     twins.create("u", "(id UInt64) ENGINE MergeTree ORDER BY id");
     twins.create("log", "(id UInt64) ENGINE Log");
-    let rich = "j JSON, v Variant(UInt8, String), d Dynamic, n AggregateFunction(count)";
-    twins.create("rich", &format!("(id UInt64, {rich}) ENGINE MergeTree ORDER BY id"));
+    twins.create("rich", "(id UInt64, lapse IntervalSecond) ENGINE MergeTree ORDER BY id");
     for (table, reason, request) in [
         ("u", "format", insert("u", "TSKV", "id=1\n")),
         ("u", "setting", insert("u", "CSV", "2").param("input_format_csv_trim_whitespaces", "0")),
         ("log", "engine", insert("log", "CSV", "1")),
-        (
-            "rich",
-            "type",
-            insert("rich", "JSONEachRow", r#"{"id":1,"j":{"a":[1]},"v":"x","d":2,"n":"\u0005"}"#),
-        ),
+        ("rich", "type", insert("rich", "CSV", "1,5")),
     ] {
         assert_eq!(twins.agree(&request), None);
         let labels = [("table", &*format!("behind.{table}")), ("reason", reason)];
         assert_eq!(twins.weir.metric("weir_unbatched_inserts_total", &labels), 1, "{reason}");
     }
-    assert_eq!(
-        twins.bed.server.query("SELECT j, v, d, finalizeAggregation(n) FROM behind.rich"),
-        "{\"a\":[1]}\tx\t2\t5"
-    );
+    assert_eq!(twins.bed.server.query("SELECT lapse FROM behind.rich"), "5");
     assert_eq!([twins.same_rows("u"), twins.same_rows("log")], [2, 1]);
 }
 
@@ -83,13 +75,19 @@ fn what_cannot_be_checked_against_a_key_is_refused_with_the_reason() {
         &[&keyed("t", &["id"]), &keyed("rich", &["id"]), &keyed("u", &["typo"]), limit].concat(),
     );
     ["t", "u"].iter().for_each(|table| twins.create(table, TABLE));
-    twins.create("rich", "(id UInt64, j JSON) ENGINE MergeTree ORDER BY id");
+    twins.create("rich", "(id UInt64, lapse IntervalSecond) ENGINE MergeTree ORDER BY id");
     let form = "--b\r\nContent-Disposition: form-data; name=\"query\"\r\n\r\nINSERT INTO t (id) VALUES (1)\r\n--b--\r\n";
     let remote = format!("remote('127.0.0.1:{}', behind.t)", twins.bed.server.native_port());
     for (request, reason) in [
-        (insert("rich", "JSONEachRow", r#"{"id":1,"j":{}}"#), "type JSON"),
+        (insert("rich", "CSV", "1,5"), "IntervalSecond"),
         (insert("u", "CSV", "1,a,0"), "no column \"typo\""),
-        (insert("t", "TSKV", "id=1\n".repeat(30_000)), "max_insert_bytes"),
+        (
+            sql(format!(
+                "INSERT INTO t (id) SELECT * FROM input('a UInt8') FORMAT CSV {}",
+                "1\n".repeat(60_000)
+            )),
+            "max_insert_bytes",
+        ),
         (insert("t", "TSKV", "id=1\n").basic_auth("sink", "sink-secret"), "CREATE TEMPORARY TABLE"),
         (insert("t", "CSV", "id=1\n").param("input_format", "TSKV"), "input_format"),
         (sql("INSERT INTO t (* EXCEPT STRICT (s, at)) VALUES (1)"), "which columns"),

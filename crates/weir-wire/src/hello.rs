@@ -93,24 +93,25 @@ pub struct ServerHello {
 }
 
 impl ServerHello {
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
+    pub(crate) fn encode(&self, client: Revision, out: &mut Vec<u8>) {
+        let has = |feature| self.revision.min(client).has(feature);
         let [major, minor, patch] = self.version;
         out.put_string(&self.name);
         [major, minor, self.revision.0].into_iter().for_each(|part| out.put_varint(part));
-        if self.revision.has(Feature::ParallelReplicasVersion) {
+        if has(Feature::ParallelReplicasVersion) {
             out.put_varint(0);
         }
         out.put_string(&self.time_zone);
         out.put_string(&self.display_name);
         out.put_varint(patch);
-        if self.revision.has(Feature::Chunking) {
+        if has(Feature::Chunking) {
             [NOT_CHUNKED; 2].iter().for_each(|each_way| out.put_string(each_way));
         }
         // The server checks its rules for passwords itself, and the nonce is for other servers.
-        if self.revision.has(Feature::PasswordRules) {
+        if has(Feature::PasswordRules) {
             out.put_varint(0);
         }
-        if self.revision.has(Feature::Nonce) {
+        if has(Feature::Nonce) {
             out.put_u64(0);
         }
     }

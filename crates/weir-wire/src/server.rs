@@ -40,7 +40,7 @@ impl ServerPacket {
         match self {
             Self::Hello(hello) => {
                 out.put_varint(HELLO);
-                hello.encode(out);
+                hello.encode(transport.revision, out);
             }
             Self::Data(data) => {
                 out.put_varint(DATA);

@@ -11,7 +11,7 @@ const USERS: &str = "<narrow><password/><grants>\
     <blinkered><password/><databases><shop><orders><filter>id > 5</filter></orders></shop>\
     </databases></blinkered>";
 
-const TABLES: [&str; 10] = [
+const TABLES: [&str; 12] = [
     "CREATE DATABASE shop",
     "CREATE TABLE shop.orders (id UInt64, day Date) ENGINE = MergeTree ORDER BY (day, id)",
     "INSERT INTO shop.orders VALUES (1, '2025-03-01')",
@@ -19,16 +19,18 @@ const TABLES: [&str; 10] = [
     "CREATE TABLE shop.logs (line String) ENGINE = MergeTree ORDER BY line",
     "CREATE TABLE shop.lines (line String) ENGINE = MergeTree ORDER BY line",
     "CREATE MATERIALIZED VIEW shop.copy TO shop.lines AS SELECT line FROM shop.logs",
+    "CREATE TABLE shop.words (line String) ENGINE = MergeTree ORDER BY line",
     "CREATE TABLE shop.sink (id UInt64) ENGINE = Null",
+    "CREATE MATERIALIZED VIEW shop.split TO shop.words AS SELECT toString(id) AS line FROM shop.sink",
     "CREATE TABLE shop.typo (id UInt64) ENGINE = MergeTree ORDER BY id",
-    "CREATE TABLE shop.documents (id UInt64, body JSON) ENGINE = MergeTree ORDER BY id",
+    "CREATE TABLE shop.documents (id UInt64, lapse IntervalDay) ENGINE = MergeTree ORDER BY id",
 ];
 
 const KEYS: &str = "[tables]
 'shop.orders'.key = ['id']
 'shop.latest'.key = ['id', 'rev']
 'shop.logs' = {}
-'shop.lines'.key = ['line']
+'shop.words'.key = ['line']
 'shop.sink'.key = ['id']
 'shop.typo'.key = ['idd']
 'shop.documents'.key = ['id']
@@ -83,10 +85,11 @@ fn each_table_gets_its_own_verdict(server: &ClickHouse) {
         ("shop.latest", "warning", "key", "merges rows that differ in", "limited"),
         ("shop.logs", "warning", "window", "`logs` MODIFY SETTING non_replicated", "limited"),
         ("shop.logs", "warning", "views", "`lines` MODIFY SETTING non_replicated", "limited"),
-        ("shop.lines", "warning", "views", "shop.copy writes to this table", "limited"),
-        ("shop.sink", "fault", "layout", "this is a Null", "fails"),
+        ("shop.words", "warning", "views", "shop.split writes to this table", "limited"),
+        ("shop.sink", "fault", "key", "set `lookup`", "fails"),
+        ("shop.sink", "fault", "route", "shop.split writes into it", "fails"),
         ("shop.typo", "fault", "key", "idd", "fails"),
-        ("shop.documents", "warning", "layout", "of type JSON, is refused", "holds"),
+        ("shop.documents", "warning", "layout", "of type IntervalDay, is refused", "holds"),
         ("shop.absent", "fault", "table", "does not exist", "unknown"),
     ] {
         let table =
@@ -94,7 +97,7 @@ fn each_table_gets_its_own_verdict(server: &ClickHouse) {
         assert_finds(table, level, topic, text);
         assert_eq!(table["promises"]["once"], once, "{name}");
     }
-    assert_eq!(report["faults"], 3, "{report:#}");
+    assert_eq!(report["faults"], 4, "{report:#}");
     configured(&toml, &["check", "shop.orders"]).exits(0).says("-> if the copies of a row");
     configured(&toml, &["check", "shop.orders", "--strict"]).exits(3);
 }

@@ -58,7 +58,7 @@ fn a_large_insert_is_taken_whole_or_not_at_all_on_both_wires() {
         |first: usize| (0..5).map(move |at| block(first + at * 600..first + at * 600 + 600, 1000));
 
     let bad_end = stage.insert("t", "JSONEachRow", json(0..3000) + "{\"id\":");
-    assert!(bad_end.text().contains("max_insert_bytes"), "{}", bad_end.text());
+    assert!(bad_end.text().contains("while reading the value of key id"), "{}", bad_end.text());
     let mut cut = gzip(json(0..3000));
     cut.truncate(cut.len() - 9);
     assert_eq!(stage.weir.send(&gzipped().body(cut)).exception_code(), Some(354));

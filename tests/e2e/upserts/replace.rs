@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use weir_testbed::payments::Payments;
-use weir_testbed::{Version, Weir, wait_until};
+use weir_testbed::{Weir, wait_until};
 
 use super::{DELETED, REPLACE, Rig, json, section};
 use crate::commands::{beside, execute};
@@ -125,7 +125,7 @@ fn no_reader_sees_two_rows_however_the_table_deletes() {
         beside(&rig.weir, &["audit", &format!("default.{name}")]).exits(0);
     }
     let mutations = rig.query("SELECT count() FROM system.mutations WHERE table = 'patched'");
-    assert_eq!(mutations, if Version::of_single_node() >= Version::V25_8 { "0" } else { "2" });
+    assert_eq!(mutations, "2");
 }
 
 #[test]

@@ -30,6 +30,17 @@ impl Admin {
     }
 
     pub(crate) async fn flush(&self, parameters: &Parameters) -> Outcome {
+        let flushed = self.flush_all(parameters).await;
+        // If this instance is killed now, the others must not think that its disk holds rows.
+        if let Some(own) =
+            self.reporter.membership.as_ref().filter(|it| it.fleet.view().error.is_none())
+        {
+            own.fleet.refresh().await;
+        }
+        flushed
+    }
+
+    async fn flush_all(&self, parameters: &Parameters) -> Outcome {
         let table = parameters.table(&self.control.tables)?;
         let table = table.as_ref();
         let Some(Membership { fleet, .. }) = self.fleet_for(parameters)? else {

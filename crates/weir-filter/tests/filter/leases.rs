@@ -44,6 +44,7 @@ async fn the_first_value_stands_until_it_expires(bed: Bed) {
     sleep(Duration::from_millis(200)).await;
     let many: Vec<_> = (1..=1200).map(|id| (id, &b"\xff"[..])).collect();
     let standing = remember(&many, Duration::MAX).await;
-    assert_eq!(standing[..3], [&b"a"[..], b"", b"\xff"]);
+    // An empty value has only read.
+    assert_eq!(standing[..3], [&b"a"[..], b"\xff", b"\xff"]);
     assert_eq!(standing.len(), 1200);
 }

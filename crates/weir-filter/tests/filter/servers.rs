@@ -18,7 +18,8 @@ async fn the_least_acl_suffices_and_a_probe_misses_any_part_of_it() {
     assert!(include_str!("../../../../docs/dedup.md").contains(LEAST_ACL));
     for server in [Redis::start(), Redis::builder().valkey().start()] {
         let allow = |rules: &str| server.run(&format!("ACL SETUSER weir reset on >s3cret {rules}"));
-        for rule in LEAST_ACL.split(' ') {
+        // The rules from there on are the fleet's.
+        for rule in LEAST_ACL.split(' ').take_while(|rule| *rule != "+hget") {
             allow(&Vec::from_iter(LEAST_ACL.split(' ').filter(|other| *other != rule)).join(" "));
             server.run("SCRIPT FLUSH");
             let error = as_weir(&server, "s3cret").probe().await.expect_err(rule);

@@ -334,7 +334,7 @@ fn native() {
             (b"\x02\x01\x01b\x04Bool\x01\x01b\x04Bool\x01", "field"),
             (b"\x01\x01\x01b\x04Bool\x02", "value"),
             (b"\x01\x01\x01t\x06UInt32\x01\x02\x03\x04", "type"),
-            (b"\x01\x01\x01s\x04JSON\x00", "type"),
+            (b"\x01\x01\x01s\x0bIntervalDay\x00", "type"),
         ],
     );
 }

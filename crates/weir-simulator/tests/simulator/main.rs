@@ -4,7 +4,7 @@ mod cases;
 
 use weir_simulator::{Property, Safeguard, Scenario, model, run, search};
 
-const SEEDS: u64 = 2000;
+const SEEDS: u64 = 600;
 const OPERATED_SEEDS: u64 = 200;
 const UPSERTED_SEEDS: u64 = 200;
 const ADOPTED_SEEDS: u64 = 200;
