@@ -8,9 +8,9 @@ const TABLE: &str = "(id UInt64, note String, tags Array(UInt16), amount Decimal
                      twice UInt64 DEFAULT id * 2) ENGINE MergeTree ORDER BY id";
 const ROWS: u64 = 30_000;
 
-/// About 3 MB, which no format can compress much.
+/// No format can compress it to under 3 MB.
 fn file(twins: &Twins, format: &str, columns: &str) -> Vec<u8> {
-    let note = "base64Encode(concat(SHA512(toString(number)), SHA256(toString(number))))";
+    let note = "arrayStringConcat(arrayMap(n -> hex(sipHash128(number, n)), range(6)))";
     let sql = format!(
         "SELECT number AS id, {note} AS note, {columns} FROM numbers({ROWS}) FORMAT {format}"
     );

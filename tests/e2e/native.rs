@@ -308,7 +308,6 @@ fn blocks_with_states_are_stored_whole_or_not_at_all() {
     client.open("t");
     client.send(state(3));
     client.send(ClientPacket::Cancel);
-    client.end();
     assert_eq!(connect().insert("t", state(4)), None);
     twins.weir.flush();
     assert_eq!(twins.bed.server.query("SELECT sum(id), countMerge(n) FROM behind.t"), "7\t15");

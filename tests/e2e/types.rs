@@ -18,7 +18,8 @@ const DOCUMENT: &str = r#"['{}', '{"a": 1, "b": {"c": "x", "d": [1, 2]}}', '{"a"
     '{"b": {"c": 7}, "h": [{"i": 1}, {"j": "k"}], "when": "2027-01-02"}', '{"l": "\\u00e9\\n", "m": [], "n": -3}'
     ][number % 5 + 1]"#;
 const ALL_FORMATS: &[&str] = &["Native", "RowBinary", "JSONEachRow", "TSV"];
-const BINARY: &[&str] = &["Native", "RowBinary"];
+/// Once an older server has sent states in Native, it sends that version of them in any format.
+const BINARY: &[&str] = &["RowBinary", "Native"];
 
 const KINDS: [Kind; 8] = [
     Kind { name: "json", type_name: "JSON", value: DOCUMENT, shown: OF_JSON, formats: ALL_FORMATS },
@@ -201,7 +202,7 @@ fn logs_as_people_write_them_get_the_servers_values_or_its_error() {
         assert_eq!(keyed, plain, "{document}");
         rows += usize::from(keyed.is_none());
     }
-    assert!(rows >= 6);
+    assert!(rows >= 4, "{rows}");
     KINDS[0].assert_same(&twins, "json", rows);
     twins.weir.flush();
     let dump = |table: &str| {

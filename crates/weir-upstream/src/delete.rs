@@ -5,9 +5,10 @@
 use std::fmt::Write;
 
 use weir_columns::{Block, Column, DataType, Field};
+use weir_formats::sql::printed::References;
 
 use crate::quote::{quote_name, quote_text};
-use crate::table::{TableInfo, TableName};
+use crate::table::{ColumnDefault, ColumnInfo, TableInfo, TableName};
 
 /// Keeper holds a mutation in one node, which has 1 MB at most.
 const TEXT_BYTES_MAX: usize = 900_000;
@@ -21,6 +22,9 @@ pub struct Delete {
     /// Whether it returns only once its replica has carried it out.
     pub waits: bool,
 }
+
+/// Before this version, any `UPDATE` may fail if a MATERIALIZED column reads an EPHEMERAL one.
+const UPDATES_BESIDE_EPHEMERAL: [u64; 2] = [26, 11];
 
 /// Patch parts were measured to be no faster, and slow every query down.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +47,18 @@ pub struct Mutations {
 
 impl DeleteMethod {
     pub fn of(table: &TableInfo) -> Self {
-        if table.has_projections { Self::Rewrite } else { Self::Mask }
+        let is_ephemeral =
+            |column: &&ColumnInfo| matches!(column.default, ColumnDefault::Ephemeral(_));
+        let reads_ephemeral = |column: &ColumnInfo| match &column.default {
+            ColumnDefault::Materialized(text) => {
+                let read = References::of(text);
+                table.columns.iter().filter(is_ephemeral).any(|other| read.may_read(&other.name))
+            }
+            _ => false,
+        };
+        let cannot_update = table.server_version < UPDATES_BESIDE_EPHEMERAL
+            && table.columns.iter().any(reads_ephemeral);
+        if table.has_projections || cannot_update { Self::Rewrite } else { Self::Mask }
     }
 
     pub fn privileges(self) -> &'static str {
@@ -132,7 +147,8 @@ fn spelling(data_type: &DataType) -> Spelling {
 
 fn operand(field: &Field) -> String {
     match spelling(&field.data_type) {
-        Spelling::Binary => format!("formatRowNoNewline('RowBinary', {})", quote_name(&field.name)),
+        // `formatRowNoNewline` would cut off a last byte that looks like a line's end.
+        Spelling::Binary => format!("formatRow('RowBinary', {})", quote_name(&field.name)),
         _ => quote_name(&field.name),
     }
 }

@@ -55,7 +55,7 @@ fn a_key_of_any_type_is_deleted_and_no_other() {
         ("Enum8('a' = -1, 'b' = 2)", "'a'", "'b'"),
         ("Decimal(20, 4)", "1.0001", "1.0002"),
         ("Nullable(UInt8)", "NULL", "0"),
-        ("Array(String)", "['a', 'b']", "['a,b']"),
+        ("Array(String)", r"['a', 'b\n']", "['a,b']"),
     ];
     let names = Vec::from_iter((0..types.len()).map(|at| format!("k{at}")));
     let columns = String::from_iter(

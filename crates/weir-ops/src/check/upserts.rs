@@ -39,6 +39,9 @@ pub async fn check(
     }
     match method {
         DeleteMethod::Mask => findings.ok(TOPIC, "old rows are deleted by lightweight mutations"),
+        DeleteMethod::Rewrite if !info.has_projections => drop(
+            findings.warning(TOPIC, "a MATERIALIZED column reads an EPHEMERAL one, so a delete rewrites whole parts")
+                .fix("make it a DEFAULT, unless the table is small or seldom changed")),
         DeleteMethod::Rewrite => drop(
             findings
                 .warning(TOPIC, "the table has a projection, so a delete rewrites whole parts")
