@@ -105,9 +105,10 @@ impl Raw {
             password: Vec::new(),
         };
         raw.send(ClientPacket::Hello(hello));
-        assert!(matches!(raw.receive(), ServerPacket::Hello(_)));
+        let ServerPacket::Hello(server) = raw.receive() else { panic!("no Hello") };
+        raw.decoder.transport.revision = server.revision.min(Revision::OURS);
         let mut addendum = Vec::new();
-        ClientHello::encode_addendum(Revision::OURS, b"", &mut addendum);
+        ClientHello::encode_addendum(raw.decoder.transport.revision, b"", &mut addendum);
         raw.stream.write_all(&addendum).unwrap();
         raw
     }
@@ -139,7 +140,7 @@ impl Raw {
     }
 
     fn query(&mut self, text: &str) {
-        let mut query = Query::new(Revision::OURS, "", text, Vec::new());
+        let mut query = Query::new(self.decoder.transport.revision, "", text, Vec::new());
         query.compressed = false;
         self.send(ClientPacket::Query(query));
         self.send(ClientPacket::Data(Data::default()));
