@@ -276,7 +276,7 @@ fn a_block_that_weir_cannot_read_passes_and_the_connection_stays_watched() {
         assert_eq!(client.insert("t", plain_row(1)), None);
     }
     twins.weir.flush();
-    let stored = "SELECT (SELECT toInt64(n) FROM behind.rich), (SELECT count() FROM behind.t)";
+    let stored = "SELECT (SELECT toString(n) FROM behind.rich), (SELECT count() FROM behind.t)";
     assert_eq!(twins.bed.server.query(stored), "5\t1");
 }
 

@@ -46,9 +46,11 @@ impl<'a> Login<'a> {
             user: self.user.into(),
             password: self.password.into(),
         }));
-        assert!(matches!(client.receive()?, ServerPacket::Hello(_)));
+        let ServerPacket::Hello(server) = client.receive()? else { panic!("no Hello") };
+        let revision = server.revision.min(Revision::OURS);
+        client.decoder.transport.revision = revision;
         let mut addendum = Vec::new();
-        ClientHello::encode_addendum(Revision::OURS, self.quota_key.as_bytes(), &mut addendum);
+        ClientHello::encode_addendum(revision, self.quota_key.as_bytes(), &mut addendum);
         client.stream.write_all(&addendum).unwrap();
         Ok(client)
     }
@@ -101,7 +103,8 @@ impl Client<'_> {
 
     pub fn start(&mut self, statement: &str) {
         let settings = self.login.settings.iter().map(|(name, value)| Setting::text(name, value));
-        let mut query = Query::new(Revision::OURS, "", statement, settings.collect());
+        let mut query =
+            Query::new(self.decoder.transport.revision, "", statement, settings.collect());
         query.compressed = false;
         let mut bytes = Vec::new();
         ClientPacket::Query(query).encode(self.decoder.transport, &mut bytes);

@@ -90,6 +90,7 @@ impl Bench<'_> {
         let (server, redis) = (&self.server, Redis::start());
         let (table, replicas) = match &self.shard {
             Some(shard) => {
+                shard.create_database(name);
                 let ports = shard.replicas.each_ref().map(|it| (it.http_port(), it.native_port()));
                 (EventsTable::create_replicated(shard, name).name(), clickhouse_section(&ports))
             }
