@@ -102,6 +102,27 @@ fn with_lookup_a_key_is_stored_once_by_either_way() {
 }
 
 #[test]
+fn in_shadow_mode_a_null_tables_duplicates_are_counted_and_stored() {
+    let rig = Rig::start(&format!("{LOOKUP}dedup = 'shadow'\n"));
+    execute(&rig.weir, &raw([1, 2, 2]));
+    assert_eq!(rig.stored(), "3 30");
+    execute(&rig.weir, &raw([1, 3]));
+    assert_eq!(rig.stored(), "5 50");
+    let counted = |verdict| rig.weir.metric("weir_shadow_rows_total", &[("verdict", verdict)]);
+    assert_eq!(["duplicate", "conflict", "unchecked"].map(counted), [2, 0, 0]);
+}
+
+#[test]
+fn a_database_whose_remote_system_is_down_stops_nothing() {
+    let (rig, nowhere) = (Rig::start(LOOKUP), weir_testbed::Port::reserve());
+    let engine = format!("PostgreSQL('127.0.0.1:{}', 'd', 'u', 'p')", nowhere.number());
+    rig.bed.server.query(&format!("CREATE DATABASE outside ENGINE = {engine}"));
+    rig.weir.restart();
+    execute(&rig.weir, &raw([1, 1]));
+    assert_eq!(rig.stored(), "1 10");
+}
+
+#[test]
 fn a_key_that_does_not_reach_the_table_unchanged_is_refused() {
     let rig = Rig::start(LOOKUP);
     for (select, why) in [

@@ -39,7 +39,7 @@ impl Admitted<'_> {
         let nothing = format!("null({})", quote_text(&structure));
         let source = match payload.data {
             [] => nothing.clone(),
-            _ => format_call(payload.format, Some(&structure)),
+            _ => format_call(&self.profile, payload.into(), Some(&structure)),
         };
         let mut result = match self.select_from(caller, input, &source, payload, reservation).await
         {

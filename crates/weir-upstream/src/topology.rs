@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use weir_formats::sql::clauses::{Select, engine_arguments};
 
 use crate::error::Error;
+use crate::quote::quote_text;
 use crate::session::Session;
 use crate::table::TableName;
 use crate::text::select_text;
@@ -73,9 +74,19 @@ impl TopologyRows {
     /// What the account may not see is left out.
     pub async fn read(session: &mut dyn Session) -> Result<Self, Error> {
         let text = "if(engine = 'MaterializedView', create_table_query, engine_full)";
-        let from = "system.tables WHERE engine IN ('Distributed', 'Buffer', 'MaterializedView') \
-                    AND database != 'system' ORDER BY database, name";
-        let tables = visible(session, ["database", "name", "engine", text], from).await?;
+        // To list a database of these engines, the server asks a remote system that may be down.
+        let from = "system.databases WHERE NOT match(engine, 'SQL|Lake|Iceberg|S3|HDFS|Filesystem|Remote') AND name != 'system'";
+        let databases = Vec::from_iter(
+            visible(session, ["name"], from).await?.iter().map(|[name]| quote_text(name)),
+        );
+        let from = format!(
+            "system.tables WHERE engine IN ('Distributed', 'Buffer', 'MaterializedView') \
+             AND database IN ({}) ORDER BY database, name",
+            databases.join(", ")
+        );
+        let wanted = ["database", "name", "engine", text];
+        let tables =
+            if databases.is_empty() { Vec::new() } else { visible(session, wanted, &from).await? };
         let mut rows = Self { tables, ..Self::default() };
         if rows.tables.iter().any(|[_, _, engine, _]| engine == "Distributed") {
             let wanted = ["cluster", "shard_num", "shard_weight", "host_name", "port", "is_local"];

@@ -76,3 +76,19 @@ fn an_heir_delivers_each_journal_to_its_shard_under_the_key() {
     wait_until("the rows", || site.on(0, "SELECT uniqExact(id) FROM DB.all") == "4");
     assert_eq!(ids(), ["0 1 2", "3", ""]);
 }
+
+#[test]
+fn without_a_key_rows_pass_through_until_each_shard_has_been_reached() {
+    let site = Site::with_table("unreached", TWO, ROWS, "id");
+    let (listed, nowhere) = (site.servers[1].native_port(), weir_testbed::Port::reserve());
+    let weir = site.weir(&format!(
+        "address_map = {{ '127.0.0.1:{listed}' = 'tcp://127.0.0.1:{}' }}\n",
+        nowhere.number()
+    ));
+    site.execute(&weir, &insert("all", 0..4));
+    site.on(0, "SYSTEM FLUSH DISTRIBUTED DB.all");
+    assert_eq!(
+        (&*site.counts(), weir.metric("weir_unbatched_inserts_total", &[("reason", "account")])),
+        ("4:4", 1)
+    );
+}

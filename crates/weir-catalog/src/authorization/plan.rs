@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::future::try_join_all;
 use weir_config::Config;
 use weir_delivery::{Conditions, KeyPolicy};
 use weir_formats::sql::Columns;
@@ -85,6 +86,14 @@ impl Planner<'_> {
             )
             .into());
         }
+        // Without a key, the server can do better with rows for a shard that weir may never reach.
+        let shards = route
+            .sharding
+            .as_ref()
+            .filter(|_| key.is_none())
+            .and_then(|it| self.routing.shards.of(it));
+        let confirming = try_join_all(shards.iter().flatten().map(|shard| shard.confirm()));
+        confirming.await.map_err(|why| Fallback::new(FallbackReason::Account, why))?;
         let mut session = self.routing.session(Some(route)).await?;
         let destination = match Destination::read(&mut *session, &route.table, key).await {
             Err(Error::NoTable) => {

@@ -97,6 +97,8 @@ pub struct Profile {
     pub deduplicates_in_views: bool,
     /// Whether it names the shard that a `Distributed` table is to use.
     pub picks_shard: bool,
+    /// False if its queries use the old analyzer.
+    pub has_analyzer: bool,
     /// What it takes for a result to have all its rows, and no others.
     pub result_resets: Vec<(&'static str, &'static str)>,
     pub sends_profile_events: bool,
@@ -190,6 +192,7 @@ impl Profile {
             },
             deduplicates_in_views: on("deduplicate_blocks_in_dependent_materialized_views"),
             picks_shard: on("insert_shard_id"),
+            has_analyzer: value.get("allow_experimental_analyzer") != Some(&"0"),
             result_resets: RESULT_SHAPING.into_iter().filter(is_changed).collect(),
             sends_profile_events: value.get("send_profile_events") != Some(&"0"),
             selects_null_as_default: on("insert_null_as_default"),

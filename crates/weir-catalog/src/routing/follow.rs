@@ -56,9 +56,7 @@ async fn refresh(tables: &Arc<Tables>) -> anyhow::Result<()> {
     if topology.routes != old.routes {
         block_in_place(|| tables.change_settings(|settings| settings.follow(&topology)));
         let mut handles = tables.every_journal();
-        handles.retain(|handle| {
-            config.table(handle.table.name()).policy.mode != handle.table.policy().mode
-        });
+        handles.retain(|handle| config.table(handle.table.name()).policy != *handle.table.policy());
         join_all(handles.iter().map(|handle| tables.reconfigure(handle))).await;
     }
     routing.known.send_modify(|known| (known.topology, known.is_read) = (topology, true));

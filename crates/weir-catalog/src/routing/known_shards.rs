@@ -2,21 +2,28 @@
 //!
 //! A shard is known by its replicas, since its number changes when one is put in before it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
+use tokio::time::timeout;
 use weir_config::Config;
 use weir_delivery::ShardAddress;
 use weir_upstream::{Cluster, Dialer, Error, Session, Shard, Sharding, Topology};
 
 use crate::health::Health;
 
+const FIRST_CONTACT_TIME_MAX: Duration = Duration::from_secs(2);
+
 pub struct KnownShard {
     /// It names the directory of the shard's journals.
     pub id: u64,
     pub(crate) cluster: Cluster,
     pub(crate) health: Arc<Health>,
+    /// Whether weir has ever logged in on it, as far as it knows.
+    was_reached: AtomicBool,
     state: Arc<Mutex<State>>,
 }
 
@@ -60,6 +67,21 @@ impl KnownShard {
         self.state.lock().has_left
     }
 
+    /// Fails if weir has never reached it and cannot now, which may be for good.
+    pub(crate) async fn confirm(&self) -> Result<(), String> {
+        if !self.was_reached.load(Ordering::Relaxed) {
+            let session = timeout(FIRST_CONTACT_TIME_MAX, self.cluster.any())
+                .await
+                .map_err(Error::from)
+                .flatten();
+            session.map_err(|error| {
+                format!("its own account has never reached shard {}: {error}", self.label())
+            })?;
+            self.was_reached.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     /// `cluster/number`, and more for one that has left, so that no two are alike.
     pub fn label(&self) -> String {
         let State { address: ShardAddress { cluster, number, .. }, has_left } = &*self.state.lock();
@@ -98,9 +120,10 @@ impl KnownShards {
 
     /// The shard of a directory. Call [`Self::follow`] once all are recovered.
     pub fn recover(&self, id: u64, address: ShardAddress) -> Arc<KnownShard> {
-        self.get(id).unwrap_or_else(|| {
-            self.add(&mut self.all.lock(), id, State { address, has_left: false })
-        })
+        let state = State { address, has_left: false };
+        let shard = self.get(id).unwrap_or_else(|| self.add(&mut self.all.lock(), id, state));
+        shard.was_reached.store(true, Ordering::Relaxed);
+        shard
     }
 
     /// The shard of a journal that another instance has written.
@@ -148,6 +171,7 @@ impl KnownShards {
             id,
             cluster: Cluster::new(dialer),
             health: Arc::default(),
+            was_reached: false.into(),
             state,
         });
         all.push(shard.clone());

@@ -141,7 +141,7 @@ impl ServerParse<'_> {
         let structure = self.structure(caller).await?;
         let count = format!(
             "SELECT count() FROM {}",
-            format_call(self.payload.format, Some(&structure.with_constants()))
+            format_call(&self.admitted.profile, self.payload, Some(&structure.with_constants()))
         );
         let counted = match self.select(caller, &count, &[]).await {
             Ok(answer) => answer
@@ -218,7 +218,7 @@ impl ServerParse<'_> {
         let values =
             Vec::from_iter(fields.iter().map(|field| carried(&quote_name(&field.name), field)));
         // `format()` gives one block, and ARRAY JOIN is what cuts that to `max_block_size`.
-        let from = format_call(self.payload.format, Some(structure));
+        let from = format_call(&self.admitted.profile, self.payload, Some(structure));
         let query = format!("SELECT {} FROM {from} ARRAY JOIN [0] AS _weir_cut", values.join(", "));
         let mut overrides = self.overrides(&[("max_block_size", block_rows), ("max_threads", "1")]);
         overrides.extend(&profile.result_resets);

@@ -29,7 +29,7 @@ pub async fn field_names(
     profile: &Profile,
     payload: Unparsed<'_>,
 ) -> Result<Option<Vec<String>>, Refusal> {
-    let (call, clause) = (format_call(payload.format, None), profile.select_clause(&WHOLE_DATA));
+    let (call, clause) = (format_call(profile, payload, None), profile.select_clause(&WHOLE_DATA));
     let sql = format!("DESCRIBE {call}{clause}");
     let described = match caller.select(&sql, Some(External::Blob(payload.data))).await {
         Err(refusal) if refusal.is_outage() => return Err(refusal),
@@ -95,7 +95,8 @@ impl ServerParse<'_> {
         caller: &mut dyn Caller,
         structure: &Structure<'_>,
     ) -> Result<Option<String>, Refusal> {
-        let from = format_call(self.payload.format, Some(&structure.with_constants()));
+        let from =
+            format_call(&self.admitted.profile, self.payload, Some(&structure.with_constants()));
         let strict = [("input_format_skip_unknown_fields", "0")];
         let message =
             match self.select(caller, &format!("SELECT count() FROM {from}"), &strict).await {

@@ -118,7 +118,7 @@ impl ServerParse<'_> {
     /// Whether each row has a cell for each listed column: read without a header, the data has that
     /// many columns.
     async fn is_positional(&self, caller: &mut dyn Caller, format: &str) -> Result<bool, Refusal> {
-        let sql = format!("DESCRIBE {}", format_call(self.payload.format, None));
+        let sql = format!("DESCRIBE {}", format_call(&self.admitted.profile, self.payload, None));
         match self.select(caller, &sql, &[]).await {
             Err(refusal) if refusal.is_outage() => Err(refusal),
             described => Ok(!format.contains("names")
@@ -146,8 +146,11 @@ impl ServerParse<'_> {
             let fields = self.schema.layout.fields().iter();
             let structure = fields
                 .map(|field| format!("{} Nullable(String){default}", quote_name(&field.name)));
-            let from =
-                format_call(self.payload.format, Some(&Vec::from_iter(structure).join(", ")));
+            let from = format_call(
+                &self.admitted.profile,
+                self.payload,
+                Some(&Vec::from_iter(structure).join(", ")),
+            );
             let sql = format!("SELECT groupArrayArray([{tests}]) FROM {from}");
             match self.select(caller, &sql, &AS_TEXT).await?.columns.pop() {
                 Some(Column::Array { items, .. })

@@ -1,7 +1,9 @@
 //! The queries that parse a client's data.
 
 use weir_catalog::Refusal;
-use weir_catalog::authorization::{AGGREGATE_SHAPING, Caller, EXTERNAL, External, same_layout};
+use weir_catalog::authorization::{
+    AGGREGATE_SHAPING, Blob, Caller, EXTERNAL, External, Profile, same_layout,
+};
 use weir_columns::{Block, Column, Field};
 use weir_upstream::{carried, quote_name, quote_text};
 use weir_wire::Code;
@@ -10,6 +12,7 @@ use super::parse::ServerParse;
 use super::structure::Structure;
 use crate::budget::Reservation;
 use crate::decoding::room;
+use crate::payload::Unparsed;
 
 /// An experimental or a suspicious type.
 pub(super) const TYPE_CODES: [Code; 2] =
@@ -20,9 +23,15 @@ const EXPANSION: usize = 2;
 const COPIES: usize = 3;
 
 /// A table function that reads the data which [`External::Blob`] carries.
-pub fn format_call(format: &str, structure: Option<&str>) -> String {
+pub fn format_call(profile: &Profile, payload: Unparsed<'_>, structure: Option<&str>) -> String {
     let structure = structure.map_or(String::new(), |text| format!("{}, ", quote_text(text)));
-    format!("format({}, {structure}(SELECT data FROM {EXTERNAL}))", quote_text(format))
+    // The server spells a subquery's string out in the names of columns, and a tuple only by its
+    // hash. That is five times as fast, and the old analyzer does not take it.
+    let data = match payload.data {
+        Blob::Spooled(_) if profile.has_analyzer => format!("(SELECT (data, 1) FROM {EXTERNAL}).1"),
+        _ => format!("(SELECT data FROM {EXTERNAL})"),
+    };
+    format!("format({}, {structure}{data})", quote_text(payload.format))
 }
 
 /// Up to 25.8, `format()` makes a block without columns out of data without rows.
@@ -87,7 +96,7 @@ impl ServerParse<'_> {
         let names =
             Vec::from_iter(fields.iter().map(|field| carried(&quote_name(&field.name), field)))
                 .join(", ");
-        let from = format_call(self.payload.format, Some(structure));
+        let from = format_call(&self.admitted.profile, self.payload, Some(structure));
         let most = ingest.config.limits.max_insert_bytes.max(room(data_bytes));
         let mut bytes_max = most.min(EXPANSION * room(data_bytes));
         loop {

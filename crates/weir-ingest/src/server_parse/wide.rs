@@ -60,7 +60,11 @@ impl ServerParse<'_> {
         };
         let (places, tests): (Vec<_>, Vec<_>) = (0..is_used.len()).filter_map(test).unzip();
         if !tests.is_empty() && !is_used.contains(&false) {
-            let from = format_call(self.payload.format, Some(&structure.with_constants()));
+            let from = format_call(
+                &self.admitted.profile,
+                self.payload,
+                Some(&structure.with_constants()),
+            );
             let sql = format!("SELECT [{}] FROM {from}", tests.join(", "));
             if let Some(Column::Array { items, .. }) =
                 self.select(caller, &sql, &[]).await?.columns.pop()

@@ -4,6 +4,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::replica::Replica;
+use super::room::Room;
 use super::zookeeper::ZooKeeper;
 use crate::clickhouse::{ClickHouse, Version};
 use crate::wait::wait_until;
@@ -55,12 +56,13 @@ pub fn define_cluster(servers: &[&ClickHouse], name: &str, layout: Layout<'_>) {
 pub struct Sharded {
     pub replicas: [Replica; 4],
     pub zookeeper: ZooKeeper,
+    _room: Room,
 }
 
 impl Sharded {
     /// `keeper_timeout` is as for a [`Shard`](super::Shard).
     pub fn start(keeper_timeout: Duration) -> Self {
-        let zookeeper = ZooKeeper::start();
+        let (_room, zookeeper) = (Room::wait(), ZooKeeper::start());
         let port = zookeeper.port();
         let replicas = thread::scope(|scope| {
             let start = |at: usize| {
@@ -73,7 +75,7 @@ impl Sharded {
             "main",
             &[(1, &[0, 1]), (1, &[2, 3])],
         );
-        Self { replicas, zookeeper }
+        Self { replicas, zookeeper, _room }
     }
 
     /// The start of a replicated engine of this family, for a table of this name.

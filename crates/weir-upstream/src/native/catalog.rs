@@ -16,6 +16,16 @@ use crate::text::{number, select_text};
 const REPLICATED_WINDOW: u64 = 1000;
 const CASCADE_DEPTH_MAX: usize = 8;
 
+const KNOWN_TABLES_MAX: usize = 256;
+
+/// A table's columns, with the `CREATE` statement that was read just before them.
+#[derive(Clone)]
+pub(super) struct KnownColumns {
+    definition: String,
+    columns: Vec<ColumnInfo>,
+    is_confirmed: bool,
+}
+
 impl NativeSession {
     pub(super) async fn rows<const N: usize>(
         &mut self,
@@ -50,7 +60,7 @@ impl NativeSession {
             partition_key,
             sorting_key,
             time_zone: self.connection.hello.time_zone.clone(),
-            columns: self.read_columns(table).await?,
+            columns: self.columns_of(table, created).await?,
             has_views: number(&views)? > 0,
             constraints,
             indexes,
@@ -79,15 +89,28 @@ impl NativeSession {
         depth: usize,
     ) -> Result<Vec<View>, Error> {
         let from = format!(
-            "system.tables WHERE (database, name) IN (SELECT d, t FROM system.tables \
-             ARRAY JOIN dependencies_database AS d, dependencies_table AS t WHERE {}) \
-             ORDER BY database, name",
+            "system.tables ARRAY JOIN dependencies_database AS d, dependencies_table AS t WHERE {}",
             table.condition("name")
         );
+        let names = self.rows(["d", "t"], &from).await?;
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        // The server looks tables up by lists of names, and would read every definition to match pairs.
+        let list =
+            |at: usize| Vec::from_iter(names.iter().map(|name| quote_text(&name[at]))).join(", ");
+        let from = format!(
+            "system.tables WHERE database IN ({}) AND name IN ({}) ORDER BY database, name",
+            list(0),
+            list(1)
+        );
         let wanted =
-            ["database", TableName::INNER_TABLE, "uuid", "as_select", "create_table_query"];
+            ["database", "name", TableName::INNER_TABLE, "uuid", "as_select", "create_table_query"];
         let mut views = Vec::new();
-        for [database, inner, uuid, select, created] in self.rows(wanted, &from).await? {
+        for [database, name, inner, uuid, select, created] in self.rows(wanted, &from).await? {
+            if !names.contains(&[database.clone(), name]) {
+                continue;
+            }
             let Definition { columns, target, .. } = Definition::parse(&created);
             let inner = TableName { database, name: inner };
             let target = target.map_or(inner, |(database, name)| TableName { database, name });
@@ -112,6 +135,30 @@ impl NativeSession {
             false => Vec::new(),
         };
         Ok(Some(Target { name, table, views }))
+    }
+
+    /// They are read until the same definition has come with the same columns twice. Once could be
+    /// the definition from before an ALTER, and the columns from after it.
+    async fn columns_of(
+        &mut self,
+        table: &TableName,
+        definition: String,
+    ) -> Result<Vec<ColumnInfo>, Error> {
+        let known = self.columns.get(table).filter(|known| known.definition == definition).cloned();
+        if let Some(KnownColumns { columns, is_confirmed: true, .. }) = known {
+            return Ok(columns);
+        }
+        let columns = self.read_columns(table).await?;
+        let is_confirmed =
+            !definition.is_empty() && known.is_some_and(|known| known.columns == columns);
+        if self.columns.len() >= KNOWN_TABLES_MAX {
+            self.columns.clear();
+        }
+        self.columns.insert(
+            table.clone(),
+            KnownColumns { definition, columns: columns.clone(), is_confirmed },
+        );
+        Ok(columns)
     }
 
     async fn read_columns(&mut self, table: &TableName) -> Result<Vec<ColumnInfo>, Error> {

@@ -1,5 +1,6 @@
 //! [`Session`] over a native connection, as weir's own account.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,6 +9,7 @@ use weir_columns::Block;
 use weir_net::Endpoint;
 use weir_wire::{ClientHello, ClientPacket, Data, Query, Revision, Setting};
 
+use super::catalog::KnownColumns;
 use super::connection::Connection;
 use super::sql;
 use crate::change_log::{KeeperPlace, definition};
@@ -104,6 +106,7 @@ impl Dialer for NativeDialer {
             connection,
             server,
             windows: None,
+            columns: HashMap::new(),
             insert_life: Duration::ZERO,
             has_quorum: false,
             hides_errors: false,
@@ -126,6 +129,7 @@ pub(super) struct NativeSession {
     server: String,
     /// The server's default deduplication windows, once asked for.
     pub(super) windows: Option<Vec<[String; 2]>>,
+    pub(super) columns: HashMap<TableName, KnownColumns>,
     insert_life: Duration,
     has_quorum: bool,
     /// The open INSERT will succeed even if the table refuses its rows.
