@@ -4,6 +4,7 @@ use std::sync::Barrier;
 use std::thread;
 
 use weir_testbed::Redis;
+use weir_testbed::http::Request;
 
 use crate::common::*;
 
@@ -43,7 +44,8 @@ fn an_instance_that_is_frozen_in_its_attempt_neither_blocks_nor_repeats() {
     let rows = trap.wait();
     frozen.freeze();
     insert(&other, 5..15);
-    other.flush();
+    let flushed = other.admin(&Request::post("/flush").params(&[("local", "1")]));
+    assert_eq!(flushed.status, 200, "{}", flushed.text());
     assert!(other.log().contains("another INSERT of weir's still runs"));
     bed.assert_holds(5..15);
 

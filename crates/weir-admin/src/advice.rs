@@ -197,7 +197,7 @@ fn for_silent(list: &mut List, Instance { id, name, tables, .. }: &Instance) {
         let names = some(lost.iter().map(|table| &table.name));
         let message = format!(
             "{name} is silent, and only its disk has what it held of {names}. Rows: {rows}. Dead \
-             letters: {letters}."
+             letters: {letters}. It may have taken more in its last second."
         );
         let step = format!(
             "Start it again. If its disk is gone, send the rows again and run `weir forget {id}`."

@@ -56,6 +56,7 @@ impl Control {
                 false => Ok(()), }, }
         })
         .await?;
+        tables.iter().for_each(|handle| handle.receiving.forget_writes());
         self.tables.gather_letters().await.map_err(failed)
     }
 

@@ -60,6 +60,7 @@ impl Reporter {
             shard,
             adopted,
             in_redis,
+            receiving: handle.receiving.is_reported(),
             paused,
             books,
             backlog,

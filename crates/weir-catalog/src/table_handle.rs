@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::RwLock;
 use tokio_util::sync::CancellationToken;
 use weir_delivery::Table;
+use weir_fleet::Receiving;
 use weir_journal::Seq;
 use weir_upstream::Server;
 
@@ -27,6 +28,7 @@ pub struct TableHandle {
     pub is_adopted: bool,
     /// Cancelled once its worker has ended.
     pub ended: CancellationToken,
+    pub receiving: Receiving,
     /// Each user's last record, while it may be undelivered.
     writers: Mutex<HashMap<String, Seq>>,
     /// The last record from before this start, which counts as everybody's.
@@ -39,7 +41,7 @@ pub struct TableHandle {
 
 impl TableHandle {
     pub(crate) fn new(table: Table, shard: Option<Arc<KnownShard>>, is_adopted: bool) -> Self {
-        let (gate, writers, ended, replicated, letters_gathered) = Default::default();
+        let (gate, writers, ended, receiving, replicated, letters_gathered) = Default::default();
         let (recovered, opened_ms) = (table.end().checked_sub(1), now_ms());
         Self {
             recovered,
@@ -49,6 +51,7 @@ impl TableHandle {
             shard,
             is_adopted,
             ended,
+            receiving,
             writers,
             replicated,
             letters_gathered,

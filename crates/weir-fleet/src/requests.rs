@@ -162,11 +162,11 @@ impl Fleet {
                 let name = table.to_string();
                 tables
                     .iter()
-                    .any(|held| held.name == name && !held.in_redis && held.books.pending > 0)
+                    .any(|held| held.name == name && !held.in_redis && held.may_hold_rows())
             };
             if let Some(table) = peer.keys.keys().filter(|table| concerns(table)).find(holds) {
                 return Err(format!(
-                    "{name} is silent, and its disk holds rows of {table}. Start it again, or give \
+                    "{name} is silent, and its disk may hold rows of {table}. Start it again, or give \
                      them up with `weir forget {id}`"
                 ));
             }

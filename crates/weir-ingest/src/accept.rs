@@ -94,6 +94,7 @@ impl Admitted<'_> {
         started: Instant,
     ) -> Result<Receipt, Refusal> {
         self.await_commit(&receipt).await?;
+        self.announce(&receipt).await;
         self.ingest.counts.reply(self.destination(), started.elapsed());
         Ok(receipt)
     }

@@ -119,6 +119,16 @@ impl Admitted<'_> {
         }
     }
 
+    /// Lets the other instances know of rows that only this disk has.
+    pub(super) async fn announce(&self, receipt: &Receipt) {
+        let Some(fleet) = &self.ingest.fleet else { return };
+        for (handle, _) in receipt.records() {
+            if handle.table.tenure().is_none() {
+                fleet.announce(&handle.receiving, || handle.has_rows()).await;
+            }
+        }
+    }
+
     /// Returns at once, unless the client or the table wants the reply after the commit.
     pub(super) async fn await_commit(&self, receipt: &Receipt) -> Result<(), Refusal> {
         if !self.profile.wants_quorum && self.ingest.config.table(&self.table).ack != Ack::Commit {

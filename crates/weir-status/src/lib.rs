@@ -68,6 +68,8 @@ pub struct HeldTable {
     pub adopted: bool,
     /// Whether Redis has a copy of it.
     pub in_redis: bool,
+    /// Whether it may have taken rows since these figures were reported.
+    pub receiving: bool,
     pub paused: bool,
     pub books: Books,
     pub backlog: Backlog,
@@ -78,8 +80,12 @@ pub struct HeldTable {
 }
 
 impl HeldTable {
+    pub fn may_hold_rows(&self) -> bool {
+        self.books.pending > 0 || self.receiving
+    }
+
     pub fn holds_anything(&self) -> bool {
-        self.books.pending > 0 || self.dead_letters > 0 || !self.view_gaps.is_empty()
+        self.may_hold_rows() || self.dead_letters > 0 || !self.view_gaps.is_empty()
     }
 }
 

@@ -103,7 +103,7 @@ impl Joined {
     /// Call once the workers have ended.
     pub async fn leave(mut self) {
         self.heartbeat.shutdown().await;
-        let report = self.admin.fleet_report();
+        let report = self.admin.last_report();
         let _ = timeout(ANSWER_TIME_MAX, self.membership.fleet.leave(&report)).await;
     }
 }

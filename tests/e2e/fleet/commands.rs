@@ -100,6 +100,27 @@ fn a_silent_instance_is_shown_with_what_it_held_until_it_is_forgotten() {
 }
 
 #[test]
+fn rows_that_came_just_before_an_instance_died_fail_a_flush() {
+    let redis = Redis::start();
+    let site = Site::new("sudden", &redis);
+    let [a, killed, stopped] = [(); 3].map(|()| site.weir(HOLD_BATCHES));
+    site.insert(&stopped, "keyed", 0..3, "a");
+    assert!(stopped.terminate().success());
+    site.insert(&killed, "plain", 0..1, "a");
+    killed.flush();
+    // The flush has just sent a heartbeat, so the next is a second away.
+    site.insert(&killed, "plain", 1..7, "a");
+    killed.kill();
+
+    beside(&a, &["flush"]).exits(1).says(&format!("may hold rows of {}.plain", site.database));
+    beside(&a, &["status"]).exits(3).says("6 pending");
+    site.through(&a, "TRUNCATE TABLE DB.keyed").unwrap();
+    killed.restart();
+    a.flush();
+    assert_eq!(site.counts("plain"), [7, 7]);
+}
+
+#[test]
 fn instances_that_disagree_on_a_key_deliver_nothing_to_that_table() {
     let redis = Redis::start();
     let site = Site::new("disagree", &redis);

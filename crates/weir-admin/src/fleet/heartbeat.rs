@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::task::block_in_place;
+use tokio::time::Instant;
 use weir_catalog::Membership;
 use weir_fleet::{Report, key_description};
 
@@ -27,8 +28,18 @@ impl Admin {
         }
     }
 
-    pub fn fleet_report(&self) -> Report {
+    /// Call once no more INSERTs are taken.
+    pub fn last_report(&self) -> Report {
         let handles = self.control.tables.every_journal();
+        handles.iter().for_each(|handle| handle.receiving.forget_writes());
+        self.fleet_report()
+    }
+
+    fn fleet_report(&self) -> Report {
+        let handles = self.control.tables.every_journal();
+        for handle in &handles {
+            handle.receiving.update(Instant::now(), || handle.has_rows());
+        }
         let keys = handles
             .iter()
             .map(|handle| (handle.table.name().into(), key_description(&handle.table.policy())));
