@@ -78,10 +78,16 @@ impl Fleet {
 
     /// Waits for a heartbeat that begins after now.
     pub async fn refresh(&self) -> Arc<View> {
-        let (now, mut view) = (Instant::now(), self.view.subscribe());
-        self.wants_heartbeat.notify_one();
-        let _ = timeout(2 * FRESH, view.wait_for(|view| view.asked >= Some(now))).await;
+        let now = Instant::now();
+        self.refresh_until(2 * FRESH, |view| view.asked >= Some(now)).await;
         self.view()
+    }
+
+    /// Asks for a heartbeat, and waits up to `limit` for a view that is enough.
+    pub(crate) async fn refresh_until(&self, limit: Duration, is_enough: impl Fn(&View) -> bool) {
+        let mut view = self.view.subscribe();
+        self.wants_heartbeat.notify_one();
+        let _ = timeout(limit, view.wait_for(|view| is_enough(view))).await;
     }
 
     /// Gives up the lease, so that others adopt at once. An instance that leaves something on its

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::time::{Instant, timeout};
+use tokio::time::Instant;
 
 use crate::fleet::Fleet;
 use crate::heartbeat::HEARTBEAT_INTERVAL;
@@ -58,13 +58,10 @@ impl Fleet {
     /// second at most.
     pub async fn announce(&self, journal: &Receiving, has_rows: impl Fn() -> bool) {
         journal.0.lock().last_write = Some(Instant::now());
-        if journal.is_announced(&self.view()) {
-            return;
+        if !journal.is_announced(&self.view()) {
+            let is_enough = |view: &View| journal.is_announced(view) || !has_rows();
+            self.refresh_until(HEARTBEAT_INTERVAL, is_enough).await;
         }
-        let mut view = self.view.subscribe();
-        self.wants_heartbeat.notify_one();
-        let announced = view.wait_for(|view| journal.is_announced(view) || !has_rows());
-        let _ = timeout(HEARTBEAT_INTERVAL, announced).await;
     }
 }
 

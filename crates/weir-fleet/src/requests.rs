@@ -166,8 +166,8 @@ impl Fleet {
             };
             if let Some(table) = peer.keys.keys().filter(|table| concerns(table)).find(holds) {
                 return Err(format!(
-                    "{name} is silent, and its disk may hold rows of {table}. Start it again, or give \
-                     them up with `weir forget {id}`"
+                    "{name} is silent, and its disk may hold rows of {table}. Start it again, or \
+                     give them up with `weir forget {id}`"
                 ));
             }
         }

@@ -30,6 +30,14 @@ impl Receipt {
         &self.records
     }
 
+    /// Each journal that has one of its records, once.
+    pub(crate) fn journals(&self) -> impl Iterator<Item = &Arc<TableHandle>> {
+        let mut journals = Vec::from_iter(self.records.iter().map(|(handle, _)| handle));
+        journals.sort_by_key(|handle| Arc::as_ptr(handle));
+        journals.dedup_by_key(|handle| Arc::as_ptr(handle));
+        journals.into_iter()
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }

@@ -122,11 +122,11 @@ impl Admitted<'_> {
     /// Lets the other instances know of rows that only this disk has.
     pub(super) async fn announce(&self, receipt: &Receipt) {
         let Some(fleet) = &self.ingest.fleet else { return };
-        for (handle, _) in receipt.records() {
-            if handle.table.tenure().is_none() {
-                fleet.announce(&handle.receiving, || handle.has_rows()).await;
-            }
+        let mut announcements = Vec::new();
+        for handle in receipt.journals().filter(|handle| handle.table.tenure().is_none()) {
+            announcements.push(fleet.announce(&handle.receiving, || handle.has_rows()));
         }
+        join_all(announcements).await;
     }
 
     /// Returns at once, unless the client or the table wants the reply after the commit.
@@ -134,10 +134,7 @@ impl Admitted<'_> {
         if !self.profile.wants_quorum && self.ingest.config.table(&self.table).ack != Ack::Commit {
             return Ok(());
         }
-        let mut journals = Vec::from_iter(receipt.records().iter().map(|(handle, _)| handle));
-        journals.sort_by_key(|handle| Arc::as_ptr(handle));
-        journals.dedup_by_key(|handle| Arc::as_ptr(handle));
-        try_join_all(journals.into_iter().map(|handle| commit(handle, receipt))).await.map(drop)
+        try_join_all(receipt.journals().map(|handle| commit(handle, receipt))).await.map(drop)
     }
 
     /// The refusal of an INSERT that has failed while it was journaled.
