@@ -19,6 +19,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 pub use error::Error;
+use fastrand::Rng;
 pub use options::Options;
 use tokio::runtime::Builder;
 use tokio::signal::ctrl_c;
@@ -48,12 +49,13 @@ pub fn run(options: Options) -> Result<(), Error> {
 }
 
 async fn bench(options: Options) -> Result<(), Error> {
-    let (format, run) = (format(&options)?, fastrand::u32(..));
+    let mut rng = options.shape.replay_from.map_or_else(Rng::new, Rng::with_seed);
+    let (format, run) = (format(&options)?, rng.u32(..));
     let rows = options.pace.planned().map(|all| all.saturating_mul(options.shape.rows() as u64));
     let load = Arc::new(Load {
         endpoint: Endpoint::new(&options.url, &options.connection)?,
         statement: Statement::new(&options, format)?,
-        encoder: Encoder::new(format, run, rows),
+        encoder: Encoder::new(format, run, rows, &mut rng),
         tally: Default::default(),
         format,
         options,

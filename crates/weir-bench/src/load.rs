@@ -87,10 +87,10 @@ impl Load {
         let mut client = Client::new(&self.endpoint, statement);
         let mut source = Source::new(&self.options.shape, encoder);
         let mut id = [0; 36];
-        while let Some(due) = schedule.next().await {
+        while let Some((number, due)) = schedule.next().await {
             uuid(fastrand::u64(..), fastrand::u64(..), &mut id);
             let id = str::from_utf8(&id).expect("a UUID is ASCII");
-            let insert = Insert { statement, encoder, id, rows: source.draw() };
+            let insert = Insert { statement, encoder, id, rows: source.draw(number) };
             self.insert(&mut client, &insert).await?;
             let (latency, new) = (due.elapsed().as_micros() as u64, source.acknowledge());
             let mut tally = self.tally();

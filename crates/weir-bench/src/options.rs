@@ -80,6 +80,10 @@ pub(crate) struct Shape {
     /// The share of new rows that are up to two weeks old
     #[arg(long, value_name = "SHARE", default_value = "0", value_parser = share)]
     pub late: f64,
+    /// Send the rows that follow from this Unix time in ms, so that a second run repeats the first
+    #[arg(long, value_name = "MS", requires = "inserts", conflicts_with = "duplicates")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1_000_000_000_000..9_000_000_000_000))]
+    pub replay_from: Option<u64>,
     /// Put each INSERT's rows in the order of the sorting key
     #[arg(long)]
     pub sorted: bool,

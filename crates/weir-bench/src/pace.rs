@@ -60,18 +60,18 @@ impl Schedule {
         self.start + Duration::from_secs_f64(number as f64 / rate)
     }
 
-    /// Waits until an INSERT is due, and returns the time that its latency counts from. In an open
-    /// loop that is its place in the schedule, so a wait for a free sender counts too.
-    pub async fn next(&self) -> Option<Instant> {
+    /// Waits until an INSERT is due, and returns its number and the time that its latency counts
+    /// from. In an open loop that is its place in the schedule, so a wait for a free sender counts.
+    pub async fn next(&self) -> Option<(u64, Instant)> {
         let number = self.taken.fetch_add(1, Ordering::Relaxed);
         let now = Instant::now();
         let is_over = self.inserts.map_or(now - self.start >= self.duration, |all| number >= all);
         if is_over || self.due.is_closed() {
             return None;
         }
-        let Some(rate) = self.rate else { return Some(now) };
+        let Some(rate) = self.rate else { return Some((number, now)) };
         self.due.acquire().await.ok()?.forget();
-        Some(self.time_of(self.started.fetch_add(1, Ordering::Relaxed), rate))
+        Some((number, self.time_of(self.started.fetch_add(1, Ordering::Relaxed), rate)))
     }
 
     pub fn stop(&self) {
@@ -98,7 +98,7 @@ mod tests {
         let schedule = Schedule::start(&pace);
         tokio::time::sleep(2 * duration).await;
         let mut offsets = Vec::new();
-        while let Some(due) = schedule.next().await {
+        while let Some((_, due)) = schedule.next().await {
             offsets.push((due - schedule.start).as_millis());
         }
         assert_eq!(offsets, [0, 10, 20]);

@@ -78,7 +78,7 @@ impl Limits {
             max_string_bytes: bytes(&section.max_string_bytes, memory / 16),
             max_nesting: section.max_nesting.map_or(32, Into::into),
             max_columns: section.max_columns.map_or(10_000, Into::into),
-            max_tables: section.max_tables.map_or(256, Into::into),
+            max_tables: section.max_tables.map_or(1024, Into::into),
             max_connections: section.max_connections.map_or(10_000, Into::into),
             idle_timeout: time(&section.idle_timeout, 120),
             native_idle_timeout: time(&section.native_idle_timeout, 3600),

@@ -33,7 +33,11 @@ pub fn clickhouse() -> Result<()> {
 
 /// Installs what a `Shard` needs.
 pub fn replicas() -> Result<()> {
-    server(Version::of_replicas())?;
+    replicas_of(Version::of_replicas())
+}
+
+pub fn replicas_of(version: Version) -> Result<()> {
+    server(version)?;
     install_missing(&zookeeper_packages())
 }
 

@@ -68,8 +68,7 @@ enum Layout {
 
 impl Encoder {
     /// `rows` is how many will be sent, if that is known.
-    pub fn new(format: Format, run: u32, rows: Option<u64>) -> Self {
-        let rng = &mut Rng::new();
+    pub fn new(format: Format, run: u32, rows: Option<u64>, rng: &mut Rng) -> Self {
         let count = rows.unwrap_or(PATTERNS_MAX).clamp(1, PATTERNS_MAX);
         let cents: Vec<_> = (0..count).map(|_| rng.u32(1..50_000)).collect();
         let patterns = cents.iter().map(|cents| pattern(run, *cents, rng));

@@ -12,6 +12,7 @@ use crate::totals::Totals;
 /// How long before it is sent a row may have settled, which puts a batch out of order.
 const LAG_MS_MAX: u64 = 2000;
 const LATE_MS_MAX: u64 = 14 * 86_400_000;
+const REPLAYED_ROWS_PER_MS: u64 = 100;
 const REMEMBERED_ROWS_MAX: usize = 1 << 14;
 
 pub struct Source<'a> {
@@ -34,8 +35,9 @@ impl<'a> Source<'a> {
         Self { shape, encoder, rng, pattern, rows, new: Totals::default(), remembered }
     }
 
-    pub fn draw(&mut self) -> &[Row] {
-        let now_ms = now_ms();
+    /// The rows of the run's INSERT with this number.
+    pub fn draw(&mut self, number: u64) -> &[Row] {
+        let now_ms = self.shape.replay_from.map_or_else(now_ms, |from| self.seek(from, number));
         self.rows.clear();
         self.new = Totals::default();
         for _ in 0..self.shape.rows() {
@@ -50,6 +52,13 @@ impl<'a> Source<'a> {
             self.rows.sort_unstable();
         }
         &self.rows
+    }
+
+    /// Makes the next rows depend on nothing but the arguments, and returns their time.
+    fn seek(&mut self, from_ms: u64, number: u64) -> u64 {
+        self.rng = Rng::with_seed(Rng::with_seed(from_ms).u64(..) ^ Rng::with_seed(number).u64(..));
+        self.pattern = self.rng.usize(..self.encoder.patterns());
+        from_ms + number * self.shape.rows() as u64 / REPLAYED_ROWS_PER_MS
     }
 
     fn new_row(&mut self, now_ms: u64) -> Row {

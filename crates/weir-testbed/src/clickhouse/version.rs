@@ -31,6 +31,11 @@ impl Version {
         Self::picked().filter(|version| version.is_full_server()).unwrap_or(Self::V25_5)
     }
 
+    /// The version that benchmarks run on: the newest with replicas and `async_insert`.
+    pub fn of_benchmarks() -> Self {
+        Self::picked().unwrap_or(Self::V25_8)
+    }
+
     fn picked() -> Option<Self> {
         let name = env::var_os(Self::VARIABLE)?;
         let version = name.to_string_lossy().parse();

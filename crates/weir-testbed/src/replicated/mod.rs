@@ -14,11 +14,12 @@ pub use self::replica::Replica;
 use self::room::Room;
 pub use self::sharded::{Layout, Sharded, define_cluster, unreplicated_servers};
 pub use self::zookeeper::ZooKeeper;
+use crate::clickhouse::Version;
 use crate::manual;
 use crate::relay::Relay;
 use crate::weir::clickhouse_section;
 
-/// One shard of three replicas, named `r1` to `r3`, of [`Version::of_replicas`](crate::Version).
+/// One shard of three replicas, named `r1` to `r3`, of [`Version::of_replicas`].
 ///
 /// The database `default` has the engine `Replicated`, so DDL on one replica reaches all, and
 /// `ReplicatedMergeTree` takes no arguments. System tables need a grant. Beside the users of a
@@ -41,11 +42,16 @@ impl Shard {
     /// A replica gives up on a request to ZooKeeper after `keeper_timeout`, and ZooKeeper on a
     /// silent replica after three times that. This waits while the process has a shard for each core.
     pub fn start(keeper_timeout: Duration) -> Self {
+        Self::of_version(Version::of_replicas(), keeper_timeout)
+    }
+
+    /// As [`start`](Self::start), with a version that is a full server.
+    pub fn of_version(version: Version, keeper_timeout: Duration) -> Self {
         let _room = Room::wait();
         let zookeeper = ZooKeeper::start();
         let port = zookeeper.port();
         let replicas = thread::scope(|scope| {
-            let start = |name| scope.spawn(move || Replica::start(name, 1, port, keeper_timeout));
+            let start = |name| scope.spawn(move || Replica::start(name, 1, port, keeper_timeout, version));
             ["r1", "r2", "r3"].map(start).map(|start| start.join().expect("no replica"))
         });
         let http_front = Relay::to(&replicas.each_ref().map(|replica| replica.http_port()));

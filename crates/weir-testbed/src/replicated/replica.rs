@@ -24,6 +24,7 @@ impl Replica {
         shard: usize,
         keeper_port: u16,
         keeper_timeout: Duration,
+        version: Version,
     ) -> Self {
         let (_interserver, keeper_link) = (Port::reserve(), Relay::to(&[keeper_port]));
         let config = include_str!("replica.xml")
@@ -33,7 +34,7 @@ impl Replica {
             .replace("{keeper_port}", &keeper_link.port().to_string())
             .replace("{operation_ms}", &keeper_timeout.as_millis().to_string())
             .replace("{session_ms}", &(keeper_timeout * 3).as_millis().to_string());
-        let server = ClickHouse::builder().version(Version::of_replicas()).server_xml(&config);
+        let server = ClickHouse::builder().version(version).server_xml(&config);
         Self { name, keeper_link, server: server.start(), _interserver }
     }
 

@@ -37,7 +37,7 @@ impl ZooKeeper {
         zookeeper
     }
 
-    pub(super) fn port(&self) -> u16 {
+    pub fn port(&self) -> u16 {
         self.port.number()
     }
 

@@ -1,22 +1,19 @@
 //! What each `ack` costs, with eight senders that each wait for their reply.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use weir_testbed::events::EventsTable;
 use weir_testbed::http::Request;
 use weir_testbed::traffic::ROWS_PER_INSERT;
-use weir_testbed::{Redis, Shard, Weir, clickhouse_section};
+use weir_testbed::{Redis, Weir};
 
 use super::generator::{Generator, http_url};
 use super::report::Report;
-use super::server::{Ports, Server};
+use super::scenario::WAIT;
+use super::server::Server;
 use super::targets::{Bound, Target};
 use super::trial::median;
 
 const RUNS: usize = 3;
-const KEEPER_TIMEOUT: Duration = Duration::from_secs(10);
-const ASYNC_INSERT: &str = "--setting async_insert=1 --setting wait_for_async_insert=1";
 /// Each with its `ack`, if it goes through weir.
 const PATHS: [(&str, Option<&str>); 5] = [
     ("direct", None),
@@ -40,7 +37,6 @@ pub struct Options {
 struct Bench<'a> {
     generator: &'a Generator,
     server: Server,
-    shard: Option<Shard>,
     seconds: u64,
 }
 
@@ -48,10 +44,8 @@ struct Bench<'a> {
 type Figures = [f64; 3];
 
 pub fn run(options: &Options, generator: &Generator) -> Result<Report> {
-    let shard = options.replicated.then(|| Shard::start(KEEPER_TIMEOUT));
-    let first = shard.as_ref().map(|shard| &shard.replicas[0]);
-    let ports = first.map(|first| Ports { http: first.http_port(), native: first.native_port() });
-    let bench = Bench { generator, server: Server::open(ports)?, shard, seconds: options.seconds };
+    let server = if options.replicated { Server::replicated()? } else { Server::open(None)? };
+    let bench = Bench { generator, server, seconds: options.seconds };
     let (mut report, mut runs) = (Report::new(&bench.server)?, PATHS.map(|_| Vec::new()));
     for run in 0..RUNS {
         for ((name, ack), runs) in PATHS.into_iter().zip(&mut runs) {
@@ -88,21 +82,20 @@ pub fn run(options: &Options, generator: &Generator) -> Result<Report> {
 impl Bench<'_> {
     fn measure(&self, name: &str, ack: Option<&str>) -> Result<Figures> {
         let (server, redis) = (&self.server, Redis::start());
-        let (table, replicas) = match &self.shard {
+        let table = match &server.shard {
             Some(shard) => {
                 shard.create_database(name);
-                let ports = shard.replicas.each_ref().map(|it| (it.http_port(), it.native_port()));
-                (EventsTable::create_replicated(shard, name).name(), clickhouse_section(&ports))
+                EventsTable::create_replicated(shard, name).name()
             }
-            None => (server.create(name)?, server.weir_config()),
+            None => server.create(name)?,
         };
         let weir = ack.map(|ack| {
             let key = "key = [\"settle_ms\", \"id\", \"rev\"]\ntime = \"settle_ms\"";
             let section = format!("[tables.{table:?}]\n{key}\nack = {ack:?}\n");
-            Weir::start(&self.generator.binary, &(replicas + &redis.weir_config() + &section))
+            Weir::start(&self.generator.binary, &(server.weir_config() + &redis.weir_config() + &section))
         });
         let url = http_url(weir.as_ref().map_or(server.ports.http, Weir::http_port));
-        let flags = if name.starts_with("async_insert") { ASYNC_INSERT } else { "" };
+        let flags = if name.starts_with("async_insert") { WAIT } else { "" };
         let send = |length: &str| {
             let sent = self.generator.send(&url, &table, &format!("{flags} {length}"))?;
             while weir
@@ -118,7 +111,7 @@ impl Bench<'_> {
         let (seconds, parts) = (sent.elapsed()?.as_secs_f64(), self.parts(&table)? - before);
         server.await_rows(&table, warming.rows + sent.expected.rows)?;
         server.check(&table, warming + sent.expected)?;
-        match &self.shard {
+        match &server.shard {
             Some(shard) => shard.replicas.iter().for_each(|replica| {
                 replica.query(&format!("DROP DATABASE {name} SYNC"));
             }),

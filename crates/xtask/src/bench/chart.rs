@@ -4,8 +4,8 @@ use super::measured::Measured;
 use super::number::number;
 use super::report::Report;
 
-const WIDTH: usize = 860;
-const LABEL_WIDTH: usize = 200;
+const WIDTH: usize = 900;
+const LABEL_WIDTH: usize = 240;
 const PANEL_WIDTH: usize = 330;
 const BAR_WIDTH_MAX: f64 = 250.0;
 const TOP: usize = 44;
@@ -18,7 +18,11 @@ pub fn draw(report: &Report) -> String {
     let bottom = TOP + shown.len() * ROW_HEIGHT;
     let height = bottom + 36;
     let label = |(row, scenario): (usize, &&Measured)| {
-        text(LABEL_WIDTH - 12, baseline(row), r#" text-anchor="end""#, &scenario.name)
+        let label = match scenario.replicas {
+            1 => scenario.name.clone(),
+            replicas => format!("{}, {replicas} replicas", scenario.name),
+        };
+        text(LABEL_WIDTH - 12, baseline(row), r#" text-anchor="end""#, &label)
     };
     let footnote = format!("{}; ClickHouse {}", report.machine, report.clickhouse);
     [

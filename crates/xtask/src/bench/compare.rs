@@ -1,4 +1,4 @@
-//! Every scenario, in one run on one server.
+//! Every scenario on one server, and the main ones on three replicas.
 
 use std::fs;
 use std::path::PathBuf;
@@ -23,6 +23,10 @@ pub struct Options {
     /// Run only these scenarios, such as direct,weir
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     only: Vec<String>,
+    /// Run on one server, on three replicas, or on both
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "1,3")]
+    #[arg(value_parser = ["1", "3"], conflicts_with = "clickhouse")]
+    replicas: Vec<String>,
     /// How often each scenario runs; the figures are medians
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u64).range(1..))]
     runs: u64,
@@ -41,22 +45,32 @@ pub struct Options {
 }
 
 pub fn run(options: &Options, generator: &Generator) -> Result<Report> {
-    let server = Server::open(options.clickhouse)?;
-    let mut report = Report::new(&server)?;
-    let has_async_insert = server.has_async_insert()?;
-    if !has_async_insert {
-        report.notes.push("This server does not queue async_insert, so that is left out.".into());
+    let mut report = None;
+    for replicas in options.replicas.iter().filter(|n| *n == "1" || options.clickhouse.is_none()) {
+        let server =
+            if replicas == "1" { Server::open(options.clickhouse)? } else { Server::replicated()? };
+        compare(options, generator, &server, report.get_or_insert(Report::new(&server)?))?;
     }
-    let scenarios = select(scenario::all(&options.proxies, has_async_insert), &options.only)?;
-    let runs = measure(options, generator, &server, &scenarios)?;
-    report.scenarios =
-        scenarios.iter().zip(runs).map(|(scenario, runs)| Measured::new(scenario, runs)).collect();
-    report.targets = targets::of_comparison(&report.scenarios, &options.proxies);
+    let report = report.context("--replicas names none")?;
     if let Some(path) = &options.chart {
         let written = fs::write(path, chart::draw(&report));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(report)
+}
+
+fn compare(options: &Options, generator: &Generator, server: &Server, report: &mut Report) -> Result<()> {
+    let (has_async_insert, replicas) = (server.has_async_insert()?, server.replicas().len());
+    if !has_async_insert {
+        report.notes.push("This server does not queue async_insert, so that is left out.".into());
+    }
+    let mut scenarios = select(scenario::all(&options.proxies, has_async_insert), &options.only)?;
+    scenarios.retain(|scenario| replicas == 1 || scenario.is_replicated);
+    let runs = scenarios.iter().zip(measure(options, generator, server, &scenarios)?);
+    let measured = Vec::from_iter(runs.map(|(scenario, runs)| Measured::new(scenario, replicas, runs)));
+    report.targets.extend(targets::of_comparison(&measured, &options.proxies));
+    report.scenarios.extend(measured);
+    Ok(())
 }
 
 fn select(mut scenarios: Vec<Scenario>, only: &[String]) -> Result<Vec<Scenario>> {

@@ -17,8 +17,10 @@ pub struct Generator {
 #[derive(Deserialize)]
 pub struct Sent {
     started_unix_ms: u64,
+    pub inserts: u64,
     pub retries: u64,
     pub rows_per_second: f64,
+    pub inserts_per_second: f64,
     pub latency_ms: Latencies,
     pub expected: Totals,
 }

@@ -1,4 +1,4 @@
-//! One scenario's figures, for each proxy.
+//! One scenario's figures, over its runs.
 
 use serde::Serialize;
 
@@ -9,6 +9,7 @@ use super::trial::Figures;
 #[derive(Serialize)]
 pub struct Measured {
     pub name: String,
+    pub replicas: usize,
     /// What `weir bench` was given.
     flags: String,
     #[serde(skip)]
@@ -18,9 +19,9 @@ pub struct Measured {
 }
 
 impl Measured {
-    pub fn new(scenario: &Scenario, runs: Vec<Figures>) -> Self {
+    pub fn new(scenario: &Scenario, replicas: usize, runs: Vec<Figures>) -> Self {
         let (name, flags) = (scenario.name.clone(), scenario.flags.clone());
-        Self { name, flags, is_charted: scenario.is_charted, median: Figures::median(&runs), runs }
+        Self { name, replicas, flags, is_charted: scenario.is_charted, median: Figures::median(&runs), runs }
     }
 
     pub fn cells(&self) -> Vec<String> {
@@ -37,7 +38,7 @@ impl Measured {
             Some(figures.stolen_percent),
         ];
         let range = format!("{} to {}", number(slowest), number(fastest));
-        let first = [self.name.clone(), number(figures.rows_per_second), range];
+        let first = [self.name.clone(), self.replicas.to_string(), number(figures.rows_per_second), range];
         first
             .into_iter()
             .chain(numbers.map(|value| value.map(number).unwrap_or_default()))

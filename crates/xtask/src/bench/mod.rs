@@ -3,7 +3,10 @@
 mod acks;
 mod chart;
 mod compare;
+mod connections;
 mod corrections;
+mod discard;
+mod duplicates;
 mod generator;
 mod measured;
 mod memory;
@@ -15,6 +18,7 @@ mod rig;
 mod scenario;
 mod server;
 mod shards;
+mod tables;
 mod targets;
 mod trial;
 mod upserts;
@@ -48,6 +52,18 @@ enum Command {
     },
     /// weir's resident memory with ten times the backlog, the tables and the connections
     Scaling,
+    /// A replay in which every row is a duplicate, alone and beside another table's new rows
+    Duplicates,
+    /// The CPU that many tables take, during a trickle and at rest
+    Tables {
+        #[arg(long, value_name = "N", default_value_t = 500)]
+        #[arg(value_parser = clap::value_parser!(u32).range(1..=5000))]
+        count: u32,
+    },
+    /// Reply times with 2,000 connections
+    Connections,
+    /// The INSERTs a second that `weir serve --discard` takes
+    Discard,
     /// How weir starts on a full journal
     Replay {
         #[arg(long, value_name = "N", default_value_t = 1000)]
@@ -81,6 +97,10 @@ pub fn run(options: Options) -> Result<()> {
         None => compare::run(&options.compare, &generator()?)?,
         Some(Command::Memory { minutes }) => memory::steady(&generator()?, minutes)?,
         Some(Command::Scaling) => memory::scaling(&generator()?)?,
+        Some(Command::Duplicates) => duplicates::run(&generator()?)?,
+        Some(Command::Tables { count }) => tables::run(&generator()?, count)?,
+        Some(Command::Connections) => connections::run(&generator()?)?,
+        Some(Command::Discard) => discard::run(&generator()?)?,
         Some(Command::Replay { megabytes }) => replay::run(&generator()?, megabytes)?,
         Some(Command::Corrections { millions, seconds }) => {
             corrections::run(&generator()?, millions, seconds)?

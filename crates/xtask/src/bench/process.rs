@@ -54,6 +54,10 @@ impl Process {
     }
 }
 
+pub fn total_cpu(processes: &[Process]) -> Result<Duration> {
+    processes.iter().map(|process| process.cpu()).sum()
+}
+
 /// The CPU time of this process's children that have ended.
 pub fn ended_children_cpu() -> Result<Duration> {
     ticks("/proc/self/stat", 13)

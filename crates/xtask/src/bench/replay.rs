@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{Advice, fadvise};
 
 use super::generator::{Generator, Totals};
+use super::process::total_cpu;
 use super::report::Report;
 use super::rig::Rig;
 use super::server::Server;
@@ -65,8 +66,8 @@ pub fn run(generator: &Generator, megabytes: u64) -> Result<Report> {
     rig.weir.kill();
     evict(&rig.weir.data_dir())?;
     server.own.as_ref().context("the server is not the testbed's")?.restart();
-    let clickhouse = server.process()?;
-    let (clickhouse_before, started) = (clickhouse.cpu()?, Instant::now());
+    let clickhouse = server.processes()?;
+    let (clickhouse_before, started) = (total_cpu(&clickhouse)?, Instant::now());
 
     rig.weir.restart();
     let first = generator.send(&rig.url(), &backlog.table, "--inserts 1")?;
@@ -75,7 +76,7 @@ pub fn run(generator: &Generator, megabytes: u64) -> Result<Report> {
     server.await_rows(&backlog.table, backlog.expected.rows)?;
     let seconds = started.elapsed().as_secs_f64();
 
-    let (weir, clickhouse) = (rig.weir_process()?, clickhouse.cpu()? - clickhouse_before);
+    let (weir, clickhouse) = (rig.weir_process()?, total_cpu(&clickhouse)? - clickhouse_before);
     report.read("journal MB, none of it in the page cache", backlog.bytes as f64 / 1e6);
     report.read("rows", rows);
     report.read("seconds until the last row is in the table", seconds);

@@ -49,7 +49,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}; ClickHouse {}", self.machine, self.clickhouse)?;
         self.notes.iter().try_for_each(|note| writeln!(f, "{note}"))?;
-        let head = "Scenario|Rows/s|Range|CPU µs/row|ClickHouse|Proxy|Redis|p50 ms|p99 ms|Stolen %";
+        let head = "Scenario|Replicas|Rows/s|Range|CPU µs/row|ClickHouse|Proxy|Redis|p50 ms|p99 ms|Stolen %";
         table(f, head, self.scenarios.iter().map(Measured::cells))?;
         let reading = |reading: &Reading| vec![reading.name.clone(), number(reading.value)];
         table(f, "Reading|Value", self.readings.iter().map(reading))?;

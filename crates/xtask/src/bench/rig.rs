@@ -16,6 +16,14 @@ pub struct Rig {
 impl Rig {
     /// All else is left at weir's defaults.
     pub fn start(generator: &Generator, server: &Server, tables: &[String]) -> Self {
+        Self::launch(server, tables, |config| Weir::start(&generator.binary, config))
+    }
+
+    pub fn discarding(generator: &Generator, server: &Server, tables: &[String]) -> Self {
+        Self::launch(server, tables, |config| Weir::start_discarding(&generator.binary, config))
+    }
+
+    fn launch(server: &Server, tables: &[String], start: impl Fn(&str) -> Weir) -> Self {
         let redis = Redis::start();
         let keys = tables.iter().map(|table| {
             format!(
@@ -23,7 +31,7 @@ impl Rig {
             )
         });
         let config = server.weir_config() + &redis.weir_config() + &keys.collect::<String>();
-        Self { weir: Weir::start(&generator.binary, &config), redis }
+        Self { weir: start(&config), redis }
     }
 
     pub fn ports(&self) -> Ports {

@@ -16,6 +16,11 @@ pub const INPUTS: [(&str, &str, bool); 5] = [
     ("native-2048", "--rows 2048", true),
 ];
 
+pub const WAIT: &str = "--setting async_insert=1 --setting wait_for_async_insert=1";
+const NO_WAIT: &str = "--setting async_insert=1 --setting wait_for_async_insert=0";
+
+const REPLICATED: [&str; 7] = ["direct", "async-insert", "async-insert-no-wait", "weir", "limit", "weir-rowbinary", "weir-native"];
+
 #[derive(Clone)]
 pub struct Proxy {
     pub name: String,
@@ -69,24 +74,23 @@ pub struct Scenario {
     pub length: Length,
     /// Whether it is the sink's traffic at full speed, or a yardstick for that.
     pub is_charted: bool,
+    /// Whether it also runs on three replicas.
+    pub is_replicated: bool,
 }
 
 impl Scenario {
     fn new(name: impl Into<String>, path: Path, flags: &str) -> Self {
         let (name, flags) = (name.into(), flags.to_owned());
-        Self { name, path, flags, is_native: false, length: Length::Saturated, is_charted: true }
+        let (is_replicated, length) = (REPLICATED.contains(&&*name), Length::Saturated);
+        Self { name, path, flags, is_native: false, length, is_charted: true, is_replicated }
     }
 }
 
 pub fn all(proxies: &[Proxy], has_async_insert: bool) -> Vec<Scenario> {
     let mut all =
         vec![Scenario::new("direct", Path::Direct, ""), Scenario::new("buffer", Path::Buffer, "")];
-    if has_async_insert {
-        for (name, waits) in [("async-insert", 1), ("async-insert-no-wait", 0)] {
-            let flags = format!("--setting async_insert=1 --setting wait_for_async_insert={waits}");
-            all.push(Scenario::new(name, Path::Direct, &flags));
-        }
-    }
+    all.push(Scenario::new("async-insert", Path::Direct, WAIT));
+    all.push(Scenario::new("async-insert-no-wait", Path::Direct, NO_WAIT));
     for proxy in proxies {
         for (name, flags) in proxy.scenarios().into_iter().zip(["", "--no-tokens"]) {
             all.push(Scenario::new(name, Path::Proxy(proxy.clone()), flags));
@@ -96,13 +100,19 @@ pub fn all(proxies: &[Proxy], has_async_insert: bool) -> Vec<Scenario> {
     let sorted_blocks = "--senders 2 --rows 200000 --format Native --sorted";
     all.extend([
         Scenario::new("weir", Path::Weir, ""),
+        Scenario { is_charted: false, ..Scenario::new("weir-no-tokens", Path::Weir, "--no-tokens") },
         Scenario { length: Length::OneInsert, ..bulk },
         Scenario::new("limit", Path::Direct, sorted_blocks),
     ]);
+    for (name, path, flags) in [("async-insert-no-wait-64", Path::Direct, NO_WAIT), ("weir-64", Path::Weir, "")] {
+        let scenario = Scenario::new(name, path, &format!("{flags} --senders 64"));
+        all.push(Scenario { is_charted: false, is_replicated: true, ..scenario });
+    }
     all.extend(pair(&SINK_RATE.to_string(), &format!("--rate {SINK_RATE}"), false, Length::Paced));
     for (input, flags, is_native) in INPUTS {
         all.extend(pair(input, flags, is_native, Length::Saturated));
     }
+    all.retain(|scenario| has_async_insert || !scenario.name.starts_with("async-insert"));
     all
 }
 

@@ -1,4 +1,5 @@
-//! The ClickHouse under test: the testbed's, or one that already runs on this machine.
+//! The ClickHouse under test: the testbed's server or replicas, or one that already runs on this
+//! machine.
 
 use std::str::FromStr;
 use std::time::{Duration, Instant};
@@ -7,9 +8,9 @@ use std::{env, thread};
 use anyhow::{Context, Result, ensure};
 use weir_testbed::events::SCHEMA;
 use weir_testbed::http::Request;
-use weir_testbed::{ClickHouse, clickhouse_section};
+use weir_testbed::{ClickHouse, Shard, Version, clickhouse_section};
 
-use super::generator::Totals;
+use super::generator::{Totals, http_url};
 use super::process::Process;
 use crate::setup;
 
@@ -17,11 +18,22 @@ use crate::setup;
 const PATIENCE: Duration = Duration::from_secs(90);
 /// Each look costs ClickHouse about a millisecond of CPU, which counts against the path.
 const POLL: Duration = Duration::from_millis(25);
+const KEEPER_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy)]
 pub struct Ports {
     pub http: u16,
     pub native: u16,
+}
+
+impl Ports {
+    pub fn of(server: &ClickHouse) -> Self {
+        Self { http: server.http_port(), native: server.native_port() }
+    }
+
+    pub fn url(self, is_native: bool) -> String {
+        if is_native { format!("tcp://127.0.0.1:{}", self.native) } else { http_url(self.http) }
+    }
 }
 
 impl FromStr for Ports {
@@ -35,9 +47,11 @@ impl FromStr for Ports {
 
 /// It works in a database of its own, which goes when it is dropped.
 pub struct Server {
+    /// Of the first replica.
     pub ports: Ports,
     pub database: String,
     pub own: Option<ClickHouse>,
+    pub shard: Option<Shard>,
 }
 
 impl Server {
@@ -47,13 +61,33 @@ impl Server {
             Some(ports) => (None, ports),
             None => start().map(|(server, ports)| (Some(server), ports))?,
         };
-        let database = format!("weir_bench_{}", std::process::id());
+        let database = database();
         query(ports, &format!("CREATE DATABASE {database}"))?;
-        Ok(Self { ports, database, own })
+        Ok(Self { ports, database, own, shard: None })
     }
 
-    pub fn process(&self) -> Result<Process> {
-        Process::listening_on(self.ports.http)
+    pub fn replicated() -> Result<Self> {
+        let version = Version::of_benchmarks();
+        ensure!(version.is_full_server(), "ClickHouse {version} cannot replicate here");
+        setup::redis()?;
+        setup::replicas_of(version)?;
+        let (shard, database) = (Shard::of_version(version, KEEPER_TIMEOUT), database());
+        shard.create_database(&database);
+        Ok(Self { ports: Ports::of(&shard.replicas[0]), database, own: None, shard: Some(shard) })
+    }
+
+    pub fn replicas(&self) -> Vec<Ports> {
+        match &self.shard {
+            Some(shard) => shard.replicas.iter().map(|replica| Ports::of(replica)).collect(),
+            None => vec![self.ports],
+        }
+    }
+
+    /// The replicas, and ZooKeeper.
+    pub fn processes(&self) -> Result<Vec<Process>> {
+        let keeper = self.shard.as_ref().map(|shard| shard.zookeeper.port());
+        let ports = self.replicas().into_iter().map(|ports| ports.http).chain(keeper);
+        ports.map(Process::listening_on).collect()
     }
 
     pub fn query(&self, sql: &str) -> Result<String> {
@@ -62,14 +96,17 @@ impl Server {
 
     /// The `[clickhouse]` section of weir's configuration.
     pub fn weir_config(&self) -> String {
-        let section = clickhouse_section(&[(self.ports.http, self.ports.native)]);
+        let ports = Vec::from_iter(self.replicas().iter().map(|ports| (ports.http, ports.native)));
+        let section = clickhouse_section(&ports);
         format!("{section}password = {}\n", serde_json::Value::from(password()))
     }
 
     /// Makes an empty events table, and returns its full name.
     pub fn create(&self, name: &str) -> Result<String> {
         let table = format!("{}.{name}", self.database);
-        self.query(&SCHEMA.replace("TABLE events", &format!("TABLE {table}")))?;
+        let engine = if self.shard.is_some() { "ENGINE = Replicated" } else { "ENGINE = " };
+        let schema = SCHEMA.replace("ENGINE = ", engine);
+        self.query(&schema.replace("TABLE events", &format!("TABLE {table}")))?;
         Ok(table)
     }
 
@@ -78,19 +115,9 @@ impl Server {
         self.query(&format!("DROP TABLE {table} SYNC")).map(drop)
     }
 
+    /// Waits until every replica has this many.
     pub fn await_rows(&self, table: &str, rows: u64) -> Result<()> {
-        let (mut last, mut last_changed) = (0, Instant::now());
-        loop {
-            let found: u64 = self.query(&format!("SELECT count() FROM {table}"))?.parse()?;
-            if found >= rows {
-                return Ok(());
-            }
-            if found != last {
-                (last, last_changed) = (found, Instant::now());
-            }
-            ensure!(last_changed.elapsed() < PATIENCE, "{found} of {rows} rows reached {table}");
-            thread::sleep(POLL);
-        }
+        self.replicas().into_iter().try_for_each(|replica| await_rows(replica, table, rows))
     }
 
     pub fn check(&self, table: &str, expected: Totals) -> Result<()> {
@@ -126,6 +153,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         if self.own.is_none()
+            && self.shard.is_none()
             && let Err(error) = self.query(&format!("DROP DATABASE {}", self.database))
         {
             eprintln!("{error:#}");
@@ -147,10 +175,29 @@ pub fn serve() -> Result<()> {
 }
 
 fn start() -> Result<(ClickHouse, Ports)> {
-    setup::clickhouse()?;
-    let server = ClickHouse::start();
-    let ports = Ports { http: server.http_port(), native: server.native_port() };
+    setup::server(Version::of_benchmarks())?;
+    let server = ClickHouse::builder().version(Version::of_benchmarks()).start();
+    let ports = Ports::of(&server);
     Ok((server, ports))
+}
+
+fn database() -> String {
+    format!("weir_bench_{}", std::process::id())
+}
+
+fn await_rows(replica: Ports, table: &str, rows: u64) -> Result<()> {
+    let (mut last, mut last_changed) = (0, Instant::now());
+    loop {
+        let found: u64 = query(replica, &format!("SELECT count() FROM {table}"))?.parse()?;
+        if found >= rows {
+            return Ok(());
+        }
+        if found != last {
+            (last, last_changed) = (found, Instant::now());
+        }
+        ensure!(last_changed.elapsed() < PATIENCE, "{found} of {rows} rows reached {table}");
+        thread::sleep(POLL);
+    }
 }
 
 /// `weir bench` reads the same variable.

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 
-use super::generator::{Generator, Sent, Totals, http_url};
-use super::process::{Process, ended_children_cpu, stolen};
+use super::generator::{Generator, Sent, Totals};
+use super::process::{Process, ended_children_cpu, stolen, total_cpu};
 use super::rig::Rig;
 use super::scenario::{Path, Scenario};
 use super::server::Server;
@@ -22,7 +22,7 @@ pub struct Figures {
     pub rows: f64,
     pub seconds: f64,
     pub rows_per_second: f64,
-    /// Microseconds a row: ClickHouse, the proxy and Redis together. `None` for a distant proxy.
+    /// Microseconds a row: ClickHouse with its Keeper, the proxy and Redis together. `None` for a distant proxy.
     pub cpu_us: Option<f64>,
     pub clickhouse_cpu_us: f64,
     pub proxy_cpu_us: Option<f64>,
@@ -77,7 +77,7 @@ impl Trial<'_> {
     fn measure(&mut self, inserts: u64) -> Result<Figures> {
         let processes = self.processes()?;
         let read = || -> Result<Vec<Option<Duration>>> {
-            let servers = processes.iter().map(|process| process.map(Process::cpu).transpose());
+            let servers = processes.iter().map(|all| all.as_deref().map(total_cpu).transpose());
             servers.chain([ended_children_cpu().map(Some)]).collect()
         };
         let (before, stolen_before) = (read()?, stolen()?);
@@ -104,14 +104,14 @@ impl Trial<'_> {
     }
 
     /// ClickHouse, the proxy and Redis.
-    fn processes(&self) -> Result<[Option<Process>; 3]> {
+    fn processes(&self) -> Result<[Option<Vec<Process>>; 3]> {
         let proxy = match (&self.rig, &self.scenario.path) {
             (Some(rig), _) => Some(rig.weir_process()?),
             (_, Path::Proxy(proxy)) => proxy.local_port().map(Process::listening_on).transpose()?,
             _ => None,
         };
         let redis = self.rig.as_ref().map(Rig::redis_process).transpose()?;
-        Ok([Some(self.server.process()?), proxy, redis])
+        Ok([Some(self.server.processes()?), proxy.map(|it| vec![it]), redis.map(|it| vec![it])])
     }
 
     /// Sends, flushes whatever can be flushed, and waits for the last row.
@@ -133,8 +133,7 @@ impl Trial<'_> {
         let ports = self.rig.as_ref().map_or(self.server.ports, Rig::ports);
         match &self.scenario.path {
             Path::Proxy(proxy) => proxy.url.clone(),
-            _ if self.scenario.is_native => format!("tcp://127.0.0.1:{}", ports.native),
-            _ => http_url(ports.http),
+            _ => ports.url(self.scenario.is_native),
         }
     }
 }
