@@ -3,6 +3,7 @@
 //! Only a query that started after an INSERT arrived shows that its schema is current. One query
 //! runs at a time for each table and replica, and all INSERTs that wait share its answer.
 
+mod group;
 mod probe;
 mod query;
 
@@ -67,21 +68,19 @@ impl Watch {
         !self.is_replicated.swap(is_replicated, Ordering::Relaxed) && is_replicated
     }
 
-    /// Has the replicas asked, unless they have been since then, and does not wait.
+    /// Has the replicas asked for an INSERT that arrived then, and does not wait.
     pub fn start(&self, since: Instant) {
-        self.ask(since);
-    }
-
-    fn ask(&self, since: Instant) -> Vec<Arc<Probe>> {
-        let probes = self.probes();
-        probes.iter().for_each(|probe| probe.ask(&self.cluster, since));
-        probes
+        for probe in self.probes() {
+            probe.join();
+            probe.ask(&self.cluster, since);
+        }
     }
 
     /// Waits for the replicas that answer. `None` if none ever has.
     pub async fn look(&self, since: Instant) -> Option<Observation> {
-        let mut answers = Vec::new();
-        for probe in self.ask(since) {
+        let (probes, mut answers) = (self.probes(), Vec::new());
+        probes.iter().for_each(|probe| probe.ask(&self.cluster, since));
+        for probe in probes {
             answers.extend(probe.answer(since).await);
         }
         let is_fresh = answers.iter().any(|answer| answer.asked >= since);

@@ -7,8 +7,11 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use weir_upstream::{Cluster, TableName};
 
+use super::group::Group;
 use super::query::{Answer, TableReader};
 
+/// How long a question waits for the rest of its group. The timer rounds this up, to 2 ms at most.
+const GATHER_TIME_MAX: Duration = Duration::from_millis(1);
 /// A server that takes longer over a question counts as frozen, and INSERTs go on without it.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// A server that fails faster than this costs so little to wait for that each INSERT does, and so
@@ -42,6 +45,7 @@ struct State {
     due: Option<Instant>,
     /// Nobody waits for the server until it has answered again.
     is_silent: bool,
+    group: Group,
     answer: Option<Arc<Answer>>,
 }
 
@@ -50,8 +54,13 @@ impl Probe {
         Self { table, server, state: Default::default(), wake: Notify::new() }
     }
 
+    /// Counts an INSERT that is about to ask.
+    pub fn join(&self) {
+        self.update(|state| state.group.join().then(|| self.wake.notify_one()));
+    }
+
     pub fn ask(self: &Arc<Self>, cluster: &Cluster, since: Instant) {
-        self.state.send_if_modified(|state| {
+        self.update(|state| {
             state.wanted = state.wanted.max(Some(since));
             if state.wanted > state.settled && state.due.is_none() {
                 state.due = Some(Instant::now());
@@ -60,7 +69,6 @@ impl Probe {
                     false => drop(tokio::spawn(self.clone().run(cluster.clone()))),
                 }
             }
-            false
         });
     }
 
@@ -84,6 +92,8 @@ impl Probe {
     async fn run(self: Arc<Self>, cluster: Cluster) {
         let mut reader = TableReader::new(cluster, self.table.clone(), self.server.clone());
         while self.await_demand().await {
+            self.gather().await;
+            self.update(|state| state.group.start_question());
             let started = Instant::now();
             let answer = reader.ask(started).await.ok();
             let is_costly = self.server.is_some() || started.elapsed() > QUICK_FAILURE;
@@ -92,6 +102,7 @@ impl Probe {
             let is_silent = answer.is_none() && is_costly && is_wanted;
             self.state.send_modify(|state| {
                 (state.settled, state.is_silent) = (Some(started), is_silent);
+                state.group.end_question();
                 state.answer = answer.map(Arc::new).or(state.answer.take());
                 state.due = (is_silent || state.wanted > state.settled).then(Instant::now);
             });
@@ -108,12 +119,28 @@ impl Probe {
                 break;
             }
         }
-        let mut goes_on = false;
+        self.update(|state| {
+            state.has_task = state.due.is_some() && Arc::strong_count(self) > 1;
+            state.has_task
+        })
+    }
+
+    async fn gather(&self) {
+        let deadline = Instant::now() + GATHER_TIME_MAX;
+        while !self.state.borrow().group.is_complete() {
+            if timeout_at(deadline, self.wake.notified()).await.is_err() {
+                return;
+            }
+        }
+    }
+
+    /// For a change that wakes none of those who wait for an answer.
+    fn update<T: Default>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let mut result = T::default();
         self.state.send_if_modified(|state| {
-            goes_on = state.due.is_some() && Arc::strong_count(self) > 1;
-            state.has_task = goes_on;
+            result = change(state);
             false
         });
-        goes_on
+        result
     }
 }
