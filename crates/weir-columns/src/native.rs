@@ -131,28 +131,46 @@ pub fn read_block_like(
     framing: Framing,
     expected: &Arc<[Field]>,
 ) -> Result<Block, DecodeError> {
-    let start = input.clone();
-    let (count, rows) = read_dimensions(input)?;
-    if count == expected.len() {
-        let mut columns = Vec::with_capacity(count);
-        for field in expected.iter() {
-            let is_expected = input.string()? == field.name.as_bytes()
-                && input.string()? == field.type_name.as_bytes();
-            if !is_expected {
-                break;
-            }
-            let (column, None) = framing.read(input, &field.data_type)?.read(input, field, rows)?
-            else {
-                break;
-            };
-            columns.push(column);
+    let mut ahead = input.clone();
+    let dimensions = read_dimensions(&mut ahead)?;
+    match read_columns_like(&mut ahead, framing, expected, dimensions)? {
+        Some(block) => {
+            *input = ahead;
+            Ok(block)
         }
-        if columns.len() == count {
-            return Ok(Block { fields: expected.clone(), columns });
+        None => read_block(input, framing),
+    }
+}
+
+/// Reads what follows a block's dimensions. `None` unless it has exactly the `expected` fields.
+pub fn read_columns_like(
+    input: &mut Cursor<'_>,
+    framing: Framing,
+    expected: &Arc<[Field]>,
+    (count, rows): (usize, usize),
+) -> Result<Option<Block>, DecodeError> {
+    if count != expected.len() {
+        return Ok(None);
+    }
+    let mut block = match rows {
+        0 => Block::new(expected.clone()),
+        _ => Block::recycled(expected.clone()),
+    };
+    for (field, column) in expected.iter().zip(&mut block.columns) {
+        if input.string()? != field.name.as_bytes() || input.string()? != field.type_name.as_bytes()
+        {
+            return Ok(None);
+        }
+        match framing.read(input, &field.data_type)? {
+            Serialization::Plain => read_column(input, &field.data_type, rows, column)
+                .map_err(|error| error.in_column(&field.name))?,
+            other => match other.read(input, field, rows)? {
+                (values, None) => *column = values,
+                (_, Some(_)) => return Ok(None),
+            },
         }
     }
-    *input = start;
-    read_block(input, framing)
+    Ok(Some(block))
 }
 
 /// The counts of columns and rows that open a block.

@@ -15,8 +15,11 @@ impl FingerprintSet {
         self.earlier.len() + self.recent.len()
     }
 
-    pub fn contains(&self, print: u64) -> bool {
-        self.earlier.binary_search(&print).is_ok() || self.recent.binary_search(&print).is_ok()
+    /// Tells of fingerprints that ascend whether it has each. Each search goes on from the last,
+    /// so a large claim reads the lists once, in order.
+    pub fn finder(&self) -> impl FnMut(u64) -> bool {
+        let (mut earlier, mut recent) = (&self.earlier[..], &self.recent[..]);
+        move |print| skip_to(&mut earlier, print) || skip_to(&mut recent, print)
     }
 
     /// Adds fingerprints that ascend, and that it lacks.
@@ -27,6 +30,16 @@ impl FingerprintSet {
         merge(&mut self.earlier, prints);
         merge(&mut self.earlier, &std::mem::take(&mut self.recent));
     }
+}
+
+/// Drops what is less than `print`, and returns whether that is then the first.
+fn skip_to(list: &mut &[u64], print: u64) -> bool {
+    let mut reach = 16;
+    while list.get(reach).is_some_and(|old| *old < print) {
+        (*list, reach) = (&list[reach..], 2 * reach);
+    }
+    *list = &list[list[..reach.min(list.len())].partition_point(|old| *old < print)..];
+    list.first() == Some(&print)
 }
 
 /// From the back, so that it needs no second list.
@@ -58,7 +71,11 @@ mod tests {
             let drawn = BTreeSet::from_iter((0..count).map(|_| rng.u64(..5000)));
             prints.add(&Vec::from_iter(drawn.difference(&model).copied()));
             model.extend(drawn);
-            assert!((0..5000).all(|print| prints.contains(print) == model.contains(&print)));
+            for step in [1, 7, 900] {
+                let (mut has, mut asked) = (prints.finder(), (rng.u64(..900)..5000).step_by(step));
+                assert!(asked.all(|print| has(print) == model.contains(&print)));
+                assert!((0..900).all(|print| prints.finder()(print) == model.contains(&print)));
+            }
             assert_eq!(prints.len(), model.len());
             assert_eq!(prints.earlier.capacity() + prints.recent.capacity(), model.len());
         }

@@ -46,8 +46,8 @@ impl Mirror {
         fingerprints.sort_unstable();
         fingerprints.dedup();
         let tail_max = tail_worth(fingerprints.len()) + self.credit;
-        let mirrored = fingerprints.extract_if(.., |print| self.fingerprints.contains(*print));
-        let mirrored = mirrored.collect();
+        let mut is_mirrored = self.fingerprints.finder();
+        let mirrored = fingerprints.extract_if(.., |print| is_mirrored(*print)).collect();
         Exchange { slice, seen: self.seen, tail_max, unseen: fingerprints, mirrored }
     }
 
@@ -84,7 +84,8 @@ impl Mirror {
         (self.seen, self.credit) = (Some(now), 0);
         tail.sort_unstable();
         tail.dedup();
-        tail.retain(|print| !self.fingerprints.contains(*print));
+        let mut is_mirrored = self.fingerprints.finder();
+        tail.retain(move |print| !is_mirrored(*print));
         // The plan has already left out what the mirror held.
         appended.retain(|print| tail.binary_search(print).is_err());
         self.fingerprints.add(&tail);

@@ -24,7 +24,7 @@ mod unsure;
 
 pub use format::Format;
 pub use layout::{Fill, Layout};
-pub use readers::{Pieces, decode};
+pub use readers::{Pieces, decode, decode_block};
 pub use resemblance::resembles;
 pub use rows::Rows;
 pub use settings::{Influence, SettingClass, Settings, classify_setting, influence};

@@ -3,12 +3,13 @@
 use tokio::time::Instant;
 use weir_catalog::Refusal;
 use weir_catalog::authorization::{Caller, Fallback, FallbackReason};
+use weir_columns::Block;
 use weir_delivery::Rows;
 
 use crate::admit::Admitted;
 use crate::budget::Reservation;
 use crate::decoding::{Decoded, complete, scattered};
-use crate::payload::Payload;
+use crate::payload::{Payload, Received};
 use crate::receipt::Receipt;
 use crate::server_parse::ServerParse;
 
@@ -22,20 +23,32 @@ impl Admitted<'_> {
         reservation: &mut Reservation,
     ) -> Result<Option<Receipt>, Refusal> {
         let Some(input) = &self.insert.input else {
-            return self.accept_rows(caller, payload, reservation).await;
+            return self.accept_rows(caller, Received::Bytes(payload), reservation).await;
         };
         self.confirm(caller).await?;
         let data = Box::pin(self.run_input_query(caller, input, payload, reservation)).await?;
-        self.accept_rows(caller, Payload { format: "Native", data: &data }, reservation).await
+        let payload = Payload { format: "Native", data: &data };
+        self.accept_rows(caller, Received::Bytes(payload), reservation).await
+    }
+
+    /// As [`Self::accept`], for the block of [`crate::Blocks::take_only`].
+    pub async fn accept_block(
+        &mut self,
+        caller: &mut dyn Caller,
+        block: Block,
+        reservation: &mut Reservation,
+    ) -> Result<Option<Receipt>, Refusal> {
+        let accepted = self.accept_rows(caller, Received::Block(&block), reservation).await;
+        block.recycle();
+        accepted
     }
 
     async fn accept_rows(
         &mut self,
         caller: &mut dyn Caller,
-        payload: Payload<'_>,
+        data: Received<'_>,
         reservation: &mut Reservation,
     ) -> Result<Option<Receipt>, Refusal> {
-        let Payload { format, data } = payload;
         let started = Instant::now();
         let (handle, gate) = match self.ingest.tables.enter(self.destination()).await {
             Ok(entered) => entered,
@@ -47,9 +60,9 @@ impl Admitted<'_> {
             }
         };
         self.renew(caller, |_| true).await?;
-        let mut decoded = self.decode(format, data, reservation).await?;
+        let mut decoded = self.decode(data, reservation).await?;
         if self.confirm(caller).await? {
-            decoded = self.decode(format, data, reservation).await?;
+            decoded = self.decode(data, reservation).await?;
         }
         match &decoded {
             Ok(rows) => {
@@ -58,16 +71,21 @@ impl Admitted<'_> {
             }
             Err(fallback) if fallback.reason == FallbackReason::TooLarge && !self.may_pass() => {
                 drop(gate);
-                reservation.shrink(data.len());
-                return Box::pin(self.accept_in_pieces(caller, format, &data)).await.map(Some);
+                let (format, bytes) = (data.format(), data.bytes());
+                reservation.shrink(bytes.len());
+                return Box::pin(self.accept_in_pieces(caller, format, &&bytes[..]))
+                    .await
+                    .map(Some);
             }
             Err(_) => {}
         }
-        let mut pieces = match self.rows(caller, decoded, payload, reservation).await? {
+        let mut pieces = match self.rows(caller, decoded, data, reservation).await? {
             Taken::Rows(pieces) => pieces,
             Taken::PassedThrough => return Ok(None),
             Taken::TooLarge(why) => {
-                reservation.shrink(data.len());
+                let bytes = data.bytes();
+                let payload = Payload { format: data.format(), data: &bytes };
+                reservation.shrink(bytes.len());
                 let receipt =
                     Box::pin(self.journal_parsed(caller, &handle, payload.into(), &why)).await?;
                 drop(gate);
@@ -103,7 +121,7 @@ impl Admitted<'_> {
         &self,
         caller: &mut dyn Caller,
         decoded: Decoded,
-        payload: Payload<'_>,
+        data: Received<'_>,
         reservation: &mut Reservation,
     ) -> Result<Taken, Refusal> {
         let pass = |fallback: &Fallback| self.decline(fallback).map(|()| Taken::PassedThrough);
@@ -122,6 +140,8 @@ impl Admitted<'_> {
         {
             return pass(&fallback);
         }
+        let bytes = data.bytes();
+        let payload = Payload { format: data.format(), data: &bytes };
         let parse = ServerParse { admitted: self, schema, payload: payload.into() };
         let taken = match Box::pin(parse.rows(caller, reservation, &fallback.detail)).await {
             Ok(Some(rows)) => Taken::Rows(rows),

@@ -1,4 +1,7 @@
-//! Turns blocks into data in the Native format, which is then decoded like any other.
+//! Keeps the blocks of a native INSERT: a single small one as it is, and others as data in the
+//! Native format, which is then decoded like any other.
+
+use std::sync::Arc;
 
 use weir_catalog::Refusal;
 use weir_catalog::authorization::DefaultClause;
@@ -7,7 +10,7 @@ use weir_columns::{Block, Column, Field};
 
 use crate::admit::Admitted;
 use crate::bounds::past;
-use crate::budget::Spool;
+use crate::budget::{Budget, Reservation, Spool};
 use crate::key_fields::KeyFields;
 use crate::upserts::Changes;
 
@@ -15,6 +18,28 @@ use crate::upserts::Changes;
 const SLICE_BYTES: usize = 512 << 10;
 /// How many cells of missing columns are made up at a time.
 const ZEROS_MAX: usize = 64 << 10;
+/// The largest block that stays decoded.
+const DECODED_BYTES_MAX: usize = 1 << 20;
+
+/// The blocks that an INSERT has brought so far.
+pub struct Blocks {
+    /// Present only while the spool is empty.
+    only: Option<Block>,
+    /// Covers that block.
+    reservation: Reservation,
+    pub spool: Spool,
+}
+
+impl Blocks {
+    pub fn new(budget: &Arc<Budget>) -> Self {
+        Self { only: None, reservation: budget.empty_for_received(), spool: Spool::new(budget) }
+    }
+
+    /// The only block, if it has stayed decoded. Otherwise all rows are in the spool.
+    pub fn take_only(&mut self) -> Option<Block> {
+        self.only.take()
+    }
+}
 
 /// A block in the Native format, as several if it is large.
 pub fn native_slices(block: &Block) -> impl Iterator<Item = Vec<u8>> {
@@ -29,6 +54,36 @@ pub fn native_slices(block: &Block) -> impl Iterator<Item = Vec<u8>> {
 }
 
 impl Admitted<'_> {
+    pub async fn add_block(
+        &self,
+        header: &Block,
+        block: Block,
+        blocks: &mut Blocks,
+    ) -> Result<(), Refusal> {
+        if let Some(first) = blocks.only.take() {
+            self.spool_block(header, &first, &mut blocks.spool).await?;
+            blocks.reservation.shrink(0);
+        }
+        if blocks.spool.is_empty()
+            && self.needs_no_encoding(header, &block)
+            && blocks.reservation.try_grow(block.byte_size())
+        {
+            blocks.only = Some(block);
+            return Ok(());
+        }
+        self.spool_block(header, &block, &mut blocks.spool).await
+    }
+
+    /// Whether the block is small, and has exactly the columns that weir decodes by itself.
+    fn needs_no_encoding(&self, header: &Block, block: &Block) -> bool {
+        let (Ok(schema), None) = (self.schema(), &self.insert.input) else { return false };
+        let bytes_max = DECODED_BYTES_MAX.min(self.ingest.config.limits.max_insert_bytes / 2);
+        block.rows() > 0
+            && block.byte_size() <= bytes_max
+            && [&header.fields, schema.layout.fields()] == [&block.fields; 2]
+            && !schema.layout.has_opaque()
+    }
+
     /// On the native wire the server drops a column that the header lacks, and fills a missing one
     /// with zeros, not with its DEFAULT.
     pub async fn spool_block(

@@ -5,12 +5,13 @@ use weir_catalog::Refusal;
 use weir_catalog::authorization::{Fallback, FallbackReason, Schema};
 use weir_columns::{Block, Column};
 use weir_delivery::Rows;
-use weir_formats::{Format, decode};
+use weir_formats::{Format, decode, decode_block};
 
 use crate::admit::Admitted;
 use crate::bounds;
 use crate::budget::Reservation;
 use crate::key_fields::KeyFields;
+use crate::payload::Received;
 use crate::upserts::Changes;
 
 pub type Decoded = Result<weir_formats::Rows, Fallback>;
@@ -33,30 +34,34 @@ impl Admitted<'_> {
     /// Tries again with more memory for as long as the rows need it, and may have it.
     pub(super) async fn decode(
         &self,
-        format: &str,
-        data: &[u8],
+        data: Received<'_>,
         reservation: &mut Reservation,
     ) -> Result<Decoded, Refusal> {
+        let data_bytes = data.byte_size();
         let (mut bytes_max, most) =
-            (room(data.len()), room(self.ingest.config.limits.max_insert_bytes));
+            (room(data_bytes), room(self.ingest.config.limits.max_insert_bytes));
         loop {
-            let work = || self.decode_within(format, data, bytes_max);
+            let work = || self.decode_within(data, bytes_max);
             let is_quick = bytes_max <= room(INLINE_BYTES_MAX);
             match if is_quick { work() } else { block_in_place(work) } {
                 Err(fallback)
                     if fallback.reason == FallbackReason::TooLarge && bytes_max < most =>
                 {
                     bytes_max = most.min(bytes_max * 4);
-                    self.ingest.budget.grow(reservation, data.len() + 2 * bytes_max).await?;
+                    self.ingest.budget.grow(reservation, data_bytes + 2 * bytes_max).await?;
                 }
                 decoded => return Ok(decoded),
             }
         }
     }
 
-    fn decode_within(&self, format: &str, data: &[u8], bytes_max: usize) -> Decoded {
-        let (schema, format) = self.reading(format)?;
-        let rows = decode(format, data, &schema.layout, &self.profile.parsing, bytes_max);
+    fn decode_within(&self, data: Received<'_>, bytes_max: usize) -> Decoded {
+        let (schema, format) = self.reading(data.format())?;
+        let (layout, settings) = (&schema.layout, &self.profile.parsing);
+        let rows = match data {
+            Received::Bytes(payload) => decode(format, payload.data, layout, settings, bytes_max),
+            Received::Block(block) => decode_block(block, layout, settings, bytes_max),
+        };
         require(schema, rows?)
     }
 

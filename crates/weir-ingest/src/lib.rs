@@ -24,6 +24,7 @@ mod unchecked;
 mod upserts;
 
 pub use admit::{Admitted, plain_insert};
+pub use blocks::Blocks;
 pub use bounds::past;
 pub use budget::{Budget, Reservation, SMALL_BYTES_MAX, Spool};
 pub use counts::IngestCounts;

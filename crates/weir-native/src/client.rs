@@ -69,7 +69,7 @@ impl Client {
     pub fn await_query(&mut self) {
         let limits = &self.limits;
         self.raw_bytes_max = limits.max_insert_bytes;
-        self.decoder.block_bytes_max = limits.max_insert_bytes;
+        (self.decoder.block_bytes_max, self.decoder.expected) = (limits.max_insert_bytes, None);
         (self.raw, self.keeps_raw) = (Vec::new(), true);
         self.release();
     }

@@ -6,7 +6,7 @@ use weir_catalog::Refusal;
 use weir_catalog::authorization::{Fallback, FallbackReason};
 use weir_columns::DecodeError;
 use weir_formats::sql::Insert;
-use weir_ingest::{Admitted, Payload, Receipt, Spool, cost, past};
+use weir_ingest::{Admitted, Blocks, Payload, Receipt, Spool, cost, past};
 use weir_wire::{ClientPacket, Code, Data, Feature, Query, ServerPacket};
 
 use crate::backend::NativeCaller;
@@ -17,9 +17,9 @@ use crate::relay::Answered;
 use crate::session::Session;
 use crate::states::States;
 
-enum Blocks {
-    /// All of them, in the Native format.
-    Complete(Spool),
+/// How the wait for an INSERT's blocks has ended.
+enum Upload {
+    Complete(Blocks),
     Cancelled,
     /// The client is still sending, in this case and the next.
     Unbatchable(Fallback),
@@ -70,7 +70,7 @@ impl Session<'_> {
                         admitted.forbid_passing();
                         match received {
                             Ok(()) => {
-                                accept_blocks(front, client, &mut admitted, &mut caller, &spool)
+                                accept_spooled(front, client, &mut admitted, &mut caller, &spool)
                                     .await
                             }
                             Err(refusal) => Err(refusal),
@@ -79,24 +79,26 @@ impl Session<'_> {
                 }
             }
             None => match receive_blocks(front, client, &admitted, &opening, answered).await? {
-                Blocks::Complete(spool) => {
-                    accept_blocks(front, client, &mut admitted, &mut caller, &spool).await
+                Upload::Complete(blocks) => {
+                    accept_blocks(front, client, &mut admitted, &mut caller, blocks).await
                 }
-                Blocks::Cancelled => {
+                Upload::Cancelled => {
                     return client.send(&[ServerPacket::EndOfStream]).await.map(|()| true);
                 }
-                Blocks::Unbatchable(fallback) => match admitted.decline(&fallback) {
+                Upload::Unbatchable(fallback) => match admitted.decline(&fallback) {
                     Ok(()) => return Ok(false),
                     Err(refusal) => return refuse_midway(client, refusal).await,
                 },
-                Blocks::Refused(refusal) => return refuse_midway(client, refusal).await,
+                Upload::Refused(refusal) => return refuse_midway(client, refusal).await,
             },
         };
         match outcome {
             Ok(None) => return Ok(false),
             Ok(Some(receipt)) => {
                 let mut packets = Vec::from_iter(inline.map(|_| progress(&receipt)));
-                packets.extend(profile_events(client, &admitted));
+                for _ in 0..1 + usize::from(answered.owes_block) {
+                    packets.extend(profile_events(client, &admitted));
+                }
                 packets.push(ServerPacket::EndOfStream);
                 client.send(&packets).await?;
             }
@@ -125,6 +127,20 @@ async fn accept(
 }
 
 async fn accept_blocks(
+    front: &FrontEnd,
+    client: &mut Client,
+    admitted: &mut Admitted<'_>,
+    caller: &mut NativeCaller<'_>,
+    mut blocks: Blocks,
+) -> Result<Option<Receipt>, Refusal> {
+    let Some(block) = blocks.take_only() else {
+        return accept_spooled(front, client, admitted, caller, &blocks.spool).await;
+    };
+    front.budget.grow(&mut client.reservation, client.raw.len() + cost(block.byte_size())).await?;
+    admitted.accept_block(caller, block, &mut client.reservation).await
+}
+
+async fn accept_spooled(
     front: &FrontEnd,
     client: &mut Client,
     admitted: &mut Admitted<'_>,
@@ -163,57 +179,64 @@ async fn receive_blocks(
     admitted: &Admitted<'_>,
     opening: &Opening,
     answered: &mut Answered,
-) -> io::Result<Blocks> {
+) -> io::Result<Upload> {
     client.send(&opening.packets()).await?;
     answered.header = true;
+    client.decoder.expected = Some(opening.header.fields.clone());
 
     let (limits, is_keyed) = (&front.limits, admitted.is_keyed());
     if is_keyed {
         (client.keeps_raw, client.decoder.block_bytes_max) = (false, limits.max_block_bytes);
     }
-    let mut spool = Spool::new(&front.budget);
+    let mut blocks = Blocks::new(&front.budget);
     loop {
-        if is_keyed && spool.len() > limits.max_decompressed_bytes {
-            return Ok(Blocks::Refused(past("the INSERT", "max_decompressed_bytes")));
+        let spooled = blocks.spool.len();
+        if is_keyed && spooled > limits.max_decompressed_bytes {
+            return Ok(Upload::Refused(past("the INSERT", "max_decompressed_bytes")));
         }
-        if !is_keyed && spool.len().max(client.raw.len()) > limits.max_insert_bytes {
-            return Ok(Blocks::Unbatchable(Fallback::too_large()));
+        if !is_keyed && spooled.max(client.raw.len()) > limits.max_insert_bytes {
+            return Ok(Upload::Unbatchable(Fallback::too_large()));
         }
         match client.receive_more().await? {
-            Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Blocks::Complete(spool)),
+            Ok(ClientPacket::Data(data)) if data.is_end() => return Ok(Upload::Complete(blocks)),
             Ok(ClientPacket::Data(data)) => {
                 if let Err(refusal) =
-                    admitted.spool_block(&opening.header, &data.block, &mut spool).await
+                    admitted.add_block(&opening.header, data.block, &mut blocks).await
                 {
-                    return Ok(Blocks::Refused(refusal));
+                    return Ok(Upload::Refused(refusal));
                 }
                 if is_keyed {
                     client.release();
                 }
-                if let Some(packet) = profile_events(client, admitted) {
+                // A client that has sent the end already is not waiting, so one write will do.
+                answered.owes_block =
+                    ClientPacket::is_end(client.link.buffered(), client.decoder.transport);
+                if let Some(packet) =
+                    profile_events(client, admitted).filter(|_| !answered.owes_block)
+                {
                     client.send(&[packet]).await?;
                     answered.blocks += 1;
                 }
             }
-            Ok(ClientPacket::Cancel) => return Ok(Blocks::Cancelled),
+            Ok(ClientPacket::Cancel) => return Ok(Upload::Cancelled),
             other => return give_up(client, other, is_keyed).await,
         }
     }
 }
 
-async fn give_up(client: &mut Client, received: Received, is_keyed: bool) -> io::Result<Blocks> {
+async fn give_up(client: &mut Client, received: Received, is_keyed: bool) -> io::Result<Upload> {
     Ok(match received {
         Err(Unread::Undecodable(DecodeError::TooLarge)) if is_keyed => {
-            Blocks::Refused(past("one block of this INSERT", "max_block_bytes"))
+            Upload::Refused(past("one block of this INSERT", "max_block_bytes"))
         }
         Err(Unread::Undecodable(DecodeError::TooLarge)) => {
-            Blocks::Unbatchable(Fallback::too_large())
+            Upload::Unbatchable(Fallback::too_large())
         }
         Err(Unread::Undecodable(DecodeError::Type(error))) => {
-            Blocks::Unbatchable(Fallback::new(FallbackReason::Type, error.to_string()))
+            Upload::Unbatchable(Fallback::new(FallbackReason::Type, error.to_string()))
         }
         Err(Unread::Refused(refusal)) if refusal.code() == Code::MEMORY_LIMIT_EXCEEDED => {
-            Blocks::Refused(refusal)
+            Upload::Refused(refusal)
         }
         other => return Err(client.hang_up(unexpected(other)).await),
     })

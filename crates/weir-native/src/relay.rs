@@ -23,6 +23,8 @@ const PACKET_BYTES_MAX: usize = 64 << 20;
 pub struct Answered {
     pub header: bool,
     pub blocks: usize,
+    /// The last block is not among those: its answer goes with the INSERT's.
+    pub owes_block: bool,
 }
 
 struct Relay<'a> {
@@ -85,7 +87,8 @@ pub async fn divert(
     query: Query,
 ) -> io::Result<bool> {
     server.start(query, Vec::new()).await.map_err(io::Error::other)?;
-    let (echo, outgoing, tail) = (Answered { header: true, blocks: 0 }, Vec::new(), Vec::new());
+    let (echo, outgoing, tail) =
+        (Answered { header: true, ..Answered::default() }, Vec::new(), Vec::new());
     let mut relay = Relay {
         client,
         server,

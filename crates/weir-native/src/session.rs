@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use weir_catalog::Refusal;
 use weir_catalog::cache::KeyBuilder;
-use weir_formats::sql::{Insert, Kind, Scan, Source, has_inline_data, outline, scan};
+use weir_formats::sql::{Insert, Kind, Scan, Source, has_inline_data, outline};
 use weir_ingest::{Forwarded, Payload, plain_insert};
 use weir_listener::{EXCESS_TIME_MAX, too_many_connections};
 use weir_upstream::Connection;
@@ -19,6 +19,7 @@ use weir_wire::{
 use crate::backend::{Backend, NativeCaller};
 use crate::client::{Client, HELLO_BYTES_MAX, Received, unexpected};
 use crate::front_end::FrontEnd;
+use crate::last_scan::LastScan;
 use crate::relay::{Answered, relay};
 
 const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
@@ -32,6 +33,7 @@ pub struct Session<'a> {
     pub(super) backend: Backend,
     /// A reply is being copied undecoded. Its end shows only when the client speaks again.
     copying: bool,
+    last_scan: LastScan,
 }
 
 impl FrontEnd {
@@ -57,7 +59,8 @@ impl<'a> Session<'a> {
             other => return client.refuse(unexpected(other)).await,
         };
         let backend = Backend::new(front.clone(), hello);
-        let mut session = Self { front, client, backend, copying: false };
+        let mut session =
+            Self { front, client, backend, copying: false, last_scan: LastScan::default() };
         match session.log_in().await {
             Ok(hello) => session.greet(hello).await?,
             Err(refusal) => return session.client.refuse(refusal).await,
@@ -166,9 +169,9 @@ impl<'a> Session<'a> {
             }
         }
         let parameters = parameters(query);
-        let scan = scan(&query.text, true, &parameters);
+        let scan = self.last_scan.scan(&query.text, &parameters);
         let mut answered = Answered::default();
-        let batchable = match (&scan, plain_insert(&scan)) {
+        let batchable = match (&*scan, plain_insert(&scan)) {
             _ if has_tables => None,
             (_, Some((insert, format, offset))) => {
                 let inline = || Payload { format, data: &query.text[offset..] };

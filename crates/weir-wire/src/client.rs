@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use weir_columns::{Block, Cursor, DecodeError, Put};
+use weir_columns::{Block, Cursor, DecodeError, Field, Put};
 
 use crate::data::{DataReader, blob_head};
 use crate::{BlockParts, ClientHello, Data, Query, Revision, Transport};
@@ -73,13 +73,18 @@ impl ClientPacket {
 
     /// Whether `bytes`, which were copied without being decoded, end with the empty block.
     pub fn ends_stream(bytes: &[u8], transport: Transport) -> bool {
-        (bytes.len().saturating_sub(Self::END_BYTES_MAX)..bytes.len()).any(|start| {
-            let mut input = Cursor::new(&bytes[start..]);
-            let mut decoder = ClientDecoder::new(Self::END_BYTES_MAX);
-            decoder.transport = transport;
-            let packet = decoder.decode(&mut input);
-            matches!(packet, Ok(Self::Data(data)) if data.is_end()) && input.is_empty()
-        })
+        (bytes.len().saturating_sub(Self::END_BYTES_MAX)..bytes.len())
+            .any(|start| Self::is_end(&bytes[start..], transport))
+    }
+
+    /// Whether `bytes` are the empty block, and nothing else.
+    pub fn is_end(bytes: &[u8], transport: Transport) -> bool {
+        let Some(body) = bytes.strip_prefix(&[DATA as u8]) else { return false };
+        let mut input = Cursor::new(body);
+        bytes.len() <= Self::END_BYTES_MAX
+            && DataReader::start(&mut input, transport, Self::END_BYTES_MAX, None)
+                .and_then(|mut reader| reader.read(&mut input))
+                .is_ok_and(|data| data.is_end() && input.is_empty())
     }
 }
 
@@ -92,13 +97,21 @@ pub struct ClientDecoder {
     pub text_settings: Arc<HashSet<String>>,
     /// The most that one block may decode to.
     pub block_bytes_max: usize,
+    /// The fields that blocks are likely to have. They change only how fast those are decoded.
+    pub expected: Option<Arc<[Field]>>,
     data: Option<DataReader>,
 }
 
 impl ClientDecoder {
     pub fn new(block_bytes_max: usize) -> Self {
         let transport = Transport { revision: Revision::OURS, compressed: false };
-        Self { transport, text_settings: Arc::default(), block_bytes_max, data: None }
+        Self {
+            transport,
+            text_settings: Arc::default(),
+            block_bytes_max,
+            expected: None,
+            data: None,
+        }
     }
 
     pub fn is_between_packets(&self) -> bool {
@@ -138,7 +151,8 @@ impl ClientDecoder {
                 ClientPacket::Query(query)
             }
             DATA => {
-                self.data = Some(DataReader::start(input, self.transport, self.block_bytes_max)?);
+                let (bytes_max, expected) = (self.block_bytes_max, self.expected.as_ref());
+                self.data = Some(DataReader::start(input, self.transport, bytes_max, expected)?);
                 return Ok(None);
             }
             CANCEL => ClientPacket::Cancel,

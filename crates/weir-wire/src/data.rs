@@ -1,6 +1,7 @@
 //! The body of a Data packet: a table name and a block, which may be inside compressed frames.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use weir_columns::native::{self, ColumnReader, Framing, Serialization};
 use weir_columns::{Block, Column, Cursor, DataType, DecodeError, Field, Put};
@@ -11,6 +12,8 @@ use crate::{Feature, Revision, frame};
 const BLOCK_INFO: [u8; 8] = [1, 0, 2, 0xFF, 0xFF, 0xFF, 0xFF, 0];
 /// Smaller columns share a part, and with it a frame.
 const PART_BYTES_MIN: usize = 64 << 10;
+/// More than this is read column by column, with the limit on its size checked after each.
+const AT_ONCE_BYTES_MAX: usize = 128 << 10;
 
 /// How a query's blocks travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,9 +136,11 @@ impl DataReader {
         input: &mut Cursor<'_>,
         transport: Transport,
         bytes_max: usize,
+        expected: Option<&Arc<[Field]>>,
     ) -> Result<Self, DecodeError> {
         let block = PartialBlock {
             framing: transport.framing(),
+            expected: expected.cloned(),
             dimensions: None,
             columns: Vec::new(),
             reader: None,
@@ -179,6 +184,8 @@ impl DataReader {
 #[derive(Debug)]
 struct PartialBlock {
     framing: Framing,
+    /// The fields that it is likely to have. They are tried once, when the dimensions have come.
+    expected: Option<Arc<[Field]>>,
     dimensions: Option<(usize, usize)>,
     columns: Vec<(Field, Column)>,
     /// Present while the last column is being read.
@@ -195,13 +202,16 @@ impl PartialBlock {
             Some(dimensions) => dimensions,
             None => *self.dimensions.insert(input.atomically(read_head)?),
         };
+        if let Some(block) = self.read_as_expected(input, (columns, rows)) {
+            return Ok(block);
+        }
         self.read_values(input)?;
         while self.columns.len() < columns {
             let (field, serialization) = input.atomically(|input| match rows {
                 0 => read_any_field(input, self.framing),
                 _ => native::read_field(input, self.framing),
             })?;
-            self.spend(field.name.len() + field.type_name.len() + field.data_type.inner_bytes())?;
+            self.spend(field_bytes(&field))?;
             match serialization {
                 Serialization::Plain => {
                     self.reader = Some(ColumnReader::new(&field.data_type, 0..rows))
@@ -213,6 +223,26 @@ impl PartialBlock {
             self.read_values(input)?;
         }
         Ok(self.columns.drain(..).collect())
+    }
+
+    /// Takes a block that has all arrived and has the expected fields, without parsing its types.
+    /// Any other is left unread, and so are its errors.
+    fn read_as_expected(
+        &mut self,
+        input: &mut Cursor<'_>,
+        dimensions: (usize, usize),
+    ) -> Option<Block> {
+        let expected = self.expected.take().filter(|fields| fields.len() == dimensions.0)?;
+        // In a header, `Nothing` may stand for a type that weir cannot read.
+        let is_unknown = |field: &Field| field.data_type == DataType::Nothing;
+        if input.rest().len() > AT_ONCE_BYTES_MAX || expected.iter().any(is_unknown) {
+            return None;
+        }
+        let room = self.bytes_left.checked_sub(expected.iter().map(field_bytes).sum())?;
+        let mut ahead = Cursor::with_expansion(input.rest(), room);
+        let block = native::read_columns_like(&mut ahead, self.framing, &expected, dimensions);
+        let block = block.ok()?.filter(|block| block.byte_size() <= room)?;
+        input.take(input.rest().len() - ahead.rest().len()).ok().map(|_| block)
     }
 
     /// Goes on with the last column, unless it is complete.
@@ -256,6 +286,10 @@ impl PartialBlock {
         self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(DecodeError::TooLarge)?;
         Ok(())
     }
+}
+
+fn field_bytes(field: &Field) -> usize {
+    field.name.len() + field.type_name.len() + field.data_type.inner_bytes()
 }
 
 fn read_head(input: &mut Cursor<'_>) -> Result<(usize, usize), DecodeError> {

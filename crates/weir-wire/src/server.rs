@@ -1,6 +1,8 @@
 //! What a server sends.
 
-use weir_columns::{Cursor, DecodeError, Put};
+use std::sync::Arc;
+
+use weir_columns::{Cursor, DecodeError, Field, Put};
 
 use crate::data::DataReader;
 use crate::{Data, Exception, Feature, Revision, ServerHello, Transport};
@@ -89,6 +91,8 @@ fn progress_fields(revision: Revision) -> usize {
 pub struct ServerDecoder {
     /// The caller sets the revision with each of the Hellos, and the compression with each Query.
     pub transport: Transport,
+    /// The fields that blocks are likely to have. They change only how fast those are decoded.
+    pub expected: Option<Arc<[Field]>>,
     block_bytes_max: usize,
     data: Option<(u64, DataReader)>,
 }
@@ -96,7 +100,7 @@ pub struct ServerDecoder {
 impl ServerDecoder {
     pub fn new(block_bytes_max: usize) -> Self {
         let transport = Transport { revision: Revision::OURS, compressed: false };
-        Self { transport, block_bytes_max, data: None }
+        Self { transport, expected: None, block_bytes_max, data: None }
     }
 
     pub fn decode(&mut self, input: &mut Cursor<'_>) -> Result<ServerPacket, DecodeError> {
@@ -150,8 +154,8 @@ impl ServerDecoder {
                     LOG | PROFILE_EVENTS => self.transport.uncompressed(),
                     _ => self.transport,
                 };
-                self.data =
-                    Some((code, DataReader::start(input, transport, self.block_bytes_max)?));
+                let (bytes_max, expected) = (self.block_bytes_max, self.expected.as_ref());
+                self.data = Some((code, DataReader::start(input, transport, bytes_max, expected)?));
                 return Ok(None);
             }
             other => return Err(DecodeError::invalid(format!("unknown server packet {other}"))),

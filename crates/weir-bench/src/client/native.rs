@@ -74,7 +74,9 @@ impl Session {
         query.compressed = statement.compress;
         self.start(query).await?;
         let header = self.next_data().await?;
-        header.ok_or_else(|| Error::Protocol("an INSERT ended before its data".into()))?;
+        let header =
+            header.ok_or_else(|| Error::Protocol("an INSERT ended before its data".into()))?;
+        self.decoder.expected = Some(header.block.fields);
         self.put_rows(insert);
         self.put(&ClientPacket::Data(Data::default()));
         self.flush().await?;

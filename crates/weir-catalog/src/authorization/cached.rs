@@ -176,6 +176,12 @@ impl Authorization {
             let why = "the replica of this connection is behind on an ALTER: connect again";
             self.plan = Err(Fallback::new(FallbackReason::Replica, why));
         }
+        // Blocks that share the layout's fields need no matching by name.
+        if !self.has_other_header()
+            && let (Some(header), Ok(plan)) = (&mut self.template.header, &self.plan)
+        {
+            header.fields = plan.schema.layout.fields().clone();
+        }
         Ok(())
     }
 

@@ -13,6 +13,8 @@ mod row_binary;
 mod tsv;
 mod values;
 
+use weir_columns::Block;
+
 pub use self::pieces::Pieces;
 use self::progress::Progress;
 use crate::builder::Builder;
@@ -37,8 +39,32 @@ pub fn decode(
     check_settings(format, settings)?;
     let mut rows = Builder::new(layout, settings, bytes_max);
     let read = read(format, data, &mut Progress::whole(), &mut rows);
-    let fits = read.and_then(|()| UnsureCause::TooLarge.unless(rows.byte_size() <= bytes_max));
+    finish(rows, read)
+}
+
+/// What [`decode`] makes of this block in the Native format.
+pub fn decode_block(
+    block: &Block,
+    layout: &Layout,
+    settings: &Settings,
+    bytes_max: usize,
+) -> Result<Rows, Unsure> {
+    check_settings(Format::Native, settings)?;
+    let mut rows = Builder::new(layout, settings, bytes_max);
+    let read =
+        check_layout(Family::Native, layout).and_then(|()| native::read_decoded(block, &mut rows));
+    finish(rows, read)
+}
+
+fn finish(rows: Builder<'_>, read: Result<(), UnsureCause>) -> Result<Rows, Unsure> {
+    let fits =
+        read.and_then(|()| UnsureCause::TooLarge.unless(rows.byte_size() <= rows.bytes_max()));
     rows.finish(fits, 0)
+}
+
+fn check_layout(family: Family, layout: &Layout) -> Result<(), UnsureCause> {
+    let takes_family = layout.families.is_none_or(|only| only.contains(&family));
+    UnsureCause::Unsupported.unless(!layout.shapes.is_empty() && takes_family)
 }
 
 fn check_settings(format: Format, settings: &Settings) -> Result<(), Unsure> {
@@ -54,10 +80,8 @@ fn read(
     rows: &mut Builder<'_>,
 ) -> Result<(), UnsureCause> {
     UnsureCause::TooLarge.unless(data.len() <= DATA_BYTES_MAX)?;
-    UnsureCause::Unsupported.unless(!rows.layout.shapes.is_empty())?;
     let (family, header) = format.parts();
-    UnsureCause::Unsupported
-        .unless(rows.layout.families.is_none_or(|only| only.contains(&family)))?;
+    check_layout(family, rows.layout)?;
     if family != Family::Native {
         rows.expect_rows(data.len() / short_row_bytes(format, rows.layout) + 1, data.len());
     }

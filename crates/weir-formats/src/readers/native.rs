@@ -1,9 +1,10 @@
 //! Native: blocks of named columns.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use weir_columns::native::{Framing, read_block_like};
-use weir_columns::{Block, Column, Cursor, DataType};
+use weir_columns::{Block, Column, Cursor, DataType, Field};
 
 use super::order::Order;
 use super::progress::Progress;
@@ -26,22 +27,34 @@ pub(super) fn read(
         // The server fails on an empty block that lacks a column, and may stop reading at one.
         let is_harmless = || data.is_empty() && block.fields == *rows.layout.fields();
         UnsureCause::Syntax.unless(count > 0 || is_harmless())?;
-        add_block(block, rows)?;
+        add_columns(&block.fields, block.columns.into_iter().map(Cow::Owned), count, rows)?;
         progress.end_rows(count, data.len(), rows)?;
     }
     Ok(())
 }
 
-fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
-    let (count, layout) = (block.rows(), rows.layout);
-    let order = if Arc::ptr_eq(&block.fields, layout.fields()) {
+pub(super) fn read_decoded(block: &Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
+    UnsureCause::Syntax.unless(block.rows() > 0)?;
+    add_columns(&block.fields, block.columns.iter().map(Cow::Borrowed), block.rows(), rows)?;
+    rows.end_rows(block.rows());
+    Ok(())
+}
+
+fn add_columns<'a>(
+    fields: &Arc<[Field]>,
+    columns: impl Iterator<Item = Cow<'a, Column>>,
+    count: usize,
+    rows: &mut Builder<'_>,
+) -> Result<(), UnsureCause> {
+    let layout = rows.layout;
+    let order = if Arc::ptr_eq(fields, layout.fields()) {
         Order::of_layout(layout)
     } else {
-        Order::by_names(&Vec::from_iter(block.fields.iter().map(|field| &field.name)), rows)?
+        Order::by_names(&Vec::from_iter(fields.iter().map(|field| &field.name)), rows)?
     };
     let absent = order.prepare(rows)?;
     rows.context.spend(count.saturating_mul(rows.row_bytes))?;
-    for ((field, values), target) in block.fields.iter().zip(block.columns).zip(order.targets) {
+    for ((field, values), target) in fields.iter().zip(columns).zip(order.targets) {
         let Some(at) = target else {
             // The server parses the type of a skipped column too, and by stricter rules.
             UnsureCause::UnknownField
@@ -68,10 +81,9 @@ fn add_block(block: Block, rows: &mut Builder<'_>) -> Result<(), UnsureCause> {
             check_column(&shape.data_type, &values)?;
         }
         context.spend(values.byte_size().saturating_sub(count * shape.cell_bytes))?;
-        if column.is_empty() {
-            *column = values;
-        } else {
-            column.append(&values);
+        match values {
+            Cow::Owned(values) if column.is_empty() => *column = values,
+            values => column.append(&values),
         }
     }
     for at in absent {

@@ -51,7 +51,8 @@ impl Shard {
         let zookeeper = ZooKeeper::start();
         let port = zookeeper.port();
         let replicas = thread::scope(|scope| {
-            let start = |name| scope.spawn(move || Replica::start(name, 1, port, keeper_timeout, version));
+            let start =
+                |name| scope.spawn(move || Replica::start(name, 1, port, keeper_timeout, version));
             ["r1", "r2", "r3"].map(start).map(|start| start.join().expect("no replica"))
         });
         let http_front = Relay::to(&replicas.each_ref().map(|replica| replica.http_port()));

@@ -66,7 +66,15 @@ impl Sharded {
         let port = zookeeper.port();
         let replicas = thread::scope(|scope| {
             let start = |at: usize| {
-                scope.spawn(move || Replica::start(NAMES[at], 1 + at / 2, port, keeper_timeout, crate::Version::of_replicas()))
+                scope.spawn(move || {
+                    Replica::start(
+                        NAMES[at],
+                        1 + at / 2,
+                        port,
+                        keeper_timeout,
+                        crate::Version::of_replicas(),
+                    )
+                })
             };
             [0, 1, 2, 3].map(start).map(|start| start.join().expect("no replica"))
         });

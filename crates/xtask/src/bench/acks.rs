@@ -92,7 +92,10 @@ impl Bench<'_> {
         let weir = ack.map(|ack| {
             let key = "key = [\"settle_ms\", \"id\", \"rev\"]\ntime = \"settle_ms\"";
             let section = format!("[tables.{table:?}]\n{key}\nack = {ack:?}\n");
-            Weir::start(&self.generator.binary, &(server.weir_config() + &redis.weir_config() + &section))
+            Weir::start(
+                &self.generator.binary,
+                &(server.weir_config() + &redis.weir_config() + &section),
+            )
         });
         let url = http_url(weir.as_ref().map_or(server.ports.http, Weir::http_port));
         let flags = if name.starts_with("async_insert") { WAIT } else { "" };

@@ -59,7 +59,12 @@ pub fn run(options: &Options, generator: &Generator) -> Result<Report> {
     Ok(report)
 }
 
-fn compare(options: &Options, generator: &Generator, server: &Server, report: &mut Report) -> Result<()> {
+fn compare(
+    options: &Options,
+    generator: &Generator,
+    server: &Server,
+    report: &mut Report,
+) -> Result<()> {
     let (has_async_insert, replicas) = (server.has_async_insert()?, server.replicas().len());
     if !has_async_insert {
         report.notes.push("This server does not queue async_insert, so that is left out.".into());
@@ -67,7 +72,8 @@ fn compare(options: &Options, generator: &Generator, server: &Server, report: &m
     let mut scenarios = select(scenario::all(&options.proxies, has_async_insert), &options.only)?;
     scenarios.retain(|scenario| replicas == 1 || scenario.is_replicated);
     let runs = scenarios.iter().zip(measure(options, generator, server, &scenarios)?);
-    let measured = Vec::from_iter(runs.map(|(scenario, runs)| Measured::new(scenario, replicas, runs)));
+    let measured =
+        Vec::from_iter(runs.map(|(scenario, runs)| Measured::new(scenario, replicas, runs)));
     report.targets.extend(targets::of_comparison(&measured, &options.proxies));
     report.scenarios.extend(measured);
     Ok(())

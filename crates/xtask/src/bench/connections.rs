@@ -21,7 +21,8 @@ pub fn run(generator: &Generator) -> Result<Report> {
         for (protocol, url) in [("HTTP", &rig.url()), ("native", &native)] {
             expected = expected + generator.send(url, &table, "--inserts 8")?.expected;
             let flags = format!("--senders {CONNECTIONS} --duration 15s {pace}");
-            let (sent, name) = (generator.send(url, &table, &flags)?, format!("{protocol}, {load}"));
+            let (sent, name) =
+                (generator.send(url, &table, &flags)?, format!("{protocol}, {load}"));
             expected = expected + sent.expected;
             rig.hurry();
             server.await_rows(&table, expected.rows)?;

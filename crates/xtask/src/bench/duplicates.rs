@@ -35,12 +35,17 @@ pub fn run(generator: &Generator) -> Result<Report> {
         runs.push(Bench { generator, server: &server, rig, tables }.measure()?);
     }
     let rates = [0, 1, 2, 3].map(|at| median(runs.iter().map(|run| run[at])).unwrap_or(f64::NAN));
-    let names = ["new rows", "their replay", "another table beside new rows", "and beside their replay"];
+    let names =
+        ["new rows", "their replay", "another table beside new rows", "and beside their replay"];
     names.iter().zip(rates).for_each(|(name, rate)| report.read(format!("{name}: rows/s"), rate));
     let [new, replay, beside_new, beside_replay] = rates;
     report.targets = vec![
         Target::new("rate of a replay / of new rows", Bound::AtLeast(0.5), replay / new),
-        Target::new("another table, beside a replay / beside new rows", NO_SLOWER, beside_replay / beside_new),
+        Target::new(
+            "another table, beside a replay / beside new rows",
+            NO_SLOWER,
+            beside_replay / beside_new,
+        ),
     ];
     Ok(report)
 }
@@ -49,8 +54,10 @@ impl Bench<'_> {
     /// Rows a second: new and replayed, and then the other table's beside each.
     fn measure(self) -> Result<[f64; 4]> {
         let [replayed, other] = &self.tables;
-        let (mut own, mut others) =
-            (self.deliver(replayed, "--inserts 8")?.0.expected, self.deliver(other, "--inserts 8")?.0.expected);
+        let (mut own, mut others) = (
+            self.deliver(replayed, "--inserts 8")?.0.expected,
+            self.deliver(other, "--inserts 8")?.0.expected,
+        );
         let (flags, mut rates) = (replay_from_now()?, [0.0; 4]);
         let (sent, rate) = self.deliver(replayed, &flags)?;
         (own, rates[0], rates[1]) = (own + sent.expected, rate, self.deliver(replayed, &flags)?.1);

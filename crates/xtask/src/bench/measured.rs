@@ -21,7 +21,14 @@ pub struct Measured {
 impl Measured {
     pub fn new(scenario: &Scenario, replicas: usize, runs: Vec<Figures>) -> Self {
         let (name, flags) = (scenario.name.clone(), scenario.flags.clone());
-        Self { name, replicas, flags, is_charted: scenario.is_charted, median: Figures::median(&runs), runs }
+        Self {
+            name,
+            replicas,
+            flags,
+            is_charted: scenario.is_charted,
+            median: Figures::median(&runs),
+            runs,
+        }
     }
 
     pub fn cells(&self) -> Vec<String> {
@@ -38,7 +45,8 @@ impl Measured {
             Some(figures.stolen_percent),
         ];
         let range = format!("{} to {}", number(slowest), number(fastest));
-        let first = [self.name.clone(), self.replicas.to_string(), number(figures.rows_per_second), range];
+        let first =
+            [self.name.clone(), self.replicas.to_string(), number(figures.rows_per_second), range];
         first
             .into_iter()
             .chain(numbers.map(|value| value.map(number).unwrap_or_default()))

@@ -82,7 +82,11 @@ pub fn scaling(generator: &Generator) -> Result<Report> {
         Target::new("peak resident MiB, ten times the connections", under, connections),
         Target::new("taking ten times the backlog / once", NO_GROWTH, large[0] / small[0]),
         Target::new("delivering ten times the backlog / once", NO_GROWTH, large[1] / small[1]),
-        Target::new("delivering ten times the backlog / once", Bound::AtMost(1.5), large[1] / small[1]),
+        Target::new(
+            "delivering ten times the backlog / once",
+            Bound::AtMost(1.5),
+            large[1] / small[1],
+        ),
     ];
     Ok(report)
 }

@@ -19,7 +19,15 @@ pub const INPUTS: [(&str, &str, bool); 5] = [
 pub const WAIT: &str = "--setting async_insert=1 --setting wait_for_async_insert=1";
 const NO_WAIT: &str = "--setting async_insert=1 --setting wait_for_async_insert=0";
 
-const REPLICATED: [&str; 7] = ["direct", "async-insert", "async-insert-no-wait", "weir", "limit", "weir-rowbinary", "weir-native"];
+const REPLICATED: [&str; 7] = [
+    "direct",
+    "async-insert",
+    "async-insert-no-wait",
+    "weir",
+    "limit",
+    "weir-rowbinary",
+    "weir-native",
+];
 
 #[derive(Clone)]
 pub struct Proxy {
@@ -100,11 +108,16 @@ pub fn all(proxies: &[Proxy], has_async_insert: bool) -> Vec<Scenario> {
     let sorted_blocks = "--senders 2 --rows 200000 --format Native --sorted";
     all.extend([
         Scenario::new("weir", Path::Weir, ""),
-        Scenario { is_charted: false, ..Scenario::new("weir-no-tokens", Path::Weir, "--no-tokens") },
+        Scenario {
+            is_charted: false,
+            ..Scenario::new("weir-no-tokens", Path::Weir, "--no-tokens")
+        },
         Scenario { length: Length::OneInsert, ..bulk },
         Scenario::new("limit", Path::Direct, sorted_blocks),
     ]);
-    for (name, path, flags) in [("async-insert-no-wait-64", Path::Direct, NO_WAIT), ("weir-64", Path::Weir, "")] {
+    for (name, path, flags) in
+        [("async-insert-no-wait-64", Path::Direct, NO_WAIT), ("weir-64", Path::Weir, "")]
+    {
         let scenario = Scenario::new(name, path, &format!("{flags} --senders 64"));
         all.push(Scenario { is_charted: false, is_replicated: true, ..scenario });
     }

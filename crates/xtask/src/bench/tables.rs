@@ -30,12 +30,18 @@ pub fn run(generator: &Generator, count: u32) -> Result<Report> {
         for (number, table) in (1..).zip(&tables) {
             let insert = format!("INSERT INTO {table} FORMAT JSONEachRow");
             let request = Request::post("/").param("query", &insert).param("async_insert", "0");
-            request.body(Format::JsonEachRow.encode(&events.rows(1, now_ms))).send(port)?.into_result()?;
+            request
+                .body(Format::JsonEachRow.encode(&events.rows(1, now_ms)))
+                .send(port)?
+                .into_result()?;
             thread::sleep((length * number / count).saturating_sub(started.elapsed()));
         }
         Ok(())
     };
-    let rest = || Ok(thread::sleep(REST));
+    let rest = || {
+        thread::sleep(REST);
+        Ok(())
+    };
     let (clickhouse, direct) = (server.processes()?, server.ports.http);
     let [alone] = core_percent([&clickhouse], || trickle(direct, TRICKLE_INTERVAL))?;
     report.read("% of a core, a trickle without weir", alone);
@@ -43,7 +49,8 @@ pub fn run(generator: &Generator, count: u32) -> Result<Report> {
     report.read("% of a core, at rest without weir", core_percent([&clickhouse], rest)?[0]);
 
     let rig = Rig::start(generator, &server, &tables);
-    let (processes, port) = ([&clickhouse[..], &[rig.weir_process()?], &[rig.redis_process()?]], rig.ports().http);
+    let (processes, port) =
+        ([&clickhouse[..], &[rig.weir_process()?], &[rig.redis_process()?]], rig.ports().http);
     trickle(port, Duration::ZERO)?;
     rig.hurry();
     let during = core_percent(processes, || trickle(port, TRICKLE_INTERVAL))?;
@@ -53,7 +60,11 @@ pub fn run(generator: &Generator, count: u32) -> Result<Report> {
             report.read(format!("% of a core, {when}, in {process}"), percent);
         }
         let name = format!("% of a core, {when}, in all");
-        report.targets.push(Target::new(name, Bound::Below(CORE_PERCENT_MAX), percents.iter().sum()));
+        report.targets.push(Target::new(
+            name,
+            Bound::Below(CORE_PERCENT_MAX),
+            percents.iter().sum(),
+        ));
     }
     report.read("peak resident MiB", rig.weir_process()?.peak_resident_mib()?);
     tables.iter().try_for_each(|table| server.await_rows(table, 3))?;

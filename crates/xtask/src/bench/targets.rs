@@ -64,7 +64,8 @@ pub fn of_comparison(measured: &[Measured], proxies: &[Proxy]) -> Vec<Target> {
     };
     let ratio = |ours: (&str, Figure), theirs: (&str, Figure), bound| {
         let (replicas, (ours_is, theirs_is)) = (measured.first()?.replicas, (ours.1.0, theirs.1.0));
-        let name = format!("{replicas} replica(s): {ours_is} of {} / {theirs_is} of {}", ours.0, theirs.0);
+        let name =
+            format!("{replicas} replica(s): {ours_is} of {} / {theirs_is} of {}", ours.0, theirs.0);
         Some(Target::new(name, bound, value(ours)? / value(theirs)?))
     };
     let [direct_paced, weir_paced] = ["direct", "weir"].map(|path| format!("{path}-{SINK_RATE}"));
@@ -78,8 +79,10 @@ pub fn of_comparison(measured: &[Measured], proxies: &[Proxy]) -> Vec<Target> {
         ratio(("weir", RATE), ("direct", RATE), Bound::AtLeast(40.0)),
         ratio(("weir", RATE), ("buffer", RATE), Bound::AtLeast(10.0)),
     ];
-    let rivals = proxies.iter().flat_map(|it| ["weir", "weir-no-tokens"].into_iter().zip(it.scenarios()));
-    targets.extend(rivals.map(|(weir, rival)| ratio((weir, RATE), (&rival, RATE), Bound::Above(1.0))));
+    let rivals =
+        proxies.iter().flat_map(|it| ["weir", "weir-no-tokens"].into_iter().zip(it.scenarios()));
+    targets
+        .extend(rivals.map(|(weir, rival)| ratio((weir, RATE), (&rival, RATE), Bound::Above(1.0))));
     targets.extend([
         ratio(("weir", CPU), ("direct", CPU), Bound::AtMost(0.02)),
         ratio(("weir", CPU), ("bulk-json", CPU), Bound::Below(1.0)),

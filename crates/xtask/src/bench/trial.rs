@@ -63,8 +63,9 @@ pub fn run(
         .then(|| Rig::start(generator, server, std::slice::from_ref(&table)));
     let expected = Totals::default();
     let mut trial = Trial { generator, server, scenario, table, buffer, rig, expected };
-    // Every path is measured as it runs for months, and not as it starts.
-    trial.deliver("--inserts 8")?;
+    // Every path is measured as it runs for months, and not as it starts. weir reads a table's
+    // views more often in its first second. A second of direct INSERTs would leave parts to merge.
+    trial.deliver(if trial.rig.is_some() { "--duration 1s" } else { "--inserts 8" })?;
     thread::sleep(WARMING);
     let figures = trial.measure(inserts)?;
     server.check(&trial.table, trial.expected)?;
