@@ -30,6 +30,10 @@ impl Reporter {
         while handles.iter().any(|handle| handle.table.is_counting()) && Instant::now() < deadline {
             sleep(COUNT_POLL).await;
         }
+        let with_history = |handle: &Arc<TableHandle>| Table {
+            history: self.histories.samples(handle),
+            ..table(self, handle)
+        };
         let mut status = Status {
             version: env!("CARGO_PKG_VERSION").into(),
             now_ms: now_ms(),
@@ -38,7 +42,7 @@ impl Reporter {
             discard: self.config.discard,
             paused: self.tables.all_are_paused(),
             troubles: Vec::new(),
-            tables: block_in_place(|| handles.iter().map(|handle| table(self, handle)).collect()),
+            tables: block_in_place(|| handles.iter().map(with_history).collect()),
             replicas: self.health.replicas_with_shards(&self.tables),
             redis: self.config.redis.as_ref().map(|redis| self.health.redis(&redis.namespace)),
             unbatched: self.counts.unbatched_beside(|name| self.tables.get(name).is_some()),
@@ -61,7 +65,7 @@ fn letters_left_behind(reporter: &Reporter) -> BTreeMap<String, u64> {
     tables.filter(|table| reporter.tables.get(table).is_none()).filter_map(count).collect()
 }
 
-/// It reads directories.
+/// All but the history. It reads directories.
 pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
     let table = &handle.table;
     let (policy, metrics) = (table.policy(), table.metrics());
@@ -124,7 +128,7 @@ pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         unbatched: counts.unbatched,
         server_parsed: counts.server_parsed,
         kafka: backlog_start.offsets.into_iter().map(offset).collect(),
-        history: reporter.histories.samples(handle),
+        history: Vec::new(),
     };
     let disagreement =
         reporter.membership.as_ref().and_then(|it| it.fleet.view().disagreement(table.name()));

@@ -115,7 +115,7 @@ impl Fleet {
         renews: bool,
         pauses: &Pauses,
     ) -> Result<Raw, Error> {
-        let report = serde_json::json!(report).to_string();
+        let report = serde_json::to_string(report).expect("its maps have text for keys");
         let call = || {
             let mut call = self.keys.members("beat", &self.id);
             call.arg(&report).arg(renews).arg(&pauses.0);

@@ -19,7 +19,6 @@ use crate::upload::Upload;
 /// A compressed body's size shows only by trying. Most fit this, which takes little of the budget.
 const TRIAL_BYTES: usize = 4 << 20;
 
-#[expect(clippy::large_enum_variant, reason = "it is only ever returned")]
 pub enum Taken {
     Yes(Response<Body>),
     /// The INSERT passes through.

@@ -1,12 +1,16 @@
 //! What ClickHouse reads from a request's line and headers.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use hyper::Method;
 use hyper::header::{
     AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, FORWARDED, HeaderName, TRANSFER_ENCODING,
 };
 use hyper::http::request::Parts;
+use parking_lot::Mutex;
 use weir_catalog::Refusal;
+use weir_formats::sql::LastScan;
 
 use crate::parameters::Parameters;
 
@@ -21,13 +25,15 @@ pub struct Head {
     pub parts: Parts,
     pub parameters: Parameters,
     pub user: String,
+    /// Shared by the requests of a connection.
+    pub last_scan: Arc<Mutex<LastScan>>,
 }
 
 impl Head {
-    pub fn new(mut parts: Parts) -> Self {
+    pub fn new(mut parts: Parts, last_scan: Arc<Mutex<LastScan>>) -> Self {
         CLAIMS_OF_ORIGIN.iter().for_each(|name| drop(parts.headers.remove(name)));
         let parameters = Parameters::parse(parts.uri.query().unwrap_or_default());
-        let mut head = Self { parameters, parts, user: String::new() };
+        let mut head = Self { parameters, parts, user: String::new(), last_scan };
         head.user =
             head.find_user().filter(|user| !user.is_empty()).unwrap_or_else(|| "default".into());
         head

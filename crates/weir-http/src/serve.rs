@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use hyper::body::Incoming;
 use hyper::{Request, Response, StatusCode};
+use parking_lot::Mutex;
 use weir_catalog::Refusal;
-use weir_formats::sql::{HEAD_BYTES_MAX, Scan};
+use weir_formats::sql::{HEAD_BYTES_MAX, LastScan, Scan};
 use weir_ingest::{Forwarded, INLINE_BYTES_MAX, plain_insert};
 use weir_listener::{Body, Connection, serve_http, text_reply, too_many_connections};
 use weir_wire::Code;
@@ -23,8 +24,8 @@ const PEEK_BYTES: usize = 5 * HEAD_BYTES_MAX;
 
 impl FrontEnd {
     pub async fn serve(self: Arc<Self>, connection: Connection) {
-        let is_excess = connection.is_excess;
-        let answer = |request| self.answer(request, is_excess);
+        let (is_excess, last_scan) = (connection.is_excess, Arc::default());
+        let answer = |request| self.answer(request, is_excess, Arc::clone(&last_scan));
         serve_http(connection, &self.limits, &self.budget, self.stopping.cancelled(), answer).await;
     }
 
@@ -32,9 +33,10 @@ impl FrontEnd {
         self: &Arc<Self>,
         request: Request<Incoming>,
         is_excess: bool,
+        last_scan: Arc<Mutex<LastScan>>,
     ) -> Response<Body> {
         let (parts, body) = request.into_parts();
-        let head = Arc::new(Head::new(parts));
+        let head = Arc::new(Head::new(parts, last_scan));
         if !head.may_write() && ["/ping", "/"].contains(&&*head.parts.uri.to_string()) {
             return text_reply(StatusCode::OK, "Ok.\n");
         }
@@ -104,7 +106,7 @@ impl FrontEnd {
             drop(statement);
             statement = Statement::read(budget, head, upload, PEEK_BYTES).await?;
         }
-        if statement.is_long() && statement.scan == Scan::NeedMore && most > PEEK_BYTES {
+        if statement.is_long() && *statement.scan == Scan::NeedMore && most > PEEK_BYTES {
             drop(statement);
             statement = Statement::read(budget, head, upload, most).await?;
         }

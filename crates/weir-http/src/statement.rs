@@ -1,9 +1,11 @@
 //! The statement of a request, from its URL and its body.
 
+use std::sync::Arc;
+
 use memchr::memmem;
 use tokio::task::block_in_place;
 use weir_catalog::Refusal;
-use weir_formats::sql::{Outline, Scan, outline, scan};
+use weir_formats::sql::{Outline, Scan, outline};
 use weir_ingest::{Budget, INLINE_BYTES_MAX, Reservation, cost};
 
 use crate::content::{BodyError, content, is_compressed};
@@ -15,7 +17,7 @@ pub struct Statement {
     /// The SQL and any data after it, as far as they are known.
     pub text: Vec<u8>,
     pub whole: Result<(), BodyError>,
-    pub scan: Scan,
+    pub scan: Arc<Scan>,
     /// Covers the text, and the work of taking it as an INSERT.
     pub reservation: Reservation,
     parameters: Vec<(String, String)>,
@@ -68,13 +70,14 @@ impl Statement {
         };
         let fields = fields.iter().map(|(name, value)| (name.as_str(), &value[..]));
         let parameters = query_parameters(head.parameters.iter().chain(fields));
-        Self { scan: scan(&text, whole.is_ok(), &parameters), text, whole, reservation, parameters }
+        let scan = head.last_scan.lock().scan(&text, whole.is_ok(), &parameters);
+        Self { scan, text, whole, reservation, parameters }
     }
 
     pub fn outline(&self, is_form: bool) -> Outline {
         let mut outline = outline(&self.text, &self.parameters);
         // A form's SQL comes before its files, and an INSERT's head before its data.
-        let seen = matches!(self.scan, Scan::Insert(_)) || (is_form && self.scan == Scan::Other);
+        let seen = matches!(*self.scan, Scan::Insert(_)) || (is_form && *self.scan == Scan::Other);
         outline.overflow |= self.whole.is_err() && !seen;
         outline
     }

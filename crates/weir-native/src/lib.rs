@@ -7,7 +7,6 @@ mod backend;
 mod client;
 mod front_end;
 mod insert;
-mod last_scan;
 mod opening;
 mod relay;
 mod session;

@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use weir_catalog::Refusal;
 use weir_catalog::cache::KeyBuilder;
-use weir_formats::sql::{Insert, Kind, Scan, Source, has_inline_data, outline};
+use weir_formats::sql::{Insert, Kind, LastScan, Scan, Source, has_inline_data, outline};
 use weir_ingest::{Forwarded, Payload, plain_insert};
 use weir_listener::{EXCESS_TIME_MAX, too_many_connections};
 use weir_upstream::Connection;
@@ -19,7 +19,6 @@ use weir_wire::{
 use crate::backend::{Backend, NativeCaller};
 use crate::client::{Client, HELLO_BYTES_MAX, Received, unexpected};
 use crate::front_end::FrontEnd;
-use crate::last_scan::LastScan;
 use crate::relay::{Answered, relay};
 
 const HELLO_TIME_MAX: Duration = Duration::from_secs(10);
@@ -169,7 +168,7 @@ impl<'a> Session<'a> {
             }
         }
         let parameters = parameters(query);
-        let scan = self.last_scan.scan(&query.text, &parameters);
+        let scan = self.last_scan.scan(&query.text, true, &parameters);
         let mut answered = Answered::default();
         let batchable = match (&*scan, plain_insert(&scan)) {
             _ if has_tables => None,

@@ -1,7 +1,7 @@
 //! One look at a replica's system tables. A table that a managed service denies costs only its own
 //! figures.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use weir_upstream::{Error, Session, TableName, quote_text, select_text};
 use weir_wire::Code;
@@ -58,7 +58,8 @@ impl Poller<'_> {
 
     async fn tables(&mut self, tables: &[TableName]) -> Result<(), Error> {
         let list = |part: fn(&TableName) -> &str| {
-            Vec::from_iter(tables.iter().map(|table| quote_text(part(table)))).join(", ")
+            let distinct = BTreeSet::from_iter(tables.iter().map(part));
+            Vec::from_iter(distinct.into_iter().map(quote_text)).join(", ")
         };
         let (databases, names) = (list(|table| &table.database), list(|table| &table.name));
         let wanted = format!("database IN ({databases}) AND table IN ({names})");
@@ -89,6 +90,7 @@ impl Poller<'_> {
                     [index, replicas].map(|n| n.parse().unwrap_or(0));
             }
         }
+        let tables = BTreeSet::from_iter(tables);
         self.reading.tables.retain(|name, _| tables.contains(name));
         Ok(())
     }

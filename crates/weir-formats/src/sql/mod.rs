@@ -11,6 +11,7 @@ mod expressions;
 mod head;
 mod input;
 mod insert;
+mod last_scan;
 mod lexemes;
 mod lexer;
 mod outline;
@@ -24,6 +25,7 @@ pub use self::expressions::{Call, Cells, calls, values_cells};
 pub use self::head::{
     Columns, Input, Insert, Item, REDIRECTING_SETTINGS, Selection, Source, TableName,
 };
+pub use self::last_scan::LastScan;
 use self::lexer::Stop;
 pub use self::outline::{Kind, Outline, outline};
 use self::parser::Parser;

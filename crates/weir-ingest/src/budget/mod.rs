@@ -12,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
+use futures_util::future::OptionFuture;
 use tokio::sync::{Mutex, Notify};
 use tokio::time::timeout;
 use weir_catalog::{DiskReserve, Refusal};
@@ -33,6 +34,8 @@ pub struct Budget {
     received: Arc<Pool>,
     /// Large work starts in the order of its arrival.
     queue: Mutex<()>,
+    /// So does small work, once any has had to wait. Only the first is woken when memory is freed.
+    small_queue: Mutex<()>,
     directory: PathBuf,
     disk_reserve: DiskReserve,
 }
@@ -57,6 +60,7 @@ impl Budget {
             work: pool(bytes - bytes / 8),
             received: pool(bytes / 8),
             queue: Mutex::new(()),
+            small_queue: Mutex::new(()),
             disk_reserve: DiskReserve::new(directory.clone()),
             directory,
         })
@@ -85,11 +89,19 @@ impl Budget {
         let is_small = bytes <= SMALL_BYTES_MAX;
         let ceiling = if is_small { total } else { total - total / 8 };
         let bytes = bytes.min(ceiling);
-        if bytes <= reservation.bytes || (is_small && reservation.try_reach(bytes, ceiling)) {
+        // Small work that holds a part does not queue, since those before it may need that part.
+        let queue = match is_small {
+            true => (reservation.bytes == 0).then_some(&self.small_queue),
+            false => starts.then_some(&self.queue),
+        };
+        let is_first = || queue.is_none_or(|queue| queue.try_lock().is_ok());
+        if bytes <= reservation.bytes
+            || (is_small && is_first() && reservation.try_reach(bytes, ceiling))
+        {
             return Ok(());
         }
         let waiting = async {
-            let _place = if starts && !is_small { Some(self.queue.lock().await) } else { None };
+            let _place = OptionFuture::from(queue.map(Mutex::lock)).await;
             reservation.reach(bytes, ceiling).await;
         };
         timeout(if starts { START_WAIT } else { GROWTH_WAIT }, waiting).await.map_err(|_| {
@@ -148,6 +160,8 @@ impl Drop for Reservation {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::FutureExt;
+
     use super::*;
 
     const MIB: usize = 1 << 20;
@@ -162,6 +176,20 @@ mod tests {
         let (large, ()) = tokio::join!(budget.take(2 * MIB), async { drop(all) });
         drop(large.unwrap());
         assert_eq!(budget.work.used.load(Ordering::SeqCst), 0);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn small_work_that_waits_is_not_overtaken() {
+        let budget = Budget::new(64 * MIB, PathBuf::new());
+        let mut all = budget.empty_for_work();
+        assert!(all.try_grow(budget.work.total));
+        let mut first = pin!(budget.take(MIB));
+        assert!(first.as_mut().now_or_never().is_none());
+        all.shrink(all.bytes() - MIB);
+        let mut second = pin!(budget.take(MIB));
+        assert!(second.as_mut().now_or_never().is_none());
+        drop(first.await.unwrap());
+        assert_eq!(second.await.unwrap().bytes(), MIB);
     }
 
     #[tokio::test(start_paused = true)]
