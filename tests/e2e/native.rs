@@ -222,6 +222,30 @@ fn a_cut_or_cancelled_insert_stores_nothing() {
 }
 
 #[test]
+fn blocks_that_come_with_their_end_get_the_servers_answers() {
+    let twins = Twins::start(&keyed("t", &["id"]));
+    for table in ["t", "u"] {
+        twins.create(table, TABLE);
+        let ports =
+            [(twins.bed.server.native_port(), "direct"), (twins.weir.native_port(), "behind")];
+        let [direct, behind] = ports.map(|(port, database)| {
+            let mut client = Raw::connect(port, database);
+            [1..2, 2..4, 4..7].map(|ids| {
+                client.open(table);
+                let packets = ids.map(plain_row).chain([ClientPacket::Data(Data::default())]);
+                let bytes = Vec::from_iter(packets.flat_map(|packet| client.encode(packet)));
+                client.stream.write_all(&bytes).unwrap();
+                let answers = std::iter::repeat_with(|| client.receive());
+                let answers = answers.take_while(|packet| *packet != ServerPacket::EndOfStream);
+                answers.filter(|packet| matches!(packet, ServerPacket::ProfileEvents(_))).count()
+            })
+        });
+        assert_eq!(behind, direct);
+        assert_eq!(twins.same_rows(table), 6);
+    }
+}
+
+#[test]
 fn a_cancelled_read_leaves_the_connection_usable() {
     let twins = Twins::start("");
     twins.create("u", TABLE);

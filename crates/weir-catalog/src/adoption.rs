@@ -81,7 +81,7 @@ async fn adopt(
 pub async fn tend_adoptions(tables: Arc<Tables>) {
     loop {
         sleep(TEND_INTERVAL).await;
-        for handle in tables.every_journal() {
+        for handle in tables.unsorted_journals() {
             if let Some(end) = handle.table.adopted().now_or_never() {
                 if let Err(error) = give_up(&tables, &handle, end).await {
                     return tables.fail(Fatal(format!("{}: {error:#}", handle.table.name())));

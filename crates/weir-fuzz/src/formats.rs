@@ -7,7 +7,7 @@ use weir_columns::dynamic::write_value;
 use weir_columns::native::{Framing, write_block};
 use weir_columns::{Block, Column, Field};
 use weir_formats::Format::{self, *};
-use weir_formats::{Fill, Layout, Pieces, Rows, Settings, Unsure, decode};
+use weir_formats::{Fill, Layout, Pieces, Rows, Settings, Unsure, decode, decode_block};
 
 use crate::text::is_huge;
 use crate::{BYTES_MAX, bounded};
@@ -152,6 +152,13 @@ fn in_pieces(
 fn check_binary_forms(block: &Block, layout: &Layout, settings: &Settings) {
     let (cells, mut native) = (row_binary_of(block), Vec::new());
     write_block(block, Framing::Plain, &mut native);
+    if block.rows() > 0 && !layout.has_opaque() {
+        let content = |rows: Rows| (rows.block, rows.deferred);
+        assert_eq!(
+            decode_block(block, layout, settings, usize::MAX).map(content),
+            decode(Native, &native, layout, settings, usize::MAX).map(content)
+        );
+    }
     for (format, body) in [(RowBinary, &cells), (Native, &native)] {
         match decode(format, body, layout, settings, usize::MAX) {
             Ok(again) => assert_eq!(row_binary_of(&again.block), cells, "{format:?}"),

@@ -51,6 +51,7 @@ pub fn client_packets(input: &[u8]) -> bool {
         assert!(again.is_empty());
         if let ClientPacket::Data(data) = packet {
             check_block(data);
+            check_expecting(data, &bytes, transport);
             let is_plain_end = data.is_end() && data.table.is_empty();
             assert!(!is_plain_end || ClientPacket::ends_stream(&bytes, transport));
         }
@@ -86,6 +87,22 @@ pub fn server_packets(input: &[u8]) -> bool {
 fn check_block(Data { block, .. }: &Data) {
     assert!(block.byte_size() <= BYTES_MAX);
     assert!(block.columns.iter().all(|column| column.len() == block.rows()));
+}
+
+/// What a decoder expects changes nothing that it reads, whether the packet is whole, cut or damaged.
+fn check_expecting(Data { block, .. }: &Data, packet: &[u8], transport: Transport) {
+    let (middle, mut damaged) = (packet.len() / 2, packet.to_vec());
+    damaged[middle] ^= 1;
+    let reversed = block.fields.iter().rev().cloned().collect();
+    let expectations = [None, Some(block.fields.clone()), Some(reversed)];
+    for bytes in [packet, &packet[..middle], &packet[..packet.len() - 1], &damaged] {
+        let [plain, same, other] = expectations.clone().map(|expected| {
+            let (mut decoder, mut input) = (ClientDecoder::new(BYTES_MAX), Cursor::new(bytes));
+            (decoder.transport, decoder.expected) = (transport, expected);
+            (bounded(bytes, || decoder.decode(&mut input)), input.rest().len())
+        });
+        assert_eq!([&same, &other], [&plain; 2]);
+    }
 }
 
 /// The packets of a stream, which must not depend on how it arrives.

@@ -69,6 +69,17 @@ fn weir_passes_with_duplicates_and_late_rows_and_takes_all_on_its_fast_path() {
 }
 
 #[test]
+fn a_replay_sends_the_same_rows_again_with_any_number_of_senders() {
+    let server = server_with("bench_replay");
+    let flags = "--table bench_replay.t --inserts 6 --replay-from 1798190000000";
+    passes(&server.http_url(), &format!("{flags} --keep --senders 1"));
+    let again = bench(&server.native_url(), &format!("{flags} --append --no-check --senders 3"));
+    assert_eq!(again.status, Some(0), "{}", again.stderr);
+    let rows = "SELECT * EXCEPT create_time, count() AS n FROM bench_replay.t GROUP BY ALL";
+    assert_eq!(server.query(&format!("SELECT count(), min(n), max(n) FROM ({rows})")), "114\t2\t2");
+}
+
+#[test]
 fn an_open_loop_keeps_its_schedule_and_counts_the_wait_for_a_sender() {
     let server = server_with("bench_pace");
     let run = |flags| passes(&server.http_url(), &format!("--table bench_pace.t {flags}"));

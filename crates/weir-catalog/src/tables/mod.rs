@@ -125,6 +125,13 @@ impl Tables {
         self.all().into_iter().chain(self.on_shards()).chain(adopted).collect()
     }
 
+    /// The same in any order, for the loops that run every second or more often.
+    pub(crate) fn unsorted_journals(&self) -> Vec<Arc<TableHandle>> {
+        let (own, adopted) = (self.handles.iter(), self.adopted.iter());
+        let adopted = adopted.map(|handle| handle.clone());
+        own.map(|handle| handle.clone()).chain(self.on_shards()).chain(adopted).collect()
+    }
+
     /// A table whose rows are on their way from Redis to an adopted journal.
     pub fn adopting(&self) -> Option<TableName> {
         self.adopting.borrow().clone()
@@ -143,7 +150,7 @@ impl Tables {
     /// Of all that are open or being opened. It blocks.
     pub(crate) fn journal_ids(&self) -> HashSet<u64> {
         let _none_opens = self.workers.lock();
-        self.every_journal().iter().map(|handle| handle.table.journal_id()).collect()
+        self.unsorted_journals().iter().map(|handle| handle.table.journal_id()).collect()
     }
 
     pub(crate) fn data_dir(&self) -> DataDir {

@@ -1,5 +1,7 @@
 //! What a peer declares costs nothing until it has sent the bytes, and large blocks stream.
 
+use std::sync::Arc;
+
 use weir_columns::{Block, Column, Cursor, DecodeError, Field, Put};
 use weir_wire::frame::{self, FrameError};
 use weir_wire::{ClientDecoder, ClientPacket, Data};
@@ -18,6 +20,22 @@ fn head(type_name: &str, rows: usize) -> Vec<u8> {
 
 fn decode(bytes: &[u8]) -> Result<ClientPacket, DecodeError> {
     ClientDecoder::new(BYTES_MAX).decode(&mut Cursor::new(bytes))
+}
+
+#[test]
+fn an_expected_block_shares_its_fields_and_keeps_to_the_same_limit() {
+    let fields: Arc<[Field]> = [Field::new("a", "String").unwrap()].into();
+    let bytes = [head("String", 1000), vec![0; 1000]].concat();
+    let decode = |bytes_max, expected: Option<&Arc<[Field]>>| {
+        let mut decoder = ClientDecoder::new(bytes_max);
+        decoder.expected = expected.cloned();
+        decoder.decode(&mut Cursor::new(&bytes))
+    };
+    let least = (0..BYTES_MAX).find(|bytes_max| decode(*bytes_max, None).is_ok()).unwrap();
+    assert_eq!(decode(least - 1, Some(&fields)), Err(DecodeError::TooLarge));
+    let Ok(ClientPacket::Data(data)) = decode(least, Some(&fields)) else { panic!("no block") };
+    assert!(Arc::ptr_eq(&data.block.fields, &fields));
+    assert_eq!(Ok(ClientPacket::Data(data)), decode(least, None));
 }
 
 #[test]
