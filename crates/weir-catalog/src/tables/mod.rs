@@ -121,15 +121,17 @@ impl Tables {
     /// As [`Self::all`], and then the journals for shards and the adopted ones, which bear the
     /// names of tables too.
     pub fn every_journal(&self) -> Vec<Arc<TableHandle>> {
-        let adopted = self.adopted.iter().map(|handle| handle.clone());
-        self.all().into_iter().chain(self.on_shards()).chain(adopted).collect()
+        self.with_other_journals(self.all())
     }
 
     /// The same in any order, for the loops that run every second or more often.
     pub(crate) fn unsorted_journals(&self) -> Vec<Arc<TableHandle>> {
-        let (own, adopted) = (self.handles.iter(), self.adopted.iter());
-        let adopted = adopted.map(|handle| handle.clone());
-        own.map(|handle| handle.clone()).chain(self.on_shards()).chain(adopted).collect()
+        self.with_other_journals(self.handles.iter().map(|handle| handle.clone()).collect())
+    }
+
+    fn with_other_journals(&self, own: Vec<Arc<TableHandle>>) -> Vec<Arc<TableHandle>> {
+        let adopted = self.adopted.iter().map(|handle| handle.clone());
+        own.into_iter().chain(self.on_shards()).chain(adopted).collect()
     }
 
     /// A table whose rows are on their way from Redis to an adopted journal.
