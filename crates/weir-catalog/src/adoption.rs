@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use tokio::task::block_in_place;
 use tokio::time::sleep;
 use weir_delivery::{Fatal, restore};
-use weir_fleet::{Adopted, HEARTBEAT_INTERVAL, LEASE};
+use weir_fleet::{Adopted, HEARTBEAT_INTERVAL, RENEWAL_TIME};
 use weir_journal::Seq;
 use weir_upstream::TableName;
 
@@ -17,8 +17,6 @@ use crate::table_handle::TableHandle;
 use crate::tables::Tables;
 
 const TEND_INTERVAL: Duration = Duration::from_millis(250);
-/// After an outage of Redis all leases have run out. Their holders get this long to renew them.
-const RENEWAL_TIME: Duration = LEASE.checked_div(2).expect("it is not 0");
 
 /// Runs until it is dropped.
 pub async fn adopt_orphans(tables: Arc<Tables>, membership: Arc<Membership>) {

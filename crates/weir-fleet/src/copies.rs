@@ -63,9 +63,9 @@ fn contents((version, is_whole, ranges, files): RawContents) -> Result<Contents,
 }
 
 impl RedisCopies {
-    pub(crate) fn new(options: &FleetOptions, instance: &str) -> Result<Self, Error> {
-        Ok(Self {
-            links: (0..CONNECTIONS).map(|_| Link::new(&options.redis)).collect::<Result<_, _>>()?,
+    pub(crate) fn new(options: &FleetOptions, instance: &str, link: &Link) -> Self {
+        Self {
+            links: (0..CONNECTIONS).map(|_| link.sibling()).collect(),
             keys: Keys::new(&options.redis.namespace),
             instance: instance.into(),
             process: format!("{:016x}", fastrand::u64(..)),
@@ -75,7 +75,7 @@ impl RedisCopies {
                 reason: "Redis has not answered yet".into(),
                 ..Room::default()
             }),
-        })
+        }
     }
 
     pub(crate) fn note_usage(&self, usage: &Usage) {

@@ -16,6 +16,8 @@ use crate::view::View;
 
 /// An instance is silent once it has sent no heartbeat for this long. No guarantee depends on it.
 pub const LEASE: Duration = Duration::from_secs(10);
+/// An outage of Redis can lose all leases, or outlast them. Their holders get this long to renew.
+pub const RENEWAL_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct FleetOptions {
@@ -44,13 +46,14 @@ pub struct Fleet {
 impl Fleet {
     /// It connects on first use. `id` must outlast the process, and differ from all others.
     pub fn new(options: &FleetOptions, id: &str) -> Result<Self, Error> {
+        let link = Link::new(&options.redis)?;
         Ok(Self {
             id: id.into(),
-            copies: Arc::new(RedisCopies::new(options, id)?),
+            copies: Arc::new(RedisCopies::new(options, id, &link)),
             keys: Keys::new(&options.redis.namespace),
-            link: Link::new(&options.redis)?,
-            outbox: Link::new(&options.redis)?,
-            inbox: Link::new(&options.redis)?,
+            outbox: link.sibling(),
+            inbox: link.sibling(),
+            link,
             view: watch::Sender::default(),
             wants_heartbeat: Notify::new(),
             waiting: Mutex::default(),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 use weir_redis::{Error, TIMEOUT};
 
 use crate::fleet::Fleet;
@@ -20,8 +20,9 @@ pub(crate) const FRESH: Duration =
 /// A silent instance that has left nothing behind is listed for this long.
 const LISTED_SECONDS: f64 = 3600.;
 
-/// The time, the live instances, the reports, the pauses, and the usage.
-type Raw = (u64, Vec<String>, BTreeMap<String, String>, BTreeMap<String, String>, Usage);
+/// The time, whether the caller's lease was still running, the live instances, the reports, the
+/// pauses, and the usage.
+type Raw = (u64, bool, Vec<String>, BTreeMap<String, String>, BTreeMap<String, String>, Usage);
 
 /// The outcome of a heartbeat. It counts once it is given to [`Fleet::publish`].
 pub struct Heard {
@@ -35,16 +36,17 @@ impl Fleet {
         let (asked, before) = (Instant::now(), self.view());
         let raw = self.send_report(&report, true, pauses).await;
         let mut view = View { asked: Some(asked), own: report.into(), ..View::default() };
-        let (now_ms, live, reports, pauses, usage) = match raw {
+        let (now_ms, had_lease, live, reports, pauses, usage) = match raw {
             Ok(raw) => raw,
             Err(error) => {
                 self.copies.note_failure(&error);
                 (view.error, view.peers) = (Some(error.to_string()), before.peers.clone());
+                view.has_timed_out = asked.elapsed() >= HEARTBEAT_INTERVAL;
                 return Heard { pauses: Pauses::default(), view };
             }
         };
         self.copies.note_usage(&usage);
-        let is_unbroken = before.asked.is_some_and(|last| last.elapsed() < FRESH);
+        let is_unbroken = had_lease && before.asked.is_some_and(|last| last.elapsed() < FRESH);
         view.in_contact_since = before.in_contact_since.filter(|_| is_unbroken).or(Some(asked));
         for (id, text) in reports.into_iter().filter(|(id, _)| *id != self.id) {
             let (seen_ms, json) = text.split_once(' ').unwrap_or_default();
@@ -57,8 +59,9 @@ impl Fleet {
             if is_old && !instance.has_sole_copy() {
                 let _ = self.forget(&instance.id).await;
             }
-            view.peers.push(peer);
+            view.peers.push(Peer { heard: Some(asked), ..peer });
         }
+        view.keep_renewing_peers(&before);
         Heard { pauses: Pauses(pauses), view }
     }
 
@@ -71,9 +74,19 @@ impl Fleet {
         }
     }
 
-    /// Returns when the next heartbeat is due.
-    pub async fn await_heartbeat(&self) {
-        let _ = timeout(HEARTBEAT_INTERVAL, self.wants_heartbeat.notified()).await;
+    /// Returns when the next heartbeat is due. At a Redis that does not answer, one is thus always
+    /// waiting, and shows its return at once.
+    pub async fn await_heartbeat(&self, last_began: Instant) {
+        let _ = timeout_at(last_began + HEARTBEAT_INTERVAL, self.wants_heartbeat.notified()).await;
+    }
+
+    /// If the last heartbeat has failed, waits up to a second to learn whether Redis is back.
+    pub async fn recheck(&self) {
+        let now = Instant::now();
+        let is_current = |view: &View| view.error.is_none() || view.asked >= Some(now);
+        if !is_current(&self.view()) {
+            self.refresh_until(HEARTBEAT_INTERVAL, is_current).await;
+        }
     }
 
     /// Waits for a heartbeat that begins after now.

@@ -5,6 +5,7 @@ local INBOX_LIFE_MS = 60000
 -- ARGV: the report, whether to renew the lease, and then a scope and a value for each pause.
 -- A value starts with its time, in a fixed width, so the later one sorts higher.
 if operation == 'beat' then
+  local had_lease = is_live(me) and 1 or 0
   redis.call('HSET', reports, me, digits(now) .. ' ' .. ARGV[3])
   if ARGV[4] == '1' then
     redis.call('HSET', leases, me, digits(now))
@@ -17,7 +18,7 @@ if operation == 'beat' then
     end
   end
   local all = redis.call('HGETALL', reports)
-  return { digits(now), live_instances(), all, redis.call('HGETALL', pauses), usage() }
+  return { digits(now), had_lease, live_instances(), all, redis.call('HGETALL', pauses), usage() }
 end
 
 -- ARGV: the message, and its recipients. Without any, it goes to all others that are live.

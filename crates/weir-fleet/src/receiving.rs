@@ -46,9 +46,9 @@ impl Receiving {
         self.0.lock().last_write = None;
     }
 
-    /// Whether the last heartbeat has said it, or has failed.
+    /// Whether the last heartbeat has said it or tried to, or the next would take too long.
     fn is_announced(&self, view: &View) -> bool {
-        view.error.is_some()
+        view.has_timed_out
             || self.0.lock().reported_since.is_some_and(|since| view.asked >= Some(since))
     }
 }

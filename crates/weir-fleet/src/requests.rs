@@ -18,6 +18,7 @@ use weir_upstream::TableName;
 use crate::fleet::Fleet;
 use crate::heartbeat::HEARTBEAT_INTERVAL;
 use crate::keys::TAG;
+use crate::view::View;
 
 /// A request is sent again this often, since a restart or a failover may have lost it.
 const RESEND_INTERVAL: Duration = Duration::from_secs(2);
@@ -70,23 +71,19 @@ impl Fleet {
         let _waiting = Waiting(self, id);
         let topic = Some(R::TOPIC.into());
         let message = json!(Message { id, from: self.id.clone(), topic, body: json!(request) });
-        let (view, only) = (self.view(), Vec::from_iter(only.map(str::to_owned)));
-        let known = || view.live_peers().map(|peer| peer.instance.id.clone()).collect();
-        let posted = match view.error {
-            None => {
-                timeout_at(deadline, self.post(&message, &only)).await.ok().and_then(Result::ok)
-            }
+        let only = Vec::from_iter(only.map(str::to_owned));
+        let posted = match self.view().error {
+            None => timeout_at(deadline, self.post_first(&message, &only)).await.ok(),
             Some(_) => None,
         };
-        let asked: Vec<_> = posted.unwrap_or_else(|| if only.is_empty() { known() } else { only });
+        let known = || self.view().live_peers().map(|peer| peer.instance.id.clone()).collect();
+        let asked = posted.and_then(Result::ok);
+        let asked: Vec<_> = asked.unwrap_or_else(|| if only.is_empty() { known() } else { only });
         let mut answers = BTreeMap::from_iter(asked.into_iter().map(|instance| (instance, None)));
         let (started, mut sent) = (Instant::now(), Instant::now());
         loop {
             let view = self.view();
-            let may_answer = |instance: &String| {
-                view.asked < Some(started)
-                    || view.live_peers().any(|peer| peer.instance.id == *instance)
-            };
+            let may_answer = |instance: &str| view.asked < Some(started) || view.is_live(instance);
             let open =
                 answers.iter().filter(|(instance, reply)| reply.is_none() && may_answer(instance));
             let open = Vec::from_iter(open.map(|(instance, _)| instance.clone()));
@@ -228,6 +225,23 @@ impl Fleet {
         };
         let (popped, _) = self.inbox.call(TAG, HEARTBEAT_INTERVAL + TIMEOUT, ask).await?;
         Ok(popped.and_then(|(_, text)| serde_json::from_slice(&text).ok()))
+    }
+
+    /// As [`Self::post`], but all includes the instances whose leases Redis has just lost.
+    async fn post_first(&self, message: &Value, only: &[String]) -> Result<Vec<String>, Error> {
+        let mut recipients = self.post(message, only).await?;
+        let missed = |view: &View| {
+            let live = view.live_peers().map(|peer| &peer.instance.id);
+            Vec::from_iter(live.filter(|id| !recipients.contains(id)).cloned())
+        };
+        if only.is_empty() && !missed(&self.view()).is_empty() {
+            // They may as well have left since the last heartbeat.
+            let missed = missed(&*self.refresh().await);
+            if !missed.is_empty() {
+                recipients.extend(self.post(message, &missed).await?);
+            }
+        }
+        Ok(recipients)
     }
 
     /// Returns the recipients.

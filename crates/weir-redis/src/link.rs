@@ -3,6 +3,7 @@
 //! The client library's own Sentinel and Cluster connections are not used. They keep talking to a
 //! deposed master, and they resend a request as it was, whereas no nonce may be sent twice.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
@@ -18,9 +19,10 @@ use crate::sentinel::Sentinels;
 
 const REDIRECTS_MAX: usize = 3;
 
+#[derive(Clone)]
 enum Servers {
-    Nodes(Nodes),
-    Sentinels(Box<Sentinels>),
+    Nodes(Arc<Nodes>),
+    Sentinels(Arc<Sentinels>),
 }
 
 pub struct Link {
@@ -60,13 +62,25 @@ impl Link {
                 Some(sentinel) => {
                     let master = RedisConnectionInfo::default().set_db(databases[0]);
                     let (name, master) = (&sentinel.master_name, options.login.over(master));
-                    Servers::Sentinels(Box::new(Sentinels::new(nodes, name, master)))
+                    Servers::Sentinels(Arc::new(Sentinels::new(nodes, name, master)))
                 }
-                None => Servers::Nodes(Nodes::new(nodes)),
+                None => Servers::Nodes(Arc::new(Nodes::new(nodes))),
             },
             pool: Pool::default(),
             has_tls,
         })
+    }
+
+    /// A link with connections of its own, for calls that must not wait for this one's. What either
+    /// learns of a failover, the other knows too.
+    pub fn sibling(&self) -> Self {
+        Self {
+            servers: self.servers.clone(),
+            pool: self.pool.sibling(),
+            addresses: self.addresses.clone(),
+            passwords: self.passwords.clone(),
+            has_tls: self.has_tls,
+        }
     }
 
     pub fn has_sentinels(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -15,8 +16,14 @@ use crate::node::Node;
 /// For a whole call, finding the server and connecting included.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
 
+/// By address, and then by the id of the pool that uses each.
+type Connections = HashMap<String, HashMap<u64, MultiplexedConnection>>;
+
 #[derive(Clone, Default)]
-pub struct Pool(Arc<Mutex<HashMap<String, MultiplexedConnection>>>);
+pub struct Pool {
+    id: u64,
+    connections: Arc<Mutex<Connections>>,
+}
 
 /// Which server failed, and how. The reason may quote a password.
 pub struct Failure {
@@ -35,6 +42,12 @@ impl Failure {
 }
 
 impl Pool {
+    /// One with connections of its own. When either closes one, the other does too.
+    pub fn sibling(&self) -> Self {
+        static LAST_ID: AtomicU64 = AtomicU64::new(0);
+        Self { id: LAST_ID.fetch_add(1, Ordering::Relaxed) + 1, ..self.clone() }
+    }
+
     /// A kept connection may have been closed while idle, which is no reason to fail the call.
     pub async fn call<T, F: Future<Output = RedisResult<T>>>(
         &self,
@@ -42,7 +55,7 @@ impl Pool {
         ask: impl Fn(MultiplexedConnection) -> F,
     ) -> RedisResult<T> {
         let address = node.to_string();
-        let kept = self.0.lock().get(&address).cloned();
+        let kept = self.connections.lock().get(&address).and_then(|all| all.get(&self.id)).cloned();
         if let Some(connection) = kept {
             match ask(connection).await {
                 Err(error) if error.is_io_error() || error.is_connection_dropped() => {}
@@ -50,7 +63,7 @@ impl Pool {
             }
         }
         let connection = node.connect().await?;
-        self.0.lock().insert(address, connection.clone());
+        self.connections.lock().entry(address).or_default().insert(self.id, connection.clone());
         ask(connection).await
     }
 
@@ -82,6 +95,6 @@ impl Pool {
     }
 
     pub fn close(&self, address: &str) {
-        self.0.lock().remove(address);
+        self.connections.lock().remove(address);
     }
 }

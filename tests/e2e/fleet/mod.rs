@@ -6,6 +6,7 @@ mod commit;
 mod deployed;
 mod failover;
 mod limits;
+mod recovery;
 mod statements;
 
 use std::ops::Range;

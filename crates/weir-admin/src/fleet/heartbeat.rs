@@ -14,6 +14,7 @@ impl Admin {
     pub async fn keep_heartbeat(self: Arc<Self>, membership: Arc<Membership>) {
         let fleet = &membership.fleet;
         loop {
+            let began = Instant::now();
             let heard = fleet.beat(self.fleet_report(), &membership.pauses()).await;
             let pausing = self.control.pausing.lock().await;
             match self.follow_pauses(&membership, &heard.pauses).await {
@@ -24,7 +25,7 @@ impl Admin {
                 }
             }
             drop(pausing);
-            fleet.await_heartbeat().await;
+            fleet.await_heartbeat(began).await;
         }
     }
 

@@ -28,7 +28,9 @@ impl Admin {
             )
         };
         let mut all = Letters { letters: of(self.reporter.id(), own), missing: Vec::new() };
-        let Some(Membership { fleet, .. }) = self.fleet_for(parameters)? else { return json(&all) };
+        let Some(Membership { fleet, .. }) = self.fleet_for(parameters).await? else {
+            return json(&all);
+        };
         let request = AdminRequest::ListLetters(table.as_ref().map(Into::into));
         for Answer { instance, reply } in
             fleet.ask(&request, None, Instant::now() + LIST_TIME_MAX).await
@@ -57,7 +59,7 @@ impl Admin {
         else {
             return Err(bad("Give `table` and `id`."));
         };
-        let membership = self.fleet_for(parameters)?;
+        let membership = self.fleet_for(parameters).await?;
         let is_elsewhere =
             |outcome: &Outcome<_>| matches!(outcome, Err((StatusCode::NOT_FOUND, _)));
         let mut found = self.control.on_letter(action, &table, id).await;

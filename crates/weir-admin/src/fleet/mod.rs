@@ -24,9 +24,13 @@ const PEER_WAIT_MAX: Duration = WAIT_MAX.saturating_add(Duration::from_secs(3));
 
 impl Admin {
     /// `None` if the request is for this instance alone.
-    fn fleet_for(&self, parameters: &Parameters) -> Outcome<Option<&Membership>> {
+    async fn fleet_for(&self, parameters: &Parameters) -> Outcome<Option<&Membership>> {
         let is_local = parameters.flag("local")?;
-        Ok(self.reporter.membership.as_deref().filter(|_| !is_local))
+        let membership = self.reporter.membership.as_deref().filter(|_| !is_local);
+        if let Some(Membership { fleet, .. }) = membership {
+            fleet.recheck().await;
+        }
+        Ok(membership)
     }
 
     pub(crate) async fn flush(&self, parameters: &Parameters) -> Outcome {
@@ -43,7 +47,7 @@ impl Admin {
     async fn flush_all(&self, parameters: &Parameters) -> Outcome {
         let table = parameters.table(&self.control.tables)?;
         let table = table.as_ref();
-        let Some(Membership { fleet, .. }) = self.fleet_for(parameters)? else {
+        let Some(Membership { fleet, .. }) = self.fleet_for(parameters).await? else {
             return self.control.flush(table).await.and_then(|()| ok());
         };
         let request = AdminRequest::Flush(table.map(Into::into));
@@ -65,7 +69,7 @@ impl Admin {
 
     pub(crate) async fn pause_or_resume(&self, parameters: &Parameters, pauses: bool) -> Outcome {
         let (table, membership) =
-            (parameters.table(&self.control.tables)?, self.fleet_for(parameters)?);
+            (parameters.table(&self.control.tables)?, self.fleet_for(parameters).await?);
         let table = table.as_ref();
         if let Some(name) = table {
             self.control.check_known(name).await?;
@@ -96,7 +100,7 @@ impl Admin {
         let lines = answers.into_iter().flat_map(|answer| match answer.reply {
             Some(reply) => failures(&view.name(&answer.instance), reply),
             // A silent instance hears of the pause before it delivers again.
-            None if view.live_peers().all(|peer| peer.instance.id != answer.instance) => Vec::new(),
+            None if !view.is_live(&answer.instance) => Vec::new(),
             None => vec![fleet.silence(&answer.instance)],
         });
         combine(own, lines.collect())

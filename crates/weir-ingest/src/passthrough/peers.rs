@@ -70,6 +70,9 @@ fn names<'a>(tables: impl IntoIterator<Item = &'a TableName>) -> Vec<Name> {
 impl Peers {
     /// An instance that is slow to answer is taken to have rows of every table that it had open.
     pub async fn survey(fleet: Arc<Fleet>, awaits: Awaits, strict: bool) -> Self {
+        if strict || !fleet.view().has_timed_out {
+            fleet.recheck().await;
+        }
         let (view, mut stranded) = (fleet.view(), BTreeSet::new());
         if strict {
             let silent = view.peers.iter().filter(|peer| peer.instance.silent);

@@ -59,7 +59,7 @@ impl Cluster {
         [&self.holder, &self.replica].into_iter().chain(&self.others)
     }
 
-    /// Waits until the others have found the holder dead, and have elected its replica.
+    /// Waits until the others have found the holder dead, and all send its clients to its replica.
     pub fn await_failover(&self) {
         let survivors = || self.nodes().skip(1);
         let set = |setting: &str| {
@@ -67,6 +67,8 @@ impl Cluster {
         };
         set("cluster-replica-validity-factor 0 cluster-node-timeout 1000");
         wait_until("the replica's election", || self.replica.info("role") == "master");
+        // A node is well again only once the slot has a master that lives.
+        wait_until("all nodes to know of it", || survivors().all(is_well));
         set("cluster-node-timeout 600000");
     }
 
@@ -98,8 +100,11 @@ fn id(node: &Redis) -> String {
     node.run("CLUSTER MYID")
 }
 
+fn is_well(node: &Redis) -> bool {
+    node.run("CLUSTER INFO").contains("cluster_state:ok")
+}
+
 fn has_met_all(node: &Redis) -> bool {
     let known = node.run("CLUSTER NODES");
-    let is_whole = node.run("CLUSTER INFO").contains("cluster_state:ok");
-    is_whole && known.lines().count() == 4 && !known.contains("handshake")
+    is_well(node) && known.lines().count() == 4 && !known.contains("handshake")
 }
