@@ -24,6 +24,12 @@ pub struct Program {
     directory: PathBuf,
 }
 
+/// It is printed again at the end, which is all that some CI services keep of a log.
+struct Failure {
+    program: String,
+    panics: String,
+}
+
 /// With any argument but `--locked`, this is `cargo test --workspace` after the set-up.
 pub fn run(arguments: &[OsString]) -> Result<()> {
     if arguments.iter().any(|argument| argument != "--locked") {
@@ -37,8 +43,10 @@ pub fn run(arguments: &[OsString]) -> Result<()> {
         installed.and(built)?.into_iter().partition(|program| WAITING.contains(&&*program.name));
     waiting.sort_by_key(|program| WAITING.iter().position(|name| *name == program.name));
     let (computing, waiting) = both(|| failures(&computing, true), || failures(&waiting, false));
-    let failed = [computing?, waiting?].concat();
-    ensure!(failed.is_empty(), "tests failed in {}", failed.join(", "));
+    let failed = Vec::from_iter(computing?.into_iter().chain(waiting?));
+    failed.iter().for_each(|failure| println!("== {} failed\n{}", failure.program, failure.panics));
+    let names = Vec::from_iter(failed.iter().map(|failure| failure.program.as_str()));
+    ensure!(failed.is_empty(), "tests failed in {}", names.join(", "));
     Ok(())
 }
 
@@ -72,14 +80,26 @@ pub fn build(arguments: &[OsString]) -> Result<Vec<Program>> {
     Ok(messages.map_while(Result::ok).filter_map(program).collect())
 }
 
-/// Runs the programs one after another, and names those that fail.
-fn failures(programs: &[Program], yields: bool) -> Result<Vec<String>> {
+/// Runs the programs one after another.
+fn failures(programs: &[Program], yields: bool) -> Result<Vec<Failure>> {
     let mut failed = Vec::new();
     for program in programs {
         let output = program.run(&mut program.command(yields))?;
-        failed.extend((!output.status.success()).then(|| program.name.clone()));
+        if !output.status.success() {
+            let panics = panics(&String::from_utf8_lossy(&output.stdout));
+            failed.push(Failure { program: program.name.clone(), panics });
+        }
     }
     Ok(failed)
+}
+
+/// The place and the start of the message of each panic.
+fn panics(output: &str) -> String {
+    const LINES_MAX: usize = 6;
+    let panics = output.split("\nthread ").skip(1).flat_map(|panic| {
+        panic.lines().take_while(|line| *line != "stack backtrace:").take(LINES_MAX)
+    });
+    Vec::from_iter(panics).join("\n")
 }
 
 impl Program {
