@@ -11,6 +11,9 @@ pub const WEIR: &str = env!("CARGO_BIN_EXE_weir");
 
 /// Longer than any test, so that only a flush or a shutdown delivers.
 pub const HOLD_BATCHES: &str = "[batch]\nmax_delay = \"10m\"\n";
+/// A server on which reading a system table takes a grant.
+pub const GUARDED: &str = "<access_control_improvements><select_from_system_db_requires_grant>true\
+    </select_from_system_db_requires_grant></access_control_improvements>";
 
 static MACHINE: RwLock<()> = RwLock::new(());
 

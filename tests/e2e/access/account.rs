@@ -5,12 +5,10 @@ use weir_testbed::traffic::{Topic, rows_of};
 use weir_testbed::{ClickHouse, Weir, manual};
 
 use super::one_row;
-use crate::common::{Bed, HOLD_BATCHES, WEIR, counter, insert_all, rows_counted, sink_to};
+use crate::common::{Bed, GUARDED, HOLD_BATCHES, WEIR, counter, insert_all, rows_counted, sink_to};
 use crate::twins::sql;
 
 /// As a managed service has it. Otherwise every user may read the system tables.
-const GUARDED: &str = "<access_control_improvements><select_from_system_db_requires_grant>true\
-    </select_from_system_db_requires_grant></access_control_improvements>";
 
 /// The manual's grants for a table, as an XML user has them.
 fn least_grants_xml(table: &str) -> String {

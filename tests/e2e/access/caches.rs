@@ -7,7 +7,7 @@ use weir_testbed::{ClickHouse, Weir, clickhouse_section, wait_until};
 
 use super::wire::Login;
 use super::{PASSWORD, TABLES, agree_natively, new_id, one_row, twins, user};
-use crate::common::WEIR;
+use crate::common::{GUARDED, WEIR};
 use crate::twins::{sql, verdict};
 
 const WRITES: &[&str] = &["GRANT INSERT ON DB.*"];
@@ -92,4 +92,47 @@ fn a_silent_replica_does_not_keep_another_from_giving_its_verdict() {
     assert_eq!(verdict(&weir.send(&one_row("second_opinion"))), (200, None));
     weir.flush();
     assert_eq!(server.send(&sql("SELECT count() FROM second_opinion")).text(), "1\n");
+}
+
+#[test]
+fn renewals_share_what_concerns_weirs_account_and_miss_no_change() {
+    const QUIET_TABLES: u64 = 20;
+    let account = |parts: &str| {
+        let grants = ["GRANT ALL ON DB.*", "GRANT SELECT ON system.processes", parts];
+        user("weir", &grants, "")
+    };
+    let (before, after) =
+        (account("GRANT SELECT ON system.parts"), account("GRANT SELECT ON system.one"));
+    let twins = twins(ClickHouse::builder().server_xml(GUARDED).users_xml(&before), "");
+    let login = format!("[clickhouse]\nuser = 'weir'\npassword = '{PASSWORD}'");
+    twins.weir.edit_config("[clickhouse]", &login);
+    twins.weir.restart();
+    let server = &twins.bed.server;
+    let quiet = Vec::from_iter((0..QUIET_TABLES).map(|number| format!("q{number}")));
+    let insert =
+        |table: &str| twins.weir.send(&one_row(table).param("database", "behind")).exception_code();
+    let all = || quiet.iter().map(String::as_str).chain(["viewed", "last"]);
+    all().for_each(|table| drop(server.query(&format!("CREATE TABLE behind.{table} AS behind.u"))));
+    all().for_each(|table| assert_eq!(insert(table), None));
+    std::thread::sleep(Duration::from_secs(25));
+
+    let settings_read = || {
+        server.query("SYSTEM FLUSH LOGS");
+        server.query_u64(
+            "SELECT count() FROM system.query_log WHERE type = 'QueryFinish' AND user = 'weir' \
+             AND query LIKE '% FROM system.settings'",
+        )
+    };
+    let (read_before, started) = (settings_read(), Instant::now());
+    quiet.iter().for_each(|table| assert_eq!(insert(table), None));
+    let seconds = started.elapsed().as_secs();
+    server.query("CREATE MATERIALIZED VIEW behind.v TO behind.t AS SELECT * FROM behind.viewed");
+    assert_eq!(insert("viewed"), Some(48), "its rows would go around the key");
+    assert!((1..=seconds + 2).contains(&(settings_read() - read_before)));
+
+    let passed = || twins.weir.metric("weir_unbatched_inserts_total", &[("reason", "account")]);
+    assert_eq!(passed(), 0);
+    server.restart_with_users(&before, &after);
+    std::thread::sleep(Duration::from_secs(1));
+    assert_eq!((insert("last"), passed()), (None, 1));
 }

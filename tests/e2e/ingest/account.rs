@@ -3,10 +3,9 @@
 use weir_testbed::ClickHouse;
 
 use super::{TABLES, on_server, same_stored, twins_on};
+use crate::common::GUARDED;
 use crate::twins::insert;
 
-const GUARDED: &str = "<access_control_improvements><select_from_system_db_requires_grant>true\
-    </select_from_system_db_requires_grant></access_control_improvements>";
 const GRANTS: [&str; 7] = [
     "SHOW TABLES, SHOW COLUMNS ON behind.*",
     "INSERT ON behind.*",

@@ -3,6 +3,7 @@
 use weir_upstream::{ClientContext, Error, Session, TableName, quote_name};
 use weir_wire::{Code, Exception};
 
+use super::account_cache::AccountReader;
 use super::fallback::{Fallback, FallbackReason};
 use super::profile::context_clause;
 use super::row_rights::RowRights;
@@ -29,10 +30,14 @@ pub struct Delivery<'a> {
 
 impl Delivery<'_> {
     /// Tries each step without rows. Errors other than of rights are for delivery to wait out.
-    pub async fn fallback(&self, session: &mut dyn Session) -> Result<Option<Fallback>, Error> {
+    pub async fn fallback(
+        &self,
+        session: &mut dyn Session,
+        reader: AccountReader<'_>,
+    ) -> Result<Option<Fallback>, Error> {
         // A server may hang up without a word on a query that brings a forbidden setting.
         let inserted = async {
-            session.select(&format!("SELECT 1{}", context_clause(self.client))).await?;
+            reader.select(session, &format!("SELECT 1{}", context_clause(self.client))).await?;
             session.try_insert(&self.destination.name, &self.columns, self.client).await
         };
         let inserted = inserted.await;
@@ -54,7 +59,7 @@ impl Delivery<'_> {
             _ => {}
         }
         for (sql, grant) in self.reads() {
-            let rows = session.select(&sql).await;
+            let rows = reader.select(session, &sql).await;
             if let Err(why) = verdict(rows, session).await?
                 && why.code == Code::ACCESS_DENIED
             {
@@ -129,9 +134,13 @@ fn plain_or_quoted(name: &str) -> String {
 
 /// Whether the account may be missing views of the database's tables. Recent servers do not even
 /// list a view that an account may not see. One that has no `CHECK GRANT` lists them all.
-pub async fn may_miss_views(session: &mut dyn Session, database: &str) -> Result<bool, Error> {
-    let answer =
-        session.select(&format!("CHECK GRANT SHOW TABLES ON {}.*", quote_name(database))).await;
+pub async fn may_miss_views(
+    session: &mut dyn Session,
+    reader: AccountReader<'_>,
+    database: &str,
+) -> Result<bool, Error> {
+    let sql = format!("CHECK GRANT SHOW TABLES ON {}.*", quote_name(database));
+    let answer = reader.select(session, &sql).await;
     let answer = unless_refused(answer, session).await?.filter(|answer| answer.rows() == 1);
     Ok(answer.is_some_and(|answer| answer.columns[0].integer(0, false) == Some(0)))
 }

@@ -7,6 +7,7 @@ use weir_config::Config;
 use weir_formats::sql::Columns;
 use weir_upstream::{Cluster, TableName};
 
+use super::account_cache::AccountCache;
 use super::cached::{Authorization, InsertRequest, Sources};
 use super::caller::Caller;
 use super::profile::{Literals, Profile};
@@ -38,6 +39,7 @@ impl Authorizer {
             authorizations: Cache::weighed(config.auth_grace, Authorization::bytes),
             sources: Sources {
                 watches: Watches::new(cluster.clone(), health),
+                account_cache: AccountCache::default(),
                 config,
                 cluster,
                 tables,
@@ -77,7 +79,10 @@ impl Authorizer {
             return Ok(authorization);
         }
         let user = caller.user().to_owned();
-        let ask = Authorization::ask(&self.sources, request, caller);
+        let ask = async {
+            let expiring = self.authorizations.last(key, self.is_current(holds));
+            Authorization::ask(&self.sources, request, expiring.as_deref(), caller).await
+        };
         // Boxed, so that an INSERT that finds its authorization cached does not carry this state
         // around.
         Box::pin(self.cached(&self.authorizations, key, &user, holds, ask)).await

@@ -11,6 +11,7 @@ use weir_upstream::{Cluster, ColumnInfo, Error, TableInfo, TableName, Topology};
 use weir_wire::Code;
 
 use super::account::no_access;
+use super::account_cache::{AccountCache, AccountReader, SHARED_AGE_MAX};
 use super::caller::{Caller, ResponseTemplate, lists};
 use super::fallback::{Fallback, FallbackReason};
 use super::insert_head::insert_head;
@@ -47,6 +48,7 @@ pub struct Sources {
     pub cluster: Cluster,
     pub tables: Arc<Tables>,
     pub watches: Watches,
+    pub account_cache: AccountCache,
 }
 
 pub struct Authorization {
@@ -70,9 +72,11 @@ pub struct Authorization {
 }
 
 impl Authorization {
+    /// `expiring` is the one that it replaces, if only its age speaks against that.
     pub(super) async fn ask(
         sources: &Sources,
         request: InsertRequest<'_>,
+        expiring: Option<&Self>,
         caller: &mut dyn Caller,
     ) -> Result<Self, Refusal> {
         let asked = Instant::now();
@@ -81,7 +85,14 @@ impl Authorization {
         let watch = sources.watches.for_table(request.name);
         let (observation, plan) =
             (None, Err(no_access(&sources.config.clickhouse.account.user, request.name)));
-        let topology = sources.tables.routing.since(asked).await.map_err(Refusal::unreachable)?;
+        let since = match expiring {
+            Some(old) if old.is_confirmed_by(watch.look(asked).await) => {
+                asked.checked_sub(SHARED_AGE_MAX).unwrap_or(asked)
+            }
+            _ => asked,
+        };
+        let account = AccountReader { cache: &sources.account_cache, since };
+        let topology = sources.tables.routing.since(since).await.map_err(Refusal::unreachable)?;
         let mut authorization = Self {
             destination: topology.destination(request.name).clone(),
             bypass: bypass(&sources.config, &topology, request.name),
@@ -94,7 +105,7 @@ impl Authorization {
             table: None,
             seen,
         };
-        let rights = match authorization.read(sources, request).await {
+        let rights = match authorization.read(sources, request, account).await {
             Ok((plan, rights)) => {
                 authorization.plan = Ok(plan);
                 rights
@@ -127,11 +138,13 @@ impl Authorization {
         &mut self,
         sources: &Sources,
         request: InsertRequest<'_>,
+        account: AccountReader<'_>,
     ) -> Result<(Plan, Option<RowRights>), Failure> {
         let InsertRequest { name, insert, profile } = request;
         loop {
             self.observation = self.watch.look(self.asked).await;
-            let mut session = match self.observation.as_ref().filter(|seen| seen.is_fresh) {
+            let fresh = self.observation.as_ref().filter(|seen| seen.is_fresh);
+            let mut session = match fresh {
                 Some(seen) => {
                     sources.cluster.session(&|server| server == seen.answer.server).await?
                 }
@@ -155,8 +168,10 @@ impl Authorization {
                     table,
                     list: &insert.columns,
                     profile,
+                    account,
                 };
-                return planner.plan(&mut *session).await;
+                let view_graph = fresh.and_then(|seen| seen.answer.take_view_graph());
+                return planner.plan(&mut *session, view_graph).await;
             }
         }
     }
@@ -207,6 +222,13 @@ impl Authorization {
             |then: &Observation| then.answer.details.view_graph == now.answer.details.view_graph;
         let is_settled = !now.is_fresh || self.asked >= now.answer.asked;
         self.has_columns_of(now) && (is_settled || self.observation.as_ref().is_some_and(has_views))
+    }
+
+    /// Whether it lets rows be batched, and the server has just shown the same table and views.
+    fn is_confirmed_by(&self, now: Option<Observation>) -> bool {
+        let is_telling =
+            |now: &Observation| now.is_fresh && now.answer.details.view_graph.is_some();
+        self.plan.is_ok() && now.filter(is_telling).is_some_and(|now| self.fits(&now))
     }
 
     /// False once delivery, which looks at every batch, has found the table changed.

@@ -4,6 +4,7 @@
 //! and caches what the server consents to.
 
 mod account;
+mod account_cache;
 mod authorizer;
 mod cached;
 mod caller;

@@ -9,8 +9,9 @@ use weir_formats::sql::Columns;
 use weir_upstream::{ClientContext, Error, Session, TableInfo, TableName, Topology};
 
 use super::account::{Delivery, may_miss_views, no_access};
+use super::account_cache::{AccountCache, AccountReader};
 use super::columns::listed;
-use super::context::{AccountSettings, Computation};
+use super::context::Computation;
 use super::fallback::{Fallback, FallbackReason};
 use super::front::Front;
 use super::profile::Profile;
@@ -47,6 +48,7 @@ impl From<Error> for Failure {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Planner<'a> {
     pub config: &'a Config,
     pub routing: &'a Routing,
@@ -56,13 +58,16 @@ pub struct Planner<'a> {
     pub table: &'a TableInfo,
     pub list: &'a Columns,
     pub profile: &'a Profile,
+    pub account: AccountReader<'a>,
 }
 
 impl Planner<'_> {
-    /// Also returns what the client has yet to be tried on.
+    /// Also returns what the client has yet to be tried on. `view_graph` is that of the named
+    /// table, if it has just been read.
     pub async fn plan(
         &self,
         session: &mut dyn Session,
+        view_graph: Option<ViewGraph>,
     ) -> Result<(Plan, Option<RowRights>), Failure> {
         let Self { name, table, .. } = *self;
         let config = self.config.table(name);
@@ -73,7 +78,7 @@ impl Planner<'_> {
         let Some(route) = self.topology.routes.get(name) else {
             let destination = Destination::complete(session, name, table.clone(), key).await?;
             return self
-                .plan_for(session, &destination, None, key)
+                .plan_for(session, &destination, None, view_graph, key)
                 .await
                 .map(|(plan, rights)| (plan, Some(rights)));
         };
@@ -101,8 +106,11 @@ impl Planner<'_> {
             }
             destination => destination?,
         };
+        // Servers of different shards may have the same name.
+        let account = AccountReader { cache: &AccountCache::default(), ..self.account };
         // Behind the front, rows go on with the server's own rights.
-        self.plan_for(&mut *session, &destination, Some(front), key)
+        Planner { account, ..*self }
+            .plan_for(&mut *session, &destination, Some(front), None, key)
             .await
             .map(|(plan, _)| (plan, None))
     }
@@ -113,6 +121,7 @@ impl Planner<'_> {
         session: &mut dyn Session,
         destination: &Destination,
         front: Option<Front<'_>>,
+        view_graph: Option<ViewGraph>,
         key: Option<&KeyPolicy>,
     ) -> Result<(Plan, RowRights), Failure> {
         let (&Self { name, table, profile, .. }, stored) = (self, &destination.table);
@@ -145,8 +154,8 @@ impl Planner<'_> {
                 key,
             )?;
         }
-        let (view_graph, account) =
-            (view_graph(session, &destination.name).await?, AccountSettings::read(session).await?);
+        let view_graph = self.view_graph(session, &destination.name, view_graph).await?;
+        let account = self.account.settings(session).await?;
         let computation = Computation {
             table: stored,
             view_graph: &view_graph,
@@ -186,14 +195,25 @@ impl Planner<'_> {
             client,
             rights,
         };
-        delivery.fallback(session).await?.map_or(Ok(()), |fallback| Err(fallback.into()))
+        delivery
+            .fallback(session, self.account)
+            .await?
+            .map_or(Ok(()), |fallback| Err(fallback.into()))
     }
-}
 
-async fn view_graph(session: &mut dyn Session, name: &TableName) -> Result<ViewGraph, Error> {
-    let view_graph = ViewGraph::read(session, name).await;
-    let mut view_graph = unless_refused(view_graph, session).await?.unwrap_or_default();
-    view_graph.is_partial |=
-        view_graph.members.is_empty() || may_miss_views(session, &name.database).await?;
-    Ok(view_graph)
+    async fn view_graph(
+        &self,
+        session: &mut dyn Session,
+        name: &TableName,
+        known: Option<ViewGraph>,
+    ) -> Result<ViewGraph, Error> {
+        let view_graph = match known {
+            Some(known) => Ok(known),
+            None => ViewGraph::read(session, name).await,
+        };
+        let mut view_graph = unless_refused(view_graph, session).await?.unwrap_or_default();
+        view_graph.is_partial |= view_graph.members.is_empty()
+            || may_miss_views(session, self.account, &name.database).await?;
+        Ok(view_graph)
+    }
 }

@@ -22,8 +22,9 @@ pub use self::liveness::Liveness;
 use self::usage::Usage;
 use crate::refusal::Refusal;
 
-/// A revoked grant or a changed password takes effect within this time.
-const FRESH: Duration = Duration::from_secs(30);
+/// A revoked grant or a changed password takes effect within 30 s. An answer may be made of
+/// others that are a second older.
+const FRESH: Duration = Duration::from_secs(29);
 /// From this age one caller asks again, while the others go on with the old answer.
 const RENEW: Duration = Duration::from_secs(25);
 /// If an old answer could be used instead: how long to wait for a new one, and then for any
@@ -78,6 +79,13 @@ impl<V> Cache<V> {
             Freshness::Good(value) => Some(value),
             _ => None,
         }
+    }
+
+    /// The last answer, however old, if `current` accepts it.
+    pub fn last(&self, key: Key, current: impl Fn(&V, Instant) -> bool) -> Option<Arc<V>> {
+        let slot = self.slots.get(&key)?;
+        let cached = slot.cached();
+        cached.as_ref().filter(|it| current(&it.value, it.asked)).map(|it| it.value.clone())
     }
 
     /// For answers that authorize nothing. The old one is used whenever no new one comes.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 use weir_upstream::{Cluster, Error, PooledSession, Session, TableName, quote_text, texts};
 
@@ -22,6 +23,8 @@ pub struct Answer {
     /// A digest of the columns, with their order, types and defaults, and of the server's zone.
     pub columns: Key,
     pub details: Details,
+    /// Present if this question has read it, until an authorization takes it.
+    view_graph: Mutex<Option<ViewGraph>>,
 }
 
 #[derive(Clone, Default)]
@@ -35,6 +38,10 @@ pub struct Details {
 }
 
 impl Answer {
+    pub fn take_view_graph(&self) -> Option<ViewGraph> {
+        self.view_graph.lock().take()
+    }
+
     pub fn is_ahead_of(&self, other: &Self) -> bool {
         let (own, other) = (&self.details, &other.details);
         match own.keeper_path == other.keeper_path {
@@ -88,18 +95,20 @@ impl TableReader {
         let columns = columns(&mut *session, &self.table, &self.time_zone).await?;
         let started = Instant::now();
         let is_rested = self.rested < started + VIEWS_BURST * VIEWS_TIME_DIVISOR;
-        let details = match &self.last {
-            Some((last, details)) if *last == columns && !is_rested => details.clone(),
+        let (details, view_graph) = match &self.last {
+            Some((last, details)) if *last == columns && !is_rested => (details.clone(), None),
             _ => {
-                let details = details(&mut *session, &self.table).await?;
+                let view_graph = ViewGraph::read(&mut *session, &self.table).await;
+                let view_graph = unless_refused(view_graph, &mut *session).await?;
+                let details = details(&mut *session, &self.table, view_graph.as_ref()).await?;
                 self.rested = self.rested.max(started)
                     + started.elapsed().min(VIEWS_BURST) * VIEWS_TIME_DIVISOR;
-                self.last.insert((columns, details)).1.clone()
+                (self.last.insert((columns, details)).1.clone(), view_graph)
             }
         };
         let server = session.server().to_owned();
         self.session = Some(session);
-        Ok(Answer { asked, server, columns, details })
+        Ok(Answer { asked, server, columns, details, view_graph: view_graph.into() })
     }
 }
 
@@ -122,9 +131,12 @@ async fn columns(session: &mut dyn Session, table: &TableName, zone: &str) -> Re
     Ok(key.finish())
 }
 
-async fn details(session: &mut dyn Session, table: &TableName) -> Result<Details, Error> {
-    let view_graph = ViewGraph::read(session, table).await;
-    let Some(view_graph) = unless_refused(view_graph, session).await? else {
+async fn details(
+    session: &mut dyn Session,
+    table: &TableName,
+    view_graph: Option<&ViewGraph>,
+) -> Result<Details, Error> {
+    let Some(view_graph) = view_graph else {
         return Ok(Details::default());
     };
     let mut details = Details { view_graph: Some(view_graph.digest()), ..Details::default() };
