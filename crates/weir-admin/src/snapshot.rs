@@ -123,7 +123,7 @@ pub(crate) fn table(reporter: &Reporter, handle: &TableHandle) -> Table {
         lookups: metrics.lookups.get(),
         view_gaps: views.partitions.clone(),
         views: Views { groups_waiting: views.groups, oldest_seconds: views.oldest_ms.map(age) },
-        dead_letters: table.dead_letters().ids().map_or(0, |ids| ids.len() as u64),
+        dead_letters: table.dead_letters().count().unwrap_or(0) as u64,
         unknown_fields: counts.unknown_fields,
         unbatched: counts.unbatched,
         server_parsed: counts.server_parsed,

@@ -10,6 +10,7 @@ use weir_journal::Disk;
 use crate::atomic_files::{AtomicFiles, checked, with_checksum};
 use crate::conditions::Conditions;
 use crate::entry::up_to_version;
+use crate::rare_files::RareFiles;
 
 const VERSION: u8 = 2;
 const SUFFIX: &str = ".letter";
@@ -42,16 +43,24 @@ impl DeadLetter {
 }
 
 /// One table's dead letters, a file each. Reading them needs no lock.
-pub struct DeadLetters(AtomicFiles);
+pub struct DeadLetters {
+    files: AtomicFiles,
+    rare: RareFiles,
+}
 
 impl DeadLetters {
     pub fn new(disk: Arc<dyn Disk>) -> Self {
-        Self(AtomicFiles(disk))
+        Self { files: AtomicFiles(disk), rare: RareFiles::default() }
     }
 
     /// Oldest first.
     pub fn ids(&self) -> io::Result<Vec<String>> {
-        self.0.list(SUFFIX)
+        self.files.list(SUFFIX)
+    }
+
+    /// For the status. It can be late to see a file that was put there by hand.
+    pub fn count(&self) -> io::Result<usize> {
+        self.rare.list(|| self.ids()).map(|ids| ids.len())
     }
 
     pub fn read(&self, id: &str) -> io::Result<DeadLetter> {
@@ -60,22 +69,22 @@ impl DeadLetters {
 
     /// The letter's file, for [`DeadLetter::decode`].
     pub fn export(&self, id: &str) -> io::Result<Vec<u8>> {
-        self.0.get(&format!("{id}{SUFFIX}"))
+        self.files.get(&format!("{id}{SUFFIX}"))
     }
 
     pub(crate) fn import(&self, id: &str, file: &[u8]) -> io::Result<()> {
-        self.0.put(&format!("{id}{SUFFIX}"), file)
+        self.rare.add(|| self.files.put(&format!("{id}{SUFFIX}"), file))
     }
 
     /// `id` is one of [`Self::ids`].
     pub fn remove(&self, id: &str) -> io::Result<()> {
-        self.0.remove(&format!("{id}{SUFFIX}"))
+        self.files.remove(&format!("{id}{SUFFIX}"))
     }
 
     /// Returns the letter's id once it is durable.
     pub(crate) fn write(&self, letter: &DeadLetter) -> io::Result<String> {
-        let id = format!("{:013}-{:016x}", letter.written_ms, self.0.0.random());
-        self.0.put(&format!("{id}{SUFFIX}"), &letter.encode())?;
+        let id = format!("{:013}-{:016x}", letter.written_ms, self.files.0.random());
+        self.import(&id, &letter.encode())?;
         Ok(id)
     }
 }
@@ -93,7 +102,7 @@ mod tests {
     fn the_fixture_is_listed_and_read() {
         let (dead_letters, name) =
             (DeadLetters::new(Arc::new(MemoryDisk::new(0))), [ID, SUFFIX].concat());
-        dead_letters.0.put(&name, &fixture(&name)).unwrap();
+        dead_letters.files.put(&name, &fixture(&name)).unwrap();
         let reason = "Code: 469. DB::Exception: Constraint is violated".into();
         let letter = DeadLetter {
             written_ms: NOW_MS,

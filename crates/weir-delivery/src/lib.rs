@@ -37,6 +37,7 @@ mod persisted_state;
 mod plan;
 mod policy;
 mod quorum;
+mod rare_files;
 mod refusals;
 mod rejection;
 mod sending;

@@ -61,7 +61,7 @@ impl Gaps {
     /// An intent that an earlier process left may belong to an INSERT that ended between the table
     /// and a view, so it becomes a gap. A damaged file stands for any partition.
     pub fn open(files: AtomicFiles) -> io::Result<Self> {
-        let (markers, mut found) = (Markers(files.clone()), numbers(&files, ROWS)?);
+        let (markers, mut found) = (Markers::new(files.clone()), numbers(&files, ROWS)?);
         markers.adopt_intents()?;
         for intent in files.list(INTENT)? {
             let number = found.last().map_or(0, |last| last + 1);
@@ -239,7 +239,7 @@ pub fn dirty_partitions(
 ) -> io::Result<Vec<(String, Option<String>)>> {
     let files = AtomicFiles(disk);
     let entry = |marker: Marker| (marker.partition, marker.raised.map(|(_, reason)| reason));
-    let mut all = Vec::from_iter(Markers(files.clone()).list()?.into_iter().map(entry));
+    let mut all = Vec::from_iter(Markers::new(files.clone()).list()?.into_iter().map(entry));
     for number in numbers(&files, ROWS)? {
         // A serving weir may have removed it by now.
         let record =
@@ -263,5 +263,5 @@ pub fn dirty_partitions(
 
 /// Removes the markers of partitions whose views have been recomputed.
 pub fn clear_markers(disk: Arc<dyn Disk>, is_repaired: impl Fn(&str) -> bool) -> io::Result<()> {
-    Markers(AtomicFiles(disk)).remove(is_repaired)
+    Markers::new(AtomicFiles(disk)).remove(is_repaired)
 }

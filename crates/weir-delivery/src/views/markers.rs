@@ -6,6 +6,7 @@ use std::io;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::atomic_files::AtomicFiles;
+use crate::rare_files::RareFiles;
 
 /// Version 1 wrote these before each send.
 const INTENT: &str = ".doubt";
@@ -51,21 +52,29 @@ impl Marker {
 }
 
 #[derive(Clone)]
-pub(crate) struct Markers(pub AtomicFiles);
+pub(crate) struct Markers {
+    directory: AtomicFiles,
+    rare: RareFiles,
+}
 
 impl Markers {
+    pub fn new(directory: AtomicFiles) -> Self {
+        Self { directory, rare: RareFiles::default() }
+    }
+
     /// An intent of version 1 may belong to an INSERT that ended between the table and a view.
     pub fn adopt_intents(&self) -> io::Result<()> {
-        let rename =
-            |stem: &String| self.0.rename(&format!("{stem}{INTENT}"), &format!("{stem}{MARKER}"));
-        self.0.list(INTENT)?.iter().try_for_each(rename)
+        let rename = |stem: &String| {
+            self.directory.rename(&format!("{stem}{INTENT}"), &format!("{stem}{MARKER}"))
+        };
+        self.rare.add(|| self.directory.list(INTENT)?.iter().try_for_each(rename))
     }
 
     /// Each with its file, in the order of the partitions.
     fn files(&self) -> io::Result<Vec<(Marker, String)>> {
         let mut markers = Vec::new();
-        for file in self.0.list(MARKER)?.into_iter().map(|stem| stem + MARKER) {
-            match self.0.get(&file) {
+        for file in self.directory.list(MARKER)?.into_iter().map(|stem| stem + MARKER) {
+            match self.directory.get(&file) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 content => markers.push((Marker::decode(&content?), file)),
             }
@@ -75,21 +84,21 @@ impl Markers {
     }
 
     pub fn list(&self) -> io::Result<Vec<Marker>> {
-        Ok(self.files()?.into_iter().map(|(marker, _)| marker).collect())
+        Ok(self.rare.list(|| self.files())?.into_iter().map(|(marker, _)| marker).collect())
     }
 
     /// A marker that was raised stays as it is.
     pub fn add(&self, marker: &Marker) -> io::Result<()> {
         let file = format!("{:016x}{MARKER}", xxh3_64(marker.partition.as_bytes()));
-        match self.0.get(&file).map(|content| Marker::decode(&content)) {
+        match self.directory.get(&file).map(|content| Marker::decode(&content)) {
             Ok(Marker { raised: Some(_), .. }) => Ok(()),
-            _ => self.0.put(&file, marker.encode().as_bytes()),
+            _ => self.rare.add(|| self.directory.put(&file, marker.encode().as_bytes())),
         }
     }
 
     pub fn remove(&self, is_meant: impl Fn(&str) -> bool) -> io::Result<()> {
         let mut meant = self.files()?.into_iter().filter(|(marker, _)| is_meant(&marker.partition));
-        meant.try_for_each(|(_, file)| self.0.remove(&file))
+        meant.try_for_each(|(_, file)| self.directory.remove(&file))
     }
 }
 
@@ -108,9 +117,9 @@ mod tests {
 
     #[test]
     fn an_intent_and_a_gap_of_version_1_both_become_markers() {
-        let markers = Markers(AtomicFiles(Arc::new(MemoryDisk::new(0))));
+        let markers = Markers::new(AtomicFiles(Arc::new(MemoryDisk::new(0))));
         for name in ["3ef43b62c9b53e51.doubt", "a15a978eb4561bfd.gap"] {
-            markers.0.put(name, &fixture(name)).unwrap();
+            markers.directory.put(name, &fixture(name)).unwrap();
         }
         markers.adopt_intents().unwrap();
         assert_eq!(markers.list().unwrap(), [marker("202701", None), marker("202702", None)]);
@@ -118,12 +127,15 @@ mod tests {
 
     #[test]
     fn a_raised_marker_keeps_its_reason() {
-        let markers = Markers(AtomicFiles(Arc::new(MemoryDisk::new(0))));
+        let markers = Markers::new(AtomicFiles(Arc::new(MemoryDisk::new(0))));
         let raised = marker("202701", Some((NOW_MS, "d.v has a join".into())));
         for added in [marker("202701", None), raised.clone(), marker("202701", None)] {
             markers.add(&added).unwrap();
         }
         assert_eq!(markers.list().unwrap(), [raised]);
-        assert_fixture("a15a978eb4561bfd.gap", &markers.0.get("a15a978eb4561bfd.gap").unwrap());
+        assert_fixture(
+            "a15a978eb4561bfd.gap",
+            &markers.directory.get("a15a978eb4561bfd.gap").unwrap(),
+        );
     }
 }

@@ -15,6 +15,8 @@ use crate::fault::Fault;
 use crate::policy::Policy;
 
 const PARTS_INTERVAL: Duration = Duration::from_secs(2);
+/// A table whose rows come this far apart adds too few parts for a longer delay to matter.
+const QUIET_TIME: Duration = Duration::from_secs(30);
 const QUORUM_PATIENCE: Duration = Duration::from_secs(600);
 
 impl Worker {
@@ -119,10 +121,15 @@ impl Worker {
     }
 
     async fn measure_load(&mut self, pinned: &mut Pinned) -> Result<(), Fault> {
-        if self.parts_counted.is_some_and(|when| when.elapsed() < PARTS_INTERVAL) {
+        let age = self.parts_counted.map(|when| when.elapsed());
+        if age.is_some_and(|age| age < PARTS_INTERVAL) {
             return Ok(());
         }
         self.parts_counted = Some(Instant::now());
+        let max_delay = self.context.policy().max_delay;
+        if age.is_some_and(|age| age > max_delay + QUIET_TIME) && self.delay() == max_delay {
+            return Ok(());
+        }
         let name = pinned.stored_name(self.context.name()).clone();
         let parts = match pinned.session.parts(&name).await {
             // Without the grant on system.parts, the pace stays as configured.
