@@ -16,8 +16,7 @@ use crate::text::{number, select_text};
 const REPLICATED_WINDOW: u64 = 1000;
 const CASCADE_DEPTH_MAX: usize = 8;
 
-/// The default of `max_tables`.
-const KNOWN_TABLES_MAX: usize = 1024;
+const KNOWN_TABLES_MAX: usize = 256;
 
 /// A table's columns, with the `CREATE` statement that was read just before them.
 #[derive(Clone)]
