@@ -44,7 +44,7 @@ mod tests {
     async fn an_empty_directory_is_listed_again_after_a_write_or_a_while() {
         let files = RareFiles::default();
         let list = |found: &[u8]| files.list(|| Ok(found.to_vec())).unwrap();
-        assert_eq!([list(&[]), list(&[1])], [[]; 2]);
+        assert!(list(&[]).is_empty() && list(&[1]).is_empty());
         assert!(files.clone().add(|| Err(io::ErrorKind::StorageFull.into())).is_err());
         assert_eq!([list(&[1]), list(&[2]), list(&[])], [vec![1], vec![2], vec![]]);
         tokio::time::advance(EMPTY_LIFE).await;
