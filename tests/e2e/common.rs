@@ -11,7 +11,7 @@ pub const WEIR: &str = env!("CARGO_BIN_EXE_weir");
 
 /// Longer than any test, so that only a flush or a shutdown delivers.
 pub const HOLD_BATCHES: &str = "[batch]\nmax_delay = \"10m\"\n";
-/// A server on which reading a system table takes a grant.
+/// As a managed service has it. Otherwise every user may read the system tables.
 pub const GUARDED: &str = "<access_control_improvements><select_from_system_db_requires_grant>true\
     </select_from_system_db_requires_grant></access_control_improvements>";
 

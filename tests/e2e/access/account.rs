@@ -8,8 +8,6 @@ use super::one_row;
 use crate::common::{Bed, GUARDED, HOLD_BATCHES, WEIR, counter, insert_all, rows_counted, sink_to};
 use crate::twins::sql;
 
-/// As a managed service has it. Otherwise every user may read the system tables.
-
 /// The manual's grants for a table, as an XML user has them.
 fn least_grants_xml(table: &str) -> String {
     let xml =
