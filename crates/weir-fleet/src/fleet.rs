@@ -17,7 +17,7 @@ use crate::view::View;
 /// An instance is silent once it has sent no heartbeat for this long. No guarantee depends on it.
 pub const LEASE: Duration = Duration::from_secs(10);
 /// An outage of Redis can lose all leases, or outlast them. Their holders get this long to renew.
-pub const RENEWAL_TIME: Duration = Duration::from_secs(5);
+pub const RENEWAL_TIME: Duration = LEASE.checked_div(2).expect("it is not 0");
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct FleetOptions {

@@ -73,12 +73,14 @@ impl Fleet {
         let message = json!(Message { id, from: self.id.clone(), topic, body: json!(request) });
         let only = Vec::from_iter(only.map(str::to_owned));
         let posted = match self.view().error {
-            None => timeout_at(deadline, self.post_first(&message, &only)).await.ok(),
+            None => timeout_at(deadline, self.post_first(&message, &only))
+                .await
+                .ok()
+                .and_then(Result::ok),
             Some(_) => None,
         };
         let known = || self.view().live_peers().map(|peer| peer.instance.id.clone()).collect();
-        let asked = posted.and_then(Result::ok);
-        let asked: Vec<_> = asked.unwrap_or_else(|| if only.is_empty() { known() } else { only });
+        let asked: Vec<_> = posted.unwrap_or_else(|| if only.is_empty() { known() } else { only });
         let mut answers = BTreeMap::from_iter(asked.into_iter().map(|instance| (instance, None)));
         let (started, mut sent) = (Instant::now(), Instant::now());
         loop {

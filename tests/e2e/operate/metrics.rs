@@ -7,7 +7,7 @@ use weir_testbed::http::Request;
 use weir_testbed::{ClickHouse, Redis, Weir, wait_until};
 
 use super::rig::{COLUMNS, PLAIN, Rig, troubles};
-use crate::common::WEIR;
+use crate::common::{GUARDED, WEIR};
 
 const MANUAL: &str = include_str!("../../../docs/monitoring.md");
 
@@ -93,9 +93,7 @@ fn a_denied_system_table_costs_only_its_figures_and_an_outage_is_explained() {
     let user = format!(
         "<small><password></password><networks><ip>127.0.0.1</ip></networks><grants>{grants}</grants></small>"
     );
-    let strict = "<access_control_improvements><select_from_system_db_requires_grant>true\
-        </select_from_system_db_requires_grant></access_control_improvements>";
-    let server = ClickHouse::builder().users_xml(&user).server_xml(strict).start();
+    let server = ClickHouse::builder().users_xml(&user).server_xml(GUARDED).start();
     server.query(&format!("CREATE TABLE t {PLAIN} AS SELECT 1 AS id"));
     let toml = server.weir_config() + "user = 'small'\n[tables.'default.t']\nkey = ['id']\n";
     let weir = Weir::start(WEIR, &toml);

@@ -3,7 +3,6 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -11,9 +10,7 @@ use weir_columns::Block;
 use weir_upstream::{Error, Session};
 
 use super::context::AccountSettings;
-
-/// How old an answer may be that goes into a renewal. The renewal's own life is that much shorter.
-pub const SHARED_AGE_MAX: Duration = Duration::from_secs(1);
+use crate::cache::SHARED_AGE_MAX;
 
 #[derive(Default)]
 pub struct AccountCache {

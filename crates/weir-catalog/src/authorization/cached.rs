@@ -11,7 +11,7 @@ use weir_upstream::{Cluster, ColumnInfo, Error, TableInfo, TableName, Topology};
 use weir_wire::Code;
 
 use super::account::no_access;
-use super::account_cache::{AccountCache, AccountReader, SHARED_AGE_MAX};
+use super::account_cache::{AccountCache, AccountReader};
 use super::caller::{Caller, ResponseTemplate, lists};
 use super::fallback::{Fallback, FallbackReason};
 use super::insert_head::insert_head;
@@ -19,6 +19,7 @@ use super::plan::{Failure, Plan, Planner};
 use super::profile::Profile;
 use super::row_rights::RowRights;
 use super::watch::{Observation, Watch, Watches};
+use crate::cache::SHARED_AGE_MAX;
 use crate::refusal::Refusal;
 use crate::routing::{Bypass, bypass};
 use crate::tables::Tables;

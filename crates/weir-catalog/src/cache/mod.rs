@@ -22,9 +22,10 @@ pub use self::liveness::Liveness;
 use self::usage::Usage;
 use crate::refusal::Refusal;
 
-/// A revoked grant or a changed password takes effect within 30 s. An answer may be made of
-/// others that are a second older.
-const FRESH: Duration = Duration::from_secs(29);
+/// How old the answers may be that a renewal shares with others.
+pub const SHARED_AGE_MAX: Duration = Duration::from_secs(1);
+/// A revoked grant or a changed password takes effect within 30 s, also if its answer was shared.
+const FRESH: Duration = Duration::from_secs(30).saturating_sub(SHARED_AGE_MAX);
 /// From this age one caller asks again, while the others go on with the old answer.
 const RENEW: Duration = Duration::from_secs(25);
 /// If an old answer could be used instead: how long to wait for a new one, and then for any
