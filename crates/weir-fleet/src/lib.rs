@@ -17,7 +17,7 @@ mod view;
 
 pub use copies::{Adopted, Orphan, RedisCopies};
 pub use durability::Durability;
-pub use fleet::{Fleet, FleetOptions, LEASE, RENEWAL_TIME};
+pub use fleet::{Fleet, FleetOptions, RENEWAL_TIME};
 pub use heartbeat::{HEARTBEAT_INTERVAL, Heard};
 pub use pauses::{Pause, Pauses};
 pub use permit::key_description;
